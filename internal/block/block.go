@@ -1,0 +1,244 @@
+// Package block holds consecutive samples of one series as typed columns, and
+// their Arrow and JSON forms. It is the only package that imports Arrow.
+package block
+
+import (
+	"cmp"
+	"encoding/binary"
+	"math"
+	"slices"
+	"sort"
+	"strconv"
+
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// Series says whose samples a block holds, and how to read them.
+type Series struct {
+	Key string `json:"key"`
+	// Labels follows the schema's labels; "" is a label that was not given.
+	Labels []string `json:"labels,omitempty"`
+	Shot   string   `json:"shot_id,omitempty"`
+	// ShotInferred marks a shot that ingestd chose by time, as opposed to one that the sender named.
+	ShotInferred bool `json:"shot_inferred,omitempty"`
+	// Unit applies where the schema has one field, and overrides that field's.
+	Unit      string  `json:"unit,omitempty"`
+	Slope     float64 `json:"slope,omitempty"`
+	Intercept float64 `json:"intercept,omitempty"`
+}
+
+// Compare orders series by key and labels, the two things that tell them apart.
+func (s *Series) Compare(other *Series) int {
+	return cmp.Or(cmp.Compare(s.Key, other.Key), slices.Compare(s.Labels, other.Labels))
+}
+
+// AppendIdentity appends bytes that two series share only if they are alike in everything.
+func (s *Series) AppendIdentity(dst []byte) []byte {
+	appendText := func(text string) { dst = append(binary.AppendUvarint(dst, uint64(len(text))), text...) }
+	appendText(s.Key)
+	for _, label := range s.Labels {
+		appendText(label)
+	}
+	appendText(s.Shot)
+	appendText(s.Unit)
+	dst = binary.LittleEndian.AppendUint64(dst, math.Float64bits(s.Slope))
+	dst = binary.LittleEndian.AppendUint64(dst, math.Float64bits(s.Intercept))
+	return strconv.AppendBool(dst, s.ShotInferred)
+}
+
+// Relabel returns the series with its labels moved from one schema's order to another's.
+func (s Series) Relabel(from, to *topology.Schema) Series {
+	if slices.Equal(from.Labels, to.Labels) {
+		return s
+	}
+	labels := make([]string, len(to.Labels))
+	for i, name := range to.Labels {
+		if at := slices.Index(from.Labels, name); at >= 0 {
+			labels[i] = s.Labels[at]
+		}
+	}
+	s.Labels = labels
+	return s
+}
+
+// Block is consecutive samples of one series.
+type Block struct {
+	Schema *topology.Schema
+	Series
+	Rows int
+	// Times holds each sample's time in nanoseconds, unless RateHz is set.
+	Times []int64
+	// StartNS and RateHz give the times of evenly spaced samples.
+	StartNS int64
+	RateHz  float64
+	// Columns follows the schema's fields.
+	Columns []Column
+}
+
+// New returns an empty block.
+func New(schema *topology.Schema, series Series) *Block {
+	b := &Block{Schema: schema, Series: series, Columns: make([]Column, len(schema.Fields))}
+	for i, field := range schema.Fields {
+		b.Columns[i].Field = field
+	}
+	return b
+}
+
+// Even reports whether the times follow from a start and a rate.
+func (b *Block) Even() bool { return b.RateHz != 0 }
+
+// Time returns the time of one row.
+func (b *Block) Time(row int) int64 {
+	if b.Even() {
+		return b.StartNS + Offset(row, b.RateHz)
+	}
+	return b.Times[row]
+}
+
+// AppendTimes appends the time of every row to dst.
+func (b *Block) AppendTimes(dst []int64) []int64 {
+	if !b.Even() {
+		return append(dst, b.Times...)
+	}
+	start := len(dst)
+	dst = slices.Grow(dst, b.Rows)[:start+b.Rows]
+	fillTimes(dst[start:], b.StartNS, b.RateHz)
+	return dst
+}
+
+// SpellTimes gives an evenly spaced block a time for each row.
+func (b *Block) SpellTimes() {
+	if b.Even() {
+		b.Times, b.RateHz = b.AppendTimes(nil), 0
+	}
+}
+
+// Span returns the earliest and the latest time of a block that has rows.
+func (b *Block) Span() (first, last int64) {
+	if b.Even() {
+		return b.StartNS, b.Time(b.Rows - 1)
+	}
+	return slices.Min(b.Times), slices.Max(b.Times)
+}
+
+// Search returns the first row at or after t, in a block that is in time order.
+func (b *Block) Search(t int64) int {
+	return sort.Search(b.Rows, func(row int) bool { return b.Time(row) >= t })
+}
+
+// Slice returns rows [from, to), sharing memory with b. No sample's time changes.
+func (b *Block) Slice(from, to int) *Block {
+	part := *b
+	part.Rows = to - from
+	part.Columns = make([]Column, len(b.Columns))
+	for i := range b.Columns {
+		part.Columns[i] = b.Columns[i].Slice(from, to)
+	}
+	switch {
+	case !b.Even():
+		part.Times = b.Times[from:to]
+	case from == 0 || wholePeriod(b.RateHz):
+		part.StartNS = b.Time(from)
+	default: // a new start would round differently
+		part.Times, part.RateHz = make([]int64, part.Rows), 0
+		for row := range part.Times {
+			part.Times[row] = b.Time(from + row)
+		}
+	}
+	return &part
+}
+
+// Append copies the samples of src into a block with times of its own. Fields that src lacks are null.
+func (b *Block) Append(src *Block) {
+	b.Times = src.AppendTimes(b.Times)
+	for i := range b.Columns {
+		column := src.Column(b.Columns[i].Field)
+		b.Columns[i].Append(&column, src.Rows)
+	}
+	b.Rows += src.Rows
+}
+
+// Column returns the block's values of a field, or nulls if it has no such field.
+func (b *Block) Column(field topology.Field) Column {
+	if at := b.Schema.FieldIndex(field.Name); at >= 0 {
+		return b.Columns[at]
+	}
+	return Null(field)
+}
+
+// Sorted returns the block in time order. Samples of equal time keep their order.
+func (b *Block) Sorted() *Block {
+	if b.Even() || slices.IsSorted(b.Times) {
+		return b
+	}
+	order := make([]int, b.Rows)
+	for row := range order {
+		order[row] = row
+	}
+	slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(b.Times[i], b.Times[j]) })
+	sorted := New(b.Schema, b.Series)
+	sorted.Rows = b.Rows
+	for _, row := range order {
+		sorted.Times = append(sorted.Times, b.Times[row])
+		for i := range b.Columns {
+			sorted.Columns[i].AppendRow(&b.Columns[i], row)
+		}
+	}
+	return sorted
+}
+
+// Size is the bytes that the samples take.
+func (b *Block) Size() int {
+	size := 8 * len(b.Times)
+	for i := range b.Columns {
+		size += len(b.Columns[i].Values()) + 4*len(b.Columns[i].Offsets)
+	}
+	return size
+}
+
+// Reset empties the block and keeps its memory.
+func (b *Block) Reset() {
+	b.Rows, b.Times = 0, b.Times[:0]
+	for i := range b.Columns {
+		b.Columns[i].Reset()
+	}
+}
+
+// Table is rows as a file shows them, with whatever a block knows of its series spelled out as columns.
+type Table struct {
+	Rows    int
+	Columns []Column
+}
+
+// Fields describes the table's columns.
+func (t *Table) Fields() []topology.Field {
+	fields := make([]topology.Field, len(t.Columns))
+	for i := range t.Columns {
+		fields[i] = t.Columns[i].Field
+	}
+	return fields
+}
+
+// Identity returns the columns that start every table: time, key, labels and
+// shot. The layout has every label of the block, and perhaps more.
+func (b *Block) Identity(layout *topology.Schema) []Column {
+	times := b.Times
+	if b.Even() {
+		times = b.AppendTimes(nil)
+	}
+	columns := []Column{{Field: timeField, Data: Bytes(times)}, Text(layout.Key, b.Key)}
+	for i, label := range b.Relabel(b.Schema, layout).Labels {
+		columns = append(columns, Text(layout.Labels[i], label))
+	}
+	if !layout.ShotKeyed() {
+		columns = append(columns, Text(topology.ShotColumn, b.Shot))
+	}
+	return columns
+}
+
+// Empty returns a block of no samples, whose table shows a schema's columns.
+func Empty(schema *topology.Schema) *Block {
+	return New(schema, Series{Labels: make([]string, len(schema.Labels))})
+}
+
+var timeField = topology.Field{Name: topology.TimeColumn, Type: topology.Timestamp}

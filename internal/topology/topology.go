@@ -1,0 +1,153 @@
+// Package topology holds the names, classes and schemas of topics. It does no I/O.
+package topology
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/suggest"
+)
+
+// Fields of a machine's shots topic.
+const (
+	ShotStart   = "start"
+	ShotTrigger = "trigger"
+	ShotEnd     = "end"
+)
+
+// Topic is one Kafka topic with its policy. It does not change once it is in a Topology.
+type Topic struct {
+	Name  string
+	Class Class
+	Schema
+	Aliases    []string
+	Ignore     []string
+	Partitions int
+	Retention  time.Duration
+	TierAfter  time.Duration // 0: never tiered
+	Linger     time.Duration
+	// Derived marks the shots and dead-letter topics, which follow from the declared ones.
+	Derived bool
+}
+
+// Machine is the first segment of the name, or "" for a topic of no machine.
+func (t *Topic) Machine() string {
+	if t.Class == Event || t.Class == DeadLetter {
+		return ""
+	}
+	machine, _, _ := strings.Cut(t.Name, ".")
+	return machine
+}
+
+// Tiered reports whether the topic's samples go to Parquet.
+func (t *Topic) Tiered() bool { return t.TierAfter > 0 }
+
+// Fed reports whether sample feeds may write to the topic.
+func (t *Topic) Fed() bool { return t.Class.HasSamples() && !t.Derived }
+
+// Topology is a set of topics. It is safe for concurrent use once the last Add has returned.
+type Topology struct {
+	topics   []*Topic
+	byName   map[string]*Topic // aliases too
+	byKafka  map[string]*Topic
+	machines []string
+}
+
+// New returns a topology with nothing declared.
+func New() *Topology {
+	t := &Topology{byName: map[string]*Topic{}, byKafka: map[string]*Topic{}}
+	t.index(deadLetterTopic(""))
+	return t
+}
+
+// Add declares a topic, and with it its dead-letter topic and its machine's shots.
+func (t *Topology) Add(topic *Topic) error {
+	added := []*Topic{topic}
+	if machine := topic.Machine(); machine != "" && !slices.Contains(t.machines, machine) {
+		t.machines = append(t.machines, machine)
+		added = append(added, shotsTopic(machine))
+	}
+	for _, parent := range added {
+		for _, each := range []*Topic{parent, deadLetterTopic(parent.Name)} {
+			if err := t.checkFree(each); err != nil {
+				return err
+			}
+			t.index(each)
+		}
+	}
+	return nil
+}
+
+func (t *Topology) checkFree(topic *Topic) error {
+	for _, name := range append([]string{topic.Name}, topic.Aliases...) {
+		if other, taken := t.byName[name]; taken {
+			return fmt.Errorf("the name %q is already taken by %s", name, other.Name)
+		}
+	}
+	if other, taken := t.byKafka[kafkaIdentity(topic.Name)]; taken {
+		return fmt.Errorf("%s and %s collide, because Kafka takes . and _ for the same", other.Name, topic.Name)
+	}
+	return nil
+}
+
+func (t *Topology) index(topic *Topic) {
+	t.topics = append(t.topics, topic)
+	t.byName[topic.Name] = topic
+	t.byKafka[kafkaIdentity(topic.Name)] = topic
+	for _, alias := range topic.Aliases {
+		t.byName[alias] = topic
+	}
+}
+
+// Topics returns every topic, derived ones included. The caller must not change the slice.
+func (t *Topology) Topics() []*Topic { return t.topics }
+
+// Machines returns the machines in the order of their first topic.
+func (t *Topology) Machines() []string { return t.machines }
+
+// Lookup returns the topic with that name or alias, or nil.
+func (t *Topology) Lookup(name string) *Topic { return t.byName[name] }
+
+// Find is Lookup with an error that offers the nearest name.
+func (t *Topology) Find(name string) (*Topic, error) {
+	if topic := t.byName[name]; topic != nil {
+		return topic, nil
+	}
+	var names []string
+	for _, topic := range t.topics {
+		if !topic.Derived {
+			names = append(append(names, topic.Name), topic.Aliases...)
+		}
+	}
+	if nearest := suggest.Nearest(name, names); nearest != "" {
+		return nil, fmt.Errorf("no topic is named %.256q; did you mean %q?", name, nearest)
+	}
+	return nil, fmt.Errorf("no topic is named %.256q", name)
+}
+
+// Shots returns the topic that holds a machine's shots.
+func (t *Topology) Shots(machine string) (*Topic, error) {
+	if !slices.Contains(t.machines, machine) {
+		return nil, fmt.Errorf("no machine is named %.256q%s", machine, suggest.Hint(machine, t.machines))
+	}
+	return t.byName[ShotsName(machine)], nil
+}
+
+func deadLetterTopic(parent string) *Topic {
+	topic := DeadLetter.Defaults(DeadLetterName(parent))
+	topic.Derived = true
+	return topic
+}
+
+func shotsTopic(machine string) *Topic {
+	return &Topic{
+		Name: ShotsName(machine), Class: State, Partitions: 1, TierAfter: time.Hour, Derived: true,
+		Schema: Schema{Key: ShotColumn, Fields: []Field{
+			{Name: ShotStart, Type: Timestamp},
+			{Name: ShotTrigger, Type: Timestamp},
+			{Name: ShotEnd, Type: Timestamp},
+		}},
+	}
+}
