@@ -1,0 +1,117 @@
+// Package disk is the file system as the spool and the folder store see it, so
+// that tests can swap in one that loses power.
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+// File is an open file. Written bytes are durable only after Sync.
+type File interface {
+	io.ReaderAt
+	io.WriterAt
+	io.Closer
+	Truncate(size int64) error
+	Sync() error
+}
+
+// Entry is one name in a folder.
+type Entry struct {
+	Name   string
+	Size   int64
+	Folder bool
+}
+
+// FS is a file system. A new, renamed or removed name is durable only after SyncFolder.
+type FS interface {
+	// Create opens a new or emptied file for reading and writing.
+	Create(path string) (File, error)
+	Open(path string) (File, error)
+	Mkdir(path string) error
+	// List returns a folder's entries, sorted by name.
+	List(folder string) ([]Entry, error)
+	Remove(path string) error
+	Rename(from, to string) error
+	// Link gives a file a second name, and fails with fs.ErrExist if that is taken.
+	Link(from, to string) error
+	SyncFolder(folder string) error
+	Space(folder string) (free, total int64, err error)
+}
+
+// MakeFolder durably creates a folder and its missing parents.
+func MakeFolder(fsys FS, path string) error {
+	parent := filepath.Dir(path)
+	err := fsys.Mkdir(path)
+	if errors.Is(err, os.ErrNotExist) && parent != path {
+		if err = MakeFolder(fsys, parent); err == nil {
+			err = fsys.Mkdir(path)
+		}
+	}
+	// An existing folder may be the unsynced work of a process that was killed.
+	if err != nil && !errors.Is(err, os.ErrExist) {
+		return err
+	}
+	if err := fsys.SyncFolder(parent); !errors.Is(err, os.ErrPermission) {
+		return err
+	}
+	return nil
+}
+
+// WriteFile durably replaces a file, so that a crash leaves either the old content or the new.
+func WriteFile(fsys FS, path string, data []byte) error {
+	staged := path + ".tmp"
+	file, err := fsys.Create(staged)
+	if err != nil {
+		return err
+	}
+	if _, err = file.WriteAt(data, 0); err == nil {
+		err = file.Sync()
+	}
+	if err := errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	if err := fsys.Rename(staged, path); err != nil {
+		return err
+	}
+	return fsys.SyncFolder(filepath.Dir(path))
+}
+
+// ReadFile returns a whole small file.
+func ReadFile(fsys FS, path string) ([]byte, error) {
+	file, err := fsys.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.NewSectionReader(file, 0, 1<<30))
+}
+
+// Full reports whether err means that the disk has no room.
+func Full(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
+
+// ErrLocked means that another process holds a folder.
+var ErrLocked = errors.New("in use by another ingestd")
+
+// Lock creates a folder and claims it until the result is closed or the process ends.
+func Lock(folder string) (io.Closer, error) {
+	if err := MakeFolder(OS, folder); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(filepath.Join(folder, "lock"), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		file.Close()
+		if errors.Is(err, syscall.EWOULDBLOCK) {
+			err = ErrLocked
+		}
+		return nil, fmt.Errorf("%s is %w", folder, err)
+	}
+	return file, nil
+}

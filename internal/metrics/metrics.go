@@ -1,0 +1,83 @@
+// Package metrics declares everything that a daemon shows to Prometheus.
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	dto "github.com/prometheus/client_model/go"
+)
+
+const namespace = "ingestd"
+
+// Metrics is one daemon's instruments. None is ever labelled by key.
+type Metrics struct {
+	Registry *prometheus.Registry
+
+	Accepted, Published, Tiered, Repeats *prometheus.CounterVec
+	DeadLetters, Lost                    *prometheus.CounterVec
+	FeedBytes, FeedSamples, Reanchors    *prometheus.CounterVec
+	SpoolSyncs, SpoolDamaged             *prometheus.CounterVec
+	Rewinds, Files, Gaps                 *prometheus.CounterVec
+	RefusedConnections                   *prometheus.CounterVec
+	FeedConnections                      *prometheus.GaugeVec
+	TieringLag, TieringAge, TieringSlack *prometheus.GaugeVec
+}
+
+// New returns the instruments on a registry of their own.
+func New() *Metrics {
+	m := &Metrics{Registry: prometheus.NewRegistry()}
+	m.Registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	factory := promauto.With(m.Registry)
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return factory.NewCounterVec(prometheus.CounterOpts{Namespace: namespace, Name: name, Help: help}, labels)
+	}
+	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
+		return factory.NewGaugeVec(prometheus.GaugeOpts{Namespace: namespace, Name: name, Help: help}, labels)
+	}
+	m.Accepted = counter("samples_accepted_total", "Samples synced to the spool.", "topic")
+	m.Published = counter("samples_published_total", "Samples that Kafka confirmed, resends included.", "topic")
+	m.Tiered = counter("samples_tiered_total", "Samples written to Parquet.", "topic")
+	m.Repeats = counter("samples_deduplicated_total", "Resent samples that tiering left out.", "topic")
+	m.DeadLetters = counter("dead_letters_total", "Inputs set aside in a dead-letter topic.", "topic", "reason")
+	m.Lost = counter("samples_lost_total", "Samples and dead letters that were taken from a feed and could not be kept.", "feed", "reason")
+	m.FeedBytes = counter("feed_bytes_total", "Bytes read from a feed.", "feed")
+	m.FeedSamples = counter("feed_samples_total", "Samples that a feed wrote to the spool.", "feed")
+	m.Reanchors = counter("feed_reanchors_total", "Times that a stream drifted past max_skew and was anchored again.", "feed")
+	m.RefusedConnections = counter("feed_refused_connections_total", "Connections turned away at limits.connections.", "feed")
+	m.SpoolSyncs = counter("spool_syncs_total", "Group syncs of a topic's log.", "topic")
+	m.SpoolDamaged = counter("spool_damaged_bytes_total", "Bytes of the spool that were missing or failed their checksum.", "topic")
+	m.Rewinds = counter("publish_rewinds_total", "Times that Kafka had lost confirmed records, which were then sent again.", "topic")
+	m.Files = counter("cold_files_total", "Parquet files written.", "topic")
+	m.Gaps = counter("tiering_gaps_total", "Gaps recorded in the cold store.", "topic")
+	m.FeedConnections = gauge("feed_connections", "Open connections of a feed.", "feed")
+	m.TieringLag = gauge("tiering_lag_records", "Records in Kafka that are not yet in Parquet.", "topic")
+	m.TieringAge = gauge("tiering_lag_seconds", "Age of the oldest record that is not yet in Parquet.", "topic")
+	m.TieringSlack = gauge("tiering_margin_seconds", "Time left before Kafka may drop the oldest record that is not yet in Parquet.", "topic")
+	return m
+}
+
+// Gauge registers a gauge that is computed at each scrape.
+func (m *Metrics) Gauge(name, help string, value func() float64) {
+	m.Registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Namespace: namespace, Name: name, Help: help}, value))
+}
+
+// By adds up the counters or gauges of a vector for each value of one label.
+func By(vector prometheus.Collector, label string) map[string]float64 {
+	collected := make(chan prometheus.Metric)
+	go func() {
+		vector.Collect(collected)
+		close(collected)
+	}()
+	sums := map[string]float64{}
+	for metric := range collected {
+		var sample dto.Metric
+		_ = metric.Write(&sample) // counters and gauges always can
+		for _, pair := range sample.GetLabel() {
+			if pair.GetName() == label {
+				sums[pair.GetValue()] += sample.GetCounter().GetValue() + sample.GetGauge().GetValue()
+			}
+		}
+	}
+	return sums
+}

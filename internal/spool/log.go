@@ -1,0 +1,251 @@
+package spool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/disk"
+)
+
+// syncSpacing is the least time between two syncs of a log, so that they grow with time and not with requests.
+const syncSpacing = 2 * time.Millisecond
+
+var errClosed = errors.New("the spool is closed")
+
+type segment struct{ base, end Position }
+
+// Log is the entries of one topic, in order.
+type Log struct {
+	spool *Spool
+	topic string
+	share float64
+	size  int64 // guarded by spool.mu
+
+	// These are held, before mu, for slow work that appends must not wait for.
+	syncing, checkpointing sync.Mutex
+
+	mu                         sync.Mutex
+	segments                   []segment
+	open                       disk.File   // the last segment, if this opening made it
+	sealed                     []disk.File // full, and waiting for their last sync
+	newName                    bool        // the folder has a segment that a power cut would forget
+	next                       map[int32]uint64
+	written, synced, confirmed Position
+	unsyncedSamples            int
+	note                       []byte
+	checkpointed               bool
+	failure                    error
+	progress                   chan struct{} // closed and replaced when synced, confirmed or failure changes
+	dirty                      chan struct{}
+}
+
+func newLog(spool *Spool, topic string) *Log {
+	return &Log{
+		spool: spool, topic: topic, share: Share(topic), next: map[int32]uint64{}, checkpointed: true,
+		progress: make(chan struct{}), dirty: make(chan struct{}, 1),
+	}
+}
+
+// Topic is the name of the log's topic.
+func (l *Log) Topic() string { return l.topic }
+
+func (l *Log) folder() string { return l.spool.folderOf(l.topic) }
+
+func (l *Log) segmentPath(base Position) string {
+	return filepath.Join(l.folder(), fmt.Sprintf(segmentPattern, base))
+}
+
+func (l *Log) write(batch *Batch) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.failure != nil {
+		return l.failure
+	}
+	if l.open == nil {
+		if err := l.startSegment(); err != nil {
+			return err
+		}
+	}
+	last := &l.segments[len(l.segments)-1]
+	batch.number(l.spool.source, l.next, l.written)
+	if _, err := l.open.WriteAt(batch.data, int64(l.written-last.base)); err != nil {
+		batch.unnumber(l.next)
+		// What was written must go, because its numbers will be given out again.
+		if err := l.open.Truncate(int64(l.written - last.base)); err != nil {
+			l.failLocked(err)
+		}
+		return err
+	}
+	l.written += Position(batch.Size())
+	l.unsyncedSamples += batch.samples
+	last.end = l.written
+	if last.end-last.base >= l.spool.segmentSize() {
+		l.sealed, l.open = append(l.sealed, l.open), nil
+	}
+	l.markDirty()
+	return nil
+}
+
+func (l *Log) startSegment() error {
+	if len(l.segments) == 0 {
+		if err := disk.MakeFolder(l.spool.FS, l.folder()); err != nil {
+			return err
+		}
+	}
+	file, err := l.spool.FS.Create(l.segmentPath(l.written))
+	if err != nil {
+		return err
+	}
+	if _, err := file.WriteAt(segmentHeader(), 0); err != nil {
+		return errors.Join(err, file.Close(), l.spool.FS.Remove(l.segmentPath(l.written)))
+	}
+	l.segments = append(l.segments, segment{l.written, l.written + segmentHeaderSize})
+	l.open, l.newName = file, true
+	l.written += segmentHeaderSize
+	l.spool.resize(l, segmentHeaderSize)
+	l.markDirty()
+	return nil
+}
+
+func (l *Log) markDirty() {
+	select {
+	case l.dirty <- struct{}{}:
+	default:
+	}
+}
+
+// KeepSynced syncs the log whenever it has been written to, until ctx ends or a sync fails.
+func (l *Log) KeepSynced(ctx context.Context) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-l.dirty:
+		}
+		started := time.Now()
+		if err := l.Sync(); err != nil {
+			return err
+		}
+		time.Sleep(syncSpacing - time.Since(started))
+	}
+}
+
+// Sync makes all that was written durable. A failure is permanent: the kernel
+// may have dropped the pages, and a second try would falsely succeed.
+func (l *Log) Sync() error {
+	l.syncing.Lock()
+	defer l.syncing.Unlock()
+
+	l.mu.Lock()
+	if l.failure != nil || l.synced == l.written {
+		defer l.mu.Unlock()
+		return l.failure
+	}
+	upTo, samples, sealed, open, newName := l.written, l.unsyncedSamples, l.sealed, l.open, l.newName
+	l.unsyncedSamples, l.sealed, l.newName = 0, nil, false
+	l.mu.Unlock()
+
+	var errs []error
+	for _, file := range sealed {
+		errs = append(errs, file.Sync(), file.Close())
+	}
+	if open != nil {
+		errs = append(errs, open.Sync())
+	}
+	if newName {
+		errs = append(errs, l.spool.FS.SyncFolder(l.folder()))
+	}
+	err := errors.Join(errs...)
+	if err == nil {
+		l.spool.Observer.Synced(l.topic, samples)
+	}
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err != nil {
+		l.failLocked(err)
+		return l.failure
+	}
+	l.synced = upTo
+	l.announceLocked()
+	return nil
+}
+
+func (l *Log) failLocked(cause error) {
+	l.failure = fmt.Errorf("the spool's disk failed, so %s accepts nothing more; check the disk, then restart: %w", l.topic, cause)
+	l.announceLocked()
+}
+
+func (l *Log) announceLocked() {
+	close(l.progress)
+	l.progress = make(chan struct{})
+}
+
+// Written is the position after the last entry.
+func (l *Log) Written() Position { return l.read(&l.written) }
+
+// Synced is the position after the last durable entry.
+func (l *Log) Synced() Position { return l.read(&l.synced) }
+
+// Confirmed is the position before which Kafka has everything.
+func (l *Log) Confirmed() Position { return l.read(&l.confirmed) }
+
+func (l *Log) read(position *Position) Position {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return *position
+}
+
+// Unconfirmed is the bytes that Kafka does not have yet.
+func (l *Log) Unconfirmed() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return int64(l.written - l.confirmed)
+}
+
+// WaitSynced returns once the log is durable up to a position, or can never be.
+func (l *Log) WaitSynced(ctx context.Context, upTo Position) error {
+	return l.wait(ctx, &l.synced, upTo)
+}
+
+// WaitConfirmed returns once Kafka has the log up to a position, or never will.
+func (l *Log) WaitConfirmed(ctx context.Context, upTo Position) error {
+	return l.wait(ctx, &l.confirmed, upTo)
+}
+
+func (l *Log) wait(ctx context.Context, position *Position, upTo Position) error {
+	for {
+		l.mu.Lock()
+		reached, durable, failure, progress := *position >= upTo, l.synced >= upTo, l.failure, l.progress
+		l.mu.Unlock()
+		if reached {
+			return nil
+		}
+		if failure != nil && !durable {
+			return failure
+		}
+		select {
+		case <-progress:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (l *Log) close() error {
+	err := errors.Join(l.Sync(), l.Checkpoint())
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, file := range append(l.sealed, l.open) {
+		if file != nil {
+			err = errors.Join(err, file.Close())
+		}
+	}
+	l.open, l.sealed, l.failure = nil, nil, errClosed
+	l.announceLocked()
+	return err
+}

@@ -1,0 +1,128 @@
+package spool
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"sort"
+
+	"github.com/ingestd/ingestd/internal/disk"
+)
+
+// Reader goes through the synced entries of a log. It skips damage, and sets it aside.
+type Reader struct {
+	log     *Log
+	at      Position
+	buffer  []byte
+	entries []Entry
+}
+
+// NewReader starts at a position that an entry or a segment begins at.
+func (l *Log) NewReader(from Position) *Reader { return &Reader{log: l, at: from} }
+
+// Position is where the next call to Next will start.
+func (r *Reader) Position() Position { return r.at }
+
+// Next returns up to MaxEntrySize bytes of entries. It returns none at the synced
+// end, and none when it has only moved past damage.
+func (r *Reader) Next() ([]Entry, error) {
+	r.entries = r.entries[:0]
+	current, limit := r.log.segmentAt(r.at)
+	if r.at < current.base {
+		r.skipMissing(current.base)
+	}
+	r.at = min(max(r.at, current.base+segmentHeaderSize), limit)
+	if r.at == limit {
+		return nil, nil
+	}
+	size := int(min(limit-r.at, MaxEntrySize))
+	r.buffer = slices.Grow(r.buffer[:0], size)[:size]
+	read, err := r.fill(current.base)
+	if read == 0 && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF)) {
+		r.skipMissing(limit)
+		return nil, nil
+	} else if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	return r.parse(r.buffer[:read], read < size || r.at+Position(read) == limit), nil
+}
+
+// segmentAt returns the first segment that ends after a position, and how far it may be read.
+func (l *Log) segmentAt(at Position) (found segment, limit Position) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	i := sort.Search(len(l.segments), func(i int) bool { return l.segments[i].end > at })
+	if i == len(l.segments) || l.segments[i].base >= l.synced {
+		return segment{l.synced, l.synced}, l.synced
+	}
+	return l.segments[i], min(l.segments[i].end, l.synced)
+}
+
+func (r *Reader) fill(base Position) (int, error) {
+	file, err := r.log.spool.FS.Open(r.log.segmentPath(base))
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	return file.ReadAt(r.buffer, int64(r.at-base))
+}
+
+// parse takes the entries at the start of data, or else the damage there. Final data is all that the segment has.
+func (r *Reader) parse(data []byte, final bool) []Entry {
+	for {
+		entry, ok := parseEntry(data, r.at)
+		if !ok {
+			break
+		}
+		r.entries = append(r.entries, entry)
+		data, r.at = data[entry.End-r.at:], entry.End
+	}
+	if len(r.entries) == 0 {
+		length := damagedLength(data, r.at, final)
+		torn := final && length == len(data) && (length < entryHeaderSize || soundHeader(data, r.at) && entrySize(data) > length)
+		r.setAside(data[:length], torn)
+	}
+	return r.entries
+}
+
+// damagedLength returns the offset of the next sound header after the start of data.
+func damagedLength(data []byte, at Position, final bool) int {
+	for offset := 1; offset < len(data); offset++ {
+		found := bytes.Index(data[offset:], []byte(entryMagic))
+		if found < 0 {
+			break
+		}
+		if offset += found; soundHeader(data[offset:], at+Position(offset)) {
+			return offset
+		}
+	}
+	if final {
+		return len(data)
+	}
+	return len(data) - entryHeaderSize // a header may straddle the end
+}
+
+func (r *Reader) setAside(damaged []byte, torn bool) {
+	path := filepath.Join(r.log.folder(), fmt.Sprintf("%020d.damaged", r.at))
+	r.at += Position(len(damaged))
+	fsys := r.log.spool.FS
+	if file, err := fsys.Open(path); err == nil { // met before, and counted then
+		file.Close()
+		return
+	}
+	detail := fmt.Errorf("%d bytes failed their checksum, and were set aside in %s", len(damaged), path)
+	if err := disk.WriteFile(fsys, path, damaged); err != nil {
+		detail = fmt.Errorf("%d bytes failed their checksum, and could not be set aside: %w", len(damaged), err)
+	}
+	r.log.spool.Observer.Damaged(r.log.topic, int64(len(damaged)), torn, detail)
+}
+
+func (r *Reader) skipMissing(upTo Position) {
+	r.log.spool.Observer.Damaged(r.log.topic, int64(upTo-r.at), false,
+		fmt.Errorf("%d bytes are missing from %s at position %d", upTo-r.at, r.log.folder(), r.at))
+	r.at = upTo
+}
