@@ -1,0 +1,136 @@
+// Package deadletter keeps input that could not be used, with the reason, and finds it again.
+package deadletter
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/record"
+)
+
+// Reason is the kind of a refusal. It labels a metric, so the set is fixed.
+type Reason string
+
+// The reasons.
+const (
+	Syntax          Reason = "syntax"
+	Fragment        Reason = "fragment"
+	TooLarge        Reason = "too_large"
+	TooManySeries   Reason = "too_many_series"
+	UndeclaredTopic Reason = "undeclared_topic"
+	UndeclaredTag   Reason = "undeclared_tag"
+	UndeclaredField Reason = "undeclared_field"
+	NotWritable     Reason = "not_writable"
+	MissingKey      Reason = "missing_key"
+	MissingFields   Reason = "missing_fields"
+	WrongType       Reason = "wrong_type"
+	NoOpenShot      Reason = "no_open_shot"
+	Stale           Reason = "stale"
+	Future          Reason = "future"
+	Foreign         Reason = "foreign"
+	Undecodable     Reason = "undecodable"
+)
+
+// Refusal is why some input became a dead letter.
+type Refusal struct {
+	Reason Reason
+	Detail string
+}
+
+// Refuse returns a refusal whose detail says what to do about it.
+func Refuse(reason Reason, format string, args ...any) *Refusal {
+	const longestDetail = 1000
+	detail := fmt.Sprintf(format, args...)
+	if len(detail) > longestDetail {
+		detail = detail[:longestDetail] + "..."
+	}
+	return &Refusal{reason, strings.ToValidUTF8(detail, "\uFFFD")}
+}
+
+func (r *Refusal) Error() string { return r.Detail }
+
+// Letter is one refused input.
+type Letter struct {
+	// Topic is the topic that the input was for, or "" if none is known.
+	Topic string
+	Key   string
+	Value []byte
+	Refusal
+	record.Origin
+	// Stored lists the fields of the input that were kept, which a replay must leave out.
+	Stored []string
+	// Part counts from 1 where the input is too large for one record.
+	Part int
+}
+
+// Headers of a dead letter.
+const (
+	reasonHeader    = "reason"
+	detailHeader    = "detail"
+	feedHeader      = "feed"
+	timeHeader      = "time"
+	formatHeader    = "format"
+	precisionHeader = "precision"
+	targetHeader    = "target"
+	storedHeader    = "stored_fields"
+	partHeader      = "part"
+)
+
+func (l *Letter) headers() map[string]string {
+	headers := map[string]string{
+		reasonHeader: string(l.Reason),
+		detailHeader: l.Detail,
+		feedHeader:   l.Feed,
+		timeHeader:   block.FormatTime(l.Arrival),
+	}
+	if l.Format != "" {
+		headers[formatHeader] = l.Format
+	}
+	if l.Precision != 0 {
+		headers[precisionHeader] = time.Duration(l.Precision).String()
+	}
+	if l.Target != "" {
+		headers[targetHeader] = l.Target
+	}
+	if len(l.Stored) > 0 {
+		stored, _ := json.Marshal(l.Stored) // strings always marshal
+		headers[storedHeader] = string(stored)
+	}
+	if l.Part > 0 {
+		headers[partHeader] = strconv.Itoa(l.Part)
+	}
+	return headers
+}
+
+// fromRecord reads a letter of a topic. What it cannot make sense of stays at its zero value.
+func fromRecord(topic string, r *kgo.Record) *Letter {
+	l := &Letter{Topic: topic, Key: string(r.Key), Value: r.Value}
+	l.Reason, l.Detail = Reason(record.Header(r, reasonHeader)), record.Header(r, detailHeader)
+	l.Feed, l.Format, l.Target = record.Header(r, feedHeader), record.Header(r, formatHeader), record.Header(r, targetHeader)
+	l.Arrival, _ = block.ParseTime(record.Header(r, timeHeader))
+	l.Part, _ = strconv.Atoi(record.Header(r, partHeader))
+	precision, _ := time.ParseDuration(record.Header(r, precisionHeader))
+	l.Precision = int64(precision)
+	_ = json.Unmarshal([]byte(record.Header(r, storedHeader)), &l.Stored)
+	return l
+}
+
+// Replayable reports whether the letter is one whole input, in a format that a feed can read again.
+func (l *Letter) Replayable() bool {
+	return l.Part == 0 && l.Reason != Fragment && (l.Format == record.LineProtocolFormat || l.Format == record.JSONFormat)
+}
+
+// OfRecord returns the letter for a record in Kafka that a stage could not use.
+func OfRecord(r *kgo.Record, reason Reason, cause error) *Letter {
+	return &Letter{
+		Topic: r.Topic, Key: string(r.Key), Value: r.Value,
+		Refusal: *Refuse(reason, "offset %d of partition %d: %v", r.Offset, r.Partition, cause),
+		Origin:  record.Origin{Feed: "kafka", Arrival: r.Timestamp.UnixNano()},
+	}
+}

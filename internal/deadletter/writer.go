@@ -1,0 +1,152 @@
+package deadletter
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/metrics"
+	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/spool"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+const (
+	largestBatch = 256 << 10
+	logSpacing   = time.Minute
+)
+
+// Writer puts dead letters in the spool. It is safe for concurrent use.
+type Writer struct {
+	Spool   *spool.Spool
+	Metrics *metrics.Metrics
+
+	mu     sync.Mutex
+	logged map[kind]time.Time
+}
+
+type kind struct {
+	topic, feed string
+	reason      Reason
+}
+
+// Write stores letters and waits until they are durable.
+func (w *Writer) Write(ctx context.Context, letters ...*Letter) error {
+	bag := w.NewBag()
+	for _, letter := range letters {
+		bag.Add(letter)
+	}
+	return bag.Sync(ctx)
+}
+
+// Bag gathers the letters of one sender. It never makes the sender wait for room:
+// letters that find none are counted as lost, so that bad input cannot hold up good.
+type Bag struct {
+	writer  *Writer
+	piles   map[string]*pile
+	written map[*spool.Log]spool.Position
+}
+
+type pile struct {
+	batch  spool.Batch
+	counts map[kind]int
+}
+
+// NewBag returns an empty bag.
+func (w *Writer) NewBag() *Bag {
+	return &Bag{writer: w, piles: map[string]*pile{}, written: map[*spool.Log]spool.Position{}}
+}
+
+// Add copies a letter into the bag.
+func (b *Bag) Add(letter *Letter) {
+	p := b.piles[letter.Topic]
+	if p == nil {
+		log := b.writer.Spool.Log(topology.DeadLetterName(letter.Topic))
+		p = &pile{spool.Batch{Log: log}, map[kind]int{}}
+		b.piles[letter.Topic] = p
+	}
+	if letter.Part <= 1 {
+		k := kind{cmp.Or(letter.Topic, "unrouted"), letter.Feed, letter.Reason}
+		if p.counts[k]++; p.counts[k] == 1 {
+			b.writer.log(k, letter.Detail)
+		}
+	}
+	part := *letter
+	if len(part.Key) > topology.MaxTextBytes {
+		part.Key = part.Key[:topology.MaxTextBytes]
+	}
+	if len(part.Value) > record.MaxValueSize {
+		part.Part = max(part.Part, 1)
+	}
+	for rest := letter.Value; ; part.Part++ {
+		size := min(len(rest), record.MaxValueSize)
+		meta, _ := json.Marshal(part.headers()) // strings always marshal
+		// Key, headers and value are all bounded above, so the entry always fits.
+		_ = p.batch.Add(&spool.Draft{Kind: spool.Record, Samples: 1, Key: part.Key, Meta: meta, Value: rest[:size]})
+		if p.batch.Size() >= largestBatch {
+			b.write(p)
+		}
+		if rest = rest[size:]; len(rest) == 0 {
+			return
+		}
+	}
+}
+
+// Empty reports whether the bag has no letter that Flush would write.
+func (b *Bag) Empty() bool { return len(b.piles) == 0 }
+
+// Flush writes the letters to the spool.
+func (b *Bag) Flush() {
+	for _, p := range b.piles {
+		b.write(p)
+	}
+	clear(b.piles)
+}
+
+func (b *Bag) write(p *pile) {
+	if p.batch.Size() == 0 {
+		return
+	}
+	err := b.writer.Spool.Append(&p.batch)
+	for k, count := range p.counts {
+		b.writer.Metrics.DeadLetters.WithLabelValues(k.topic, string(k.reason)).Add(float64(count))
+		if err != nil {
+			b.writer.Metrics.Lost.WithLabelValues(k.feed, "dead_letter_no_room").Add(float64(count))
+			b.writer.log(kind{k.topic, k.feed, "lost"}, "dead letters could not be kept: "+err.Error())
+		}
+	}
+	if err == nil {
+		b.written[p.batch.Log] = p.batch.Log.Written()
+	}
+	p.batch.Reset()
+	clear(p.counts)
+}
+
+// Sync flushes the bag and waits until what it wrote is durable.
+func (b *Bag) Sync(ctx context.Context) error {
+	b.Flush()
+	var errs []error
+	for log, position := range b.written {
+		errs = append(errs, log.WaitSynced(ctx, position))
+	}
+	clear(b.written)
+	return errors.Join(errs...)
+}
+
+// log mentions each kind of letter now and then, so that a flood does not become one of log lines.
+func (w *Writer) log(k kind, detail string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if time.Since(w.logged[k]) < logSpacing {
+		return
+	}
+	if w.logged == nil {
+		w.logged = map[kind]time.Time{}
+	}
+	w.logged[k] = time.Now()
+	slog.Warn("dead letter", "topic", k.topic, "feed", k.feed, "reason", k.reason, "detail", detail)
+}

@@ -1,0 +1,93 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const fetchSize = 1 << 20
+
+var decompressor = kgo.DefaultDecompressor()
+
+// ErrStop, returned by a visitor, ends a scan early and without error.
+var ErrStop = errors.New("stop scanning")
+
+// Scan visits a partition's records from an offset up to its End, and returns the offset to go on from.
+// It fetches by hand because a consumer hides what the callers must know: where a
+// partition ends, and that an offset is gone.
+func (c *Cluster) Scan(ctx context.Context, partition *Partition, from int64, visit func(*kgo.Record) error) (int64, error) {
+	for from < partition.End {
+		records, next, err := c.fetch(ctx, partition, from, fetchSize)
+		if err != nil {
+			return from, err
+		}
+		for _, record := range records {
+			if record.Offset >= partition.End {
+				break
+			}
+			if err := visit(record); errors.Is(err, ErrStop) {
+				return record.Offset, nil
+			} else if err != nil {
+				return record.Offset, err
+			}
+		}
+		from = min(next, partition.End)
+	}
+	return from, nil
+}
+
+// First returns the first record at or after an offset, or nil if the partition has none before its End.
+func (c *Cluster) First(ctx context.Context, partition *Partition, from int64) (*kgo.Record, error) {
+	for from < partition.End {
+		records, next, err := c.fetch(ctx, partition, from, 1) // brokers send one batch whatever its size
+		if err != nil {
+			return nil, err
+		}
+		if len(records) > 0 {
+			return records[0], nil
+		}
+		from = next
+	}
+	return nil, nil
+}
+
+func (c *Cluster) fetch(ctx context.Context, partition *Partition, from int64, size int32) ([]*kgo.Record, int64, error) {
+	wanted := kmsg.NewFetchRequestTopicPartition()
+	wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = partition.Index, from, size
+	request := kmsg.NewPtrFetchRequest()
+	request.SessionEpoch = -1
+	request.Topics = []kmsg.FetchRequestTopic{
+		{Topic: partition.Topic, TopicID: partition.topicID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}},
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	response, err := request.RequestWith(ctx, retrying{c.client.Broker(int(partition.leader))})
+	fail := func(cause error) ([]*kgo.Record, int64, error) {
+		return nil, from, fmt.Errorf("fetch partition %d at offset %d: %w", partition.Index, from, cause)
+	}
+	if err != nil {
+		return fail(err)
+	}
+	if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
+		return fail(err)
+	}
+	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
+		return fail(errNoProgress)
+	}
+	options := kgo.ProcessFetchPartitionOpts{Offset: from, Topic: partition.Topic, Partition: partition.Index}
+	fetched, next := kgo.ProcessFetchPartition(options, &response.Topics[0].Partitions[0], decompressor, nil)
+	switch {
+	case fetched.Err != nil:
+		return fail(fetched.Err)
+	case next <= from:
+		return fail(errNoProgress)
+	}
+	return fetched.Records, next, nil
+}
+
+var errNoProgress = errors.New("the broker sent no records")
