@@ -1,0 +1,149 @@
+package shot
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/bookmark"
+	"github.com/ingestd/ingestd/internal/spool"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// remembered is how many shots a machine's bookmark holds, for a start while Kafka is away.
+const remembered = 1000
+
+var noShots = NewTimeline(nil)
+
+// ErrInvalid marks an announcement that makes no sense.
+var ErrInvalid = errors.New("invalid shot")
+
+// Registry holds the timeline of each machine. It is safe for concurrent use.
+type Registry struct {
+	Spool     *spool.Spool
+	Bookmarks bookmark.Folder
+
+	changing  sync.Mutex
+	timelines sync.Map // by machine
+}
+
+// Timeline returns a machine's shots as they are known now.
+func (r *Registry) Timeline(machine string) *Timeline {
+	if timeline, ok := r.timelines.Load(machine); ok {
+		return timeline.(*Timeline)
+	}
+	return noShots
+}
+
+func bookmarkOf(machine string) string { return "shots." + machine }
+
+// Recall loads the shots that this daemon knew when it last ran.
+func (r *Registry) Recall(machine string) error {
+	var shots []Shot
+	if err := r.Bookmarks.Load(bookmarkOf(machine), &shots); err != nil {
+		return err
+	}
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	r.merge(machine, shots)
+	return nil
+}
+
+// Learn takes in shots from Kafka or from the cold store.
+func (r *Registry) Learn(machine string, shots []Shot) error {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	if !r.merge(machine, shots) {
+		return nil
+	}
+	return r.remember(machine)
+}
+
+func (r *Registry) merge(machine string, shots []Shot) (changed bool) {
+	known := r.Timeline(machine).byID
+	merged := known
+	for _, heard := range shots {
+		if s := merged[heard.ID].merge(heard); s != merged[heard.ID] {
+			if !changed {
+				merged, changed = make(map[string]Shot, len(known)+1), true
+				maps.Copy(merged, known)
+			}
+			merged[s.ID] = s
+		}
+	}
+	if changed {
+		r.timelines.Store(machine, NewTimeline(merged))
+	}
+	return changed
+}
+
+func (r *Registry) remember(machine string) error {
+	shots := slices.Clone(r.Timeline(machine).shots)
+	slices.SortFunc(shots, func(a, b Shot) int { return cmp.Compare(b.announced(), a.announced()) })
+	return r.Bookmarks.Save(bookmarkOf(machine), shots[:min(len(shots), remembered)])
+}
+
+// Announcement sets or corrects the moments of a shot that are not nil.
+type Announcement struct{ Start, Trigger, End *int64 }
+
+// Announce durably records an announcement in a machine's shots topic. Starting a shot ends the open one.
+func (r *Registry) Announce(ctx context.Context, topic *topology.Topic, id string, news Announcement) error {
+	if id == "" || len(id) > topology.MaxTextBytes || !utf8.ValidString(id) {
+		return fmt.Errorf("%w: an id is text of 1 to %d bytes", ErrInvalid, topology.MaxTextBytes)
+	}
+	if news == (Announcement{}) {
+		return fmt.Errorf("%w: give at least one of start, trigger and end", ErrInvalid)
+	}
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	changes, err := r.Timeline(topic.Machine()).changes(id, news, time.Now().UnixNano())
+	if err != nil {
+		return err
+	}
+	batch := &spool.Batch{Log: r.Spool.Log(topic.Name)}
+	for _, change := range changes {
+		update := change.update(topic)
+		if err := batch.Add(update.Draft(topic, update.JSON())); err != nil {
+			return err
+		}
+	}
+	if err := r.Spool.Append(batch); err != nil {
+		return err
+	}
+	// It will be published whether or not the caller waits, so it must take effect here too.
+	if err := batch.Log.WaitSynced(context.WithoutCancel(ctx), batch.Log.Written()); err != nil {
+		return err
+	}
+	r.merge(topic.Machine(), changes)
+	return r.remember(topic.Machine())
+}
+
+// changes returns what an announcement changes, as shots with only those moments.
+func (t *Timeline) changes(id string, news Announcement, now int64) ([]Shot, error) {
+	moment := func(at *int64, of Shot) *Moment {
+		if at == nil {
+			return nil
+		}
+		return &Moment{*at, max(now, of.announced()+1)} // a clock that steps back must not lose a correction
+	}
+	known := t.byID[id]
+	change := Shot{id, moment(news.Start, known), moment(news.Trigger, known), moment(news.End, known)}
+	if s := known.merge(change); s.Start != nil && s.End != nil && s.End.At < s.Start.At {
+		return nil, fmt.Errorf("%w: %s would end at %s, before its start at %s",
+			ErrInvalid, id, block.FormatTime(s.End.At), block.FormatTime(s.Start.At))
+	}
+	if news.Start != nil && known.Start == nil {
+		// Looking just before the start finds the open shot even if this one's trigger came first.
+		if open, ok := t.byID[t.At(*news.Start-1).Shot]; ok && open.ID != id && open.End == nil {
+			return []Shot{{ID: open.ID, End: moment(news.Start, open)}, change}, nil
+		}
+	}
+	return []Shot{change}, nil
+}

@@ -1,0 +1,70 @@
+package shot
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/coldfile"
+	"github.com/ingestd/ingestd/internal/coldstore"
+	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// A shot is stored as state: its moments are fields, and each field's time is that of its announcement.
+
+func (s *Shot) moments() map[string]**Moment {
+	return map[string]**Moment{topology.ShotStart: &s.Start, topology.ShotTrigger: &s.Trigger, topology.ShotEnd: &s.End}
+}
+
+func (s *Shot) update(topic *topology.Topic) *record.Update {
+	state := record.NewState(&topic.Schema, s.ID)
+	state.Shot = s.ID
+	for name, moment := range s.moments() {
+		if *moment != nil {
+			state.Set(&topic.Fields[topic.FieldIndex(name)], block.Bytes([]int64{(*moment).At}), (*moment).Announced)
+		}
+	}
+	return &record.Update{State: state, Origin: record.Origin{Feed: "shots", Arrival: s.announced()}}
+}
+
+// fromRow reads one row of a shots topic. Announced gives a moment's own time of announcement, where that is known.
+func fromRow(b *block.Block, row int, announced map[string]int64) Shot {
+	s := Shot{ID: b.Key}
+	for name, moment := range s.moments() {
+		column := b.Column(topology.Field{Name: name, Type: topology.Timestamp})
+		if column.Type == topology.Timestamp && len(column.Shape) == 0 && !column.Null(row) {
+			*moment = &Moment{block.View[int64](column.Cell(row))[0], cmp.Or(announced[name], b.Time(row))}
+		}
+	}
+	return s
+}
+
+// FromRecords reads the latest records of a shots topic. One that is no shot is left to tiering's dead letters.
+func FromRecords(records []*kgo.Record) (shots []Shot) {
+	for _, r := range records {
+		state, err := record.DecodeState(r)
+		if err != nil {
+			continue
+		}
+		if b, err := state.Block(); err == nil {
+			shots = append(shots, fromRow(b, 0, state.Times))
+		}
+	}
+	return shots
+}
+
+// FromCold reads every announcement of a machine that has been tiered.
+func FromCold(ctx context.Context, store *coldstore.Folder, machine string) (shots []Shot, err error) {
+	refs, err := coldfile.List(store, topology.ShotsName(machine), 0)
+	for i := 0; i < len(refs) && err == nil && ctx.Err() == nil; i++ {
+		err = coldfile.Each(store, refs[i], func(b *block.Block) {
+			for row := range b.Rows {
+				shots = append(shots, fromRow(b, row, nil))
+			}
+		})
+	}
+	return shots, err
+}

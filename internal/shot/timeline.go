@@ -1,0 +1,147 @@
+// Package shot knows each machine's shots, and joins samples to them by time.
+package shot
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"sort"
+
+	"github.com/ingestd/ingestd/internal/block"
+)
+
+// Moment is one time of a shot, and when that was announced. The later announcement wins.
+type Moment struct {
+	At        int64 `json:"at"`
+	Announced int64 `json:"announced"`
+}
+
+// Shot is a named time window of one machine. Any of its moments may still be unknown.
+type Shot struct {
+	ID      string  `json:"id"`
+	Start   *Moment `json:"start,omitempty"`
+	Trigger *Moment `json:"trigger,omitempty"`
+	End     *Moment `json:"end,omitempty"`
+}
+
+// Zero is the moment that times within the shot count from, or nil.
+func (s Shot) Zero() *Moment { return cmp.Or(s.Trigger, s.Start) }
+
+func (s Shot) opening() *Moment { return cmp.Or(s.Start, s.Trigger) }
+
+// merge returns the shot with whatever is newer in other.
+func (s Shot) merge(other Shot) Shot {
+	newer := func(known, heard *Moment) *Moment {
+		if known == nil || heard != nil && heard.Announced > known.Announced {
+			return heard
+		}
+		return known
+	}
+	return Shot{other.ID, newer(s.Start, other.Start), newer(s.Trigger, other.Trigger), newer(s.End, other.End)}
+}
+
+func (s Shot) announced() (latest int64) {
+	for _, moment := range []*Moment{s.Start, s.Trigger, s.End} {
+		if moment != nil {
+			latest = max(latest, moment.Announced)
+		}
+	}
+	return latest
+}
+
+// Span is the times from From up to, but not including, To, and their shot: "" between shots.
+type Span struct {
+	Shot     string
+	From, To int64
+}
+
+// Covers reports whether a time is in the span.
+func (s Span) Covers(t int64) bool { return s.From <= t && (t < s.To || s.To == math.MaxInt64) }
+
+// Timeline is a machine's shots at one moment. It never changes.
+type Timeline struct {
+	shots   []Shot
+	byID    map[string]Shot
+	windows map[string]Span
+	spans   []Span // disjoint and in order: a shot's span ends where the next one starts
+}
+
+// NewTimeline orders shots by their start.
+func NewTimeline(byID map[string]Shot) *Timeline {
+	t := &Timeline{byID: byID, windows: map[string]Span{}}
+	order := func(s Shot) int64 { return cmp.Or(s.opening(), s.End, &Moment{}).At }
+	t.shots = slices.SortedFunc(maps.Values(byID), func(a, b Shot) int {
+		return cmp.Or(cmp.Compare(order(a), order(b)), cmp.Compare(a.announced(), b.announced()), cmp.Compare(a.ID, b.ID))
+	})
+	nextStart := int64(math.MaxInt64)
+	for _, s := range slices.Backward(t.shots) {
+		if s.opening() == nil {
+			continue
+		}
+		window := Span{s.ID, s.opening().At, nextStart}
+		if s.End != nil {
+			window.To = s.End.At
+		}
+		t.windows[s.ID] = window
+		if window.To = min(window.To, nextStart); window.From < window.To {
+			t.spans = append(t.spans, window)
+		}
+		nextStart = window.From
+	}
+	slices.Reverse(t.spans)
+	return t
+}
+
+// Shots returns every shot, earliest first. The caller must not change the slice.
+func (t *Timeline) Shots() []Shot { return t.shots }
+
+// Find returns a shot and its window, which is empty while the shot has no start and no trigger.
+func (t *Timeline) Find(id string) (s Shot, window Span, known bool) {
+	s, known = t.byID[id]
+	return s, t.windows[id], known
+}
+
+// At returns the span that a time falls in.
+func (t *Timeline) At(at int64) Span {
+	next := sort.Search(len(t.spans), func(i int) bool { return t.spans[i].From > at })
+	between := Span{From: math.MinInt64, To: math.MaxInt64}
+	if next > 0 {
+		if t.spans[next-1].Covers(at) {
+			return t.spans[next-1]
+		}
+		between.From = t.spans[next-1].To
+	}
+	if next < len(t.spans) {
+		between.To = t.spans[next].From
+	}
+	return between
+}
+
+// Split cuts a block wherever its samples pass from one span to another, and visits each part with its shot.
+func (t *Timeline) Split(b *block.Block, visit func(shot string, part *block.Block) error) error {
+	for from := 0; from < b.Rows; {
+		span, to := t.At(b.Time(from)), from+1
+		if b.Even() {
+			to = sort.Search(b.Rows, func(row int) bool { return row > from && !span.Covers(b.Time(row)) })
+		}
+		for to < b.Rows && span.Covers(b.Time(to)) {
+			to++
+		}
+		if err := visit(span.Shot, b.Slice(from, to)); err != nil {
+			return err
+		}
+		from = to
+	}
+	return nil
+}
+
+// LastEnd returns when the latest shot to have ended by now was known to be over, or 0.
+func (t *Timeline) LastEnd(now int64) (latest int64) {
+	for _, s := range t.shots {
+		if s.End != nil && s.End.At <= now {
+			latest = max(latest, s.End.At, min(s.End.Announced, now))
+		}
+	}
+	return latest
+}

@@ -1,0 +1,123 @@
+package lineproto
+
+import (
+	"bytes"
+	"math"
+	"strconv"
+
+	"github.com/ingestd/ingestd/internal/block"
+)
+
+// A feed sends the same few series over and over, with plain numbers. So a caller
+// can remember what each head meant, and parse only the tail. Whatever is unusual
+// goes to Parse, which also words every error.
+
+// Cut splits a line into its head, which is the measurement and the tags, and its tail.
+// The head is nil where it is not plain enough to be remembered.
+func Cut(line []byte) (head, tail []byte) {
+	space := bytes.IndexByte(line, ' ')
+	if space <= 0 || line[space-1] == '\\' {
+		return nil, nil
+	}
+	return line[:space], line[space+1:]
+}
+
+// ParseTail sets Fields and Time from a tail of plain numbers, and reports whether it was one.
+func (p *Parser) ParseTail(tail []byte) bool {
+	p.Fields = p.Fields[:0]
+	if last := len(tail) - 1; last >= 0 && tail[last] == '\r' {
+		tail = tail[:last]
+	}
+	for {
+		equals := 0
+		for equals < len(tail) && plainName[tail[equals]] {
+			equals++
+		}
+		if equals == 0 || equals == len(tail) || tail[equals] != '=' {
+			return false
+		}
+		p.Fields = append(p.Fields, Field{Name: tail[:equals]})
+		length := parseNumber(tail[equals+1:], &p.Fields[len(p.Fields)-1].Value)
+		tail = tail[equals+1+length:]
+		switch {
+		case length == 0:
+			return false
+		case len(tail) == 0:
+			p.setNoTime()
+			return true
+		case tail[0] == ' ':
+			units, digits := parseDigits(0, tail[1:])
+			return digits > 0 && digits <= mostDigits && digits == len(tail)-1 && units <= math.MaxInt64 && p.setTime(int64(units))
+		case tail[0] != ',':
+			return false
+		}
+		tail = tail[1:]
+	}
+}
+
+var plainName = func() (plain [256]bool) {
+	for c := '!'; c <= '~'; c++ {
+		plain[c] = c != ',' && c != '=' && c != '\\'
+	}
+	return plain
+}()
+
+// mostDigits is how many digits never overflow a uint64.
+const mostDigits = 19
+
+// parseNumber reads the number that starts text, and returns its length, or 0 if there is no plain one.
+func parseNumber(text []byte, value *block.Scalar) int {
+	at := 0
+	if len(text) > 0 && text[0] == '-' {
+		at++
+	}
+	negative := at > 0
+	mantissa, digits := parseDigits(0, text[at:])
+	if at += digits; digits == 0 {
+		return 0
+	}
+	if at < len(text) && text[at] == 'i' {
+		if digits >= mostDigits {
+			return 0
+		}
+		integer := int64(mantissa)
+		if negative {
+			integer = -integer
+		}
+		*value = block.Scalar{Kind: block.Integer, Text: text[:at], Number: float64(integer)}
+		return at + 1
+	}
+	decimals := 0
+	if at < len(text) && text[at] == '.' {
+		mantissa, decimals = parseDigits(mantissa, text[at+1:])
+		at += 1 + decimals
+	}
+	exponent := at
+	for at < len(text) && text[at] != ' ' && text[at] != ',' {
+		at++
+	}
+	value.Kind, value.Text = block.Decimal, text[:at]
+	if exponent == at && digits+decimals <= mostDigits && mantissa < 1<<53 {
+		// Both numbers are exact, so their quotient is the correctly rounded value.
+		if value.Number = float64(mantissa) / math.Pow10(decimals); negative {
+			value.Number = -value.Number
+		}
+		return at
+	}
+	var err error
+	value.Number, err = strconv.ParseFloat(string(value.Text), 64)
+	if err != nil || exponent < at && text[exponent]|0x20 != 'e' {
+		return 0
+	}
+	return at
+}
+
+func parseDigits(number uint64, text []byte) (uint64, int) {
+	for at, c := range text {
+		if c-'0' > 9 {
+			return number, at
+		}
+		number = number*10 + uint64(c-'0')
+	}
+	return number, len(text)
+}

@@ -1,0 +1,88 @@
+package parquet
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	parquetgo "github.com/parquet-go/parquet-go"
+
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// Reader reads the columns of a file that Writer wrote, but for the repetitive ones.
+type Reader struct{ file *parquetgo.File }
+
+// Open reads a file's footer.
+func Open(source io.ReaderAt, size int64) (*Reader, error) {
+	file, err := parquetgo.OpenFile(source, size, parquetgo.SkipPageIndex(true), parquetgo.SkipBloomFilters(true))
+	return &Reader{file}, err
+}
+
+// Metadata returns a value that was given to Close, or "".
+func (r *Reader) Metadata(key string) string {
+	value, _ := r.file.Lookup(key)
+	return value
+}
+
+// Column returns one field of one row group.
+func (r *Reader) Column(group int, field topology.Field) (block.Column, error) {
+	column := block.Column{Field: field}
+	leaf, found := r.file.Schema().Lookup(pathOf(&field)...)
+	if !found || group >= len(r.file.RowGroups()) {
+		return column, fmt.Errorf("row group %d has no column %s", group, field.Name)
+	}
+	rowGroup := r.file.RowGroups()[group]
+	pages := rowGroup.ColumnChunks()[leaf.ColumnIndex].Pages()
+	defer pages.Close()
+	page, err := pages.ReadPage()
+	if err != nil {
+		return column, fmt.Errorf("column %s of row group %d: %w", field.Name, group, err)
+	}
+	defer parquetgo.Release(page)
+	if page.Dictionary() == nil {
+		readPage(&column, page)
+	}
+	if int64(column.Len()) != rowGroup.NumRows() {
+		return column, errors.New("column " + field.Name + " is not as ingestd writes it")
+	}
+	return column, nil
+}
+
+func readPage(column *block.Column, page parquetgo.Page) {
+	data := page.Data()
+	values, offsets := data.Data()
+	switch {
+	case column.Type == topology.Bool:
+		values = block.UnpackBits(values, int(page.NumValues()-page.NumNulls()))
+	case column.Type.Numeric() && column.Type.Size() < 4:
+		values = block.Convert(values, topology.Int32, column.Type)
+	}
+	if page.NumNulls() == 0 && column.Width() > 0 {
+		column.Data = bytes.Clone(values)
+		return
+	}
+	repetition, definition := page.RepetitionLevels(), page.DefinitionLevels()
+	taken, size := 0, column.Type.Size()
+	for level := 0; level < len(definition); {
+		count := 1
+		for len(repetition) > level+count && repetition[level+count] > 0 {
+			count++
+		}
+		switch {
+		case definition[level] == 0:
+			column.AppendNull()
+		case int(definition[level]) <= len(column.Shape):
+			column.AppendCell(nil)
+		case column.Type == topology.String:
+			column.AppendCell(values[offsets[taken]:offsets[taken+1]])
+			taken++
+		default:
+			column.AppendCell(values[taken*size : (taken+count)*size])
+			taken += count
+		}
+		level += count
+	}
+}

@@ -1,0 +1,49 @@
+// Package tabular writes tables in the formats that `ingestd read` offers.
+package tabular
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/suggest"
+	"github.com/ingestd/ingestd/internal/wire/parquet"
+)
+
+// Writer takes tables of one layout.
+type Writer interface {
+	Write(*block.Table) error
+	Close() error
+}
+
+// Format is one way to write tables.
+type Format struct {
+	ContentType string
+	NewWriter   func(out io.Writer, layout *block.Table) Writer
+}
+
+var formats = map[string]Format{
+	"csv":   {"text/csv; charset=utf-8", newCSV},
+	"jsonl": {"application/jsonl", newJSONLines},
+	"arrow": {"application/vnd.apache.arrow.stream", func(out io.Writer, layout *block.Table) Writer {
+		return block.NewArrowWriter(out, layout.Fields())
+	}},
+	"parquet": {"application/vnd.apache.parquet", func(out io.Writer, layout *block.Table) Writer {
+		return parquetWriter{parquet.NewWriter(out, layout)}
+	}},
+}
+
+// Find returns the format of that name.
+func Find(name string) (Format, error) {
+	format, known := formats[name]
+	if !known {
+		return format, fmt.Errorf("unknown format %.64q%s", name, suggest.Hint(name, slices.Sorted(maps.Keys(formats))))
+	}
+	return format, nil
+}
+
+type parquetWriter struct{ *parquet.Writer }
+
+func (w parquetWriter) Close() error { return w.Writer.Close(nil) }
