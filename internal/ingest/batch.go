@@ -1,0 +1,292 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/shot"
+	"github.com/ingestd/ingestd/internal/spool"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+const (
+	// A batch forgets its series this often, or once they take this much, so that those gone quiet cost nothing.
+	memorySpan     = time.Minute
+	mostRemembered = 32 << 20
+
+	retryEvery   = 20 * time.Millisecond
+	mostRefusals = 20
+)
+
+// Batch is what one connection or request has taken in and not yet written. It is for one goroutine.
+type Batch struct {
+	// Origin goes with every dead letter.
+	Origin record.Origin
+	// Item is the number of the line or row being read, for Refusals.
+	Item int
+	// Stored names the fields to leave out of the samples, when a dead letter is replayed.
+	Stored []string
+	// Refused counts the dead letters, and Refusals has the first few.
+	Refused  int
+	Refusals []Refusal
+
+	intake  *Intake
+	rules   *Rules
+	letters *deadletter.Bag
+	topics  []*pending
+	written map[*spool.Log]spool.Position
+	sample  Sample
+
+	arrival, due, since time.Time
+
+	spellings         map[string]*Series
+	remembered        int
+	identity          []byte
+	undeclaredName    string
+	undeclaredRefusal *deadletter.Refusal
+}
+
+// Refusal is a dead letter, as the sender is told of it.
+type Refusal struct {
+	Item   int               `json:"item"`
+	Reason deadletter.Reason `json:"reason"`
+	Detail string            `json:"detail"`
+}
+
+// pending is a batch's part for one topic.
+type pending struct {
+	topic    *topology.Topic
+	timeline *shot.Timeline
+	entries  spool.Batch
+	series   map[string]*Series
+	active   []*Series // those that may have samples, in order of arrival
+	gathered int
+	due      time.Time
+
+	// What each sample would otherwise work out again.
+	state, shotKeyed bool
+	fields           map[string]int
+	fixedSize        int
+	varying          []int
+}
+
+// NewBatch returns an empty batch. Arrive must be called before samples are added.
+func (in *Intake) NewBatch(origin record.Origin) *Batch {
+	return &Batch{
+		Origin: origin, intake: in, rules: in.Rules(), letters: in.Letters.NewBag(), since: time.Now(),
+		written: map[*spool.Log]spool.Position{}, spellings: map[string]*Series{},
+	}
+}
+
+// Limits returns the limits in force.
+func (b *Batch) Limits() *Limits { return &b.rules.Limits }
+
+// Arrive says when the input that follows came in, and picks up any news of the config and the shots.
+func (b *Batch) Arrive(at time.Time) {
+	b.arrival, b.Origin.Arrival = at, at.UnixNano()
+	if rules := b.intake.Rules(); rules != b.rules || b.remembered >= mostRemembered || time.Since(b.since) > memorySpan {
+		b.rules = rules
+		b.forget()
+	}
+	for _, p := range b.topics {
+		p.timeline = b.intake.Timeline(p.topic.Machine())
+	}
+}
+
+// forget drops every series. What they gathered stays, due at once, so that nothing overtakes it.
+func (b *Batch) forget() {
+	b.topics = slices.DeleteFunc(b.topics, func(p *pending) bool {
+		b.sealAll(p)
+		if p.series = map[string]*Series{}; p.entries.Size() > 0 {
+			p.due, b.due = b.arrival, b.arrival
+		}
+		return p.entries.Size() == 0
+	})
+	b.spellings, b.remembered, b.since, b.undeclaredRefusal = map[string]*Series{}, 0, time.Now(), nil
+}
+
+func (b *Batch) pendingOf(topic *topology.Topic) *pending {
+	for _, p := range b.topics {
+		if p.topic == topic {
+			return p
+		}
+	}
+	p := &pending{
+		topic: topic, timeline: b.intake.Timeline(topic.Machine()), entries: spool.Batch{Log: b.intake.Spool.Log(topic.Name)},
+		series: map[string]*Series{}, state: topic.Class == topology.State, shotKeyed: topic.ShotKeyed(),
+		fields: make(map[string]int, len(topic.Fields)), fixedSize: 8,
+	}
+	for i := range topic.Fields {
+		field := &topic.Fields[i]
+		if p.fields[field.Name] = i; field.Width() == 0 {
+			p.varying, p.fixedSize = append(p.varying, i), p.fixedSize+4
+		}
+		p.fixedSize += field.Width()
+	}
+	b.topics = append(b.topics, p)
+	return p
+}
+
+// Refuse makes a dead letter of some input. The topic is nil if none is known.
+func (b *Batch) Refuse(topic *topology.Topic, key string, input []byte, refusal *deadletter.Refusal) {
+	b.RefusePart(topic, key, input, refusal, 0)
+}
+
+// RefusePart is Refuse for one part, counted from 1, of an input too large to hold.
+func (b *Batch) RefusePart(topic *topology.Topic, key string, input []byte, refusal *deadletter.Refusal, part int) {
+	letter := &deadletter.Letter{Key: key, Value: input, Refusal: *refusal, Stored: b.Stored, Part: part}
+	if topic != nil {
+		letter.Topic = topic.Name
+	}
+	b.refuse(letter)
+}
+
+func (b *Batch) refuse(letter *deadletter.Letter) {
+	letter.Origin = b.Origin
+	b.letters.Add(letter)
+	if letter.Part > 1 {
+		return
+	}
+	if b.Refused++; len(b.Refusals) < mostRefusals {
+		b.Refusals = append(b.Refusals, Refusal{b.Item, letter.Reason, letter.Detail})
+	}
+}
+
+func (b *Batch) lose(samples int, reason string, cause error) {
+	b.intake.Metrics.Lost.WithLabelValues(b.Origin.Feed, reason).Add(float64(samples))
+	slog.Error("samples lost", "feed", b.Origin.Feed, "samples", samples, "reason", reason, "error", cause)
+}
+
+// Size is about the bytes that wait in the batch.
+func (b *Batch) Size() (size int) {
+	for _, p := range b.topics {
+		size += p.gathered + p.entries.Size()
+	}
+	return size
+}
+
+func (b *Batch) sealAll(p *pending) {
+	for _, s := range p.active {
+		b.seal(s)
+		s.listed = false
+	}
+	clear(p.active)
+	p.active = p.active[:0]
+}
+
+// take seals the topics that are due by a time, or all for the zero time, and returns their entries.
+func (b *Batch) take(by time.Time) (batches []*spool.Batch) {
+	var next time.Time
+	for _, p := range b.topics {
+		switch {
+		case p.due.IsZero():
+		case by.IsZero() || !p.due.After(by):
+			b.sealAll(p)
+			batches, p.due = append(batches, &p.entries), time.Time{}
+		case next.IsZero() || p.due.Before(next):
+			next = p.due
+		}
+	}
+	b.due = next
+	return batches
+}
+
+func countSamples(batches []*spool.Batch) (samples int) {
+	for _, batch := range batches {
+		samples += batch.Samples()
+	}
+	return samples
+}
+
+func (b *Batch) write(batches []*spool.Batch, appendTo func(...*spool.Batch) error) error {
+	before := countSamples(batches)
+	err := appendTo(batches...)
+	b.intake.Metrics.FeedSamples.WithLabelValues(b.Origin.Feed).Add(float64(before - countSamples(batches)))
+	if err != nil {
+		b.intake.lastHoldup.Store(&holdup{err, time.Now()})
+		return err
+	}
+	for _, batch := range batches {
+		b.written[batch.Log] = batch.Log.Written()
+	}
+	return nil
+}
+
+// persist writes batches, and tries again until ctx ends.
+func (b *Batch) persist(ctx context.Context, batches []*spool.Batch) error {
+	for {
+		err := b.write(batches, b.intake.Spool.Append)
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(retryEvery):
+		}
+	}
+}
+
+// Flush is for a stream, which cannot be told to come again: it writes what is due by a time, or
+// everything for the zero time, and waits for room as long as it takes. That slows the sender.
+// Once ctx ends, what still finds no room is counted as lost.
+func (b *Batch) Flush(ctx context.Context, by time.Time) {
+	b.letters.Flush()
+	batches := b.take(by)
+	if len(batches) == 0 || b.persist(ctx, batches) == nil {
+		return
+	}
+	for _, batch := range batches {
+		if err := b.write([]*spool.Batch{batch}, b.intake.Spool.Overdraw); errors.Is(err, spool.ErrFull) {
+			b.lose(batch.Samples(), "spool_full", err)
+		} else if err != nil {
+			b.lose(batch.Samples(), "spool_failed", err)
+		}
+		batch.Reset()
+	}
+}
+
+// Offer is for a request, which can be refused: it writes everything, or nothing if there is no room.
+// But once a part of the request is written, a refusal would make the sender repeat that, so it waits a while.
+func (b *Batch) Offer(ctx context.Context) error {
+	const patience = 20 * time.Second
+	batches := b.take(time.Time{})
+	if len(batches) == 0 {
+		return nil
+	} else if len(b.written) == 0 {
+		return b.write(batches, b.intake.Spool.Append)
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return b.persist(ctx, batches)
+}
+
+// Relieve offers the batch if it has outgrown what a request may hold in memory.
+func (b *Batch) Relieve(ctx context.Context) error {
+	const largestRequest = 16 << 20
+	if b.Size() < largestRequest && b.remembered < mostRemembered {
+		return nil
+	}
+	defer b.Arrive(b.arrival)
+	return b.Offer(ctx)
+}
+
+// Commit offers the batch, and waits until all that it ever wrote is durable.
+func (b *Batch) Commit(ctx context.Context) error {
+	if err := b.Offer(ctx); err != nil {
+		return err
+	}
+	b.letters.Flush()
+	for log, position := range b.written {
+		if err := log.WaitSynced(ctx, position); err != nil {
+			return err
+		}
+	}
+	_ = b.letters.Sync(ctx) // the sender hears of each refusal, and must not repeat the samples for a letter's sake
+	return nil
+}

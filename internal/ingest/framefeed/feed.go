@@ -1,0 +1,171 @@
+// Package framefeed takes in a digitizer's stream of interleaved binary rows.
+package framefeed
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/ingest"
+	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/ingestd/ingestd/internal/wire/frames"
+)
+
+const (
+	// MaxChannels keeps a row within a connection's own buffer.
+	MaxChannels = 4096
+	largestRead = 4 << 20
+	// Past this many runs in one flush, a rate is too awkward for a start and a rate, and samples get their own times.
+	mostRuns = 64
+)
+
+// Options describes a digitizer.
+type Options struct {
+	Sample   frames.Sample
+	RateHz   float64
+	BurstGap time.Duration
+	MaxSkew  time.Duration
+	Channels []Channel
+}
+
+// Channel says where one column of the rows goes.
+type Channel struct {
+	Topic *topology.Topic
+	block.Series
+}
+
+// Validate checks that the channel's topic can take such samples without loss.
+func (c *Channel) Validate(sample frames.Sample) error {
+	topic := c.Topic
+	if topic.Class != topology.Measurement || !topic.HasUnit() || len(topic.Fields[0].Shape) > 0 || !topic.Fields[0].Type.Numeric() {
+		return fmt.Errorf("frames go to a measurement topic with counts or with one numeric field, and %s is not one", topic.Name)
+	}
+	from, to := sample.Type, topic.Fields[0].Type
+	wider := to.Size() > from.Size() && (to.Float() || !from.Float() && (to.Signed() || from.Unsigned()))
+	switch {
+	case c.scaled() && to != topology.Float64:
+		return fmt.Errorf("a slope or an intercept needs a topic with counts, or with a float64 field, and %s has %s", topic.Name, to)
+	case from != to && !wider:
+		return fmt.Errorf("%s holds %s, which cannot take every %s", topic.Name, to, from)
+	}
+	return nil
+}
+
+// scaled reports whether the slope and the intercept are applied here, because the topic has no place for them.
+func (c *Channel) scaled() bool { return !c.Topic.Counts && (c.Slope != 1 || c.Intercept != 0) }
+
+// Feed turns the rows of one digitizer into blocks. Its connections take turns, a burst at a time.
+type Feed struct {
+	Options
+	name   string
+	intake *ingest.Intake
+	linger time.Duration
+	turn   chan struct{}
+
+	// The rest belongs to the connection that holds the turn.
+	batch    *ingest.Batch
+	splitter frames.Splitter
+	rows     []byte // arrived and not yet written; the last may be a part of one
+	oldest   time.Time
+	burst    burst
+	machines []string
+}
+
+// New returns a feed for channels that are valid.
+func New(name string, options Options, intake *ingest.Intake) *Feed {
+	f := &Feed{
+		Options: options, name: name, intake: intake, linger: options.Channels[0].Topic.Linger, turn: make(chan struct{}, 1),
+		batch:    intake.NewBatch(record.Origin{Feed: name}),
+		splitter: frames.Splitter{Sample: options.Sample, Channels: len(options.Channels)},
+		burst:    burst{clock: block.NewClock(options.RateHz), maxSkew: options.MaxSkew},
+	}
+	for _, channel := range options.Channels {
+		f.linger = min(f.linger, channel.Topic.Linger)
+		if machine := channel.Topic.Machine(); !slices.Contains(f.machines, machine) {
+			f.machines = append(f.machines, machine)
+		}
+	}
+	return f
+}
+
+// Follow makes the feed's first burst start no earlier than the last one of a stopped feed ended.
+func (f *Feed) Follow(stopped *Feed) { f.burst.anchor = stopped.burst.timeOf(stopped.burst.rows) }
+
+// capacity is the bytes of rows that are written together: a block a channel, even of float64 with its own times.
+func (f *Feed) capacity() int {
+	const widestSample = 16
+	rowSize := f.splitter.RowSize()
+	largest := int(min(largestRead, f.intake.Spool.MaxSize/8))
+	return max(min(largest/rowSize, topology.MaxSampleBytes/widestSample), 1) * rowSize
+}
+
+// write sends every whole row to the spool.
+func (f *Feed) write(ctx context.Context) {
+	rowSize := f.splitter.RowSize()
+	count := len(f.rows) / rowSize
+	if count == 0 {
+		return
+	}
+	f.batch.Arrive(f.oldest)
+	columns := f.splitter.Split(f.rows[:count*rowSize])
+	runs := f.cut(count)
+	for i := range f.Channels {
+		f.writeChannel(&f.Channels[i], columns[i], runs)
+	}
+	f.burst.rows += int64(count)
+	f.rows, f.oldest = f.rows[:copy(f.rows, f.rows[count*rowSize:])], time.Time{}
+	f.batch.Flush(ctx, time.Time{})
+}
+
+// run is rows that become one block of each channel.
+type run struct {
+	from, to int
+	start    int64
+	times    []int64
+}
+
+// cut ends a run where a shot starts or ends, and where the clock needs a new start.
+func (f *Feed) cut(count int) (runs []run) {
+	timeOf := func(row int) int64 { return f.burst.timeOf(f.burst.rows + int64(row)) }
+	for from := 0; from < count; from = runs[len(runs)-1].to {
+		r := run{from: from, to: count, start: timeOf(from)}
+		for _, machine := range f.machines {
+			span := f.intake.Timeline(machine).At(r.start)
+			r.to = from + sort.Search(r.to-from, func(row int) bool { return !span.Covers(timeOf(from + row)) })
+		}
+		if len(runs) < mostRuns {
+			r.to = from + f.burst.clock.Run(f.burst.rows+int64(from), r.to-from)
+		} else {
+			for row := from; row < r.to; row++ {
+				r.times = append(r.times, timeOf(row))
+			}
+		}
+		runs = append(runs, r)
+	}
+	return runs
+}
+
+func (f *Feed) writeChannel(channel *Channel, counts []byte, runs []run) {
+	id := ingest.Identity{Topic: channel.Topic, Series: channel.Series}
+	stored := channel.Topic.Fields[0].Type
+	var values []byte
+	if channel.scaled() {
+		values = block.Scale(counts, f.Sample.Type, channel.Slope, channel.Intercept)
+	} else {
+		values = block.Convert(counts, f.Sample.Type, stored)
+	}
+	series, refused := f.batch.Series(&id)
+	for _, r := range runs {
+		refusal := refused
+		if refusal == nil {
+			refusal = f.batch.AddEven(series, values[r.from*stored.Size():r.to*stored.Size()], r.start, f.RateHz, r.times)
+		}
+		if size := f.Sample.Type.Size(); refusal != nil {
+			f.batch.Refuse(channel.Topic, channel.Key, counts[r.from*size:r.to*size], refusal)
+		}
+	}
+}

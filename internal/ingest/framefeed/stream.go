@@ -1,0 +1,131 @@
+package framefeed
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/record"
+)
+
+// secondLook is how long a silence is listened to again, since a process that was paused sees one too.
+const secondLook = 5 * time.Millisecond
+
+// Stream reads one connection of a feed.
+type Stream struct {
+	feed *Feed
+	// own holds the bytes that arrive between bursts, while the turn may be another connection's.
+	own       []byte
+	inBurst   bool
+	silentAt  time.Time
+	listening bool // a second time
+}
+
+// NewStream returns the reader for a new connection, whose first data starts a burst.
+func (f *Feed) NewStream() *Stream {
+	return &Stream{feed: f, own: make([]byte, 0, f.splitter.RowSize())}
+}
+
+// Buffer returns where the next bytes go.
+func (s *Stream) Buffer() []byte {
+	if s.inBurst {
+		return s.feed.rows[len(s.feed.rows):s.feed.capacity()]
+	}
+	return s.own[len(s.own):s.feed.splitter.RowSize()]
+}
+
+// Received takes n more bytes, and writes the rows that are due.
+func (s *Stream) Received(ctx context.Context, n int, waited time.Duration) {
+	f, now := s.feed, time.Now()
+	if s.inBurst {
+		f.rows = f.rows[:len(f.rows)+n]
+	} else if s.own = s.own[:len(s.own)+n]; len(s.own) < f.splitter.RowSize() {
+		return
+	} else {
+		s.startBurst(now)
+		now, waited = time.Now(), 0
+	}
+	whole := len(f.rows) / f.splitter.RowSize()
+	if f.oldest.IsZero() && whole > 0 {
+		f.oldest = now
+	}
+	drift := f.burst.drift(now, f.burst.rows+int64(whole), waited)
+	if drift != 0 || len(f.rows) == f.capacity() || now.Sub(f.oldest) >= f.linger {
+		f.write(ctx)
+	}
+	if drift != 0 {
+		f.burst.anchorAt(max(now.UnixNano(), f.burst.timeOf(f.burst.rows)+min(int64(drift), 0)), now)
+		f.intake.Metrics.Reanchors.WithLabelValues(f.name).Inc()
+		slog.Warn("the stream drifted past max_skew, and was anchored again", "feed", f.name, "behind", drift.String())
+	}
+	s.silentAt, s.listening = time.Now().Add(f.BurstGap), false
+}
+
+func (s *Stream) startBurst(arrival time.Time) {
+	f := s.feed
+	select {
+	case f.turn <- struct{}{}:
+	default:
+		slog.Info("a connection waits for another's burst to end", "feed", f.name)
+		f.turn <- struct{}{}
+	}
+	f.burst.start(arrival)
+	f.burst.began = time.Now() // waiting for the turn is no drift
+	f.rows = append(slices.Grow(f.rows[:0], f.capacity()), s.own...)
+	s.own, s.inBurst = s.own[:0], true
+}
+
+// endBurst keeps a part of a row for the connection's next burst, which its bytes go on to complete.
+func (s *Stream) endBurst(ctx context.Context) {
+	if s.inBurst {
+		s.feed.write(ctx)
+		s.own, s.inBurst = append(s.own, s.feed.rows...), false
+		<-s.feed.turn
+	}
+}
+
+// Deadline is the end of the linger, or of the silence that ends the burst.
+func (s *Stream) Deadline() time.Time {
+	if !s.inBurst {
+		return time.Time{}
+	}
+	if due := s.feed.oldest.Add(s.feed.linger); !s.feed.oldest.IsZero() && due.Before(s.silentAt) {
+		return due
+	}
+	return s.silentAt
+}
+
+// Expired writes the waiting rows, and ends the burst if the silence has lasted.
+func (s *Stream) Expired(ctx context.Context) {
+	switch {
+	case !s.inBurst:
+	case time.Now().Before(s.silentAt):
+		s.feed.write(ctx)
+	case s.listening:
+		s.endBurst(ctx)
+	default:
+		s.silentAt, s.listening = time.Now().Add(secondLook), true
+	}
+}
+
+// Flush writes every whole row.
+func (s *Stream) Flush(ctx context.Context) {
+	if s.inBurst {
+		s.feed.write(ctx)
+	}
+}
+
+// Close ends the burst, and makes a dead letter of a last part of a row.
+func (s *Stream) Close(ctx context.Context) {
+	if s.endBurst(ctx); len(s.own) == 0 {
+		return
+	}
+	f := s.feed
+	batch := f.intake.NewBatch(record.Origin{Feed: f.name})
+	batch.Arrive(time.Now())
+	batch.Refuse(f.Channels[0].Topic, "", s.own, deadletter.Refuse(deadletter.Fragment,
+		"the connection ended %d bytes into a row of %d: check sample and channels", len(s.own), f.splitter.RowSize()))
+	batch.Flush(ctx, time.Time{})
+}

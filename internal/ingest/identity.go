@@ -1,0 +1,121 @@
+package ingest
+
+import (
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/suggest"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// Topic returns the topic that a sender named, if feeds may write to it.
+func (b *Batch) Topic(name string) (*topology.Topic, *deadletter.Refusal) {
+	topic := b.rules.Topology.Lookup(name)
+	switch {
+	case topic == nil:
+		return nil, b.undeclared(name)
+	case !topic.Fed():
+		return nil, deadletter.Refuse(deadletter.NotWritable, "%s is a %s topic, which no sample feed may write to", topic.Name, kindOf(topic))
+	}
+	return topic, nil
+}
+
+// undeclared remembers its last answer, because looking for a near name is slow and such lines come in floods.
+func (b *Batch) undeclared(name string) *deadletter.Refusal {
+	if b.undeclaredRefusal == nil || b.undeclaredName != name {
+		_, err := b.rules.Topology.Find(name)
+		b.undeclaredName = name
+		b.undeclaredRefusal = deadletter.Refuse(deadletter.UndeclaredTopic, "%v (declare it under topics, or among a topic's aliases)", err)
+	}
+	return b.undeclaredRefusal
+}
+
+func kindOf(topic *topology.Topic) string {
+	if topic.Derived {
+		return "built-in"
+	}
+	return string(topic.Class)
+}
+
+// Identity collects the values that say which series a sample is of.
+type Identity struct {
+	Topic *topology.Topic
+	block.Series
+}
+
+// NewIdentity returns the identity of a topic's sample before anything is set.
+func NewIdentity(topic *topology.Topic) Identity {
+	id := Identity{Topic: topic, Series: block.Series{Labels: make([]string, len(topic.Labels))}}
+	if topic.HasUnit() {
+		id.Unit = topic.Fields[0].Unit
+	}
+	if topic.Counts {
+		id.Slope = 1
+	}
+	return id
+}
+
+// Takes reports whether a name is part of the identity, rather than a field.
+func (id *Identity) Takes(name string) bool {
+	topic := id.Topic
+	switch name {
+	case topic.Key, topology.ShotColumn, topology.ShotInferredColumn:
+		return true
+	case topology.UnitColumn:
+		return topic.Class == topology.Measurement && topic.HasUnit() && !slices.Contains(topic.Ignore, name)
+	case topology.SlopeColumn, topology.InterceptColumn:
+		if topic.Counts {
+			return true
+		}
+	}
+	return slices.Contains(topic.Labels, name)
+}
+
+// Set takes one tag.
+func (id *Identity) Set(name, value string) *deadletter.Refusal {
+	topic := id.Topic
+	switch {
+	case slices.Contains(topic.Ignore, name):
+	case !id.Takes(name):
+		return deadletter.Refuse(deadletter.UndeclaredTag, "%s has no tag %.256q: declare it under labels, or under ignore%s",
+			topic.Name, name, hint(name, append([]string{topic.Key, topology.ShotColumn}, topic.Labels...)))
+	case len(value) > topology.MaxTextBytes:
+		return deadletter.Refuse(deadletter.TooLarge, "%s has %d bytes, above the limit of %d for a key or label", name, len(value), topology.MaxTextBytes)
+	case name == topic.Key:
+		id.Key = value
+	case slices.Contains(topic.Labels, name):
+		id.Labels[slices.Index(topic.Labels, name)] = value
+	case name == topology.ShotColumn:
+		id.Shot = value
+	case name == topology.ShotInferredColumn:
+		id.ShotInferred = value == "true"
+	case name == topology.UnitColumn:
+		id.Unit = value
+	default:
+		return id.setScale(name, value)
+	}
+	return nil
+}
+
+func (id *Identity) setScale(name, value string) *deadletter.Refusal {
+	number, err := strconv.ParseFloat(value, 64)
+	if err != nil || math.IsNaN(number) || math.IsInf(number, 0) {
+		return deadletter.Refuse(deadletter.WrongType, "%s is %.64q, not a finite number", name, value)
+	}
+	if name == topology.SlopeColumn {
+		id.Slope = number
+	} else {
+		id.Intercept = number
+	}
+	return nil
+}
+
+func hint(name string, valid []string) string {
+	if suggest.Nearest(name, valid) == "" {
+		return ""
+	}
+	return suggest.Hint(name, valid)
+}

@@ -1,0 +1,108 @@
+// Package ingest checks samples against their topics, gathers them into blocks and writes those to the spool.
+// Each kind of feed is a sub-package that reads its format into a Batch.
+package ingest
+
+import (
+	"context"
+	"hash/maphash"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/metrics"
+	"github.com/ingestd/ingestd/internal/shot"
+	"github.com/ingestd/ingestd/internal/spool"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// Limits bounds what senders can ask of a daemon.
+type Limits struct {
+	LineSize, BodySize int
+	// Series is how many a topic may have within about an hour.
+	Series int
+	// Connections is how many each listener may have open.
+	Connections int
+	// IdleTime is how long a feed's connection may stay silent.
+	IdleTime time.Duration
+}
+
+// Rules is the part of the config that decides what is accepted. A reload replaces it whole.
+type Rules struct {
+	Topology *topology.Topology
+	Limits   Limits
+}
+
+// Intake is what all feeds share. It is safe for concurrent use.
+type Intake struct {
+	Rules    func() *Rules
+	Spool    *spool.Spool
+	Letters  *deadletter.Writer
+	Timeline func(machine string) *shot.Timeline
+	Metrics  *metrics.Metrics
+
+	lastHoldup atomic.Pointer[holdup]
+	censuses   sync.Map // by topic name
+}
+
+type holdup struct {
+	cause error
+	at    time.Time
+}
+
+// Holdup returns why the spool turned samples away, if it did just now.
+func (in *Intake) Holdup() error {
+	const remembered = 3 * time.Second
+	if last := in.lastHoldup.Load(); last != nil && time.Since(last.at) < remembered {
+		return last.cause
+	}
+	return nil
+}
+
+// DeleteKey durably removes a key of a state topic, after every update taken so far.
+func (in *Intake) DeleteKey(ctx context.Context, topic *topology.Topic, key string) error {
+	batch := &spool.Batch{Log: in.Spool.Log(topic.Name)}
+	draft := spool.Draft{Kind: spool.StateDelete, Partition: kafka.PartitionOf(key, topic.Partitions), Samples: 1, Key: key}
+	if err := batch.Add(&draft); err != nil {
+		return err
+	}
+	if err := in.Spool.Append(batch); err != nil {
+		return err
+	}
+	return batch.Log.WaitSynced(ctx, batch.Log.Written())
+}
+
+// census counts a topic's series. It starts afresh every so often, since shots and their keys come and go.
+type census struct {
+	mu                sync.Mutex
+	since             time.Time
+	current, previous map[uint64]struct{}
+}
+
+var censusSeed = maphash.MakeSeed()
+
+// admit reports whether a series is known, or there is room for one more.
+func (in *Intake) admit(topic string, series *block.Series, limit int) bool {
+	entry, known := in.censuses.Load(topic)
+	if !known {
+		entry, _ = in.censuses.LoadOrStore(topic, &census{})
+	}
+	c := entry.(*census)
+	var scratch [128]byte
+	hash := maphash.Bytes(censusSeed, (&block.Series{Key: series.Key, Labels: series.Labels}).AppendIdentity(scratch[:0]))
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.since) > time.Hour {
+		c.since, c.previous, c.current = time.Now(), c.current, map[uint64]struct{}{}
+	}
+	_, inCurrent := c.current[hash]
+	_, inPrevious := c.previous[hash]
+	if len(c.current) >= limit && !inCurrent {
+		return inPrevious
+	}
+	c.current[hash] = struct{}{}
+	return true
+}

@@ -1,0 +1,210 @@
+package ingest
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// furthestAhead is how far past its arrival a state update may be dated: until then it would freeze its key.
+const furthestAhead = 15 * time.Minute
+
+// Sample is the fields of one sample, on their way into a series. A batch has one, which it reuses.
+type Sample struct {
+	batch  *Batch
+	series *Series
+	// cells holds each field's bytes, where set says that it has any.
+	cells      [][]byte
+	set        []bool
+	mentioned  bool
+	undeclared []string
+	refusal    *deadletter.Refusal
+}
+
+// Start begins a sample of a series.
+func (b *Batch) Start(series *Series) *Sample {
+	s, fields := &b.sample, len(series.block.Columns)
+	for len(s.cells) < fields {
+		s.cells, s.set = append(s.cells, nil), append(s.set, false)
+	}
+	clear(s.set[:fields])
+	s.batch, s.series, s.mentioned, s.undeclared, s.refusal = b, series, false, s.undeclared[:0], nil
+	return s
+}
+
+// field returns the position of a field that is to be stored, or -1.
+func (s *Sample) field(name []byte) int {
+	const mostNamed = 8
+	p := s.series.pending
+	at, declared := 0, string(name) == p.topic.Fields[0].Name
+	if !declared {
+		at, declared = p.fields[string(name)]
+	}
+	switch {
+	case declared && (s.batch.Stored == nil || !slices.Contains(s.batch.Stored, string(name))):
+		s.mentioned = true
+		return at
+	case !declared && len(s.undeclared) < mostNamed && !slices.Contains(p.topic.Ignore, string(name)):
+		s.undeclared = append(s.undeclared, string(name))
+	}
+	return -1
+}
+
+// Set gives a field a single value.
+func (s *Sample) Set(name []byte, value *block.Scalar) {
+	at := s.field(name)
+	if at < 0 {
+		return
+	}
+	field := &s.series.block.Columns[at].Field
+	err := errArrayAsScalar
+	if len(field.Shape) == 0 {
+		s.cells[at], err = block.AppendScalar(s.cells[at][:0], field.Type, value)
+	}
+	s.settle(at, err)
+}
+
+var errArrayAsScalar = errors.New("it is an array, which only POST /v1/samples can carry")
+
+// SetJSON gives a field a valid JSON value.
+func (s *Sample) SetJSON(name []byte, value jsontext.Value) {
+	at := s.field(name)
+	if at < 0 || value.Kind() == 'n' {
+		return
+	}
+	var err error
+	s.cells[at], err = block.AppendFromJSON(s.cells[at][:0], &s.series.block.Columns[at].Field, value)
+	s.settle(at, err)
+}
+
+func (s *Sample) settle(at int, err error) {
+	if s.set[at] = err == nil; err == nil || s.refusal != nil {
+		return
+	}
+	reason := deadletter.WrongType
+	if errors.Is(err, block.ErrTooLarge) {
+		reason = deadletter.TooLarge
+	}
+	s.refusal = deadletter.Refuse(reason, "field %s: %v", s.series.block.Columns[at].Name, err)
+}
+
+// Finish stores the sample at a time. Whatever of it cannot be stored makes its input a dead letter.
+func (s *Sample) Finish(at int64, input []byte) {
+	refusal, stored := s.refusal, s.batch.Stored
+	if refusal == nil && s.mentioned {
+		if refusal = s.store(at, input); refusal == nil && len(s.undeclared) == 0 {
+			return
+		} else if refusal == nil {
+			stored = s.appendStored(slices.Clone(stored))
+		}
+	}
+	topic := s.series.Topic()
+	if refusal == nil && len(s.undeclared) > 0 {
+		refusal = deadletter.Refuse(deadletter.UndeclaredField, "%s has no field %.256q: declare it under fields, or under ignore%s",
+			topic.Name, s.undeclared, hint(s.undeclared[0], fieldNames(topic)))
+	} else if refusal == nil && stored != nil {
+		return // a replay, of which all that was left is now ignored
+	} else if refusal == nil {
+		refusal = noFields(topic)
+	}
+	s.batch.refuse(&deadletter.Letter{Topic: topic.Name, Key: s.series.Key(), Value: input, Refusal: *refusal, Stored: stored})
+}
+
+func (s *Sample) appendStored(names []string) []string {
+	for at, name := range fieldNames(s.series.Topic()) {
+		if s.set[at] {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func fieldNames(topic *topology.Topic) []string {
+	names := make([]string, len(topic.Fields))
+	for i := range names {
+		names[i] = topic.Fields[i].Name
+	}
+	return names
+}
+
+func noFields(topic *topology.Topic) *deadletter.Refusal {
+	return deadletter.Refuse(deadletter.MissingFields, "the sample has none of the fields of %s: %q", topic.Name, fieldNames(topic))
+}
+
+func (s *Sample) store(at int64, input []byte) *deadletter.Refusal {
+	b, series, p := s.batch, s.series, s.series.pending
+	shotAt := at
+	if p.shotKeyed {
+		shotAt = b.Origin.Arrival
+	}
+	if refusal := b.joinShot(series, shotAt); refusal != nil {
+		return refusal
+	}
+	if p.state {
+		return s.storeUpdate(at, input)
+	}
+	size := p.fixedSize
+	for _, field := range p.varying {
+		if s.set[field] {
+			size += len(s.cells[field])
+		}
+	}
+	if size > topology.MaxSampleBytes+8 {
+		return deadletter.Refuse(deadletter.TooLarge, "%v", block.ErrTooLarge)
+	}
+	if series.block.Rows == 0 {
+		p.gathered += seriesOverhead
+		b.touch(p)
+		if !series.listed {
+			series.listed, p.active = true, append(p.active, series)
+		}
+	}
+	samples := series.block
+	samples.Times, samples.Rows = append(samples.Times, at), samples.Rows+1
+	for i := range samples.Columns {
+		if s.set[i] {
+			samples.Columns[i].AppendCell(s.cells[i])
+		} else {
+			samples.Columns[i].AppendNull()
+		}
+	}
+	p.gathered += size
+	if series.size += size; series.size >= BlockSize {
+		b.seal(series)
+	}
+	return nil
+}
+
+func (s *Sample) storeUpdate(at int64, input []byte) *deadletter.Refusal {
+	b, topic, identity := s.batch, s.series.Topic(), &s.series.block.Series
+	if at > b.Origin.Arrival+int64(furthestAhead) {
+		return deadletter.Refuse(deadletter.Future, "the update is dated %s, more than %s after it arrived, and would freeze its key: check the sender's clock and precision",
+			block.FormatTime(at), topology.FormatDuration(furthestAhead))
+	}
+	update := record.Update{State: record.NewState(&topic.Schema, identity.Key), Origin: b.Origin}
+	update.Shot, update.ShotInferred = identity.Shot, identity.ShotInferred
+	size := 0
+	for i := range topic.Fields {
+		if field := &topic.Fields[i]; s.set[i] {
+			update.Set(field, s.cells[i], at)
+			size += len(update.Values[field.Name])
+		}
+	}
+	switch {
+	case size == 0:
+		return noFields(topic)
+	case size > topology.MaxSampleBytes:
+		return deadletter.Refuse(deadletter.TooLarge, "%v, as JSON", block.ErrTooLarge)
+	case len(input) > record.MaxValueSize: // mostly padding, then
+		input, update.Origin.Format, update.Origin.Target = update.JSON(), record.JSONFormat, topic.Name
+	}
+	b.addEntry(s.series.pending, update.Draft(topic, input))
+	return nil
+}

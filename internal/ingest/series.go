@@ -1,0 +1,158 @@
+package ingest
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/shot"
+	"github.com/ingestd/ingestd/internal/spool"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// BlockSize is the bytes of samples at which a block ends. With one more sample it still fits a record.
+const BlockSize = 128 << 10
+
+// What a series costs in memory and in the spool, beside its samples.
+const seriesOverhead = 512
+
+// Series gathers the samples of one series of a batch. It is good until the batch's next Arrive.
+type Series struct {
+	pending *pending
+	block   *block.Block
+	size    int
+	// named is set if the sender named the shot. Otherwise span is where the block's shot was last found.
+	named    bool
+	span     shot.Span
+	timeline *shot.Timeline
+	listed   bool
+}
+
+// Topic is the topic of the series.
+func (s *Series) Topic() *topology.Topic { return s.pending.topic }
+
+// Key is the key of the series, or of its latest sample where that is the open shot.
+func (s *Series) Key() string { return s.block.Key }
+
+// Series returns the series of an identity, which it keeps.
+func (b *Batch) Series(id *Identity) (*Series, *deadletter.Refusal) {
+	topic := id.Topic
+	if topic.ShotKeyed() {
+		id.Shot = id.Key
+	} else if id.Key == "" {
+		return nil, deadletter.Refuse(deadletter.MissingKey, "a sample of %s needs its key, %s", topic.Name, topic.Key)
+	} else if id.ShotInferred { // only a hint, which ingestd can work out anew
+		id.Shot = ""
+	}
+	id.ShotInferred = false
+	p := b.pendingOf(topic)
+	b.identity = id.AppendIdentity(b.identity[:0])
+	if s := p.series[string(b.identity)]; s != nil {
+		return s, nil
+	}
+	if limit := b.rules.Limits.Series; !b.intake.admit(topic.Name, &id.Series, limit) {
+		return nil, deadletter.Refuse(deadletter.TooManySeries,
+			"%s already has %d series within the hour, which is limits.series", topic.Name, limit)
+	}
+	s := &Series{pending: p, block: block.New(&topic.Schema, id.Series), named: id.Shot != ""}
+	p.series[string(b.identity)] = s
+	b.remembered += seriesOverhead + len(b.identity)
+	return s, nil
+}
+
+// Recall returns the series that Remember was given for a feed's own spelling of it, or nil.
+func (b *Batch) Recall(spelling []byte) *Series { return b.spellings[string(spelling)] }
+
+// Remember spares a feed the work of parsing a series again.
+func (b *Batch) Remember(spelling []byte, s *Series) {
+	const entryOverhead = 64
+	if b.remembered < mostRemembered {
+		b.spellings[string(spelling)] = s
+		b.remembered += len(spelling) + entryOverhead
+	}
+}
+
+// joinShot gives the series the shot that is under way at a time. If that is another than before, its block ends.
+func (b *Batch) joinShot(s *Series, at int64) *deadletter.Refusal {
+	if s.named {
+		return nil
+	}
+	topic := s.pending.topic
+	if s.timeline != s.pending.timeline || !s.span.Covers(at) {
+		s.timeline, s.span = s.pending.timeline, s.pending.timeline.At(at)
+		if s.span.Shot != s.block.Shot {
+			b.seal(s)
+			s.block.Shot, s.block.ShotInferred = s.span.Shot, s.span.Shot != ""
+			if topic.ShotKeyed() {
+				s.block.Key = s.span.Shot
+			}
+		}
+	}
+	if s.block.Key == "" {
+		return deadletter.Refuse(deadletter.NoOpenShot,
+			"the sample names no shot_id, and no shot is open on %s: give it one, or run `ingestd shot start %[1]s ID`", topic.Machine())
+	}
+	return nil
+}
+
+// AddEven adds evenly spaced samples of one field, or ones with their own times if times is not nil.
+// They must not span two shots. Its arguments are not kept.
+func (b *Batch) AddEven(s *Series, values []byte, start int64, rateHz float64, times []int64) *deadletter.Refusal {
+	at := start
+	if s.pending.topic.ShotKeyed() && s.pending.timeline.At(at).Shot == "" && at > b.Origin.Arrival {
+		at = b.Origin.Arrival // a replay runs ahead of the clock, and may pass the end of its shot
+	}
+	if refusal := b.joinShot(s, at); refusal != nil {
+		return refusal
+	}
+	whole := *s.block
+	whole.Columns = []block.Column{{Field: s.block.Columns[0].Field, Data: values}}
+	whole.Rows, whole.Times = whole.Columns[0].Len(), times
+	if times == nil {
+		whole.StartNS, whole.RateHz = start, rateHz
+	}
+	b.addBlock(s.pending, &whole)
+	return nil
+}
+
+// seal ends the series' block.
+func (b *Batch) seal(s *Series) {
+	if s.block.Rows == 0 {
+		return
+	}
+	b.addBlock(s.pending, s.block)
+	s.pending.gathered -= s.size + seriesOverhead
+	if s.block.Reset(); s.size < cap(s.block.Times) { // it has shrunk to a sixteenth or less, so its memory goes
+		s.block = block.New(s.block.Schema, s.block.Series)
+	}
+	s.size = 0
+}
+
+func (b *Batch) addBlock(p *pending, samples *block.Block) {
+	b.addEntry(p, &spool.Draft{
+		Kind: spool.Block, Partition: kafka.PartitionOf(samples.Key, p.topic.Partitions),
+		Samples: samples.Rows, Key: samples.Key, AppendValue: samples.AppendArrow,
+	})
+}
+
+func (b *Batch) addEntry(p *pending, draft *spool.Draft) {
+	if err := p.entries.Add(draft); err != nil { // samples are checked and bounded before they get here
+		b.lose(draft.Samples, "unencodable", err)
+	}
+	b.touch(p)
+}
+
+// touch starts a topic's linger.
+func (b *Batch) touch(p *pending) {
+	if p.due.IsZero() {
+		p.due = b.arrival.Add(p.topic.Linger)
+		if b.due = cmp.Or(b.due, p.due); p.due.Before(b.due) {
+			b.due = p.due
+		}
+	}
+}
+
+// Due is when the batch's oldest sample has lingered long enough, or zero if it has none.
+func (b *Batch) Due() time.Time { return b.due }

@@ -1,0 +1,127 @@
+package socket
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+const (
+	// A drain ends when nothing has come for a moment. A sender that never pauses is cut off in
+	// time and in bytes, past what the two sockets' buffers can have held when the drain began.
+	quiet      = 20 * time.Millisecond
+	drainTime  = 2 * time.Second
+	drainBytes = 32 << 20
+	// keptUp ends a flush's drain early once the socket has been found empty.
+	keptUp = 200 * time.Millisecond
+)
+
+type connection struct {
+	conn   net.Conn
+	feed   *Feed
+	stream Stream
+	bytes  prometheus.Counter
+	closed chan struct{}
+	heard  time.Time
+
+	mu      sync.Mutex // orders a new read deadline against an interruption
+	flushed chan struct{}
+}
+
+// run reads until the sender is done or ctx ends. Either is a clean end.
+func (c *connection) run(ctx context.Context) error {
+	defer close(c.closed)
+	c.stream, c.heard = c.feed.NewStream(), time.Now()
+	c.bytes = c.feed.Intake.Metrics.FeedBytes.WithLabelValues(c.feed.Name)
+	defer context.AfterFunc(ctx, func() { c.requestFlush() })()
+	err := c.read(ctx)
+	c.conn.Close()
+	c.stream.Close(ctx)
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+func (c *connection) requestFlush() <-chan struct{} {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.flushed == nil {
+		c.flushed = make(chan struct{})
+		_ = c.conn.SetReadDeadline(time.Now()) // if it is closed, no read is waiting
+	}
+	return c.flushed
+}
+
+func (c *connection) read(ctx context.Context) error {
+	for {
+		idleTime := c.feed.Intake.Rules().Limits.IdleTime
+		deadline, idle := c.stream.Deadline(), c.heard.Add(idleTime)
+		if deadline.IsZero() {
+			deadline = idle
+		}
+		if flushed := c.prepareRead(deadline); flushed != nil {
+			if err := c.drain(ctx); err != nil || ctx.Err() != nil {
+				return err
+			}
+			c.stream.Flush(ctx)
+			close(flushed)
+			continue
+		}
+		_, _, err := c.readOnce(ctx)
+		switch {
+		case err == nil:
+		case !errors.Is(err, os.ErrDeadlineExceeded):
+			return err
+		case deadline.Equal(idle) && time.Now().After(idle):
+			return fmt.Errorf("silent for %s, which is limits.idle_time", idleTime)
+		default:
+			c.stream.Expired(ctx)
+		}
+	}
+}
+
+// prepareRead sets the next read's deadline, unless it returns a flush to do instead.
+func (c *connection) prepareRead(deadline time.Time) (flushed chan struct{}) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	flushed, c.flushed = c.flushed, nil
+	_ = c.conn.SetReadDeadline(deadline) // if it is closed, the read says so
+	return flushed
+}
+
+func (c *connection) readOnce(ctx context.Context) (n int, emptied bool, err error) {
+	buffer, began := c.stream.Buffer(), time.Now()
+	if n, err = c.conn.Read(buffer); n > 0 {
+		c.bytes.Add(float64(n))
+		c.stream.Received(ctx, n, time.Since(began))
+		c.heard = time.Now()
+	}
+	return n, n < len(buffer), err
+}
+
+func (c *connection) drain(ctx context.Context) error {
+	began, total := time.Now(), 0
+	for total < drainBytes && time.Since(began) < drainTime {
+		deadline := time.Now().Add(quiet)
+		_ = c.conn.SetReadDeadline(deadline) // if it is closed, the read says so
+		n, emptied, err := c.readOnce(ctx)
+		switch total += n; {
+		case err == nil && emptied && ctx.Err() == nil && time.Since(began) > keptUp:
+			return nil
+		case err == nil:
+		case !errors.Is(err, os.ErrDeadlineExceeded):
+			return err
+		case !time.Now().Before(deadline): // and not another flush's interruption
+			return nil
+		}
+	}
+	return nil
+}

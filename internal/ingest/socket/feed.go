@@ -1,0 +1,145 @@
+// Package socket runs the TCP side of a feed: listening or dialling, reading, and stopping without loss.
+package socket
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/health"
+	"github.com/ingestd/ingestd/internal/ingest"
+)
+
+const (
+	redialEvery = 250 * time.Millisecond
+	// acceptLag is how long a connection that the kernel has taken may need to reach the feed.
+	acceptLag = 10 * time.Millisecond
+)
+
+// Stream reads one connection's bytes. Its methods may block, which slows the sender, until ctx ends.
+type Stream interface {
+	// Buffer returns where the next bytes go. It is never empty.
+	Buffer() []byte
+	// Received says that n bytes came into the buffer, after the given wait for them.
+	Received(ctx context.Context, n int, waited time.Duration)
+	// Deadline is when Expired should be called if no bytes come, or zero.
+	Deadline() time.Time
+	Expired(ctx context.Context)
+	// Flush writes all whole samples to the spool.
+	Flush(ctx context.Context)
+	// Close is Flush at the end of the connection.
+	Close(ctx context.Context)
+}
+
+// Feed is the connections of one feed.
+type Feed struct {
+	Name      string
+	Intake    *ingest.Intake
+	Health    *health.Board
+	NewStream func() Stream
+
+	mu          sync.Mutex
+	connections map[*connection]struct{}
+}
+
+func (f *Feed) report(err error) { f.Health.Report("feed "+f.Name, err) }
+
+// Listen serves a listener until ctx ends and every connection is drained. It leaves the listener open.
+func (f *Feed) Listen(ctx context.Context, listener *net.TCPListener) {
+	var serving sync.WaitGroup
+	defer f.report(nil)
+	defer serving.Wait()
+	_ = listener.SetDeadline(time.Time{}) // if it is closed, Accept says so
+	context.AfterFunc(ctx, func() { _ = listener.SetDeadline(time.Now().Add(acceptLag)) })
+	for {
+		conn, err := listener.Accept()
+		if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
+			f.report(err)
+			time.Sleep(redialEvery)
+			continue
+		}
+		c, err := f.admit(conn)
+		if f.report(err); err != nil {
+			f.Intake.Metrics.RefusedConnections.WithLabelValues(f.Name).Inc()
+			fmt.Fprintln(conn, "ingestd:", err)
+			conn.Close()
+			continue
+		}
+		serving.Go(func() { f.serve(ctx, c) })
+	}
+}
+
+// Dial keeps a connection to an address until ctx ends.
+func (f *Feed) Dial(ctx context.Context, address string) {
+	defer f.report(nil)
+	dialer := net.Dialer{Timeout: 5 * time.Second}
+	for ctx.Err() == nil {
+		conn, err := dialer.DialContext(ctx, "tcp", address)
+		if ctx.Err() == nil {
+			f.report(err)
+		}
+		if err == nil {
+			c, _ := f.admit(conn) // one is always within the limit
+			f.serve(ctx, c)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(redialEvery):
+		}
+	}
+}
+
+func (f *Feed) admit(conn net.Conn) (*connection, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if limit := f.Intake.Rules().Limits.Connections; len(f.connections) >= limit {
+		return nil, fmt.Errorf("a connection was refused, because %d are open, which is limits.connections", limit)
+	}
+	if f.connections == nil {
+		f.connections = map[*connection]struct{}{}
+	}
+	c := &connection{conn: conn, feed: f, closed: make(chan struct{})}
+	f.connections[c] = struct{}{}
+	f.Intake.Metrics.FeedConnections.WithLabelValues(f.Name).Inc()
+	return c, nil
+}
+
+func (f *Feed) serve(ctx context.Context, c *connection) {
+	if err := c.run(ctx); err != nil {
+		slog.Warn("connection ended", "feed", f.Name, "peer", c.conn.RemoteAddr().String(), "error", err)
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	delete(f.connections, c)
+	f.Intake.Metrics.FeedConnections.WithLabelValues(f.Name).Dec()
+	if len(f.connections) == f.Intake.Rules().Limits.Connections-1 {
+		f.report(nil)
+	}
+}
+
+// Flush has every connection take what its sender has sent so far and write it to the spool.
+func (f *Feed) Flush(ctx context.Context) error {
+	time.Sleep(acceptLag)
+	f.mu.Lock()
+	flushed := make(map[*connection]<-chan struct{}, len(f.connections))
+	for c := range f.connections {
+		flushed[c] = c.requestFlush()
+	}
+	f.mu.Unlock()
+	for c, done := range flushed {
+		select {
+		case <-done:
+		case <-c.closed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}

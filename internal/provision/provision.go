@@ -1,0 +1,171 @@
+// Package provision creates the topics that are missing, and reports those that differ from their policy.
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/ingestd/ingestd/internal/health"
+	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+const (
+	pingEvery   = time.Second
+	reviewEvery = 15 * time.Second
+	pingTimeout = 5 * time.Second
+)
+
+// Provisioner watches over a cluster.
+type Provisioner struct {
+	Cluster  *kafka.Cluster
+	Topology func() *topology.Topology
+	Health   *health.Board
+	// Replication is that of new topics; 0 means three, or as many brokers as there are.
+	Replication int
+
+	up, embedded, reviewed, poked atomic.Bool
+}
+
+// Up reports whether Kafka answered the last check.
+func (p *Provisioner) Up() bool { return p.up.Load() }
+
+// Ready reports whether Kafka is up, and the topics have been looked at since it came up.
+func (p *Provisioner) Ready() bool { return p.reviewed.Load() }
+
+// Embedded reports whether the cluster is the embedded broker, supervised or alone.
+func (p *Provisioner) Embedded() bool { return p.embedded.Load() }
+
+// Poke asks for a review of the topics soon.
+func (p *Provisioner) Poke() { p.poked.Store(true) }
+
+// Run checks the cluster until ctx ends.
+func (p *Provisioner) Run(ctx context.Context) {
+	var nextReview time.Time
+	for {
+		err := p.ping(ctx)
+		if err == nil && (p.poked.Swap(false) || !time.Now().Before(nextReview)) {
+			var settled bool
+			nextReview = time.Time{}
+			if settled, err = p.review(ctx); settled {
+				nextReview = time.Now().Add(reviewEvery)
+			}
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		if err != nil {
+			nextReview, err = time.Time{}, fmt.Errorf("%w; samples wait in the spool", err)
+		}
+		p.Health.Report("kafka", err)
+		p.reviewed.Store(err == nil)
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pingEvery):
+		}
+	}
+}
+
+func (p *Provisioner) ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	overview, err := p.Cluster.Overview(ctx)
+	if p.up.Store(err == nil); err == nil {
+		p.embedded.Store(overview.Embedded)
+	}
+	return err
+}
+
+// review reports whether every topic is as it should be, or as it will stay.
+func (p *Provisioner) review(ctx context.Context) (settled bool, err error) {
+	topics := p.Topology().Topics()
+	var names, existing []string
+	for _, topic := range topics {
+		names = append(names, topic.Name)
+	}
+	overview, err := p.Cluster.Overview(ctx, names...)
+	if err != nil {
+		return false, err
+	}
+	for name, found := range overview.Topics {
+		if found.Err == nil {
+			existing = append(existing, name)
+		}
+	}
+	configs, _ := p.Cluster.Configs(ctx, existing...) // without the right to ask, there is nothing to compare
+	missing := slices.DeleteFunc(slices.Clone(topics), func(topic *topology.Topic) bool {
+		found := overview.Topics[topic.Name]
+		if found.Err == nil {
+			found.Err = differences(topic, found.Partitions, configs[topic.Name])
+		} else if errors.Is(found.Err, kafka.ErrNoTopic) {
+			return false
+		}
+		p.Health.Report("topic "+topic.Name, found.Err)
+		return true
+	})
+	return p.create(ctx, missing, overview), nil
+}
+
+func (p *Provisioner) create(ctx context.Context, topics []*topology.Topic, cluster kafka.Overview) (done bool) {
+	if len(topics) == 0 {
+		return true
+	}
+	replication := p.Replication
+	if replication == 0 || cluster.Embedded {
+		replication = min(3, cluster.Brokers)
+	}
+	specs := make([]kafka.NewTopic, len(topics))
+	for i, topic := range topics {
+		config := topic.KafkaConfig()
+		config["max.message.bytes"] = strconv.Itoa(kafka.DefaultBatchLimit)
+		config["min.insync.replicas"] = strconv.Itoa(replication/2 + 1)
+		specs[i] = kafka.NewTopic{Name: topic.Name, Partitions: topic.Partitions, Replication: replication, Config: config}
+	}
+	done = true
+	var created []string
+	for name, err := range p.Cluster.Create(ctx, specs) {
+		if err == nil {
+			created = append(created, name)
+		} else if done = false; errors.Is(err, kerr.TopicAlreadyExists) {
+			err = nil // another daemon was quicker, and the next review compares its work
+		} else {
+			err = fmt.Errorf("it is missing, and could not be created: %w", err)
+		}
+		if ctx.Err() == nil {
+			p.Health.Report("topic "+name, err)
+		}
+	}
+	if len(created) > 0 {
+		slog.Info("created topics", "count", len(created), "replication", replication)
+	}
+	return done
+}
+
+// differences compares only the settings that the broker describes.
+func differences(topic *topology.Topic, partitions int, config map[string]string) error {
+	var found []string
+	if partitions != topic.Partitions {
+		found = append(found, fmt.Sprintf("it has %d partitions, not %d", partitions, topic.Partitions))
+	}
+	policy := topic.KafkaConfig()
+	for _, name := range slices.Sorted(maps.Keys(policy)) {
+		if actual, described := config[name]; described && !topic.Tolerates(name, actual) {
+			found = append(found, fmt.Sprintf("%s is %s, not %s", name, actual, policy[name]))
+		}
+	}
+	if len(found) == 0 {
+		return nil
+	}
+	return fmt.Errorf("it differs from the config and was left as it is: %s", strings.Join(found, "; "))
+}

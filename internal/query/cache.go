@@ -1,0 +1,86 @@
+package query
+
+import (
+	"io"
+	"slices"
+
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/coldfile"
+	"github.com/ingestd/ingestd/internal/coldstore"
+)
+
+const (
+	mostOpenFiles  = 16
+	mostGroupBytes = 32 << 20
+)
+
+// source is a file of the store, or of the scratch space if it has a reader.
+type source struct {
+	ref    coldfile.Ref
+	reader io.ReaderAt
+}
+
+// fileCache keeps the latest files open and the latest row groups decoded, since short series share them.
+type fileCache struct {
+	store      *coldstore.Folder
+	files      []openFile
+	groups     []decodedGroup
+	groupBytes int
+}
+
+type openFile struct {
+	*coldfile.File
+	from *source
+}
+
+type decodedGroup struct {
+	*block.Block
+	from   *source
+	number int
+}
+
+func (c *fileCache) open(from *source) (file *coldfile.File, err error) {
+	if at := slices.IndexFunc(c.files, func(f openFile) bool { return f.from == from }); at >= 0 {
+		return c.files[at].File, nil
+	}
+	if from.reader != nil {
+		file, err = coldfile.Read(from.reader, from.ref)
+	} else {
+		file, err = coldfile.Open(c.store, from.ref)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if len(c.files) == mostOpenFiles {
+		c.files[0].Close()
+		c.files = slices.Delete(c.files, 0, 1)
+	}
+	c.files = append(c.files, openFile{file, from})
+	return file, nil
+}
+
+func (c *fileCache) group(from *source, number int) (*block.Block, error) {
+	if at := slices.IndexFunc(c.groups, func(g decodedGroup) bool { return g.from == from && g.number == number }); at >= 0 {
+		return c.groups[at].Block, nil
+	}
+	file, err := c.open(from)
+	if err != nil {
+		return nil, err
+	}
+	group, err := file.Group(number)
+	if err != nil {
+		return nil, err
+	}
+	for c.groupBytes += group.Size(); c.groupBytes > mostGroupBytes && len(c.groups) > 0; {
+		c.groupBytes -= c.groups[0].Size()
+		c.groups = slices.Delete(c.groups, 0, 1)
+	}
+	c.groups = append(c.groups, decodedGroup{group, from, number})
+	return group, nil
+}
+
+func (c *fileCache) close() {
+	for _, file := range c.files {
+		file.Close()
+	}
+}

@@ -1,0 +1,130 @@
+package query
+
+import (
+	"container/heap"
+	"math"
+
+	"github.com/ingestd/ingestd/internal/block"
+)
+
+// tableRows is how many rows are gathered into one table, where the pieces are short.
+const tableRows = 16 << 10
+
+// Each visits the result's tables, series by series in time order. A table lasts until visit returns.
+// Only pieces that overlap in time are in memory together.
+func (r *Result) Each(visit func(*block.Table) error) error {
+	out := output{result: r, visit: visit, gathered: block.Empty(r.layout)}
+	var open cursors
+	for waiting := r.pieces; len(waiting) > 0 || len(open) > 0; {
+		if len(open) == 0 || len(waiting) > 0 && open[0].reaches(&waiting[0]) {
+			b, err := r.load(&waiting[0])
+			if err != nil {
+				return err
+			}
+			if b.Rows > 0 {
+				heap.Push(&open, &cursor{Block: b, order: waiting[0].order})
+			}
+			waiting = waiting[1:]
+			continue
+		}
+		earliest := heap.Pop(&open).(*cursor)
+		until := int64(math.MaxInt64)
+		if len(open) > 0 {
+			until = open[0].Times[open[0].row]
+		}
+		if len(waiting) > 0 && waiting[0].series.Compare(&earliest.Series) == 0 {
+			until = min(until, waiting[0].from)
+		}
+		end := max(earliest.Search(until), earliest.row+1)
+		if err := out.add(earliest.Slice(earliest.row, end)); err != nil {
+			return err
+		}
+		if earliest.row = end; end < earliest.Rows {
+			heap.Push(&open, earliest)
+		}
+	}
+	return out.flush()
+}
+
+func (r *Result) load(p *piece) (*block.Block, error) {
+	group, err := r.files.group(p.file, p.run.Group)
+	if err != nil {
+		return nil, err
+	}
+	b, err := p.run.Cut(group)
+	if err != nil {
+		return nil, err
+	}
+	end := b.Rows
+	if p.to < math.MaxInt64 {
+		end = b.Search(p.to + 1)
+	}
+	b = b.Slice(b.Search(p.from), end)
+	if counts := &b.Columns[0]; b.Schema.Counts && !p.schema.Counts {
+		*counts = block.Column{Field: p.schema.Fields[0], Data: block.Scale(counts.Data, counts.Type, b.Slope, b.Intercept), Nulls: counts.Nulls}
+	}
+	// The labels are in the result's order by now.
+	schema := *p.schema
+	schema.Labels = r.layout.Labels
+	b.Schema, b.Series = &schema, p.series
+	return b, nil
+}
+
+type cursor struct {
+	*block.Block
+	row, order int
+}
+
+func (c *cursor) reaches(p *piece) bool {
+	return p.series.Compare(&c.Series) == 0 && p.from <= c.Times[c.row]
+}
+
+// cursors is a heap of the open pieces of one series, by their next time.
+type cursors []*cursor
+
+func (c cursors) Len() int      { return len(c) }
+func (c cursors) Swap(i, j int) { c[i], c[j] = c[j], c[i] }
+func (c *cursors) Push(x any)   { *c = append(*c, x.(*cursor)) }
+
+func (c cursors) Less(i, j int) bool {
+	a, b := c[i].Times[c[i].row], c[j].Times[c[j].row]
+	return a < b || a == b && c[i].order < c[j].order
+}
+
+func (c *cursors) Pop() any {
+	last := (*c)[len(*c)-1]
+	(*c)[len(*c)-1], *c = nil, (*c)[:len(*c)-1]
+	return last
+}
+
+// output joins short stretches of a series, so that no format pays its cost a table for each.
+type output struct {
+	result   *Result
+	visit    func(*block.Table) error
+	gathered *block.Block
+}
+
+func (o *output) add(b *block.Block) error {
+	const tableBytes = 1 << 20
+	g := o.gathered
+	alike := g.Compare(&b.Series) == 0 && g.Shot == b.Shot && g.Unit == b.Unit
+	if !alike || g.Rows+b.Rows > tableRows || g.Size() > tableBytes {
+		if err := o.flush(); err != nil {
+			return err
+		}
+	}
+	if b.Rows > tableRows {
+		return o.visit(o.result.table(b))
+	}
+	g.Series = b.Series
+	g.Append(b)
+	return nil
+}
+
+func (o *output) flush() error {
+	if o.gathered.Rows == 0 {
+		return nil
+	}
+	defer o.gathered.Reset()
+	return o.visit(o.result.table(o.gathered))
+}

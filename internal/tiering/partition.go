@@ -1,0 +1,136 @@
+package tiering
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/backlog"
+	"github.com/ingestd/ingestd/internal/coldfile"
+	"github.com/ingestd/ingestd/internal/coldstore"
+	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// partition decides when one partition gets its next file.
+type partition struct {
+	*Tierer
+	topic  *topology.Topic
+	source kafka.Partition
+
+	pending pending
+	// fullAt is how many records probably fill a file. Only trying tells, so a miss raises it.
+	fullAt int64
+	// layout is the columns for the next file, when the last one ended because it lacked some.
+	layout *topology.Schema
+	// lettered is the offset before which unusable records have their dead letters, should a file be tried again.
+	lettered int64
+}
+
+// pending is the offsets that wait in Kafka, and when the first was published.
+type pending struct {
+	topicID   string
+	from, end int64
+	oldest    time.Time
+	// unrecorded marks an expiry or a change of log that no footer mentions yet.
+	unrecorded bool
+}
+
+func (p *partition) tier(ctx context.Context, all bool) error {
+	known := p.pending
+	p.pending.end = p.source.End
+	// While the log only grows, what was learned of its oldest record stays true.
+	unchanged := known.topicID == p.source.TopicID() && known.from >= p.source.Start && known.end <= p.source.End &&
+		(!known.oldest.IsZero() || known.end == p.source.End)
+	if unchanged && !all && !p.due() && !p.probablyFull() {
+		return nil
+	}
+	for {
+		file, err := p.nextFile(ctx)
+		if err != nil {
+			p.guessPending(ctx)
+			return err
+		}
+		due := all || p.due()
+		if p.pending.from == p.pending.end && !p.pending.unrecorded || !due && !p.probablyFull() {
+			return nil
+		}
+		// Whoever loses the race for a number goes on from the winner's end.
+		if written, err := file.write(ctx, due); !written && !errors.Is(err, coldstore.ErrExists) {
+			return err
+		}
+	}
+}
+
+// guessPending keeps the lag growing while the store cannot say where it ends, and has the next pass ask again.
+func (p *partition) guessPending(ctx context.Context) {
+	p.pending.topicID, p.pending.from = "", min(max(p.pending.from, p.source.Start), p.source.End)
+	if first, _ := p.Cluster.First(ctx, &p.source, p.pending.from); first != nil {
+		p.pending.oldest = first.Timestamp
+	}
+}
+
+func (p *partition) due() bool {
+	if p.pending.oldest.IsZero() {
+		return p.pending.unrecorded
+	}
+	// tier_after is a deadline, so the work starts ahead of it.
+	lead := max(p.topic.TierAfter/20, 2*passEvery)
+	// The end of a shot may have come while no daemon was watching.
+	missedEnd := p.pending.oldest.Before(p.started) && p.pending.oldest.UnixNano() < p.lastShotEnd(p.topic)
+	return time.Since(p.pending.oldest) >= p.topic.TierAfter-lead || missedEnd || p.pending.unrecorded
+}
+
+func (p *partition) probablyFull() bool {
+	return p.pending.end-p.pending.from >= max(p.fullAt, p.FileSize/kafka.DefaultBatchLimit, 1)
+}
+
+// nextFile reads from the store where the partition's files end, and learns what is pending there.
+func (p *partition) nextFile(ctx context.Context) (*file, error) {
+	files, err := coldfile.List(p.Store, p.topic.Name, p.source.Index)
+	if err != nil {
+		return nil, err
+	}
+	ref := coldfile.Ref{Topic: p.topic.Name, Partition: p.source.Index}
+	if len(files) > 0 {
+		ref.Number = files[len(files)-1].Number + 1
+	}
+	tiered, err := coldfile.Latest(p.Store, files)
+	if err != nil {
+		return nil, err
+	}
+	cursor, err := backlog.Resume(ctx, p.Cluster, &p.source, p.topic.Key, tiered)
+	if err != nil {
+		return nil, err
+	}
+	if tiered.TopicID == p.source.TopicID() && tiered.Next > p.source.End {
+		// Either the broker lost its tail, or another daemon tiered past the end seen here.
+		if cursor, err = p.resumeAfresh(ctx, tiered); err != nil {
+			return nil, err
+		}
+	}
+	first, err := p.Cluster.First(ctx, &p.source, cursor.Next)
+	if err != nil {
+		return nil, err
+	}
+	if p.pending.topicID != "" && p.pending.topicID != p.source.TopicID() || cursor.Next < p.pending.from {
+		p.lettered = 0
+	}
+	p.pending = pending{topicID: p.source.TopicID(), from: cursor.Next, end: p.source.End, unrecorded: cursor.Expired > 0}
+	if first != nil {
+		p.pending.oldest = first.Timestamp
+	}
+	return &file{partition: p, ref: ref, cursor: cursor, knownGaps: tiered.Gaps}, nil
+}
+
+func (p *partition) resumeAfresh(ctx context.Context, tiered coldfile.Progress) (*backlog.Cursor, error) {
+	partitions, err := p.Cluster.Partitions(ctx, p.topic.Name)
+	if err != nil {
+		return nil, err
+	}
+	if int(p.source.Index) >= len(partitions) {
+		return nil, kafka.ErrNoTopic
+	}
+	p.source = partitions[p.source.Index]
+	return backlog.Resume(ctx, p.Cluster, &p.source, p.topic.Key, tiered)
+}
