@@ -1,0 +1,101 @@
+package api
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// Status is a daemon's account of itself. Counts are since it started.
+type Status struct {
+	OK       bool          `json:"ok"`
+	Problems []string      `json:"problems"`
+	Started  string        `json:"started"`
+	Services []string      `json:"services"`
+	Kafka    KafkaStatus   `json:"kafka"`
+	Spool    SpoolStatus   `json:"spool"`
+	Feeds    []FeedStatus  `json:"feeds"`
+	Topics   []TopicStatus `json:"topics"`
+	Unrouted int64         `json:"unrouted_dead_letters"`
+	Reload   *ReloadStatus `json:"last_reload"`
+}
+
+// KafkaStatus is the cluster as the daemon sees it.
+type KafkaStatus struct {
+	Up       bool     `json:"up"`
+	Embedded bool     `json:"embedded"`
+	Brokers  []string `json:"brokers"`
+}
+
+// SpoolStatus is in bytes. Size includes what is confirmed and kept for its grace.
+type SpoolStatus struct {
+	Unconfirmed int64 `json:"unconfirmed"`
+	Size        int64 `json:"size"`
+	MaxSize     int64 `json:"max_size"`
+}
+
+// FeedStatus is one feed.
+type FeedStatus struct {
+	Name        string  `json:"name"`
+	Type        string  `json:"type"`
+	Address     string  `json:"address"`
+	Connections int64   `json:"connections"`
+	Samples     int64   `json:"samples"`
+	Rate        float64 `json:"samples_per_second"`
+	Lost        int64   `json:"lost"`
+}
+
+// TopicStatus is one topic of samples.
+type TopicStatus struct {
+	Name        string  `json:"name"`
+	Accepted    int64   `json:"accepted"`
+	Published   int64   `json:"published"`
+	Tiered      int64   `json:"tiered"`
+	DeadLetters int64   `json:"dead_letters"`
+	SpoolBytes  int64   `json:"spool_bytes"`
+	LagRecords  int64   `json:"tiering_lag_records"`
+	LagSeconds  float64 `json:"tiering_lag_seconds"`
+}
+
+// ReloadStatus is the last SIGHUP.
+type ReloadStatus struct {
+	Time  string `json:"time"`
+	Error string `json:"error,omitempty"`
+}
+
+func (s *Server) status(w http.ResponseWriter, _ *http.Request) error {
+	return reply(w, http.StatusOK, s.Daemon.Status())
+}
+
+func (s *Server) flush(w http.ResponseWriter, r *http.Request) error {
+	return noContent(w, s.Daemon.Flush(r.Context()))
+}
+
+func (s *Server) ready(w http.ResponseWriter, r *http.Request) error {
+	if !s.Daemon.Ready() {
+		return errors.New("the daemon is stopping")
+	}
+	return say("ready\n")(w, r)
+}
+
+type topicDescription struct {
+	Name       string            `json:"name"`
+	Class      topology.Class    `json:"class"`
+	Key        string            `json:"key,omitempty"`
+	Labels     []string          `json:"labels,omitempty"`
+	Fields     []topology.Field  `json:"fields,omitempty"`
+	Counts     bool              `json:"counts,omitempty"`
+	Aliases    []string          `json:"aliases,omitempty"`
+	Partitions int               `json:"partitions"`
+	Policy     string            `json:"policy"`
+	Kafka      map[string]string `json:"kafka_config"`
+}
+
+func (s *Server) describeTopology(w http.ResponseWriter, _ *http.Request) error {
+	var topics []topicDescription
+	for _, t := range s.topology().Topics() {
+		topics = append(topics, topicDescription{t.Name, t.Class, t.Key, t.Labels, t.Fields, t.Counts, t.Aliases, t.Partitions, t.Policy(), t.KafkaConfig()})
+	}
+	return reply(w, http.StatusOK, map[string]any{"machines": s.topology().Machines(), "topics": topics})
+}

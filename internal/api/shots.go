@@ -1,0 +1,83 @@
+package api
+
+import (
+	"encoding/json"
+	"net/http"
+	"strings"
+
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/shot"
+	"github.com/ingestd/ingestd/internal/suggest"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// Shot is a shot as the routes show it. A moment that is not known is null.
+type Shot struct {
+	ID      string  `json:"shot_id"`
+	Start   *string `json:"start"`
+	Trigger *string `json:"trigger"`
+	End     *string `json:"end"`
+}
+
+func showShot(s shot.Shot) Shot {
+	show := func(moment *shot.Moment) *string {
+		if moment == nil {
+			return nil
+		}
+		return new(block.FormatTime(moment.At))
+	}
+	return Shot{s.ID, show(s.Start), show(s.Trigger), show(s.End)}
+}
+
+func (s *Server) shotsTopic(r *http.Request) (*topology.Topic, error) {
+	topic, err := s.topology().Shots(r.PathValue("machine"))
+	if err != nil {
+		return nil, failf(http.StatusNotFound, "%w", err)
+	}
+	return topic, nil
+}
+
+func (s *Server) listShots(w http.ResponseWriter, r *http.Request) error {
+	topic, err := s.shotsTopic(r)
+	if err != nil {
+		return err
+	}
+	s.Daemon.RefreshShots(r.Context(), topic.Machine())
+	shots := []Shot{}
+	for _, each := range s.Shots.Timeline(topic.Machine()).Shots() {
+		shots = append(shots, showShot(each))
+	}
+	return reply(w, http.StatusOK, shots)
+}
+
+func (s *Server) announceShot(w http.ResponseWriter, r *http.Request) error {
+	const longestBody = 4 << 10
+	topic, err := s.shotsTopic(r)
+	if err != nil {
+		return err
+	}
+	var given map[string]json.RawMessage
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, longestBody)).Decode(&given); err != nil {
+		return failf(http.StatusBadRequest, `the body is a JSON object such as {"start": "now"}: %w`, err)
+	}
+	var news shot.Announcement
+	moments := map[string]**int64{topology.ShotStart: &news.Start, topology.ShotTrigger: &news.Trigger, topology.ShotEnd: &news.End}
+	for name, value := range given {
+		into := moments[name]
+		if into == nil {
+			return failf(http.StatusBadRequest, "a shot has no %.64q%s", name,
+				suggest.Hint(name, []string{topology.ShotStart, topology.ShotTrigger, topology.ShotEnd}))
+		} else if string(value) == "null" {
+			continue
+		}
+		if *into, err = ParseMoment(strings.Trim(string(value), `"`)); err != nil {
+			return failf(http.StatusBadRequest, "%s: %w", name, err)
+		}
+	}
+	id := r.PathValue("id")
+	if err := s.Shots.Announce(r.Context(), topic, id, news); err != nil {
+		return err
+	}
+	announced, _, _ := s.Shots.Timeline(topic.Machine()).Find(id)
+	return reply(w, http.StatusOK, showShot(announced))
+}

@@ -1,0 +1,146 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"mime"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/klauspost/compress/gzip"
+
+	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/ingest"
+	"github.com/ingestd/ingestd/internal/ingest/jsonfeed"
+	"github.com/ingestd/ingestd/internal/ingest/linefeed"
+	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/wire/lineproto"
+)
+
+// Feed is the name that samples sent to a route have in metrics and dead letters.
+const Feed = "http"
+
+const (
+	// Only a few large bodies are in memory at once; the others wait their turn.
+	largeBody, mostLargeBodies = 256 << 10, 2
+	bodyTimeout                = time.Minute
+)
+
+// readers reads a body of each format into a batch.
+var readers = map[string]func(ctx context.Context, batch *ingest.Batch, body []byte, arrival time.Time) error{
+	record.LineProtocolFormat: linefeed.ReadBody,
+	record.JSONFormat:         jsonfeed.ReadBody,
+}
+
+// jsonTypes includes what curl and other simple clients send when told nothing.
+var jsonTypes = []string{
+	"application/json", "application/jsonl", "application/x-ndjson", "application/ndjson", "application/jsonlines",
+	"", "text/plain", "application/x-www-form-urlencoded",
+}
+
+func (s *Server) writeLines(w http.ResponseWriter, r *http.Request) error {
+	w.Header().Set(influxVersionHeader, influxVersion)
+	precision, err := lineproto.ParsePrecision(r.URL.Query().Get("precision"))
+	if err != nil {
+		return failf(http.StatusBadRequest, "%w", err)
+	}
+	return s.write(w, r, "line", record.Origin{Feed: Feed, Format: record.LineProtocolFormat, Precision: int64(precision)})
+}
+
+func (s *Server) writeRows(w http.ResponseWriter, r *http.Request) error {
+	if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); !slices.Contains(jsonTypes, mediaType) {
+		return failf(http.StatusUnsupportedMediaType, "the Content-Type %.64q is not supported: send application/json or application/jsonl", mediaType)
+	}
+	const longestName = 256
+	target := r.PathValue("topic")
+	return s.write(w, r, "row", record.Origin{Feed: Feed, Format: record.JSONFormat, Target: strings.ToValidUTF8(target[:min(len(target), longestName)], "")})
+}
+
+func (s *Server) write(w http.ResponseWriter, r *http.Request, item string, origin record.Origin) error {
+	batch := s.Intake.NewBatch(origin)
+	body, release, err := s.readBody(w, r, batch.Limits().BodySize)
+	defer release()
+	if err != nil {
+		return err
+	}
+	s.Intake.Metrics.FeedBytes.WithLabelValues(Feed).Add(float64(len(body)))
+	if err := readers[origin.Format](r.Context(), batch, bytes.TrimPrefix(body, []byte("\uFEFF")), time.Now()); err != nil {
+		return err
+	}
+	if err := batch.Commit(r.Context()); err != nil || batch.Refused == 0 {
+		return noContent(w, err)
+	}
+	refused := &statusError{status: http.StatusBadRequest, error: describeRefusals(batch, item), batch: batch}
+	if origin.Target != "" && batch.Refusals[0].Reason == deadletter.UndeclaredTopic {
+		refused.status, refused.error = http.StatusNotFound, errors.New(batch.Refusals[0].Detail)
+	} else if origin.Target != "" && batch.Refusals[0].Reason == deadletter.NotWritable {
+		refused.status, refused.error = http.StatusForbidden, errors.New(batch.Refusals[0].Detail)
+	}
+	return refused
+}
+
+// describeRefusals says "partial write", at which InfluxDB's clients know not to send the rest again.
+func describeRefusals(batch *ingest.Batch, item string) error {
+	var text strings.Builder
+	fmt.Fprintf(&text, "partial write: %d set aside as dead letters, and the rest stored", batch.Refused)
+	for _, refusal := range batch.Refusals {
+		fmt.Fprintf(&text, "; %s %d: %s", item, refusal.Item, refusal.Detail)
+	}
+	return errors.New(text.String())
+}
+
+// readBody reads a whole body before any of it is used, so that one cut short stores nothing.
+func (s *Server) readBody(w http.ResponseWriter, r *http.Request, limit int) (body []byte, release func(), err error) {
+	release = func() {}
+	tooLarge := func() error {
+		return failf(http.StatusRequestEntityTooLarge, "the body is larger than %d bytes, which is limits.body_size: send it in parts", limit)
+	}
+	if r.ContentLength > int64(limit) {
+		return nil, release, tooLarge()
+	}
+	allowTime := func() { _ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout)) }
+	allowTime()
+	source, err := inflate(r)
+	if err != nil {
+		return nil, release, err
+	}
+	buffer := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), largeBody)+bytes.MinRead))
+	if _, err = buffer.ReadFrom(io.LimitReader(source, largeBody)); err == nil && buffer.Len() == largeBody {
+		select {
+		case s.largeBodies <- struct{}{}:
+			release = func() { <-s.largeBodies }
+		case <-r.Context().Done():
+			return nil, release, r.Context().Err()
+		}
+		allowTime()
+		buffer.Grow(max(int(r.ContentLength)-largeBody, 0) + bytes.MinRead)
+		_, err = buffer.ReadFrom(io.LimitReader(source, int64(limit+1-largeBody)))
+	}
+	switch {
+	case err != nil:
+		return nil, release, failf(http.StatusBadRequest, "the body could not be read, and nothing was stored: %w", err)
+	case buffer.Len() > limit:
+		return nil, release, tooLarge()
+	}
+	return buffer.Bytes(), release, nil
+}
+
+func inflate(r *http.Request) (io.Reader, error) {
+	switch encoding := strings.ToLower(r.Header.Get("Content-Encoding")); encoding {
+	case "", "identity":
+		return r.Body, nil
+	case "gzip":
+		inflated, err := gzip.NewReader(r.Body)
+		if err != nil {
+			return nil, failf(http.StatusBadRequest, "the body is not gzip, as its Content-Encoding says: %w", err)
+		}
+		return inflated, nil
+	default:
+		return nil, failf(http.StatusUnsupportedMediaType, "the Content-Encoding %.64q is not supported: send gzip, or none", encoding)
+	}
+}

@@ -1,0 +1,122 @@
+// Package cli is the verbs, their flags, and the exit codes.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strconv"
+	"strings"
+	"syscall"
+	"text/tabwriter"
+	"unicode"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/ingestd/ingestd/internal/config"
+)
+
+const exitFailure, exitUsage = 1, 2
+
+type verbs struct {
+	Demo   demoVerb   `cmd:"" group:"Run" help:"Run everything on the embedded broker, with simulated feeds."`
+	Run    runVerb    `cmd:"" group:"Run" help:"Run the daemon. SIGTERM drains it, SIGHUP reloads its config."`
+	Check  checkVerb  `cmd:"" group:"Run" help:"Check a config, and print its topics."`
+	Broker brokerVerb `cmd:"" group:"Run" help:"Run the embedded broker alone."`
+
+	Read  readVerb  `cmd:"" group:"Get data" help:"Print samples from Parquet and Kafka, series by series in time order."`
+	State stateVerb `cmd:"" group:"Get data" help:"Print the latest state as JSON, or delete a key."`
+
+	Shot   shotVerb   `cmd:"" group:"Operate" help:"Announce, correct and list shots."`
+	Flush  flushVerb  `cmd:"" group:"Operate" help:"Publish and tier all that was accepted so far, and wait for it."`
+	Status statusVerb `cmd:"" group:"Operate" help:"Show feeds, spool and lag. Exits 1 when something is wrong."`
+	Dlq    dlqVerb    `cmd:"" group:"Operate" help:"List and replay dead letters."`
+
+	URL   string `env:"INGESTD_URL" default:"http://${address}" placeholder:"URL" help:"The daemon to talk to."`
+	Token string `env:"INGESTD_TOKEN" hidden:""`
+}
+
+// usageError is wrong usage that the parser cannot see.
+type usageError struct{ error }
+
+// Main runs one command and returns its exit code.
+func Main(args []string) int {
+	var all verbs
+	parser := kong.Must(&all,
+		kong.Name("ingestd"),
+		kong.Description("Takes the sensor feeds of fusion machines to Kafka and Parquet, and reads them back."),
+		kong.Vars{"address": config.DefaultHTTPAddress},
+		kong.WithHyphenPrefixedParameters(true), // --from -1h
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+	)
+	if len(args) > 0 && args[0] == "help" {
+		args = append(args[1:len(args):len(args)], "--help")
+	}
+	command, err := parser.Parse(args)
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "ingestd: %v\nRun `ingestd --help` for the verbs, or `ingestd VERB --help` for one's flags.\n", err)
+		return exitUsage
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	command.BindTo(ctx, (*context.Context)(nil))
+	if err = command.Run(&client{url: all.URL, token: all.Token}); err == nil {
+		return 0
+	}
+	fmt.Fprintln(os.Stderr, "ingestd:", strings.ReplaceAll(err.Error(), "\n", "\ningestd: "))
+	if _, misused := errors.AsType[usageError](err); misused {
+		return exitUsage
+	}
+	return exitFailure
+}
+
+// logging is the flags of the verbs that keep running.
+type logging struct {
+	LogFormat string `env:"INGESTD_LOG_FORMAT" enum:"json,text" default:"json" help:"Log as json or text."`
+	LogLevel  string `env:"INGESTD_LOG_LEVEL" enum:"debug,info,warn,error" default:"info" help:"The least level to log: ${enum}."`
+}
+
+func (l logging) start() error {
+	var level slog.Level
+	if err := level.UnmarshalText([]byte(l.LogLevel)); err != nil {
+		return err
+	}
+	options := &slog.HandlerOptions{Level: level}
+	if slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, options))); l.LogFormat == "text" {
+		slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, options)))
+	}
+	// The embedded broker inherits these, and so logs alike.
+	return errors.Join(os.Setenv("INGESTD_LOG_FORMAT", l.LogFormat), os.Setenv("INGESTD_LOG_LEVEL", l.LogLevel))
+}
+
+// table prints aligned columns.
+type table struct{ out *tabwriter.Writer }
+
+func newTable(out io.Writer, headings ...any) table {
+	t := table{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)}
+	t.row(headings...)
+	return t
+}
+
+func (t table) row(cells ...any) {
+	texts := make([]string, len(cells))
+	for i, cell := range cells {
+		texts[i] = printable(fmt.Sprint(cell))
+	}
+	fmt.Fprintln(t.out, strings.Join(texts, "\t"))
+}
+
+func (t table) end() error { return t.out.Flush() }
+
+// printable keeps a sender's text from moving the cursor or breaking a row.
+func printable(text string) string {
+	if strings.ContainsFunc(text, unicode.IsControl) {
+		return strconv.Quote(text)
+	}
+	return text
+}

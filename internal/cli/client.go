@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/ingestd/ingestd/internal/api"
+)
+
+// client talks to a daemon.
+type client struct{ url, token string }
+
+// route returns a path under /v1 in which each part stays one segment, whatever its text.
+func route(parts ...string) string {
+	path := "/v1"
+	for _, part := range parts {
+		if part = url.PathEscape(part); part == "." || part == ".." {
+			part = strings.ReplaceAll(part, ".", "%2E")
+		}
+		path += "/" + part
+	}
+	return path
+}
+
+// open sends a request, and returns the answer if it is a success. The caller must close its body.
+func (c *client) open(ctx context.Context, method, path string, body any) (*http.Response, error) {
+	var encoded bytes.Buffer
+	if body != nil {
+		if err := json.NewEncoder(&encoded).Encode(body); err != nil {
+			return nil, err
+		}
+	}
+	base := strings.TrimSuffix(c.url, "/")
+	if !strings.Contains(base, "://") {
+		base = "http://" + base
+	}
+	request, err := http.NewRequestWithContext(ctx, method, base+path, &encoded)
+	if err != nil {
+		return nil, usageError{fmt.Errorf("--url: %w", err)}
+	}
+	if c.token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.token)
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, fmt.Errorf("no answer from a daemon at %s (see --url): %w", c.url, errors.Unwrap(err))
+	}
+	if response.StatusCode/100 == 2 {
+		return response, nil
+	}
+	defer response.Body.Close()
+	var failure api.Failure
+	if json.NewDecoder(response.Body).Decode(&failure) != nil || failure.Error == "" {
+		return nil, fmt.Errorf("%s answered %s", c.url, response.Status)
+	}
+	return nil, errors.New(failure.Error)
+}
+
+// call decodes the JSON answer into result, if that is not nil.
+func (c *client) call(ctx context.Context, method, path string, body, result any) error {
+	response, err := c.open(ctx, method, path, body)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if result == nil {
+		return nil
+	}
+	return json.NewDecoder(response.Body).Decode(result)
+}
+
+// print copies an answer to stdout, and its warnings to stderr.
+func (c *client) print(ctx context.Context, path string) error {
+	response, err := c.open(ctx, http.MethodGet, path, nil)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	for _, warning := range response.Header.Values(api.WarningHeader) {
+		fmt.Fprintln(os.Stderr, "ingestd: warning:", warning)
+	}
+	if _, err := io.Copy(os.Stdout, response.Body); err != nil {
+		return fmt.Errorf("the result is incomplete: %w", err)
+	}
+	return nil
+}
+
+// jsonFlag is for the verbs that otherwise print a table.
+type jsonFlag struct {
+	JSON bool `help:"Print JSON instead of a table."`
+}
+
+func printJSON(value any) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}

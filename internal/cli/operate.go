@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/ingestd/ingestd/internal/api"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+type flushVerb struct{}
+
+func (*flushVerb) Run(ctx context.Context, c *client) error {
+	return c.call(ctx, http.MethodPost, route("flush"), nil, nil)
+}
+
+type statusVerb struct{ jsonFlag }
+
+func (v *statusVerb) Run(ctx context.Context, c *client) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	var status api.Status
+	err := c.call(ctx, http.MethodGet, route("status"), nil, &status)
+	if err != nil {
+		return err
+	}
+	if v.JSON {
+		err = printJSON(status)
+	} else {
+		err = printStatus(&status)
+	}
+	if err == nil && !status.OK {
+		return fmt.Errorf("something is wrong (%d listed)", len(status.Problems))
+	}
+	return err
+}
+
+func printStatus(s *api.Status) error {
+	size := func(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
+	for _, problem := range s.Problems {
+		fmt.Println("PROBLEM", problem)
+	}
+	if s.OK {
+		fmt.Println("All is well.")
+	}
+	kafka := map[bool]string{true: "up", false: "unreachable"}[s.Kafka.Up] + " at " + strings.Join(s.Kafka.Brokers, ", ")
+	if s.Kafka.Embedded {
+		kafka += " (the embedded broker)"
+	}
+	reload := "none"
+	if s.Reload != nil {
+		reload = map[bool]string{true: "applied", false: "refused"}[s.Reload.Error == ""] + " at " + s.Reload.Time
+	}
+	fmt.Printf("\nKafka:   %s\nSpool:   %s waiting for Kafka; %s of %s on disk\nReload:  %s\nLetters: %s of no topic\n\n",
+		kafka, size(s.Spool.Unconfirmed), size(s.Spool.Size), size(s.Spool.MaxSize), reload, humanize.Comma(s.Unrouted))
+
+	feeds := newTable(os.Stdout, "FEED", "TYPE", "ADDRESS", "CONNECTIONS", "SAMPLES", "PER SECOND", "LOST")
+	for _, f := range s.Feeds {
+		feeds.row(f.Name, f.Type, f.Address, f.Connections, humanize.Comma(f.Samples), humanize.Comma(int64(math.Round(f.Rate))), humanize.Comma(f.Lost))
+	}
+	err := feeds.end()
+	fmt.Println()
+	topics := newTable(os.Stdout, "TOPIC", "ACCEPTED", "PUBLISHED", "TIERED", "DEAD LETTERS", "SPOOLED", "TIERING LAG")
+	for _, t := range s.Topics {
+		lag := "-"
+		if t.LagRecords > 0 {
+			lag = topology.FormatDuration(time.Duration(t.LagSeconds) * time.Second)
+		}
+		topics.row(t.Name, humanize.Comma(t.Accepted), humanize.Comma(t.Published), humanize.Comma(t.Tiered),
+			humanize.Comma(t.DeadLetters), size(t.SpoolBytes), lag)
+	}
+	return errors.Join(err, topics.end())
+}

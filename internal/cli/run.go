@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/ingestd/ingestd/internal/broker"
+	"github.com/ingestd/ingestd/internal/config"
+	"github.com/ingestd/ingestd/internal/daemon"
+	"github.com/ingestd/ingestd/internal/demo"
+)
+
+type configFlag struct {
+	Config string `short:"c" required:"" placeholder:"FILE" help:"The YAML config."`
+}
+
+type runVerb struct {
+	configFlag
+	logging
+}
+
+func (v *runVerb) Run(ctx context.Context) error {
+	// Before the start, or an early SIGHUP would end the process.
+	reloads := make(chan os.Signal, 1)
+	signal.Notify(reloads, syscall.SIGHUP)
+	defer signal.Stop(reloads)
+
+	c, err := config.Load(v.Config)
+	if err := cmp.Or(err, v.start()); err != nil {
+		return err
+	}
+	d, err := daemon.Start(ctx, c)
+	if err != nil {
+		return err
+	}
+	for {
+		select {
+		case <-reloads:
+			d.Reload(ctx)
+		case <-ctx.Done():
+			return d.Stop()
+		}
+	}
+}
+
+type checkVerb struct{ configFlag }
+
+func (v *checkVerb) Run() error {
+	c, err := config.Load(v.Config)
+	if err != nil {
+		return err
+	}
+	topics := newTable(os.Stdout, "TOPIC", "CLASS", "KEY", "PARTITIONS", "POLICY")
+	for _, derived := range []bool{false, true} {
+		for _, topic := range c.Rules.Topology.Topics() {
+			if topic.Derived == derived {
+				topics.row(topic.Name, topic.Class, cmp.Or(topic.Key, "-"), topic.Partitions, topic.Policy())
+			}
+		}
+	}
+	return topics.end()
+}
+
+type brokerVerb struct {
+	Listen     string `default:"127.0.0.1:9092" placeholder:"ADDR" help:"A loopback address (${default})."`
+	Data       string `required:"" placeholder:"DIR" help:"Where it keeps its topics."`
+	Supervised bool   `hidden:""`
+	logging
+}
+
+func (v *brokerVerb) Run(ctx context.Context) error {
+	if err := cmp.Or(broker.ValidateAddress(v.Listen), v.start()); err != nil {
+		return err
+	}
+	if v.Supervised {
+		return broker.ServeSupervised(ctx, v.Data)
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", v.Listen)
+	if err != nil {
+		return err
+	}
+	return broker.Serve(ctx, listener, v.Data, 0)
+}
+
+type demoVerb struct {
+	Listen string `placeholder:"ADDR" help:"Where the API listens. By default ${address}, or a free port if that is taken."`
+	Data   string `placeholder:"DIR" help:"Keep the data here. By default it goes to a temporary folder, removed at the end."`
+}
+
+func (v *demoVerb) Run(ctx context.Context) error {
+	if err := (logging{LogFormat: "text", LogLevel: "warn"}).start(); err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP) // a closed terminal must not leave the folder behind
+	defer stop()
+	return demo.Run(ctx, os.Stdout, v.Listen, v.Data)
+}

@@ -1,0 +1,173 @@
+// Package config reads strict YAML into each stage's own options.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/ingest"
+	"github.com/ingestd/ingestd/internal/kafka"
+)
+
+// DefaultHTTPAddress is where the API listens, and where the verbs look for it.
+const DefaultHTTPAddress = "127.0.0.1:9470"
+
+// The parts that a daemon can run.
+const (
+	Ingest = "ingest"
+	Tier   = "tier"
+	Serve  = "serve"
+)
+
+const (
+	kibibyte, mebibyte, gibibyte = 1 << 10, 1 << 20, 1 << 30
+	anySize                      = 1 << 60
+)
+
+// Config is a checked config file.
+type Config struct {
+	File string
+	Startup
+	// Connection is how to reach Startup.Kafka. Its brokers are empty for the embedded one.
+	Connection kafka.Options
+	Rules      *ingest.Rules
+	Feeds      []Feed
+}
+
+// Startup is the settings that a reload cannot change. Each tag is the key in the file.
+type Startup struct {
+	DataDir  string   `key:"data_dir"`
+	Services []string `key:"services"`
+	HTTP     HTTP     `key:"http"`
+	Kafka    Kafka    `key:"kafka"`
+	Spool    Spool    `key:"spool"`
+	Cold     Cold     `key:"cold"`
+}
+
+// HTTP is the API's settings.
+type HTTP struct {
+	Listen     string
+	OpenAccess bool
+}
+
+// Spool is the disk log's settings.
+type Spool struct {
+	MaxSize int64
+	Grace   time.Duration
+}
+
+// Cold is the cold store's settings.
+type Cold struct {
+	Folder   string
+	FileSize int64
+}
+
+// Runs reports whether the daemon runs a service.
+func (s *Startup) Runs(service string) bool { return slices.Contains(s.Services, service) }
+
+// Load reads and checks a config. It changes nothing, and contacts nobody.
+func Load(file string) (*Config, error) {
+	const largestFile = 4 * mebibyte
+	if info, err := os.Stat(file); err == nil && info.Size() > largestFile {
+		return nil, fmt.Errorf("%s is larger than the 4 MiB that a config may have", file)
+	}
+	source, err := os.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(file, source)
+}
+
+// Parse is Load for the text of a file.
+func Parse(file string, source []byte) (*Config, error) {
+	root, err := parse(file, source)
+	if err != nil {
+		return nil, err
+	}
+	c := defaults(root.document)
+	linger := 100 * time.Millisecond
+	later := func(*node) {} // these need the other settings first
+	root.read(settings{
+		"data_dir": path(&c.DataDir),
+		"services": each(&c.Services, func(into *string) setter { return oneOf(into, Ingest, Tier, Serve) }),
+		"http":     c.HTTP.read,
+		"kafka":    c.readKafka,
+		"spool":    section(settings{"max_size": size(&c.Spool.MaxSize, 64*kibibyte, anySize), "grace": duration(&c.Spool.Grace, 0)}),
+		"batch":    section(settings{"linger": duration(&linger, 0)}),
+		"cold":     section(settings{"url": c.Cold.readURL, "file_size": size(&c.Cold.FileSize, kibibyte, 4*gibibyte)}),
+		"limits":   readLimits(&c.Rules.Limits),
+		"events":   section(settings{"prefix": text(new(string)), "deprecated_prefixes": each(new([]string), text)}),
+		"topics":   later, "feeds": later,
+		"registry": unsupported, "chain": unsupported, "gate": unsupported, "principals": unsupported,
+	}, "topics")
+	if c.Cold.Folder == "" {
+		c.Cold.Folder = filepath.Join(c.DataDir, "cold")
+	}
+	if slices.Sort(c.Services); len(c.Services) == 0 {
+		root.at("services").fail("name at least one of %s, %s and %s", Ingest, Tier, Serve)
+	}
+	broken := map[string]bool{}
+	if topics := root.child("topics"); topics != nil {
+		c.Rules.Topology = readTopics(topics, linger, broken)
+		if feeds := root.child("feeds"); feeds != nil {
+			c.readFeeds(feeds, broken)
+		}
+	}
+	if err := root.document.err(); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func defaults(d *document) *Config {
+	return &Config{
+		File: d.file,
+		Startup: Startup{
+			DataDir:  d.resolve("data"),
+			Services: []string{Ingest, Tier, Serve},
+			HTTP:     HTTP{Listen: DefaultHTTPAddress},
+			Kafka:    Kafka{Compression: "zstd", Embedded: Embedded{Listen: "127.0.0.1:9092", MaxSize: gibibyte}},
+			Spool:    Spool{MaxSize: 20 * gibibyte, Grace: 10 * time.Minute},
+			Cold:     Cold{FileSize: 128 * mebibyte},
+		},
+		Connection: kafka.Options{Compression: "zstd"},
+		Rules: &ingest.Rules{Limits: ingest.Limits{
+			LineSize: mebibyte, BodySize: 32 * mebibyte, Series: 250_000, Connections: 4096, IdleTime: 7 * 24 * time.Hour,
+		}},
+	}
+}
+
+func (h *HTTP) read(n *node) {
+	n.read(settings{"listen": address(&h.Listen), "open_access": truth(&h.OpenAccess)})
+	if host, _, _ := net.SplitHostPort(h.Listen); !h.OpenAccess && host != "localhost" && !net.ParseIP(host).IsLoopback() {
+		n.at("listen").fail("anyone who reaches %s could read and write everything; set http.open_access to true if that is meant", h.Listen)
+	}
+}
+
+func (c *Cold) readURL(n *node) {
+	var url string
+	checked(&url, func(url string) error {
+		if url == "" || strings.Contains(url, "://") && !strings.HasPrefix(url, "file://") {
+			return errors.New("this version of ingestd tiers to a folder only")
+		}
+		return nil
+	})(n)
+	c.Folder = n.document.resolve(strings.TrimPrefix(url, "file://"))
+}
+
+func readLimits(limits *ingest.Limits) setter {
+	return section(settings{
+		"line_size":   size(&limits.LineSize, 64, 16*mebibyte),
+		"body_size":   size(&limits.BodySize, 64, gibibyte),
+		"series":      integer(&limits.Series, 1, math.MaxInt32),
+		"connections": integer(&limits.Connections, 1, math.MaxInt32),
+		"idle_time":   duration(&limits.IdleTime, time.Second),
+	})
+}

@@ -1,0 +1,270 @@
+// Package daemon wires the stages together. It starts sinks first, and stops feeds first.
+package daemon
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/ingestd/ingestd/internal/api"
+	"github.com/ingestd/ingestd/internal/bookmark"
+	"github.com/ingestd/ingestd/internal/broker"
+	"github.com/ingestd/ingestd/internal/coldstore"
+	"github.com/ingestd/ingestd/internal/config"
+	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/disk"
+	"github.com/ingestd/ingestd/internal/health"
+	"github.com/ingestd/ingestd/internal/ingest"
+	"github.com/ingestd/ingestd/internal/janitor"
+	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/metrics"
+	"github.com/ingestd/ingestd/internal/provision"
+	"github.com/ingestd/ingestd/internal/shot"
+	"github.com/ingestd/ingestd/internal/spool"
+	"github.com/ingestd/ingestd/internal/tiering"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// With the feeds' drain and the broker's stop, this keeps a shutdown under ten seconds.
+const lastPublishing = 3 * time.Second
+
+// Daemon is a running ingestd.
+type Daemon struct {
+	startup config.Startup
+	file    string
+	brokers []string
+	started time.Time
+	rules   atomic.Pointer[ingest.Rules]
+
+	health      health.Board
+	metrics     *metrics.Metrics
+	bookmarks   bookmark.Folder
+	spool       *spool.Spool
+	letters     *deadletter.Writer
+	shots       *shot.Registry
+	intake      *ingest.Intake
+	cluster     *kafka.Cluster
+	provisioner *provision.Provisioner
+	store       *coldstore.Folder
+	tierer      *tiering.Tierer
+	pipes       sync.Map // by topic name
+	feeds       feeds
+	http        *httpServer
+	rates       rates
+
+	stages     *group
+	closers    []func() error // run in reverse, once the stages have stopped
+	stopping   atomic.Bool
+	reloading  sync.Mutex
+	lastReload atomic.Pointer[api.ReloadStatus]
+}
+
+// group is goroutines that stop together.
+type group struct {
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+}
+
+func newGroup() *group {
+	g := &group{}
+	g.ctx, g.cancel = context.WithCancel(context.Background())
+	return g
+}
+
+func (g *group) run(task func(context.Context)) { g.running.Go(func() { task(g.ctx) }) }
+
+func (g *group) every(period time.Duration, task func(context.Context)) {
+	g.run(func(ctx context.Context) {
+		for task(ctx); ctx.Err() == nil; task(ctx) {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(period):
+			}
+		}
+	})
+}
+
+func (g *group) stop() error {
+	g.cancel()
+	g.running.Wait()
+	return nil
+}
+
+// Start returns once feeds are accepted, with or without Kafka. Ctx only bounds the start.
+func Start(ctx context.Context, c *config.Config) (*Daemon, error) {
+	d := &Daemon{startup: c.Startup, file: c.File, started: time.Now(), metrics: metrics.New(), stages: newGroup()}
+	d.rules.Store(c.Rules)
+	if err := d.start(ctx, c); err != nil {
+		d.feeds.stop()
+		return nil, errors.Join(err, d.close())
+	}
+	slog.Info("ready", "url", d.URL(), "brokers", d.brokers, "data_dir", c.DataDir, "cold", c.Cold.Folder)
+	return d, nil
+}
+
+func (d *Daemon) start(ctx context.Context, c *config.Config) (err error) {
+	var lock io.Closer
+	if lock, err = disk.Lock(c.DataDir); err != nil {
+		return fmt.Errorf("the data directory %w", err)
+	}
+	d.closers = append(d.closers, lock.Close)
+	if err := d.openSpool(); err != nil {
+		return err
+	}
+	if d.http, err = d.listenHTTP(ctx); err != nil {
+		return err
+	}
+	if err := d.connect(ctx, c.Connection); err != nil {
+		return err
+	}
+	plan, err := d.planFeeds(ctx, c)
+	if err != nil {
+		return err
+	}
+	if err := d.startStages(); err != nil {
+		plan.abandon()
+		return err
+	}
+	d.applyFeeds(plan)
+	d.awaitTopics(ctx)
+	d.serveHTTP()
+	return nil
+}
+
+func (d *Daemon) topology() *topology.Topology { return d.rules.Load().Topology }
+
+func (d *Daemon) openSpool() (err error) {
+	settings, folder := d.startup.Spool, filepath.Join(d.startup.DataDir, "spool")
+	if d.spool, err = spool.Open(spool.Options{FS: disk.OS, Folder: folder, MaxSize: settings.MaxSize, Observer: spoolObserver{d}}); err != nil {
+		return err
+	}
+	d.closers = append(d.closers, d.spool.Close)
+	if free, _, err := disk.OS.Space(folder); err == nil && settings.MaxSize > free+d.spool.Size() {
+		slog.Warn("spool.max_size is larger than its disk has room for, so the spool will be full sooner",
+			"max_size", humanize.IBytes(uint64(settings.MaxSize)), "free", humanize.IBytes(uint64(free)))
+	}
+	d.bookmarks = bookmark.Folder(filepath.Join(d.startup.DataDir, "bookmarks"))
+	d.letters = &deadletter.Writer{Spool: d.spool, Metrics: d.metrics}
+	d.shots = &shot.Registry{Spool: d.spool, Bookmarks: d.bookmarks}
+	d.intake = &ingest.Intake{Rules: d.rules.Load, Spool: d.spool, Letters: d.letters, Timeline: d.shots.Timeline, Metrics: d.metrics}
+	d.metrics.Gauge("spool_bytes", "Bytes in the spool that Kafka has not confirmed.", func() float64 { return float64(d.spool.Unconfirmed()) })
+	d.metrics.Gauge("spool_size_bytes", "Bytes of the spool on disk, confirmed ones included.", func() float64 { return float64(d.spool.Size()) })
+	d.metrics.Gauge("spool_max_bytes", "The configured spool.max_size.", func() float64 { return float64(settings.MaxSize) })
+	return nil
+}
+
+func (d *Daemon) connect(ctx context.Context, options kafka.Options) (err error) {
+	if len(options.Brokers) == 0 {
+		supervisor, err := broker.NewSupervisor(ctx, d.startup.Kafka.Embedded.Listen, filepath.Join(d.startup.DataDir, "broker"))
+		if err != nil {
+			return err
+		}
+		supervising := newGroup()
+		supervising.run(supervisor.Run)
+		d.closers, options.Brokers = append(d.closers, supervising.stop), []string{supervisor.Address()}
+	}
+	d.brokers = options.Brokers
+	if d.cluster, err = kafka.Connect(options); err != nil {
+		return err
+	}
+	d.closers = append(d.closers, func() error {
+		d.cluster.Close()
+		return nil
+	})
+	return nil
+}
+
+func (d *Daemon) startStages() error {
+	host, _ := os.Hostname() // without it, the folder alone names this daemon
+	owner := sha256.Sum256([]byte(host + d.startup.DataDir))
+	d.store = coldstore.NewFolder(disk.OS, d.startup.Cold.Folder, fmt.Sprintf("%x", owner[:8]))
+	d.provisioner = &provision.Provisioner{Cluster: d.cluster, Topology: d.topology, Health: &d.health, Replication: d.startup.Kafka.Replication}
+	d.metrics.Gauge("kafka_up", "Whether Kafka answered the last check.", func() float64 {
+		if d.provisioner.Up() {
+			return 1
+		}
+		return 0
+	})
+	if err := d.recallShots(d.topology()); err != nil {
+		return err
+	}
+	d.openPipes(d.topology())
+	d.stages.run(d.provisioner.Run)
+	d.stages.every(time.Second, d.watch)
+	d.stages.every(time.Second, d.followState)
+	d.stages.run(d.loadColdShots)
+	d.stages.run((&janitor.Janitor{
+		Cluster: d.cluster, Store: d.store, Spool: d.spool, Topology: d.topology, Health: &d.health,
+		Active: func() bool { return d.provisioner.Ready() && d.provisioner.Embedded() },
+		Latest: d.latestState, MaxSize: d.startup.Kafka.Embedded.MaxSize,
+	}).Run)
+	if !d.startup.Runs(config.Tier) {
+		return nil
+	}
+	if err := d.store.Sweep(); err != nil { // a store that is away delays tiering and nothing else
+		slog.Warn("could not clear unfinished cold files", "error", err)
+	}
+	d.tierer = tiering.New(tiering.Options{
+		Cluster: d.cluster, Store: d.store, FileSize: d.startup.Cold.FileSize, Topology: d.topology, Timeline: d.shots.Timeline,
+		Letters: d.letters, Metrics: d.metrics, Health: &d.health, KafkaReady: d.provisioner.Ready, Drain: d.drainTopic,
+	})
+	d.stages.run(d.tierer.Run)
+	return nil
+}
+
+// awaitTopics gives Kafka a moment, so that a daemon that says it is ready normally has its topics.
+func (d *Daemon) awaitTopics(ctx context.Context) {
+	const patience = 1500 * time.Millisecond
+	for deadline := time.Now().Add(patience); !d.provisioner.Ready() && ctx.Err() == nil && time.Now().Before(deadline); {
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+// Ready reports whether feeds are accepted.
+func (d *Daemon) Ready() bool { return !d.stopping.Load() }
+
+// Brokers returns the addresses at which the daemon reaches Kafka.
+func (d *Daemon) Brokers() []string { return d.brokers }
+
+// Stop drains the feeds into the spool, gives Kafka a last moment, and leaves the rest for the next start.
+func (d *Daemon) Stop() error {
+	d.reloading.Lock()
+	defer d.reloading.Unlock()
+	d.stopping.Store(true)
+	var intake sync.WaitGroup
+	intake.Go(d.http.stop)
+	intake.Go(d.feeds.stop)
+	intake.Wait()
+
+	ctx, cancel := context.WithTimeout(context.Background(), lastPublishing)
+	defer cancel()
+	for _, log := range d.spool.Logs() {
+		if d.provisioner.Up() {
+			_ = log.WaitConfirmed(ctx, log.Written()) // what is left stays in the spool
+		}
+	}
+	err := d.close()
+	slog.Info("stopped", "spool_bytes", d.spool.Unconfirmed())
+	return err
+}
+
+func (d *Daemon) close() error {
+	errs := []error{d.stages.stop()}
+	for _, closer := range slices.Backward(d.closers) {
+		errs = append(errs, closer())
+	}
+	return errors.Join(errs...)
+}

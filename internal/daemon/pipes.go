@@ -1,0 +1,162 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/ingestd/ingestd/internal/publish"
+	"github.com/ingestd/ingestd/internal/spool"
+	"github.com/ingestd/ingestd/internal/state"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+const (
+	// settleTime is how long a read waits for writes that are on their way to Kafka.
+	settleTime = 2 * time.Second
+	// A flush waits for as long as it gets somewhere, and gives up after this long without.
+	flushPatience = 30 * time.Second
+)
+
+// pipe is one topic's way from the spool to Kafka. It runs until the daemon stops, even if a reload drops the topic.
+type pipe struct {
+	log       *spool.Log
+	publisher *publish.Publisher
+	accepted  prometheus.Counter
+	table     *state.Table // of a state topic
+	// learned is the table's count of changes when its shots were last taken in.
+	learned atomic.Int64
+}
+
+func (d *Daemon) pipe(topic string) *pipe {
+	found, _ := d.pipes.Load(topic)
+	p, _ := found.(*pipe)
+	return p
+}
+
+// openPipes starts what is not yet running for a topology, and for topics that only the spool still knows.
+func (d *Daemon) openPipes(declared *topology.Topology) {
+	for _, topic := range declared.Topics() {
+		d.openPipe(topic)
+	}
+	for _, log := range d.spool.Logs() {
+		d.openPipe(&topology.Topic{Name: log.Topic(), Derived: true})
+	}
+}
+
+func (d *Daemon) openPipe(topic *topology.Topic) {
+	if d.pipe(topic.Name) != nil {
+		return
+	}
+	uncounted := prometheus.NewCounter(prometheus.CounterOpts{Name: "uncounted"})
+	p := &pipe{log: d.spool.Log(topic.Name), accepted: uncounted}
+	options := publish.Options{
+		Log: p.log, Cluster: d.cluster, Letters: d.letters, Health: &d.health, Grace: d.startup.Spool.Grace,
+		TopicMissing: d.provisioner.Poke, Published: uncounted, Rewinds: d.metrics.Rewinds.WithLabelValues(topic.Name),
+	}
+	if topic.Fed() {
+		p.accepted, options.Published = d.metrics.Accepted.WithLabelValues(topic.Name), d.metrics.Published.WithLabelValues(topic.Name)
+		d.metrics.Tiered.WithLabelValues(topic.Name) // so that it shows from the start, as 0
+	}
+	if topic.Class == topology.State {
+		p.table = &state.Table{Cluster: d.cluster, Topic: topic.Name}
+		if !topic.Tiered() {
+			p.table.Unusable = state.Quarantine(d.letters, d.bookmarks)
+		}
+		options.Merger = &state.Merger{Table: p.table}
+	}
+	p.publisher = publish.New(options)
+	d.pipes.Store(topic.Name, p)
+	d.stages.run(p.publisher.Run)
+	d.stages.run(func(ctx context.Context) { d.health.Report("spool of "+topic.Name, p.log.KeepSynced(ctx)) })
+}
+
+type spoolObserver struct{ *Daemon }
+
+func (o spoolObserver) Synced(topic string, samples int) {
+	o.metrics.SpoolSyncs.WithLabelValues(topic).Inc()
+	if p := o.pipe(topic); p != nil {
+		p.accepted.Add(float64(samples))
+	}
+}
+
+func (o spoolObserver) Damaged(topic string, bytes int64, torn bool, detail error) {
+	o.metrics.SpoolDamaged.WithLabelValues(topic).Add(float64(bytes))
+	if torn {
+		slog.Warn("the spool has a torn tail, as a crash leaves it", "topic", topic, "detail", detail)
+	} else {
+		o.health.Report("damage in the spool of "+topic, fmt.Errorf("%w; all that is intact is delivered, and a restart clears this notice", detail))
+	}
+}
+
+// Settle gives a topic's latest writes a moment to be published.
+func (d *Daemon) Settle(ctx context.Context, topic string) {
+	if p := d.pipe(topic); p != nil && d.provisioner.Up() {
+		ctx, cancel := context.WithTimeout(ctx, settleTime)
+		defer cancel()
+		_ = p.log.WaitConfirmed(ctx, p.log.Written()) // the reader then gets what has been published
+	}
+}
+
+// drainTopic waits until Kafka has all that a topic's log has now.
+func (d *Daemon) drainTopic(ctx context.Context, topic string) error {
+	p := d.pipe(topic)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		for last := spool.Position(-1); last < p.log.Confirmed(); {
+			last = p.log.Confirmed()
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(flushPatience):
+			}
+		}
+		cancel(fmt.Errorf("nothing of %s has reached Kafka for %s, and the spool keeps it: see `ingestd status`", topic, flushPatience))
+	}()
+	return p.publisher.Drain(ctx)
+}
+
+// Flush publishes and tiers all that has arrived so far.
+func (d *Daemon) Flush(ctx context.Context) error {
+	d.feeds.flush(ctx)
+	drain := func(deadLetters bool) error {
+		for _, topic := range d.topology().Topics() {
+			if (topic.Class == topology.DeadLetter) != deadLetters {
+				continue
+			}
+			if err := d.drainTopic(ctx, topic.Name); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if err := drain(false); err != nil {
+		return err
+	}
+	// Publishing and tiering can both make dead letters, so those go last.
+	return errors.Join(d.tierAll(ctx), drain(true))
+}
+
+// tierAll rides out a broker that is still starting, or a change of leader.
+func (d *Daemon) tierAll(ctx context.Context) error {
+	if d.tierer == nil {
+		return nil
+	}
+	var giveUp time.Time
+	for {
+		err := d.tierer.Flush(ctx)
+		if giveUp.IsZero() {
+			giveUp = time.Now().Add(flushPatience / 2)
+		}
+		if err == nil || ctx.Err() != nil || time.Now().After(giveUp) {
+			return err
+		}
+		time.Sleep(250 * time.Millisecond)
+	}
+}

@@ -1,0 +1,70 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/api"
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/config"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// Reload reads the config file again, and applies all of it or none.
+func (d *Daemon) Reload(ctx context.Context) {
+	d.reloading.Lock()
+	defer d.reloading.Unlock()
+	if d.stopping.Load() {
+		return
+	}
+	err := d.reload(ctx)
+	outcome := &api.ReloadStatus{Time: block.FormatTime(time.Now().UnixNano())}
+	if err != nil {
+		outcome.Error, err = err.Error(), fmt.Errorf("refused, and the config from before still runs: %w", err)
+	} else {
+		slog.Info("reloaded", "file", d.file)
+	}
+	d.health.Report("reload", err)
+	d.lastReload.Store(outcome)
+}
+
+func (d *Daemon) reload(ctx context.Context) error {
+	c, err := config.Load(d.file)
+	if err != nil {
+		return err
+	}
+	if err := d.checkReloadable(c); err != nil {
+		return err
+	}
+	if err := d.recallShots(c.Rules.Topology); err != nil {
+		return err
+	}
+	plan, err := d.planFeeds(ctx, c)
+	if err != nil {
+		return err
+	}
+	// Nothing can fail from here on. A topic's pipe runs before any sample can name it.
+	d.openPipes(c.Rules.Topology)
+	d.rules.Store(c.Rules)
+	d.provisioner.Poke()
+	d.applyFeeds(plan)
+	return nil
+}
+
+func (d *Daemon) checkReloadable(c *config.Config) error {
+	running, wanted := reflect.ValueOf(d.startup), reflect.ValueOf(c.Startup)
+	for i := range running.NumField() {
+		if !reflect.DeepEqual(running.Field(i).Interface(), wanted.Field(i).Interface()) {
+			return fmt.Errorf("%s has changed, which takes a restart", running.Type().Field(i).Tag.Get("key"))
+		}
+	}
+	for _, topic := range c.Rules.Topology.Topics() {
+		if p := d.pipe(topic.Name); p != nil && (p.table != nil) != (topic.Class == topology.State) {
+			return fmt.Errorf("%s would become or cease to be a state topic, which takes a restart", topic.Name)
+		}
+	}
+	return nil
+}

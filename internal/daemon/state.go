@@ -1,0 +1,94 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/shot"
+	"github.com/ingestd/ingestd/internal/state"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// State returns a state topic's table: current if Kafka answers, and else as it was last read.
+func (d *Daemon) State(ctx context.Context, topic string) (*state.Table, error) {
+	table := d.pipe(topic).table
+	if _, loaded := table.Loaded(); loaded && !d.provisioner.Up() {
+		return table, nil
+	}
+	err := table.CatchUp(ctx)
+	if _, loaded := table.Loaded(); !loaded || errors.Is(err, record.ErrNewer) {
+		return nil, fmt.Errorf("the state of %s could not be read: %w", topic, err)
+	}
+	return table, nil
+}
+
+func (d *Daemon) latestState(ctx context.Context, topic string) ([]*kgo.Record, error) {
+	table := d.pipe(topic).table
+	if err := table.CatchUp(ctx); err != nil {
+		return nil, err
+	}
+	return table.Records(), nil
+}
+
+// followState keeps every table near its topic's end, so that it is ready for a reader, an outage or a new session.
+func (d *Daemon) followState(ctx context.Context) {
+	for _, topic := range d.topology().Topics() {
+		if topic.Class != topology.State || !d.provisioner.Ready() {
+			continue
+		}
+		err := d.pipe(topic.Name).table.CatchUp(ctx)
+		if err == nil && topic.Derived {
+			err = d.learnShots(topic.Machine())
+		}
+		if ctx.Err() == nil && !errors.Is(err, kafka.ErrNoTopic) {
+			d.health.Report("reading "+topic.Name, err)
+		}
+	}
+}
+
+// RefreshShots picks up what other daemons have announced, if Kafka answers soon.
+func (d *Daemon) RefreshShots(ctx context.Context, machine string) {
+	ctx, cancel := context.WithTimeout(ctx, settleTime)
+	defer cancel()
+	if p := d.pipe(topology.ShotsName(machine)); p != nil && d.provisioner.Up() && p.table.CatchUp(ctx) == nil {
+		_ = d.learnShots(machine) // followState reports what goes wrong here
+	}
+}
+
+func (d *Daemon) learnShots(machine string) error {
+	p := d.pipe(topology.ShotsName(machine))
+	changes, _ := p.table.Loaded()
+	if p.learned.Load() == int64(changes) {
+		return nil
+	}
+	if err := d.shots.Learn(machine, shot.FromRecords(p.table.Records())); err != nil {
+		return err
+	}
+	p.learned.Store(int64(changes))
+	return nil
+}
+
+func (d *Daemon) recallShots(declared *topology.Topology) error {
+	for _, machine := range declared.Machines() {
+		if err := d.shots.Recall(machine); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// loadColdShots brings back the shots of an archive that is older than the cluster.
+func (d *Daemon) loadColdShots(ctx context.Context) {
+	for _, machine := range d.topology().Machines() {
+		shots, err := shot.FromCold(ctx, d.store, machine)
+		if err = errors.Join(err, d.shots.Learn(machine, shots)); ctx.Err() == nil && err != nil {
+			slog.Warn("could not read the shots in the cold store", "machine", machine, "error", err)
+		}
+	}
+}
