@@ -22,8 +22,8 @@ import (
 type Daemon interface {
 	// Settle gives a topic's latest writes a moment to be published, so that a caller reads its own.
 	Settle(ctx context.Context, topic string)
-	// State returns a state topic's table, as current as Kafka allows.
-	State(ctx context.Context, topic string) (*state.Table, error)
+	// State returns a state topic's table, as current as Kafka allows, and a warning if that is not current.
+	State(ctx context.Context, topic string) (table *state.Table, warning string, err error)
 	// RefreshShots picks up what other daemons have announced.
 	RefreshShots(ctx context.Context, machine string)
 	Flush(ctx context.Context) error

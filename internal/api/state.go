@@ -18,17 +18,21 @@ func (s *Server) stateTopic(r *http.Request) (*topology.Topic, error) {
 	return topic, err
 }
 
-func (s *Server) stateTable(r *http.Request) (*state.Table, error) {
+func (s *Server) stateTable(w http.ResponseWriter, r *http.Request) (*state.Table, error) {
 	topic, err := s.stateTopic(r)
 	if err != nil {
 		return nil, err
 	}
 	s.Daemon.Settle(r.Context(), topic.Name)
-	return s.Daemon.State(r.Context(), topic.Name)
+	table, warning, err := s.Daemon.State(r.Context(), topic.Name)
+	if warning != "" {
+		w.Header().Set(WarningHeader, warning)
+	}
+	return table, err
 }
 
 func (s *Server) listState(w http.ResponseWriter, r *http.Request) error {
-	table, err := s.stateTable(r)
+	table, err := s.stateTable(w, r)
 	if err != nil {
 		return err
 	}
@@ -40,7 +44,7 @@ func (s *Server) listState(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *Server) getState(w http.ResponseWriter, r *http.Request) error {
-	table, err := s.stateTable(r)
+	table, err := s.stateTable(w, r)
 	if err != nil {
 		return err
 	}

@@ -150,12 +150,20 @@ func (b *Block) Slice(from, to int) *Block {
 
 // Append copies the samples of src into a block with times of its own. Fields that src lacks are null.
 func (b *Block) Append(src *Block) {
-	b.Times = src.AppendTimes(b.Times)
+	b.Times = src.AppendTimes(doubled(b.Times, src.Rows))
 	for i := range b.Columns {
 		column := src.Column(b.Columns[i].Field)
 		b.Columns[i].Append(&column, src.Rows)
 	}
 	b.Rows += src.Rows
+}
+
+// doubled makes room for more items. Append would grow a long slice by a quarter, and so copy it five times over.
+func doubled[T any](items []T, more int) []T {
+	if len(items)+more <= cap(items) {
+		return items
+	}
+	return slices.Grow(items, max(more, len(items)))
 }
 
 // Column returns the block's values of a field, or nulls if it has no such field.

@@ -107,7 +107,7 @@ func (c *Column) Append(src *Column, rows int) {
 		}
 		return
 	}
-	c.Data = append(c.Data, src.Data...)
+	c.Data = append(doubled(c.Data, len(src.Data)), src.Data...)
 	if len(c.Nulls) > 0 {
 		c.trackNulls()
 	}

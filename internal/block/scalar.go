@@ -119,12 +119,12 @@ func integerBits(value *Scalar, signed bool) (bits uint64, ok bool) {
 	if number != math.Trunc(number) || math.Abs(number) > 1<<64 || number < 0 && !signed || len(value.Text) > longestNumber {
 		return 0, false
 	}
+	if number == 0 && value.Kind == Decimal { // its exponent is unbounded, and so would be the work below
+		end := bytes.IndexAny(value.Text, "123456789eE")
+		return 0, end < 0 || value.Text[end] > '9'
+	}
 	if math.Abs(number) < exactFloat64 && (value.Kind == Integer || len(value.Text) <= faithfulDigits) {
 		return uint64(int64(number)), true
-	}
-	if number == 0 { // its exponent is unbounded, and so would be the work below
-		mantissa, _, _ := bytes.Cut(bytes.ToLower(value.Text), []byte("e"))
-		return 0, !bytes.ContainsAny(mantissa, "123456789")
 	}
 	exact, ok := new(big.Rat).SetString(string(value.Text))
 	switch {

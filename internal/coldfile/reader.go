@@ -121,21 +121,16 @@ func (r *Run) Cut(group *block.Block) (*block.Block, error) {
 	return b, nil
 }
 
-// Each visits every run of a file.
-func Each(store *coldstore.Folder, ref Ref, visit func(*block.Block)) error {
-	file, err := Open(store, ref)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	runs, err := file.Runs()
+// Each visits every run of the file.
+func (f *File) Each(visit func(*block.Block)) error {
+	runs, err := f.Runs()
 	if err != nil {
 		return err
 	}
 	var group *block.Block
 	for _, run := range runs {
 		if run.Offset == 0 {
-			if group, err = file.Group(run.Group); err != nil {
+			if group, err = f.Group(run.Group); err != nil {
 				return err
 			}
 		}

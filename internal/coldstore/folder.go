@@ -85,10 +85,8 @@ func (u *Upload) Commit(name string) error {
 	if err := errors.Join(u.Flush(), u.file.Sync()); err != nil {
 		return fmt.Errorf("write %s: %w", target, err)
 	}
-	for _, folder := range []string{filepath.Dir(filepath.Dir(target)), filepath.Dir(target)} {
-		if err := disk.MakeFolder(u.store.fs, folder); err != nil {
-			return err
-		}
+	if err := disk.MakeFolder(u.store.fs, filepath.Dir(target)); err != nil {
+		return err
 	}
 	// A rename would replace a file of that name; a link fails.
 	if err := u.store.fs.Link(u.staged, target); err != nil {

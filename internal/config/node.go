@@ -4,15 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/parser"
+	"go.yaml.in/yaml/v4"
 )
 
 // node is a YAML value that remembers where it stands. Scalars stay text until
@@ -39,7 +38,6 @@ const (
 
 type document struct {
 	file     string
-	anchors  map[string]ast.Node
 	problems []problem
 	nodes    int
 }
@@ -77,86 +75,85 @@ func (d *document) err() error {
 }
 
 func parse(file string, source []byte) (*node, error) {
-	source = bytes.TrimPrefix(source, []byte("\uFEFF"))
 	for number, line := range bytes.Split(source, []byte("\n")) {
 		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 			return nil, fmt.Errorf("%s:%d: this is not UTF-8 text: save the file as UTF-8", file, number+1)
 		}
 	}
-	tree, err := parser.ParseBytes(bytes.ReplaceAll(source, []byte("\r\n"), []byte("\n")), 0)
-	if syntax, ok := errors.AsType[yaml.Error](err); ok && syntax.GetToken() != nil {
-		return nil, fmt.Errorf("%s:%d: not valid YAML: %s", file, syntax.GetToken().Position.Line, syntax.GetMessage())
-	} else if err != nil {
-		return nil, fmt.Errorf("%s: not valid YAML: %w", file, err)
-	}
-	root := &node{document: &document{file: file, anchors: map[string]ast.Node{}}, line: 1, kind: nothing}
-	for _, each := range tree.Docs {
-		if _, directive := each.Body.(*ast.DirectiveNode); each.Body == nil || directive {
-			continue
+	root := &node{document: &document{file: file}, line: 1, kind: nothing}
+	for documents := yaml.NewDecoder(bytes.NewReader(source)); ; {
+		var tree yaml.Node
+		if err := documents.Decode(&tree); errors.Is(err, io.EOF) {
+			return root, root.document.err()
+		} else if err != nil {
+			return nil, syntaxError(file, err)
 		}
-		if root.kind != nothing {
-			return nil, fmt.Errorf("%s:%d: a second YAML document starts here, and a config is one", file, each.Body.GetToken().Position.Line)
+		if body := tree.Content[0]; root.kind != nothing && body.Tag != nullTag {
+			return nil, fmt.Errorf("%s:%d: a second YAML document starts here, and a config is one", file, body.Line)
 		}
-		root.fill(each.Body, 0)
+		root.fill(tree.Content[0], 0)
 	}
-	return root, root.document.err()
 }
 
-func (n *node) fill(source ast.Node, depth int) {
+const nullTag, mergeTag = "!!null", "!!merge"
+
+func syntaxError(file string, err error) error {
+	syntax, located := errors.AsType[*yaml.LoadError](err)
+	switch {
+	case !located:
+		return fmt.Errorf("%s: not valid YAML: %w", file, err)
+	case syntax.ContextMsg != "" && syntax.ContextMark.Line != syntax.Mark.Line:
+		return fmt.Errorf("%s:%d: not valid YAML: %s, %s that starts on line %d",
+			file, syntax.Mark.Line, syntax.Message, syntax.ContextMsg, syntax.ContextMark.Line)
+	}
+	return fmt.Errorf("%s:%d: not valid YAML: %s", file, syntax.Mark.Line, syntax.Message)
+}
+
+func (n *node) fill(source *yaml.Node, depth int) {
 	// Aliases can make a small file endless.
 	const mostNodes, deepest = 1 << 20, 32
 	if n.document.nodes++; n.document.nodes > mostNodes || depth > deepest {
 		n.fail("the config nests too deep or is too large, perhaps through an alias")
 		return
 	}
-	switch source := source.(type) {
-	case nil, *ast.NullNode:
-	case *ast.AnchorNode:
-		n.document.anchors[source.Name.GetToken().Value] = source.Value
-		n.fill(source.Value, depth)
-	case *ast.AliasNode:
-		if target, known := n.document.anchors[source.Value.GetToken().Value]; known {
-			n.fill(target, depth+1)
-		} else {
-			n.fail("no anchor is named %s; if this is text, put it in quotes", source.Value.GetToken().Value)
-		}
-	case *ast.TagNode:
-		n.fill(source.Value, depth)
-	case *ast.SequenceNode:
+	switch {
+	case source.Kind == yaml.AliasNode:
+		n.fill(source.Alias, depth+1)
+	case source.Kind == yaml.SequenceNode:
 		n.kind = list
-		for i, item := range source.Values {
-			child := &node{document: n.document, path: fmt.Sprintf("%s[%d]", n.path, i), line: item.GetToken().Position.Line, kind: nothing}
+		for i, item := range source.Content {
+			child := &node{document: n.document, path: fmt.Sprintf("%s[%d]", n.path, i), line: item.Line, kind: nothing}
 			child.fill(item, depth+1)
 			n.children = append(n.children, child)
 		}
-	case ast.MapNode:
-		n.fillMapping(source.MapRange(), depth)
-	case *ast.LiteralNode:
-		n.setText(source.Value.Value)
-	default:
-		n.setText(source.GetToken().Value)
+	case source.Kind == yaml.MappingNode:
+		n.fillMapping(source.Content, depth)
+	case source.Tag != nullTag:
+		n.setText(source.Value)
 	}
 }
 
-func (n *node) fillMapping(entries *ast.MapNodeIter, depth int) {
+func (n *node) fillMapping(keysAndValues []*yaml.Node, depth int) {
 	n.kind = mapping
 	var inherited []*node
-	for entries.Next() {
-		key := entries.Key().GetToken()
-		child := &node{document: n.document, path: n.path, line: key.Position.Line, kind: nothing, name: key.Value}
-		if !entries.Key().IsMergeKey() {
-			child.path = strings.TrimPrefix(n.path+"."+key.Value, ".")
-			n.children = append(n.children, child)
-		}
-		if child.fill(entries.Value(), depth+1); entries.Key().IsMergeKey() {
+	lines := map[string]int{}
+	for pair := range slices.Chunk(keysAndValues, 2) {
+		key := pair[0]
+		child := &node{document: n.document, path: strings.TrimPrefix(n.path+"."+key.Value, "."), line: key.Line, kind: nothing, name: key.Value}
+		switch child.fill(pair[1], depth+1); {
+		case key.Tag == mergeTag:
 			for _, base := range child.items() {
 				inherited = append(inherited, base.entries()...)
 			}
+		case lines[child.name] > 0:
+			child.fail("it is already set on line %d", lines[child.name])
+		default:
+			lines[child.name], n.children = child.line, append(n.children, child)
 		}
 	}
 	for _, child := range inherited {
-		if n.child(child.name) == nil {
-			n.children = append(n.children, child)
+		if lines[child.name] == 0 {
+			lines[child.name], n.children = child.line, append(n.children, child)
 		}
 	}
 }

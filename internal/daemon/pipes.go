@@ -16,12 +16,8 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-const (
-	// settleTime is how long a read waits for writes that are on their way to Kafka.
-	settleTime = 2 * time.Second
-	// A flush waits for as long as it gets somewhere, and gives up after this long without.
-	flushPatience = 30 * time.Second
-)
+// A flush waits for as long as it gets somewhere, and gives up after this long without.
+const flushPatience = 30 * time.Second
 
 // pipe is one topic's way from the spool to Kafka. It runs until the daemon stops, even if a reload drops the topic.
 type pipe struct {
@@ -94,10 +90,18 @@ func (o spoolObserver) Damaged(topic string, bytes int64, torn bool, detail erro
 	}
 }
 
+// briefly bounds a wait for Kafka that a read can do without. Kafka may be back before the provisioner knows.
+func (d *Daemon) briefly(ctx context.Context) (context.Context, context.CancelFunc) {
+	if d.provisioner.Up() {
+		return context.WithTimeout(ctx, 2*time.Second)
+	}
+	return context.WithTimeout(ctx, 250*time.Millisecond)
+}
+
 // Settle gives a topic's latest writes a moment to be published.
 func (d *Daemon) Settle(ctx context.Context, topic string) {
-	if p := d.pipe(topic); p != nil && d.provisioner.Up() {
-		ctx, cancel := context.WithTimeout(ctx, settleTime)
+	if p := d.pipe(topic); p != nil {
+		ctx, cancel := d.briefly(ctx)
 		defer cancel()
 		_ = p.log.WaitConfirmed(ctx, p.log.Written()) // the reader then gets what has been published
 	}

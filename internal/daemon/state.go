@@ -15,17 +15,21 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// State returns a state topic's table: current if Kafka answers, and else as it was last read.
-func (d *Daemon) State(ctx context.Context, topic string) (*state.Table, error) {
-	table := d.pipe(topic).table
+// State returns a state topic's table. If Kafka does not answer, that is as it was last read, with a warning.
+func (d *Daemon) State(ctx context.Context, topic string) (table *state.Table, warning string, err error) {
+	table = d.pipe(topic).table
 	if _, loaded := table.Loaded(); loaded && !d.provisioner.Up() {
-		return table, nil
+		var cancel context.CancelFunc
+		ctx, cancel = d.briefly(ctx)
+		defer cancel()
 	}
-	err := table.CatchUp(ctx)
+	if err = table.CatchUp(ctx); err == nil {
+		return table, "", nil
+	}
 	if _, loaded := table.Loaded(); !loaded || errors.Is(err, record.ErrNewer) {
-		return nil, fmt.Errorf("the state of %s could not be read: %w", topic, err)
+		return nil, "", fmt.Errorf("the state of %s could not be read: %w", topic, err)
 	}
-	return table, nil
+	return table, fmt.Sprintf("this is the state as it was last read, and may be out of date: %v", err), nil
 }
 
 func (d *Daemon) latestState(ctx context.Context, topic string) ([]*kgo.Record, error) {
@@ -54,9 +58,9 @@ func (d *Daemon) followState(ctx context.Context) {
 
 // RefreshShots picks up what other daemons have announced, if Kafka answers soon.
 func (d *Daemon) RefreshShots(ctx context.Context, machine string) {
-	ctx, cancel := context.WithTimeout(ctx, settleTime)
+	ctx, cancel := d.briefly(ctx)
 	defer cancel()
-	if p := d.pipe(topology.ShotsName(machine)); p != nil && d.provisioner.Up() && p.table.CatchUp(ctx) == nil {
+	if p := d.pipe(topology.ShotsName(machine)); p != nil && p.table.CatchUp(ctx) == nil {
 		_ = d.learnShots(machine) // followState reports what goes wrong here
 	}
 }

@@ -43,23 +43,26 @@ type FS interface {
 	Space(folder string) (free, total int64, err error)
 }
 
-// MakeFolder durably creates a folder and its missing parents.
+// MakeFolder creates a folder and its missing parents, and makes them all durable:
+// one that exists may be the unsynced work of a process that was killed.
 func MakeFolder(fsys FS, path string) error {
 	parent := filepath.Dir(path)
+	if parent == path {
+		return nil
+	}
+	if err := MakeFolder(fsys, parent); err != nil {
+		return err
+	}
 	err := fsys.Mkdir(path)
-	if errors.Is(err, os.ErrNotExist) && parent != path {
-		if err = MakeFolder(fsys, parent); err == nil {
-			err = fsys.Mkdir(path)
-		}
-	}
-	// An existing folder may be the unsynced work of a process that was killed.
-	if err != nil && !errors.Is(err, os.ErrExist) {
+	existed := errors.Is(err, os.ErrExist)
+	if err != nil && !existed {
 		return err
 	}
-	if err := fsys.SyncFolder(parent); !errors.Is(err, os.ErrPermission) {
-		return err
+	// Far up the path are folders that this process may not sync, and then did not write to either.
+	if err = fsys.SyncFolder(parent); existed && (errors.Is(err, os.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EROFS)) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 // WriteFile durably replaces a file, so that a crash leaves either the old content or the new.

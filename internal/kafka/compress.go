@@ -4,28 +4,12 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
-	"sync"
 
-	"github.com/klauspost/compress/zstd"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ingestd/ingestd/internal/suggest"
+	"github.com/ingestd/ingestd/internal/wire/squeeze"
 )
-
-// Zstd returns the encoder for samples. Digitizer noise has no repeats, so only
-// entropy coding shrinks it, and zstd's fastest level skips that unless told.
-var Zstd = sync.OnceValue(func() *zstd.Encoder {
-	encoder, err := zstd.NewWriter(nil,
-		zstd.WithEncoderLevel(zstd.SpeedFastest),
-		zstd.WithAllLitEntropyCompression(true),
-		zstd.WithEncoderCRC(false), // the batch has its own
-		zstd.WithWindowSize(128<<10),
-	)
-	if err != nil {
-		panic(err) // the options are constants
-	}
-	return encoder
-})
 
 type zstdCompressor struct{}
 
@@ -33,8 +17,8 @@ func (zstdCompressor) Compress(dst *bytes.Buffer, src []byte, flags ...kgo.Compr
 	if slices.Contains(flags, kgo.CompressDisableZstd) {
 		return src, kgo.CodecNone
 	}
-	dst.Grow(Zstd().MaxEncodedSize(len(src)))
-	return Zstd().EncodeAll(src, dst.AvailableBuffer()), kgo.CodecZstd
+	dst.Grow(len(src) + len(src)/64)
+	return squeeze.Append(dst.AvailableBuffer(), src), kgo.CodecZstd
 }
 
 func compression(name string) (kgo.Opt, error) {

@@ -3,6 +3,7 @@ package shot
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -59,12 +60,22 @@ func FromRecords(records []*kgo.Record) (shots []Shot) {
 // FromCold reads every announcement of a machine that has been tiered.
 func FromCold(ctx context.Context, store *coldstore.Folder, machine string) (shots []Shot, err error) {
 	refs, err := coldfile.List(store, topology.ShotsName(machine), 0)
-	for i := 0; i < len(refs) && err == nil && ctx.Err() == nil; i++ {
-		err = coldfile.Each(store, refs[i], func(b *block.Block) {
+	if err != nil {
+		return nil, err
+	}
+	for _, ref := range refs {
+		file, err := coldfile.Open(store, ref)
+		if err != nil {
+			return shots, err
+		}
+		err = file.Each(func(b *block.Block) {
 			for row := range b.Rows {
 				shots = append(shots, fromRow(b, row, nil))
 			}
 		})
+		if err := errors.Join(err, file.Close(), ctx.Err()); err != nil {
+			return shots, err
+		}
 	}
-	return shots, err
+	return shots, nil
 }

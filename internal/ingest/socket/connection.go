@@ -1,6 +1,7 @@
 package socket
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,10 @@ type connection struct {
 
 	mu      sync.Mutex // orders a new read deadline against an interruption
 	flushed chan struct{}
+
+	reading sync.Mutex
+	ahead   []byte // read while the stream was held up
+	ended   error  // what came after that
 }
 
 // run reads until the sender is done or ctx ends. Either is a clean end.
@@ -99,12 +104,44 @@ func (c *connection) prepareRead(deadline time.Time) (flushed chan struct{}) {
 
 func (c *connection) readOnce(ctx context.Context) (n int, emptied bool, err error) {
 	buffer, began := c.stream.Buffer(), time.Now()
-	if n, err = c.conn.Read(buffer); n > 0 {
+	if n, err = c.take(buffer); n > 0 {
 		c.bytes.Add(float64(n))
 		c.stream.Received(ctx, n, time.Since(began))
 		c.heard = time.Now()
 	}
 	return n, n < len(buffer), err
+}
+
+func (c *connection) take(buffer []byte) (int, error) {
+	c.reading.Lock()
+	defer c.reading.Unlock()
+	switch {
+	case len(c.ahead) > 0:
+		n := copy(buffer, c.ahead)
+		c.ahead = c.ahead[n:]
+		return n, nil
+	case c.ended != nil:
+		return 0, c.ended
+	}
+	return c.conn.Read(buffer)
+}
+
+// lookAhead frees the socket of a sender that has left while its stream waits for room, and keeps what it sent.
+func (c *connection) lookAhead() {
+	const furthest = 64 << 10
+	if !c.reading.TryLock() {
+		return // it is not held up
+	}
+	defer c.reading.Unlock()
+	if c.ended != nil || len(c.ahead) >= furthest {
+		return
+	}
+	_ = c.conn.SetReadDeadline(time.Now().Add(time.Millisecond)) // if it is closed, the read says so
+	more, err := io.ReadAll(io.LimitReader(c.conn, int64(furthest-len(c.ahead))))
+	if c.ahead = append(c.ahead, more...); len(c.ahead) < furthest && !errors.Is(err, os.ErrDeadlineExceeded) {
+		c.ended = cmp.Or(err, io.EOF)
+		c.conn.Close()
+	}
 }
 
 func (c *connection) drain(ctx context.Context) error {

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -54,6 +56,7 @@ func (f *Feed) Listen(ctx context.Context, listener *net.TCPListener) {
 	var serving sync.WaitGroup
 	defer f.report(nil)
 	defer serving.Wait()
+	serving.Go(func() { f.freeAbandoned(ctx) })
 	_ = listener.SetDeadline(time.Time{}) // if it is closed, Accept says so
 	context.AfterFunc(ctx, func() { _ = listener.SetDeadline(time.Now().Add(acceptLag)) })
 	for {
@@ -74,6 +77,31 @@ func (f *Feed) Listen(ctx context.Context, listener *net.TCPListener) {
 		}
 		serving.Go(func() { f.serve(ctx, c) })
 	}
+}
+
+// freeAbandoned keeps senders that give up and come again from using up the descriptors while the spool is full.
+func (f *Feed) freeAbandoned(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(time.Second):
+		}
+		if f.Intake.Holdup() == nil {
+			continue
+		}
+		for _, c := range f.open() {
+			if ctx.Err() == nil {
+				c.lookAhead()
+			}
+		}
+	}
+}
+
+func (f *Feed) open() []*connection {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Collect(maps.Keys(f.connections))
 }
 
 // Dial keeps a connection to an address until ctx ends.
@@ -127,12 +155,10 @@ func (f *Feed) serve(ctx context.Context, c *connection) {
 // Flush has every connection take what its sender has sent so far and write it to the spool.
 func (f *Feed) Flush(ctx context.Context) error {
 	time.Sleep(acceptLag)
-	f.mu.Lock()
-	flushed := make(map[*connection]<-chan struct{}, len(f.connections))
-	for c := range f.connections {
+	flushed := map[*connection]<-chan struct{}{}
+	for _, c := range f.open() {
 		flushed[c] = c.requestFlush()
 	}
-	f.mu.Unlock()
 	for c, done := range flushed {
 		select {
 		case <-done:

@@ -51,13 +51,18 @@ func (s *Splitter) Split(rows []byte) [][]byte {
 	columnSize := len(rows) / s.Channels
 	stride := (columnSize+cacheLine-1)/cacheLine*cacheLine | cacheLine
 	s.planar = slices.Grow(s.planar[:0], stride*s.Channels)[:stride*s.Channels]
-	switch s.Sample.Type.Size() {
-	case 2:
-		split(block.View[uint16](s.planar), block.View[uint16](rows), s.Channels)
-	case 4:
-		split(block.View[uint32](s.planar), block.View[uint32](rows), s.Channels)
+	switch size := s.Sample.Type.Size(); {
+	case s.Channels == 1:
+		copy(s.planar, rows)
+	case size == 2 && s.Channels%4 == 0:
+		done := splitByFours(block.View[uint64](s.planar), block.View[uint64](rows), s.Channels/4)
+		split(block.View[uint16](s.planar), block.View[uint16](rows), s.Channels, done)
+	case size == 2:
+		split(block.View[uint16](s.planar), block.View[uint16](rows), s.Channels, 0)
+	case size == 4:
+		split(block.View[uint32](s.planar), block.View[uint32](rows), s.Channels, 0)
 	default:
-		split(block.View[uint64](s.planar), block.View[uint64](rows), s.Channels)
+		split(block.View[uint64](s.planar), block.View[uint64](rows), s.Channels, 0)
 	}
 	if s.Sample.BigEndian {
 		swapBytes(s.planar, s.Sample.Type.Size())
@@ -70,10 +75,10 @@ func (s *Splitter) Split(rows []byte) [][]byte {
 }
 
 // split works through tiles of rows that stay in the first-level cache while every channel is picked from them.
-func split[T block.Number](planar, rows []T, channels int) {
+func split[T block.Number](planar, rows []T, channels, firstRow int) {
 	const tileValues = 4096
 	stride, count, tileRows := len(planar)/channels, len(rows)/channels, max(tileValues/channels, 32)
-	for first := 0; first < count; first += tileRows {
+	for first := firstRow; first < count; first += tileRows {
 		tile := rows[first*channels : min(first+tileRows, count)*channels]
 		for channel := range channels {
 			column := planar[channel*stride+first:][:len(tile)/channels]
@@ -82,6 +87,30 @@ func split[T block.Number](planar, rows []T, channels int) {
 			}
 		}
 	}
+}
+
+// splitByFours moves 16-bit values four rows and four channels at a time, as four
+// 64-bit words that it transposes in registers. It returns the count of rows done.
+func splitByFours(planar, rows []uint64, wordsPerRow int) int {
+	const tileQuads, lowHalves, evenQuarters = 32, 0x00000000FFFFFFFF, 0x0000FFFF0000FFFF
+	stride, quads := len(planar)/(4*wordsPerRow), len(rows)/(4*wordsPerRow)
+	for first := 0; first < quads; first += tileQuads {
+		count := min(tileQuads, quads-first)
+		for word := range wordsPerRow {
+			columns := planar[4*word*stride+first:]
+			out0, out1, out2, out3 := columns[:count], columns[stride:][:count], columns[2*stride:][:count], columns[3*stride:][:count]
+			at := 4*first*wordsPerRow + word
+			for quad := range out0 {
+				a, b, c, d := rows[at], rows[at+wordsPerRow], rows[at+2*wordsPerRow], rows[at+3*wordsPerRow]
+				at += 4 * wordsPerRow
+				ab, cd := (a>>16^b)&evenQuarters, (c>>16^d)&evenQuarters
+				a, b, c, d = a^ab<<16, b^ab, c^cd<<16, d^cd
+				ac, bd := (a>>32^c)&lowHalves, (b>>32^d)&lowHalves
+				out0[quad], out1[quad], out2[quad], out3[quad] = a^ac<<32, b^bd<<32, c^ac, d^bd
+			}
+		}
+	}
+	return 4 * quads
 }
 
 func swapBytes(data []byte, size int) {

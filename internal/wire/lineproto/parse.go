@@ -42,7 +42,7 @@ type Parser struct {
 // After an error, Measurement is still set if that much could be read.
 func (p *Parser) Parse(line []byte) error {
 	p.Measurement, p.Tags, p.Fields, p.text = nil, p.Tags[:0], p.Fields[:0], p.text[:0]
-	decoder := lineprotocol.NewDecoderWithBytes(line)
+	decoder := lineprotocol.NewDecoderWithBytes(protectBackslashes(line))
 	decoder.Next()
 	measurement, err := decoder.Measurement()
 	if err != nil {

@@ -15,7 +15,7 @@ func NextLine(data []byte, moreToCome bool) (line []byte, ended bool) {
 	if bytes.IndexByte(data[:first], '"') < 0 || Blank(data[:first]) {
 		return data[:first], true
 	}
-	end := quotedEnd(data)
+	end := scan(data, func(int) {})
 	switch {
 	case end == len(data) && moreToCome:
 		return data, false
@@ -26,8 +26,9 @@ func NextLine(data []byte, moreToCome bool) (line []byte, ended bool) {
 	}
 }
 
-// quotedEnd returns the offset of the first newline outside a string field, or the length of data.
-func quotedEnd(data []byte) int {
+// scan returns the offset of the first newline outside a string field, or the length of data.
+// On the way it reports each backslash in a string that escapes nothing.
+func scan(data []byte, plainBackslash func(at int)) int {
 	inFields, inString := false, false
 	for at := len(data) - len(bytes.TrimLeft(data, " ")); at < len(data); at++ {
 		var next byte
@@ -37,6 +38,8 @@ func quotedEnd(data []byte) int {
 		switch c := data[at]; {
 		case c == '\\' && (inString && (next == '\\' || next == '"') || !inString && (next == ' ' || next == '=')):
 			at++
+		case c == '\\' && inString:
+			plainBackslash(at)
 		case inString:
 			inString = c != '"'
 		case c == '\n':
@@ -48,6 +51,18 @@ func quotedEnd(data []byte) int {
 		}
 	}
 	return len(data)
+}
+
+// protectBackslashes doubles those that escape nothing. InfluxDB and its corpus
+// keep "C:\new" as it is written, and the decoder alone would see a newline in it.
+func protectBackslashes(line []byte) []byte {
+	if bytes.IndexByte(line, '\\') < 0 {
+		return line
+	}
+	var protected []byte
+	copied := 0
+	scan(line, func(at int) { protected, copied = append(protected, line[copied:at+1]...), at })
+	return append(protected, line[copied:]...)
 }
 
 // Blank reports whether a line is empty or a comment.

@@ -8,14 +8,13 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"sync"
 
-	"github.com/klauspost/compress/zstd"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/ingestd/ingestd/internal/wire/squeeze"
 )
 
 const magic = "PAR1"
@@ -25,15 +24,6 @@ const (
 	GroupRows  = 256 << 10
 	GroupBytes = 4 << 20
 )
-
-var compressor = sync.OnceValue(func() *zstd.Encoder {
-	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest),
-		zstd.WithAllLitEntropyCompression(true), zstd.WithEncoderCRC(false), zstd.WithWindowSize(256<<10))
-	if err != nil {
-		panic(err) // the options are constants
-	}
-	return encoder
-})
 
 // Writer writes tables of one layout as one file.
 type Writer struct {
@@ -143,7 +133,7 @@ func (w *Writer) writeChunk(c *chunk) format.ColumnMetaData {
 }
 
 func (w *Writer) writePage(meta *format.ColumnMetaData, page []byte, header format.PageHeader) {
-	compressed := compressor().EncodeAll(page, w.scratch.compressed[:0])
+	compressed := squeeze.Append(w.scratch.compressed[:0], page)
 	w.scratch.compressed = compressed
 	header.UncompressedPageSize, header.CompressedPageSize = int32(len(page)), int32(len(compressed))
 	header.CRC = int32(crc32.ChecksumIEEE(compressed))

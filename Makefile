@@ -1,0 +1,48 @@
+CACHE  := .cache
+PYTHON := $(CACHE)/venv/bin/python
+KAFKA  := $(CACHE)/kafka
+LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+export CGO_ENABLED := 0
+
+.PHONY: build test test-go test-e2e test-tools prerequisites lint bench clean
+
+build:
+	go build -o bin/ingestd ./cmd/ingestd
+
+test: prerequisites test-go test-e2e
+
+test-go:
+	CGO_ENABLED=1 go test -race ./...
+
+# One file or test: make test-e2e ARGS="-k recordings"
+test-e2e: test-tools
+	$(PYTHON) -m pytest test $(ARGS)
+
+test-tools: prerequisites build $(CACHE)/venv/installed $(KAFKA)/fetched
+
+prerequisites:
+	@test/prerequisites.sh
+
+$(CACHE)/venv/installed: test/requirements.txt
+	python3 -m venv --clear $(CACHE)/venv
+	$(PYTHON) -m pip install --quiet --requirement $<
+	touch $@
+
+$(KAFKA)/fetched: test/kafka/pom.xml
+	rm -rf $(KAFKA)
+	mvn --batch-mode --quiet --file $< org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies \
+		-DincludeScope=runtime -DoutputDirectory="$(CURDIR)/$(KAFKA)"
+	touch $@
+
+lint: $(CACHE)/venv/installed
+	go vet ./...
+	go run $(LINTER) run
+	$(PYTHON) -m ruff check test
+	$(PYTHON) -m ruff format --check test
+
+bench:
+	go test -run '^$$' -bench . ./bench/...
+
+clean:
+	rm -rf bin $(CACHE)

@@ -1,0 +1,103 @@
+package block_test
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/block/blocktest"
+	"github.com/ingestd/ingestd/internal/testenv"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+func throughArrow(t *testing.T, b *block.Block) *block.Block {
+	stream, err := b.AppendArrow([]byte("prefix"))
+	testenv.Must(t, err)
+	decoded, err := block.FromArrow("", b.Key, stream[len("prefix"):])
+	testenv.Must(t, err)
+	return decoded
+}
+
+func TestAnyPartOfAnyBlockSurvivesArrow(t *testing.T) {
+	testenv.Seeds(t, 1000, func(t *testing.T, random *rand.Rand) {
+		whole := blocktest.Block(random, blocktest.Schema(random), 30)
+		from := random.IntN(whole.Rows)
+		to := from + 1 + random.IntN(whole.Rows-from)
+		got, want := blocktest.Rows(throughArrow(t, throughArrow(t, whole).Slice(from, to))), blocktest.Rows(whole)[from:to]
+		if !slices.Equal(got, want) {
+			t.Fatalf("got  %q\nwant %q", got, want)
+		}
+	})
+}
+
+func TestAnyCellSurvivesJSON(t *testing.T) {
+	testenv.Seeds(t, 1000, func(t *testing.T, random *rand.Rand) {
+		b := blocktest.Block(random, blocktest.Schema(random), 10)
+		for _, column := range b.Columns {
+			for row := range b.Rows {
+				text := column.AppendJSON(nil, row)
+				if column.Null(row) || bytes.Contains(text, []byte("NaN")) { // JSON has one NaN for all
+					continue
+				}
+				if cell, err := block.AppendFromJSON(nil, &column.Field, text); err != nil || !bytes.Equal(cell, column.Cell(row)) {
+					t.Fatalf("%s %x became %s, and then %x: %v", column.TypeName(), column.Cell(row), text, cell, err)
+				}
+			}
+		}
+	})
+}
+
+func TestConversionsRefuseWhatWouldChangeAValue(t *testing.T) {
+	for _, c := range []struct {
+		t          topology.Type
+		text, want string
+	}{
+		{topology.Int64, "9007199254740993.0", "9007199254740993"},
+		{topology.Int64, "1.0000000000000000001", ""},
+		{topology.Int64, "1e-999999999", ""},
+		{topology.Int64, "9223372036854775808", ""},
+		{topology.Uint64, "1.8e19", "18000000000000000000"},
+		{topology.Uint64, "18446744073709551616", ""},
+		{topology.Uint8, "-1", ""},
+		{topology.Uint8, "-0", "0"},
+		{topology.Float64, "100000000000000000000000", "1e+23"},
+		{topology.Float64, "9007199254740993", ""},
+		{topology.Float64, "1e999", ""},
+		{topology.Float32, "7.038531e-26", "7.038531e-26"},
+		{topology.Float32, "1e-60", ""},
+		{topology.Bool, "1", ""},
+		{topology.String, "1", ""},
+	} {
+		field, got := &topology.Field{Type: c.t}, ""
+		if cell, err := block.AppendFromJSON(nil, field, jsontext.Value(c.text)); err == nil {
+			got = string(block.AppendCellJSON(nil, field, cell))
+		}
+		if got != c.want {
+			t.Errorf("%s as %s gave %q, want %q", c.text, c.t, got, c.want)
+		}
+	}
+}
+
+func FuzzFromArrow(f *testing.F) {
+	for seed := range uint64(12) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		stream, err := blocktest.Block(random, blocktest.Schema(random), 4).AppendArrow(nil)
+		testenv.Must(f, err)
+		f.Add(stream)
+	}
+	f.Fuzz(func(t *testing.T, stream []byte) {
+		b, err := block.FromArrow("id", "k", stream)
+		if err != nil {
+			return
+		}
+		copied := block.New(b.Schema, b.Series)
+		copied.Append(b)
+		if got, want := len(blocktest.Rows(copied.Sorted())), b.Rows; got != want {
+			t.Fatalf("%d rows became %d", want, got)
+		}
+	})
+}

@@ -1,0 +1,99 @@
+// Package squeeze writes zstd frames, tuned for samples.
+//
+// Digitizer noise has no repeats worth finding, so only entropy coding shrinks it.
+// The encoder has no level that skips the search, which takes most of its time.
+// Where a sample of the data shows that the search gains little, the frame is
+// put together here from Huffman-coded literals alone, as RFC 8878 allows.
+package squeeze
+
+import (
+	"encoding/binary"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/klauspost/compress/huff0"
+	"github.com/klauspost/compress/zstd"
+)
+
+const (
+	// Each block has a code of its own, and short ones follow a signal as it wanders.
+	blockSize = 16 << 10
+	// Below this, taking the sample would cost more than it could save.
+	smallestSampled = 8 * blockSize
+)
+
+// Kinds of block.
+const (
+	rawBlock = iota
+	runBlock
+	codedBlock
+)
+
+// frameHeader is the magic, a 4-byte content size to come and no checksum, and a window of 128 KiB.
+const frameHeader = "\x28\xb5\x2f\xfd\x80\x38"
+
+var searching = sync.OnceValue(func() *zstd.Encoder {
+	encoder, err := zstd.NewWriter(nil,
+		zstd.WithEncoderLevel(zstd.SpeedFastest),
+		zstd.WithAllLitEntropyCompression(true),
+		zstd.WithEncoderCRC(false), // batches and pages have their own
+		zstd.WithWindowSize(128<<10),
+	)
+	if err != nil {
+		panic(err) // the options are constants
+	}
+	return encoder
+})
+
+var coders = sync.Pool{New: func() any { return new(huff0.Scratch) }}
+
+// Append appends src to dst as one zstd frame.
+func Append(dst, src []byte) []byte {
+	if len(src) >= smallestSampled {
+		sample := src[len(src)/3:][:blockSize]
+		searched := len(searching().EncodeAll(sample, dst)) - len(dst)
+		if coded := len(appendLiterals(dst, sample)) - len(dst); coded <= searched+searched/8 {
+			return appendLiterals(dst, src)
+		}
+	}
+	return searching().EncodeAll(src, dst)
+}
+
+// appendLiterals appends a frame with no matches. Src is not empty, and is below 4 GiB.
+func appendLiterals(dst, src []byte) []byte {
+	const literalsHeader, noSequences, leastCoded = 5, 0, 1024
+	coder := coders.Get().(*huff0.Scratch)
+	defer coders.Put(coder)
+	dst = binary.LittleEndian.AppendUint32(append(dst, frameHeader...), uint32(len(src)))
+	left := len(src)
+	for block := range slices.Chunk(src, blockSize) {
+		left -= len(block)
+		coder.Reuse = huff0.ReusePolicyNone
+		coded, _, err := huff0.Compress4X(block, coder)
+		switch size := literalsHeader + len(coded) + 1; {
+		case errors.Is(err, huff0.ErrUseRLE):
+			dst = append(appendBlockHeader(dst, runBlock, len(block), left == 0), block[0])
+		case err != nil || size >= len(block) || len(block) < leastCoded:
+			dst = append(appendBlockHeader(dst, rawBlock, len(block), left == 0), block...)
+		default:
+			const huffmanInFourStreams = 2 | 3<<2 // and then both sizes, in 18 bits each
+			dst = appendBlockHeader(dst, codedBlock, size, left == 0)
+			dst = appendBytes(dst, huffmanInFourStreams|uint64(len(block))<<4|uint64(len(coded))<<22, literalsHeader)
+			dst = append(append(dst, coded...), noSequences)
+		}
+	}
+	return dst
+}
+
+func appendBlockHeader(dst []byte, kind, size int, last bool) []byte {
+	header := uint64(kind<<1 | size<<3)
+	if last {
+		header |= 1
+	}
+	return appendBytes(dst, header, 3)
+}
+
+func appendBytes(dst []byte, value uint64, count int) []byte {
+	return binary.LittleEndian.AppendUint64(dst, value)[:len(dst)+count]
+}
