@@ -1,0 +1,122 @@
+"""Apache Kafka, and the embedded broker on its own."""
+
+import subprocess
+
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
+
+from .process import BINARY, ROOT, Process, accepts, eventually, free_port
+
+JAVA = ["java", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xmx768m", "-cp", f"{ROOT}/.cache/kafka/*"]
+JAVA += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+CLUSTER_ID = "aW5nZXN0ZC10ZXN0cy0wMQ"
+PASSWORD = "correct-horse"
+
+
+def admin(addresses):
+    return AdminClient({"bootstrap.servers": ",".join(addresses), "log_level": 0})
+
+
+class Embedded(Process):
+    def __init__(self, folder):
+        super().__init__(folder / "broker.log")
+        self.data = folder / "broker-data"
+        self.port = free_port()
+        self.addresses = [f"127.0.0.1:{self.port}"]
+
+    def start(self):
+        self.spawn(BINARY, "broker", "--listen", self.addresses[0], "--data", self.data)
+        self.wait_until(lambda: accepts(self.port))
+        return self
+
+
+class Node(Process):
+    def __init__(self, folder, number):
+        super().__init__(folder / f"kafka{number}.log")
+        self.number = number
+        self.data = folder / f"kafka{number}"
+        self.properties = folder / f"kafka{number}.properties"
+        self.port, self.controller_port = free_port(), free_port()
+
+    def start(self):
+        self.spawn(*JAVA, "kafka.Kafka", self.properties)
+
+
+class Apache:
+    """A KRaft cluster. Given certificates, its node also listens for SASL over TLS, and for client certificates."""
+
+    def __init__(self, folder, nodes=1, certificates=None, settings=None):
+        self.nodes = [Node(folder, number + 1) for number in range(nodes)]
+        self.addresses = [f"127.0.0.1:{node.port}" for node in self.nodes]
+        self.sasl_port, self.mutual_tls_port = free_port(), free_port()
+        for node in self.nodes:
+            properties = self._properties(node, certificates) | (settings or {})
+            node.properties.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
+            users = [f"--add-scram=SCRAM-SHA-{bits}=[name=daq,password={PASSWORD}]" for bits in (256, 512)]
+            command = [*JAVA, "kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", node.properties, *users]
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+    def _properties(self, node, certificates):
+        ports = {"BROKER": node.port}
+        if certificates:
+            ports |= {"SASL": self.sasl_port, "MUTUAL": self.mutual_tls_port}
+        listeners = ",".join(f"{name}://127.0.0.1:{port}" for name, port in ports.items())
+        properties = {
+            "process.roles": "broker,controller",
+            "node.id": node.number,
+            "controller.quorum.voters": ",".join(f"{n.number}@127.0.0.1:{n.controller_port}" for n in self.nodes),
+            "listeners": f"{listeners},CONTROLLER://127.0.0.1:{node.controller_port}",
+            "advertised.listeners": listeners,
+            "inter.broker.listener.name": "BROKER",
+            "controller.listener.names": "CONTROLLER",
+            "listener.security.protocol.map": "BROKER:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL:SASL_SSL,MUTUAL:SSL",
+            "log.dirs": node.data,
+            "auto.create.topics.enable": "false",
+            "offsets.topic.replication.factor": len(self.nodes),
+            "offsets.topic.num.partitions": 1,
+            # So that tests need not wait minutes for compaction, expiry or a restarted node.
+            "log.cleaner.backoff.ms": 500,
+            "log.retention.check.interval.ms": 1000,
+            "log.initial.task.delay.ms": 1000,
+            "log.index.size.max.bytes": 1 << 18,
+            "broker.heartbeat.interval.ms": 500,
+            "broker.session.timeout.ms": 4000,
+        }
+        if certificates:
+            module = "org.apache.kafka.common.security"
+            properties |= {
+                "ssl.keystore.type": "PEM",
+                "ssl.keystore.location": certificates / "broker.pem",
+                "ssl.truststore.type": "PEM",
+                "ssl.truststore.location": certificates / "ca.pem",
+                "listener.name.mutual.ssl.client.auth": "required",
+                "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+                "listener.name.sasl.plain.sasl.jaas.config": (
+                    f'{module}.plain.PlainLoginModule required user_daq="{PASSWORD}";'
+                ),
+                "listener.name.sasl.scram-sha-256.sasl.jaas.config": f"{module}.scram.ScramLoginModule required;",
+                "listener.name.sasl.scram-sha-512.sasl.jaas.config": f"{module}.scram.ScramLoginModule required;",
+                "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+                "allow.everyone.if.no.acl.found": "true",
+                "super.users": "User:ANONYMOUS",
+            }
+        return properties
+
+    def start(self):
+        for node in self.nodes:
+            if not node.running:
+                node.start()
+        for node in self.nodes:
+            node.wait_until(lambda node=node: accepts(node.port), timeout=180)
+        eventually(self._complete, timeout=180)
+        return self
+
+    def _complete(self):
+        try:
+            return len(admin(self.addresses).list_topics(timeout=2).brokers) == len(self.nodes)
+        except KafkaException:
+            return False
+
+    def kill(self):
+        for node in self.nodes:
+            node.kill()

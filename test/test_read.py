@@ -1,0 +1,96 @@
+"""`ingestd read`: one result from both tiers, its filters and its errors."""
+
+import io
+import random
+
+import pyarrow.parquet as pq
+import pytest
+
+from harness.daemon import COILS, FLOAT, PLUG
+
+PROBES = {"class": "measurement", "key": "probe", "labels": ["axis", "run"], "fields": {"value": FLOAT}}
+
+
+def test_both_tiers_merge_series_by_series_in_time_order(broker, start):
+    daemon = start({"probes": PROBES}, broker=broker)
+    samples = [(f"p{probe}", axis, at) for probe in range(7) for axis in "rz" for at in range(150)]
+    shuffled = random.Random(1).sample(samples, len(samples))
+    for first in range(0, len(shuffled), 300):
+        if first in (600, 1200):
+            daemon.flush()
+        daemon.write(*(f"probes,probe={p},axis={a} value={at} {at}" for p, a, at in shuffled[first : first + 300]))
+    daemon.published()
+
+    def read(*flags):
+        table = daemon.read("probes", *flags)
+        assert table["value"].to_pylist() == table["time"].to_pylist()
+        return [tuple(row.values()) for row in table.select(["probe", "axis", "time"]).to_pylist()]
+
+    assert len(daemon.tiered("probes")) == 1200
+    assert read() == samples
+    assert daemon.read("probes").column_names == ["time", "probe", "axis", "run", "shot_id", "value", "unit"]
+    assert read("--key", "p5", "--key", "p1") == [s for s in samples if s[0] in ("p1", "p5")]
+    assert read("--label", "axis=z") == [s for s in samples if s[1] == "z"]
+    assert read("--label", "axis=z", "--label", "axis=r", "--label", "run=") == samples
+    assert read("--from", "10", "--to", "1970-01-01T01:00:00.000000020+01:00") == [
+        s for s in samples if 10 <= s[2] < 20
+    ]
+    assert read("--from", "-1h") == read("--from", "5", "--to", "5") == read("--label", "run=1") == []
+
+
+def test_an_empty_result_is_still_a_table(start):
+    daemon = start({"coils": COILS})
+    assert daemon.cli("read", "coils") == b"time,coil_id,shot_id,value,unit\n"
+    assert daemon.cli("read", "coils", "--format", "jsonl") == b""
+    assert pq.read_table(io.BytesIO(daemon.cli("read", "coils", "--format", "parquet"))).shape == (0, 5)
+    assert daemon.read("coils").schema.field("value").metadata == {b"unit": b"A"}
+
+
+def test_samples_of_one_time_are_all_kept_in_their_order(start):
+    daemon = start({"coils": COILS})
+    for value in range(4):
+        daemon.write(f"coils,coil_id=PF1 value={value} 5", "coils,coil_id=PF1 value=-1 1")
+        if value == 1:
+            daemon.flush()
+    assert daemon.values("coils") == [-1] * 4 + [0, 1, 2, 3]
+
+
+def test_without_kafka_it_reads_parquet_and_says_so(embedded, start):
+    daemon = start({"coils": COILS}, broker=embedded)
+    daemon.write("coils,coil_id=PF1 value=1 1")
+    daemon.flush()
+    embedded.kill()
+    result = daemon.run("read", "coils")
+    assert (result.returncode, result.stdout.count(b"PF1")) == (0, 1)
+    assert b"recent samples may be missing" in result.stderr
+
+
+def test_a_damaged_file_fails_the_read(start):
+    daemon = start({"coils": COILS})
+    daemon.write(*(f"coils,coil_id=PF1 value={random.random()} {n}" for n in range(2000)))
+    daemon.flush()
+    (file,) = daemon.files("coils")
+    damaged = bytearray(file.read_bytes())
+    damaged[len(damaged) // 2] ^= 1
+    file.write_bytes(damaged)
+    assert daemon.run("read", "coils").returncode == 1
+    assert "0000000000.parquet" in daemon.log
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "message"),
+    [
+        (["coil"], 1, 'did you mean "coils"'),
+        (["probes", "--label", "axes=r"], 1, 'did you mean "axis"'),
+        (["plug"], 1, "keeps no history"),
+        (["coils", "--from", "9", "--to", "1"], 1, "ends before it starts"),
+        (["coils", "--from", "2025-01-01 12:00"], 2, "RFC 3339"),
+        (["coils", "--label", "axis"], 2, "NAME=VALUE"),
+        (["coils", "--format", "xlsx"], 2, "parquet"),
+    ],
+)
+def test_a_wrong_query_says_what_is_wrong(start, arguments, code, message):
+    daemon = start({"coils": COILS, "probes": PROBES, "plug": {k: v for k, v in PLUG.items() if k != "tier_after"}})
+    result = daemon.run("read", *arguments)
+    assert (result.returncode, result.stdout) == (code, b"")
+    assert message in result.stderr.decode()

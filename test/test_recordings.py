@@ -1,0 +1,103 @@
+"""Real shots come back bit for bit, with the right times, by every way there is to read them."""
+
+import io
+import json
+import random
+import time
+from fractions import Fraction
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+import pytest
+
+from harness.daemon import frames, with_nanoseconds
+
+RECORDINGS = ["golem_22471_uloop_irog", "mast_s0_magnetics", "globusm2_38654_magnetics_phys"]
+
+
+class Recording:
+    def __init__(self, shared, name):
+        about = json.loads((shared / "recordings" / f"{name}.json").read_text())
+        self.bytes = (shared / "recordings" / about["file"]).read_bytes()
+        self.type, self.rate = about["dtype"], about["rate_hz"]
+        self.rows = np.frombuffer(self.bytes, self.type).reshape(-1, about["n_channels"])
+        self.channels = [
+            {"key": c["name"], "unit": c["unit"], "slope": c.get("gain", 1), "intercept": c.get("offset", 0)}
+            for c in about["channels"]
+        ]
+        period = Fraction(10**9) / Fraction(self.rate)
+        self.offsets = np.array([round(row * period) for row in range(len(self.rows))])
+
+    def stream(self, daemon):
+        sizes, at = random.Random(1), 0
+        with daemon.connect("digitizer") as connection:
+            while at < len(self.bytes):
+                size = sizes.randrange(1, len(self.bytes) // 40) | 1
+                connection.sendall(self.bytes[at : at + size])
+                at += size
+                time.sleep(0.0005)
+
+    def check(self, table, start, column="counts"):
+        """The table has each channel's samples together, in time order."""
+        assert table.num_rows == self.rows.size
+        keys = table["coil_id"].to_pylist()[:: len(self.rows)]
+        for index, channel in enumerate(self.channels):
+            series = table.slice(keys.index(channel["key"]) * len(self.rows), len(self.rows))
+            expected = self.rows[:, index]
+            if column == "value":
+                expected = expected.astype(np.float64) * channel["slope"] + channel["intercept"]
+            assert series["coil_id"].unique().to_pylist() == [channel["key"]]
+            assert series["unit"].unique().to_pylist() == [channel["unit"]]
+            assert np.array_equal(series["time"], start + self.offsets)
+            assert series[column].type == pa.from_numpy_dtype(expected.dtype)
+            assert np.array_equal(series[column], expected)
+            if column == "counts":
+                assert series[column].to_numpy().tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("name", RECORDINGS)
+def test_a_recording_comes_back_exactly(shared, name, broker, start):
+    recording = Recording(shared, name)
+    topic = {"class": "measurement", "key": "coil_id", "counts": {"type": recording.type}, "linger": "10ms"}
+    feed = frames(*recording.channels, sample=f"{recording.type}le", rate=recording.rate, burst_gap="1m")
+    daemon = start({"counts": topic}, {"digitizer": feed}, broker)
+    daemon.shot("start", "7")
+    before = time.time_ns()
+    recording.stream(daemon)
+    daemon.accepted(recording.rows.size)
+    after = time.time_ns()
+    daemon.published()
+
+    found = daemon.records("counts")
+    first = int(found[0].times()[0])
+    assert before <= first <= after
+    assert len(found) > len(recording.channels), "it should span several blocks"
+    for index, channel in enumerate(recording.channels):
+        own = [record for record in found if record.key == channel["key"]]
+        counts = np.concatenate([record.table()["counts"] for record in own])
+        assert counts.tobytes() == recording.rows[:, index].tobytes()
+        assert np.array_equal(np.concatenate([record.times() for record in own]), first + recording.offsets)
+        assert own[0].table().column_names == ["counts"]
+        assert own[0].table().field("counts").metadata == {b"unit": channel["unit"].encode()}
+        metadata = own[0].metadata()
+        assert (float(metadata["slope"]), float(metadata["intercept"])) == (channel["slope"], channel["intercept"])
+        assert (float(metadata["rate_hz"]), metadata["shot_id"]) == (recording.rate, "7")
+
+    assert daemon.files("counts") == []
+    recording.check(daemon.read("counts", "--raw"), first)
+    daemon.flush()
+    recording.check(daemon.sql("counts", "from samples order by coil_id, time"), first)
+    by_pyarrow = with_nanoseconds(pq.read_table(daemon.cold / daemon.topic("counts")))
+    recording.check(by_pyarrow.sort_by([("coil_id", "ascending"), ("time", "ascending")]), first)
+    columns = ["time", "coil_id", "shot_id", "shot_inferred", "counts", "slope", "intercept", "unit"]
+    assert by_pyarrow.column_names == columns
+
+    recording.check(daemon.read("counts", "--shot", "7"), first, "value")
+    as_parquet = daemon.cli("read", daemon.topic("counts"), "--raw", "--format", "parquet")
+    recording.check(with_nanoseconds(pq.read_table(io.BytesIO(as_parquet))), first)
+    types = {"time": pa.timestamp("ns", "UTC"), "coil_id": pa.string()}
+    as_csv = io.BytesIO(daemon.cli("read", daemon.topic("counts")))
+    table = pyarrow.csv.read_csv(as_csv, convert_options=pyarrow.csv.ConvertOptions(column_types=types))
+    recording.check(table.set_column(0, "time", table["time"].cast(pa.int64())), first, "value")

@@ -1,0 +1,143 @@
+"""State topics hold each key's whole latest state, and never move backwards."""
+
+import json
+import time
+
+from harness import records
+from harness.daemon import FLOAT, PLUG
+from harness.process import eventually
+
+
+def fields(state):
+    return {name: value for name, value in state.items() if name not in ("time", "cell_id")}
+
+
+def test_updates_merge_field_by_field(broker, start):
+    daemon = start({"plug": PLUG}, broker=broker)
+    daemon.write("plug,cell_id=east field=1 100")
+    daemon.post("plug", {"cell_id": "east", "time": 50, "ion_temp": 7})
+    daemon.write(
+        "plug,cell_id=east field=0,ion_temp=8 60", "plug,cell_id=east field=2 100", "plug,cell_id=east field=3 99"
+    )
+    (letter,) = daemon.letters("plug")
+    assert (letter.value, letter.headers["reason"]) == (b"plug,cell_id=east field=3 99", "stale")
+    assert daemon.metric("ingestd_dead_letters_total", topic="plug", reason="stale") == 1
+    found = [json.loads(record.value) for record in daemon.records("plug")]
+    assert [fields(state) for state in found] == [
+        {"field": 1},
+        {"field": 1, "ion_temp": 7},
+        {"field": 1, "ion_temp": 8},
+        {"field": 2, "ion_temp": 8},
+    ]
+    assert {state["time"] for state in found} == {"1970-01-01T00:00:00.000000100Z"}
+    assert daemon.state("plug", "east") == found[-1]
+    assert daemon.get(f"/v1/state/{daemon.topic('plug')}").json() == [found[-1]]
+    daemon.write("plug,cell_id=east field=4 101")
+    daemon.flush()
+    assert daemon.values("plug", column="field") == [1, 1, 1, 2, 4], "and the stale update is no gap"
+
+
+def test_a_restart_during_an_outage_forgets_no_field_and_no_time(embedded, start):
+    daemon = start({"plug": PLUG}, broker=embedded)
+    daemon.write("plug,cell_id=east field=1 100", "plug,cell_id=east ion_temp=7 10")
+    daemon.published()
+    embedded.stop()
+    eventually(lambda: daemon.problem("kafka"))
+    daemon.write("plug,cell_id=east field=-1 90")
+    daemon.kill()
+    daemon.start()
+    daemon.write("plug,cell_id=east ion_temp=8 20")
+    assert daemon.get(f"/v1/state/{daemon.topic('plug')}").status_code == 503
+    embedded.start()
+    assert [letter.value for letter in daemon.letters("plug")] == [b"plug,cell_id=east field=-1 90"]
+    assert fields(daemon.state("plug", "east")) == {"field": 1, "ion_temp": 8}
+    assert len(daemon.records("plug")) == 3
+
+
+def test_a_deleted_key_stays_deleted_and_can_start_afresh(broker, start):
+    daemon = start({"plug": PLUG}, broker=broker)
+    daemon.write("plug,cell_id=east field=1 100", "plug,cell_id=east field=0 1", "plug,cell_id=west field=2 100")
+    daemon.cli("state", daemon.topic("plug"), "east", "--delete")
+    daemon.published()
+    daemon.kill()
+    daemon.start().flush()
+    assert [record.value for record in daemon.records("plug") if record.key == "east"][-1] is None
+    assert daemon.get(f"/v1/state/{daemon.topic('plug')}/east").status_code == 404
+    missing = daemon.run("state", daemon.topic("plug"), "wast")
+    assert (missing.returncode, b'did you mean "west"' in missing.stderr) == (1, True)
+    daemon.write("plug,cell_id=east ion_temp=5 3")
+    daemon.flush()
+    assert [fields(state) for state in daemon.state("plug")] == [{"ion_temp": 5}, {"field": 2}]
+    assert daemon.sql("plug", "select count(*) as n from samples")["n"][0].as_py() == 3
+
+
+def test_an_update_from_the_far_future_freezes_nothing(start):
+    daemon = start({"plug": PLUG})
+    daemon.write(f"plug,cell_id=east field=1 {time.time_ns() + 10**18}", expect=400)
+    daemon.write("plug,cell_id=east field=2")
+    assert [letter.headers["reason"] for letter in daemon.letters("plug")] == ["future"]
+    assert fields(daemon.state("plug", "east")) == {"field": 2}
+
+
+def test_state_does_not_wait_for_the_linger(start):
+    daemon = start({"plug": PLUG}, batch={"linger": "1h"})
+    with daemon.connect() as connection:
+        connection.sendall(b"plug,cell_id=east field=1\n")
+        eventually(lambda: daemon.records("plug"))
+
+
+def test_json_is_exact_and_arrays_are_replaced_whole(start):
+    declared = {"count": {"type": "uint64"}, "q": FLOAT, "profile": FLOAT | {"shape": [-1]}, "mode": {"type": "string"}}
+    daemon = start({"equilibrium": {"class": "state", "key": "shot_id", "fields": declared, "tier_after": "1h"}})
+    daemon.post("equilibrium", {"shot_id": 7, "time": 1, "count": 2**64 - 1, "q": "NaN", "profile": [1, 2, 3]})
+    daemon.post("equilibrium", {"shot_id": "7", "time": 2, "profile": ["Infinity"], "mode": "", "q": None})
+    daemon.flush()
+    assert daemon.records("equilibrium")[-1].value == (
+        b'{"time":"1970-01-01T00:00:00.000000002Z","shot_id":"7",'
+        b'"count":18446744073709551615,"q":"NaN","profile":["Infinity"],"mode":""}'
+    )
+    assert daemon.tiered("equilibrium", "profile") == [[1, 2, 3], [float("inf")]]
+
+
+def test_a_field_outlives_a_config_that_drops_it(start):
+    daemon = start({"plug": PLUG})
+    daemon.write("plug,cell_id=east field=1,ion_temp=7 1")
+    daemon.declared("plug")["fields"] = {"field": FLOAT, "density": FLOAT}
+    daemon.restart().write("plug,cell_id=east density=3 2")
+    daemon.flush()
+    assert fields(daemon.state("plug", "east")) == {"field": 1, "ion_temp": 7, "density": 3}
+
+
+def test_a_foreign_record_is_a_dead_letter_once_and_stalls_nothing(broker, start):
+    plain = {"class": "state", "key": "cell_id", "fields": PLUG["fields"]}
+    daemon = start({"plug": PLUG, "plain": plain}, broker=broker)
+    for name in ("plug", "plain"):
+        daemon.write(f"{name},cell_id=east field=1 1")
+        daemon.flush()
+        records.produce(daemon.brokers, daemon.topic(name), "east", b"\xff not json")
+        eventually(lambda name=name: daemon.letters(name))
+    daemon.restart()
+    for name in ("plug", "plain"):
+        daemon.write(f"{name},cell_id=east ion_temp=2 2")
+        daemon.flush()
+        assert fields(daemon.state(name, "east")) == {"field": 1, "ion_temp": 2}
+        assert [(letter.value, letter.headers["reason"]) for letter in daemon.letters(name)] == [
+            (b"\xff not json", "foreign")
+        ]
+    assert daemon.files("plain") == []
+
+
+def test_the_embedded_broker_sheds_old_state_and_keeps_every_key(start):
+    daemon = start({"plug": PLUG | {"partitions": 1}})
+    daemon.write("plug,cell_id=quiet field=-1,ion_temp=-2 1")
+    daemon.write(*(f"plug,cell_id=busy field={n} {n}" for n in range(6000)))
+    daemon.flush()
+
+    def shed():
+        daemon.flush()
+        return len(daemon.records("plug")) < 10
+
+    eventually(shed)
+    daemon.restart().flush()
+    assert [fields(state) for state in daemon.state("plug")] == [{"field": 5999}, {"field": -1, "ion_temp": -2}]
+    assert daemon.read("plug").num_rows == 6001
