@@ -51,9 +51,10 @@ var coders = sync.Pool{New: func() any { return new(huff0.Scratch) }}
 // Append appends src to dst as one zstd frame.
 func Append(dst, src []byte) []byte {
 	if len(src) >= smallestSampled {
+		// The search gains more on a short sample than on the whole, so it has to win clearly.
 		sample := src[len(src)/3:][:blockSize]
 		searched := len(searching().EncodeAll(sample, dst)) - len(dst)
-		if coded := len(appendLiterals(dst, sample)) - len(dst); coded <= searched+searched/8 {
+		if coded := len(appendLiterals(dst, sample)) - len(dst); coded <= searched+searched/2 {
 			return appendLiterals(dst, src)
 		}
 	}
