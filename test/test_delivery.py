@@ -17,6 +17,7 @@ from confluent_kafka.admin import (
     AclBindingFilter,
     AclOperation,
     AclPermissionType,
+    NewPartitions,
     NewTopic,
     ResourcePatternType,
     ResourceType,
@@ -245,6 +246,23 @@ def test_a_deleted_topic_is_recreated_and_filled_again(broker, start):
     assert_exactly(daemon, 300)
     assert daemon.tiered("other") == list(range(5))
     eventually(lambda: daemon.run("status").returncode == 0)
+
+
+@pytest.mark.parametrize(("before", "after"), [(1, 4), (4, 1)])
+def test_a_topic_recreated_with_other_partitions_repeats_nothing(embedded, make_daemon, before, after):
+    daemon = make_daemon({"coils": COILS}, broker=embedded)
+    client, name = admin(embedded.addresses), daemon.topic("coils")
+    client.create_topics([NewTopic(name, before)])[name].result()
+    daemon.start().write(*lines(0, 100))
+    daemon.flush()
+    daemon.stop()
+    client.delete_topics([name])[name].result()
+    client.create_topics([NewTopic(name, after)])[name].result()
+    daemon.start().write(*lines(100, 100))
+    if after < before:
+        eventually(lambda: daemon.problem("has 1 partitions and had 4"))
+        client.create_partitions([NewPartitions(name, 4)])[name].result()
+    assert_exactly(daemon, 200)
 
 
 def test_a_forbidden_topic_is_held_says_why_and_holds_up_no_other(apache, certificates, start):

@@ -1,6 +1,8 @@
 """State topics hold each key's whole latest state, and never move backwards."""
 
 import json
+import shutil
+import signal
 import time
 
 from harness import records
@@ -141,3 +143,39 @@ def test_the_embedded_broker_sheds_old_state_and_keeps_every_key(start):
     daemon.restart().flush()
     assert [fields(state) for state in daemon.state("plug")] == [{"field": 5999}, {"field": -1, "ion_temp": -2}]
     assert daemon.read("plug").num_rows == 6001
+
+
+def test_an_old_record_that_lands_late_moves_nothing_backwards(broker, start):
+    daemon = start({"plug": PLUG | {"partitions": 1}}, broker=broker)
+    daemon.write("plug,cell_id=east field=1 1", "plug,cell_id=west field=1 1")
+    daemon.restart().write("plug,cell_id=east field=2 2")
+    daemon.cli("state", daemon.topic("plug"), "west", "--delete")
+    daemon.published()
+    *old, east, west = daemon.records("plug")
+    for record in old:
+        records.produce(daemon.brokers, daemon.topic("plug"), record.key, record.value, record.headers)
+    assert [fields(state) for state in daemon.state("plug")] == [{"field": 2}]
+    eventually(lambda: {r.key: r.value for r in daemon.records("plug")} == {"east": east.value, "west": west.value})
+    daemon.flush()
+    assert daemon.tiered("plug", "field") == [1, 1, 2]
+
+
+def test_updates_that_the_broker_lost_behind_a_later_one_come_back(embedded, start, tmp_path):
+    daemon = start({"plug": PLUG | {"partitions": 1}}, broker=embedded)
+    daemon.write("plug,cell_id=a field=1 1")
+    daemon.published()
+    shutil.copytree(embedded.data, tmp_path / "earlier")
+    daemon.write("plug,cell_id=b field=2 2", "plug,cell_id=a ion_temp=3 3", "plug,cell_id=c field=4 4")
+    daemon.published()
+    daemon.signal(signal.SIGSTOP)
+    embedded.kill()
+    shutil.rmtree(embedded.data)
+    shutil.move(tmp_path / "earlier", embedded.data)
+    embedded.start()
+    daemon.signal(signal.SIGCONT)
+    daemon.write("plug,cell_id=c field=5 5")
+    assert daemon.letters("plug") == []
+    expected = {"a": {"field": 1, "ion_temp": 3}, "b": {"field": 2}, "c": {"field": 5}}
+    assert {state["cell_id"]: fields(state) for state in daemon.state("plug")} == expected
+    assert {record.key: fields(json.loads(record.value)) for record in daemon.records("plug")} == expected
+    assert daemon.values("plug", column="time") == [1, 3, 2, 4, 5]

@@ -235,3 +235,15 @@ def test_newer_records_and_files_are_refused_and_left_alone(start):
         assert len(daemon.files(name)) == 1
     assert (flushed.returncode, flushed.stderr.count(b"run a newer ingestd")) == (1, 2)
     assert (file.read_bytes(), daemon.metric("ingestd_dead_letters_total")) == (newer, 0)
+
+
+def test_a_field_that_becomes_a_label_stalls_nothing(start):
+    daemon = start({"coils": COILS | ONE | {"fields": {"value": FLOAT, "mode": FLOAT}}})
+    daemon.write("coils,coil_id=PF1 value=1,mode=7 1")
+    daemon.declare("coils", COILS | ONE | {"labels": ["mode"]})
+    assert daemon.reload() is None
+    daemon.write("coils,coil_id=PF1,mode=H value=2 2")
+    daemon.flush()
+    assert daemon.values("coils", "--to", "2", column="mode") == [7]
+    assert daemon.values("coils", "--from", "2", column="mode") == ["H"]
+    assert b"narrow the window" in daemon.run("read", "coils").stderr

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/ingestd/ingestd/internal/deadletter"
-	"github.com/ingestd/ingestd/internal/record"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -56,7 +55,7 @@ func (s *Server) replayLetters(w http.ResponseWriter, r *http.Request) error {
 
 // resend reads letters under today's config, as of their first arrival: that is the time, and the shot, of a sample that gave none.
 func (s *Server) resend(ctx context.Context, letters []*deadletter.Letter) (refused int, err error) {
-	batch := s.Intake.NewBatch(record.Origin{})
+	batch := s.Intake.NewReplay()
 	for _, letter := range letters {
 		batch.Origin, batch.Stored = letter.Origin, letter.Stored
 		if err := readers[letter.Format](ctx, batch, letter.Value, time.Unix(0, letter.Arrival)); err != nil {

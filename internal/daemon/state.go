@@ -11,6 +11,7 @@ import (
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/record"
 	"github.com/ingestd/ingestd/internal/shot"
+	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/state"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -46,7 +47,7 @@ func (d *Daemon) followState(ctx context.Context) {
 		if topic.Class != topology.State || !d.provisioner.Ready() {
 			continue
 		}
-		err := d.pipe(topic.Name).table.CatchUp(ctx)
+		err := d.catchUp(ctx, d.pipe(topic.Name))
 		if err == nil && topic.Derived {
 			err = d.learnShots(topic.Machine())
 		}
@@ -54,6 +55,23 @@ func (d *Daemon) followState(ctx context.Context) {
 			d.health.Report("reading "+topic.Name, err)
 		}
 	}
+}
+
+// catchUp reads a state topic to its end, and mends it if this daemon is one that writes to it.
+func (d *Daemon) catchUp(ctx context.Context, p *pipe) error {
+	if err := p.table.CatchUp(ctx); err != nil || p.log.Written() == 0 {
+		return err
+	}
+	batch := &spool.Batch{Log: p.log}
+	for _, draft := range p.table.Refreshes() {
+		if err := batch.Add(&draft); err != nil {
+			return err
+		}
+	}
+	if batch.Size() == 0 || p.log.Unconfirmed() > spool.MaxEntrySize {
+		return nil
+	}
+	return d.spool.Append(batch)
 }
 
 // RefreshShots picks up what other daemons have announced, if Kafka answers soon.

@@ -46,6 +46,8 @@ func (w *Writer) Write(ctx context.Context, letters ...*Letter) error {
 // Bag gathers the letters of one sender. It never makes the sender wait for room:
 // letters that find none are counted as lost, so that bad input cannot hold up good.
 type Bag struct {
+	// Insist lets the letters past the spool's limit, for a replay, which would otherwise lose the only copy that it can send.
+	Insist  bool
 	writer  *Writer
 	piles   map[string]*pile
 	written map[*spool.Log]spool.Position
@@ -96,9 +98,6 @@ func (b *Bag) Add(letter *Letter) {
 	}
 }
 
-// Empty reports whether the bag has no letter that Flush would write.
-func (b *Bag) Empty() bool { return len(b.piles) == 0 }
-
 // Flush writes the letters to the spool.
 func (b *Bag) Flush() {
 	for _, p := range b.piles {
@@ -112,6 +111,9 @@ func (b *Bag) write(p *pile) {
 		return
 	}
 	err := b.writer.Spool.Append(&p.batch)
+	if err != nil && b.Insist {
+		err = b.writer.Spool.Overdraw(&p.batch)
+	}
 	for k, count := range p.counts {
 		b.writer.Metrics.DeadLetters.WithLabelValues(k.topic, string(k.reason)).Add(float64(count))
 		if err != nil {

@@ -83,6 +83,13 @@ func (in *Intake) NewBatch(origin record.Origin) *Batch {
 	}
 }
 
+// NewReplay returns a batch for dead letters, whose origin is set letter by letter.
+func (in *Intake) NewReplay() *Batch {
+	b := in.NewBatch(record.Origin{})
+	b.letters.Insist = true
+	return b
+}
+
 // Limits returns the limits in force.
 func (b *Batch) Limits() *Limits { return &b.rules.Limits }
 

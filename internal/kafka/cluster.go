@@ -207,11 +207,11 @@ func (c *Cluster) Configs(ctx context.Context, topics ...string) (map[string]map
 	return configs, err
 }
 
-// BatchLimit returns the size of the largest batch to send to a topic.
-func (c *Cluster) BatchLimit(ctx context.Context, topic string) int {
+// BatchLimit returns the size of the largest batch to send to a topic, or the guess if Kafka does not say.
+func (c *Cluster) BatchLimit(ctx context.Context, topic string, guess int) int {
 	configs, _ := c.Configs(ctx, topic) // a producer may lack the right to ask
 	if limit, err := strconv.Atoi(configs[topic]["max.message.bytes"]); err == nil {
 		return min(limit, DefaultBatchLimit)
 	}
-	return DefaultBatchLimit
+	return guess
 }

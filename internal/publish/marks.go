@@ -34,19 +34,40 @@ func (m mark) holds(ctx context.Context, cluster *kafka.Cluster, partitions []ka
 	return true, nil
 }
 
+// routing is how many partitions entries are spread over. An entry for a partition
+// beyond that is folded into one that exists. Since tiering knows numbers by
+// partition, the count cannot shrink, nor grow once an entry is folded, while
+// the log keeps anything that might be sent again.
+type routing struct {
+	Partitions int  `json:"partitions"`
+	Folded     bool `json:"folded,omitempty"`
+}
+
+// note is what the spool's checkpoint holds for the publisher.
+type note struct {
+	routing
+	Marks []mark `json:"marks"`
+}
+
 // marks is the publisher's checkpoint: a few marks across the grace period, the last at the confirmed position.
 type marks struct {
-	log  *spool.Log
-	mu   sync.Mutex
-	list []mark
+	log     *spool.Log
+	routing routing
+	mu      sync.Mutex
+	list    []mark
 }
 
 func loadMarks(log *spool.Log) *marks {
-	m := &marks{log: log}
-	if err := json.Unmarshal(log.Note(), &m.list); err != nil || len(m.list) == 0 {
-		m.list = []mark{{Position: log.Confirmed(), Time: time.Now()}}
+	var saved note
+	if err := json.Unmarshal(log.Note(), &saved); err != nil || len(saved.Marks) == 0 {
+		saved = note{Marks: []mark{{Position: log.Confirmed(), Time: time.Now()}}}
 	}
-	return m
+	return &marks{log: log, routing: saved.routing, list: saved.Marks}
+}
+
+func (m *marks) route(r routing) {
+	m.routing = r
+	m.set(m.all())
 }
 
 func (m *marks) all() []mark {
@@ -89,6 +110,6 @@ func (m *marks) set(list []mark) {
 	m.mu.Lock()
 	m.list = list
 	m.mu.Unlock()
-	note, _ := json.Marshal(list) // it holds only text, numbers and times of this era
-	m.log.Confirm(list[len(list)-1].Position, note)
+	encoded, _ := json.Marshal(note{m.routing, list}) // it holds only text, numbers and times of this era
+	m.log.Confirm(list[len(list)-1].Position, encoded)
 }

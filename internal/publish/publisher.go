@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ingestd/ingestd/internal/deadletter"
@@ -26,7 +27,7 @@ const (
 // Merger turns the entries of a state topic into records.
 type Merger interface {
 	Begin(context.Context) error
-	Merge(entry *spool.Entry, stamp record.Stamp, partition int32, fits func(*kgo.Record) bool) (*kgo.Record, *deadletter.Letter)
+	Merge(entry *spool.Entry, stamp record.Stamp, partition int32, fits func(*kgo.Record) bool) ([]*kgo.Record, *deadletter.Letter)
 }
 
 // Counter is what a publisher counts with.
@@ -53,11 +54,15 @@ type Publisher struct {
 	// inDoubt is set while Kafka may have entries past the confirmed position.
 	inDoubt      bool
 	failingSince time.Time
+	// lettered is the position up to which entries have their dead letters, should a round be tried again.
+	lettered spool.Position
+	// guessedLimit stands in for the topic's size limit where Kafka does not tell that.
+	guessedLimit int
 }
 
 // New returns a publisher that goes on from the log's checkpoint.
 func New(options Options) *Publisher {
-	return &Publisher{Options: options, marks: loadMarks(options.Log), inDoubt: options.Log.Unconfirmed() > 0}
+	return &Publisher{Options: options, marks: loadMarks(options.Log), inDoubt: options.Log.Unconfirmed() > 0, guessedLimit: kafka.DefaultBatchLimit}
 }
 
 // Run publishes until ctx ends. Any fault ends a session, and the next one starts by asking Kafka what it has.
@@ -77,6 +82,8 @@ func (p *Publisher) Run(ctx context.Context) {
 		p.report(err)
 		if errors.Is(err, kafka.ErrNoTopic) {
 			p.TopicMissing()
+		} else if errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge) {
+			p.guessedLimit /= 2
 		}
 		select {
 		case <-ctx.Done():

@@ -19,7 +19,10 @@ import (
 
 // add puts an entry's records in the round.
 func (s *session) add(entry *spool.Entry) error {
-	stamp, partition := s.place(entry)
+	stamp, partition, err := s.place(entry)
+	if err != nil {
+		return err
+	}
 	if arrived := &s.arrived[partition]; arrived.numbers != nil && stamp.Numbers.Len() > 0 && arrived.numbers.Contains(stamp.Source, stamp.Numbers) {
 		if tail, sent := s.tails[partition]; !sent || tail.Offset < arrived.last.Offset {
 			s.tails[partition] = arrived.last
@@ -29,17 +32,18 @@ func (s *session) add(entry *spool.Entry) error {
 	}
 	switch entry.Kind {
 	case spool.Block:
-		return s.addBlock(entry.Key, entry.Value, stamp, partition)
+		return s.addBlock(entry, entry.Value, stamp, partition)
 	case spool.Record:
 		return s.addRecord(entry, stamp, partition)
 	case spool.StateUpdate, spool.StateDelete, spool.StateRefresh:
 		if s.Merger == nil {
 			return fmt.Errorf("the spool has state updates for it: declare it as a %s topic until they are published", topology.State)
 		}
-		r, letter := s.Merger.Merge(entry, stamp, partition, s.producer.Fits)
+		records, letter := s.Merger.Merge(entry, stamp, partition, s.producer.Fits)
 		if letter != nil {
-			s.letters.Add(letter)
-		} else if r != nil {
+			s.refuse(entry, letter)
+		}
+		for _, r := range records {
 			s.queue(r, partition, stamp)
 		}
 		return nil
@@ -48,19 +52,31 @@ func (s *session) add(entry *spool.Entry) error {
 	}
 }
 
-// place returns an entry's stamp and partition. If the topic has fewer partitions
-// than the config said, the entry goes to one that exists, under a source of its
-// own so that its numbers collide with no others.
-func (s *session) place(entry *spool.Entry) (record.Stamp, int32) {
+// place returns an entry's stamp and partition. One that is folded gets a source of its own, so that its numbers collide with no others.
+func (s *session) place(entry *spool.Entry) (stamp record.Stamp, partition int32, err error) {
 	if s.sourceText == "" || s.source != entry.Source {
 		s.source, s.sourceText = entry.Source, entry.Source.String()
 	}
-	stamp := record.Stamp{Source: s.sourceText, Numbers: entry.Numbers}
-	partition := int32(uint32(entry.Partition) % uint32(len(s.partitions)))
-	if partition != entry.Partition {
-		stamp.Source = fmt.Sprintf("%s.%d", s.sourceText, entry.Partition)
+	stamp = record.Stamp{Source: s.sourceText, Numbers: entry.Numbers}
+	partition = int32(uint32(entry.Partition) % uint32(s.routing.Partitions))
+	if int(partition) >= len(s.partitions) {
+		return stamp, 0, fmt.Errorf("the topic has %d partitions and had %d: give it that many again, or samples would be stored twice",
+			len(s.partitions), s.routing.Partitions)
 	}
-	return stamp, partition
+	if partition != entry.Partition {
+		if stamp.Source = fmt.Sprintf("%s.%d", s.sourceText, entry.Partition); !s.routing.Folded {
+			s.routing.Folded = true
+			s.marks.route(s.routing)
+			err = s.Log.Checkpoint()
+		}
+	}
+	return stamp, partition, err
+}
+
+func (s *session) refuse(entry *spool.Entry, letter *deadletter.Letter) {
+	if entry.End > s.lettered {
+		s.letters.Add(letter)
+	}
 }
 
 func (s *session) queue(r *kgo.Record, partition int32, stamp record.Stamp) {
@@ -69,7 +85,8 @@ func (s *session) queue(r *kgo.Record, partition int32, stamp record.Stamp) {
 }
 
 // addBlock halves a block until its parts fit the topic's limit.
-func (s *session) addBlock(key, value []byte, stamp record.Stamp, partition int32) error {
+func (s *session) addBlock(entry *spool.Entry, value []byte, stamp record.Stamp, partition int32) error {
+	key := entry.Key
 	r := &kgo.Record{Key: key, Value: value, Headers: stamp.Headers(record.Arrow)}
 	if s.producer.Fits(r) {
 		s.queue(r, partition, stamp)
@@ -77,7 +94,7 @@ func (s *session) addBlock(key, value []byte, stamp record.Stamp, partition int3
 	}
 	b, err := block.FromArrow("", string(key), value)
 	if err != nil || b.Rows == 1 {
-		s.letters.Add(&deadletter.Letter{
+		s.refuse(entry, &deadletter.Letter{
 			Topic: s.Log.Topic(), Key: string(key), Value: value,
 			Refusal: *deadletter.Refuse(deadletter.TooLarge,
 				"a block of %d bytes cannot be split, and is more than the topic's max.message.bytes allows", len(value)),
@@ -88,7 +105,7 @@ func (s *session) addBlock(key, value []byte, stamp record.Stamp, partition int3
 	for _, half := range []*block.Block{b.Slice(0, b.Rows/2), b.Slice(b.Rows/2, b.Rows)} {
 		stamp.Numbers.To = stamp.Numbers.From + uint64(half.Rows)
 		if value, err = half.AppendArrow(nil); err == nil {
-			err = s.addBlock(key, value, stamp, partition)
+			err = s.addBlock(entry, value, stamp, partition)
 		}
 		if err != nil {
 			return err

@@ -26,6 +26,7 @@ var errLostTail = errors.New("the broker no longer has records that it confirmed
 type session struct {
 	*Publisher
 	partitions []kafka.Partition
+	routing    routing
 	producer   *kafka.Producer
 	arrived    []arrivals
 	tails      map[int32]record.Place
@@ -63,6 +64,7 @@ func (p *Publisher) runSession(ctx context.Context) (err error) {
 		}
 		p.report(nil)
 	}
+	p.marks.route(routing{}) // nothing is left that could be sent again
 	return nil
 }
 
@@ -72,6 +74,10 @@ func (s *session) begin(ctx context.Context) (err error) {
 	}
 	if err := s.rewind(ctx); err != nil {
 		return err
+	}
+	if s.routing = s.marks.routing; !s.routing.Folded && len(s.partitions) > s.routing.Partitions {
+		s.routing.Partitions = len(s.partitions)
+		s.marks.route(s.routing)
 	}
 	s.tails, s.arrived = map[int32]record.Place{}, make([]arrivals, len(s.partitions))
 	maps.Copy(s.tails, s.marks.head().Tails)
@@ -85,7 +91,7 @@ func (s *session) begin(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	s.producer, err = s.Cluster.NewProducer(s.Log.Topic(), s.Cluster.BatchLimit(ctx, s.Log.Topic()))
+	s.producer, err = s.Cluster.NewProducer(s.Log.Topic(), s.Cluster.BatchLimit(ctx, s.Log.Topic(), s.guessedLimit))
 	return err
 }
 
@@ -122,6 +128,7 @@ func (s *session) send(ctx context.Context, upTo spool.Position) error {
 	if err := s.letters.Sync(ctx); err != nil {
 		return err
 	}
+	s.lettered = max(s.lettered, upTo)
 	if len(s.records) > 0 {
 		s.inDoubt = true
 		if err := s.producer.Send(ctx, s.records); err != nil {

@@ -132,7 +132,7 @@ func (s *Spool) Unconfirmed() (bytes int64) {
 // They are not durable before the logs' next sync.
 func (s *Spool) Append(batches ...*Batch) error { return s.append(batches, false) }
 
-// Overdraw is Append past the size limit, for the data that is in memory at shutdown.
+// Overdraw is Append past the size limit, for data in memory that cannot wait for room.
 func (s *Spool) Overdraw(batches ...*Batch) error { return s.append(batches, true) }
 
 func (s *Spool) append(batches []*Batch, overdraw bool) error {
@@ -160,7 +160,7 @@ func (s *Spool) reserve(batches []*Batch, overdraw bool) error {
 	defer s.mu.Unlock()
 	left := float64(s.MaxSize - s.size - need)
 	if overdraw && left < -overdraft {
-		return fmt.Errorf("%w, and so is what it may take beyond spool.max_size at shutdown", ErrFull)
+		return fmt.Errorf("%w, and so is what it may take beyond spool.max_size", ErrFull)
 	}
 	for _, batch := range batches {
 		// An empty log takes any batch, so no topic is ever shut out and no batch waits for ever.

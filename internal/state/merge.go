@@ -11,17 +11,26 @@ import (
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/sequence"
 	"github.com/ingestd/ingestd/internal/spool"
 )
 
 // Merger turns the updates in a topic's log into whole-state records, in the log's order.
 type Merger struct {
 	Table *Table
-	// merged holds what was produced since Begin, which the table may not have read yet; nil is a deleted key.
-	merged map[string]*stamped
-	next   map[stream]uint64
+	// merged holds what was produced since Begin, which the table may not have read yet.
+	merged map[string]stamped
+	seen   []sequence.Set
+	// skipped counts the numbers since each stream's last record.
+	skipped map[stream]uint64
 }
 
+type stream struct {
+	source    string
+	partition int32
+}
+
+// stamped is a key's last record. It has no state if the key is deleted or unknown.
 type stamped struct {
 	*record.State
 	stamp record.Stamp
@@ -32,67 +41,101 @@ func (m *Merger) Begin(ctx context.Context) error {
 	if err := m.Table.CatchUp(ctx); err != nil {
 		return err
 	}
-	m.merged, m.next = map[string]*stamped{}, m.Table.nextNumbers()
+	m.merged, m.seen, m.skipped = map[string]stamped{}, m.Table.seenNumbers(), map[stream]uint64{}
 	return nil
 }
 
-// Merge returns an entry's record, or its dead letter, or neither if the topic has it already.
-func (m *Merger) Merge(entry *spool.Entry, stamp record.Stamp, partition int32, fits func(*kgo.Record) bool) (*kgo.Record, *deadletter.Letter) {
-	key := string(entry.Key)
+// Merge returns an entry's records, or its dead letter, or neither if the topic has it already.
+func (m *Merger) Merge(entry *spool.Entry, stamp record.Stamp, partition int32, fits func(*kgo.Record) bool) ([]*kgo.Record, *deadletter.Letter) {
+	key, from := string(entry.Key), stream{stamp.Source, partition}
+	known := m.current(key)
 	if entry.Kind == spool.StateRefresh {
-		if known := m.current(key); known != nil {
-			return known.Record(known.stamp), nil // under its old number, so that history has it once
+		return known.records(key), nil
+	}
+	if int(partition) < len(m.seen) {
+		seen := m.seen[partition]
+		if seen.Contains(stamp.Source, stamp.Numbers) {
+			m.skipped[from] = 0
+			return nil, nil
 		}
-		return nil, nil
+		if _, begun := m.skipped[from]; !begun { // an earlier session may have ended on stale updates
+			m.skipped[from] = stamp.Numbers.From - min(seen.Next(stamp.Source), stamp.Numbers.From)
+		}
 	}
-	// What arrives in a partition is a prefix of what was sent, so the highest number there settles all below it.
-	from := stream{stamp.Source, partition}
-	if stamp.Numbers.From < m.next[from] {
-		return nil, nil
-	}
-	stamp.Skipped = stamp.Numbers.From - m.next[from]
-	if entry.Kind == spool.StateDelete {
-		m.merged[key], m.next[from] = nil, stamp.Numbers.To
-		return &kgo.Record{Key: entry.Key, Headers: stamp.Headers(record.JSON)}, nil
-	}
+	stamp.Skipped = min(m.skipped[from], stamp.Numbers.From)
+	// If the broker lost this entry and kept a later one of its key, that has its effect, and only history lacks it.
+	overtaken := known.stamp.Source == stamp.Source && known.stamp.Numbers.From > stamp.Numbers.From
 
+	next := stamped{stamp: stamp}
 	update := record.Update{State: &record.State{Key: key}}
-	refuse := func(refusal *deadletter.Refusal) (*kgo.Record, *deadletter.Letter) {
+	var refusal *deadletter.Refusal
+	if entry.Kind == spool.StateUpdate {
+		next.State, refusal = apply(entry.Meta, &update, known.State, overtaken)
+	}
+	records := next.records(key)
+	if refusal == nil && !fits(records[0]) {
+		refusal = deadletter.Refuse(deadletter.TooLarge,
+			"the whole state of %q would take %d bytes, more than the topic's max.message.bytes allows", key, len(records[0].Value))
+	}
+	if refusal != nil {
+		m.skipped[from]++
 		return nil, &deadletter.Letter{Topic: m.Table.Topic, Key: key, Value: entry.Value, Refusal: *refusal, Origin: update.Origin}
 	}
-	if err := json.Unmarshal(entry.Meta, &update); err != nil || update.Schema == nil {
-		return refuse(deadletter.Refuse(deadletter.Undecodable, "the spool's entry is no state update"))
+	if m.skipped[from] = 0; overtaken {
+		return append(records, known.records(key)...), nil
 	}
-	state := update.State
-	if known := m.current(key); known != nil {
-		if state = Merge(known.State, update.State); state == nil {
-			return refuse(deadletter.Refuse(deadletter.Stale, "the update of %q is dated %s, and each of its fields has a newer value",
-				key, block.FormatTime(update.Time())))
-		}
-	}
-	r := state.Record(stamp)
-	if !fits(r) {
-		return refuse(deadletter.Refuse(deadletter.TooLarge,
-			"the whole state of %q would take %d bytes, more than the topic's max.message.bytes allows", key, len(r.Value)))
-	}
-	m.merged[key], m.next[from] = &stamped{state, stamp}, stamp.Numbers.To
-	return r, nil
+	m.merged[key] = next
+	return records, nil
 }
 
-func (m *Merger) current(key string) *stamped {
+// apply decodes an update, and returns the state that follows from it.
+func apply(encoded []byte, update *record.Update, known *record.State, overtaken bool) (*record.State, *deadletter.Refusal) {
+	if err := json.Unmarshal(encoded, update); err != nil || update.Schema == nil {
+		return nil, deadletter.Refuse(deadletter.Undecodable, "the spool's entry is no state update")
+	}
+	if known == nil {
+		return update.State, nil
+	}
+	if overtaken {
+		then := *known
+		then.Times = maps.Clone(known.Times)
+		maps.DeleteFunc(then.Times, func(_ string, at int64) bool { return at > update.Time() })
+		known = &then
+	}
+	if merged := Merge(known, update.State); merged != nil {
+		return merged, nil
+	}
+	return nil, deadletter.Refuse(deadletter.Stale, "the update of %q is dated %s, and each of its fields has a newer value",
+		update.Key, block.FormatTime(update.Time()))
+}
+
+// records returns the key's record under its own number, so that history has it once; or none if it has none of ours.
+func (s stamped) records(key string) []*kgo.Record {
+	switch {
+	case s.State != nil:
+		return []*kgo.Record{s.Record(s.stamp)}
+	case s.stamp.Source != "":
+		return []*kgo.Record{{Key: []byte(key), Headers: s.stamp.Headers(record.JSON)}}
+	}
+	return nil
+}
+
+func (m *Merger) current(key string) (known stamped) {
 	if known, merged := m.merged[key]; merged {
 		return known
 	}
-	r := m.Table.Get(key)
+	r := m.Table.last(key)
 	if r == nil {
-		return nil
+		return known
 	}
-	state, err := record.DecodeState(r)
-	if err != nil { // only a forgery passes the table and fails here; the update replaces it
-		return nil
+	known.stamp, _ = record.ReadStamp(r) // a tombstone may be anyone's
+	if r.Value != nil {
+		var err error
+		if known.State, err = record.DecodeState(r); err != nil { // only a forgery passes the table and fails here
+			return stamped{}
+		}
 	}
-	stamp, _ := record.ReadStamp(r)
-	return &stamped{state, stamp}
+	return known
 }
 
 // Merge returns known with each field of update that is not older, or nil if all are.

@@ -15,6 +15,8 @@ import (
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/sequence"
+	"github.com/ingestd/ingestd/internal/spool"
 )
 
 // Table is the last record of each key of a topic, as far as the topic has been read.
@@ -32,22 +34,17 @@ type Table struct {
 }
 
 type contents struct {
-	topicID string
-	cursors []cursor
-	latest  map[string]*kgo.Record
-	// next is the number after the highest that each source has in each partition.
-	next    map[stream]uint64
-	changes int
+	topicID   string
+	cursors   []cursor
+	latest    map[string]*kgo.Record // tombstones too
+	overtaken map[string]int32
+	seen      []sequence.Set // by partition
+	changes   int
 }
 
 type cursor struct {
 	next int64
 	last *record.Place
-}
-
-type stream struct {
-	source    string
-	partition int32
 }
 
 // CatchUp reads the topic to its end. It starts over if Kafka's log is no longer the one that it read.
@@ -105,7 +102,10 @@ func (t *Table) continued(ctx context.Context, partitions []kafka.Partition) (c 
 	}
 	fresh := &contents{
 		topicID: partitions[0].TopicID(), cursors: make([]cursor, len(partitions)),
-		latest: map[string]*kgo.Record{}, next: map[stream]uint64{},
+		latest: map[string]*kgo.Record{}, overtaken: map[string]int32{},
+	}
+	for range partitions {
+		fresh.seen = append(fresh.seen, sequence.Set{})
 	}
 	if c != nil {
 		fresh.changes = c.changes + 1
@@ -134,28 +134,41 @@ func (t *Table) take(ctx context.Context, c *contents, place record.Place, r *kg
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	from := stream{stamp.Source, r.Partition}
-	c.next[from] = max(c.next[from], stamp.Numbers.To)
+	key, seen := string(r.Key), c.seen[r.Partition]
+	repeat := stamp.Numbers.Len() > 0 && seen.Contains(stamp.Source, stamp.Numbers)
+	seen.Add(stamp.Source, stamp.Covered())
 	c.changes++
-	if known := c.latest[string(r.Key)]; known != nil && supersedes(known, r, stamp) {
-		return nil
+	if known := c.latest[key]; known != nil {
+		knownStamp, _ := record.ReadStamp(known)
+		sameSource := knownStamp.Source == stamp.Source
+		switch {
+		case known.Partition != r.Partition: // a changed partition count moved the key
+			if known.Timestamp.After(r.Timestamp) {
+				return nil
+			}
+		case sameSource && stamp.Numbers.From < knownStamp.Numbers.From, !sameSource && repeat:
+			// A resend, or a request that was given up on, can land after newer records.
+			c.overtaken[key] = r.Partition
+			return nil
+		}
 	}
-	if r.Value == nil {
-		delete(c.latest, string(r.Key))
-	} else {
-		c.latest[string(r.Key)] = detach(r)
-	}
+	delete(c.overtaken, key)
+	c.latest[key] = detach(r)
 	return nil
 }
 
-// supersedes reports whether a record read earlier is the newer: a request that
-// was given up on can still land, and a changed partition count moves keys.
-func supersedes(known, r *kgo.Record, stamp record.Stamp) bool {
-	if known.Partition != r.Partition {
-		return known.Timestamp.After(r.Timestamp)
+// Refreshes returns an entry for each key whose last record in Kafka is a late repeat of an
+// older one. Unless its state is published again, compaction would keep the wrong record.
+func (t *Table) Refreshes() (drafts []spool.Draft) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.contents == nil {
+		return nil
 	}
-	knownStamp, _ := record.ReadStamp(known)
-	return knownStamp.Source == stamp.Source && knownStamp.Numbers.From > stamp.Numbers.From
+	for key, partition := range t.contents.overtaken {
+		drafts = append(drafts, spool.Draft{Kind: spool.StateRefresh, Partition: partition, Key: key})
+	}
+	return drafts
 }
 
 // detach copies a record, which would otherwise keep its whole batch in memory.
@@ -179,6 +192,13 @@ func (t *Table) Loaded() (changes int, loaded bool) {
 
 // Get returns a key's last record, or nil. The caller must not change it.
 func (t *Table) Get(key string) *kgo.Record {
+	if r := t.last(key); r != nil && r.Value != nil {
+		return r
+	}
+	return nil
+}
+
+func (t *Table) last(key string) *kgo.Record {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.contents == nil {
@@ -194,11 +214,16 @@ func (t *Table) Records() []*kgo.Record {
 	if t.contents == nil {
 		return nil
 	}
-	return slices.SortedFunc(maps.Values(t.contents.latest), func(a, b *kgo.Record) int { return bytes.Compare(a.Key, b.Key) })
+	records := slices.SortedFunc(maps.Values(t.contents.latest), func(a, b *kgo.Record) int { return bytes.Compare(a.Key, b.Key) })
+	return slices.DeleteFunc(records, func(r *kgo.Record) bool { return r.Value == nil })
 }
 
-func (t *Table) nextNumbers() map[stream]uint64 {
+// seenNumbers returns a copy of the numbers that each partition has records for.
+func (t *Table) seenNumbers() (seen []sequence.Set) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return maps.Clone(t.contents.next)
+	for _, numbers := range t.contents.seen {
+		seen = append(seen, numbers.Clone())
+	}
+	return seen
 }

@@ -263,5 +263,8 @@ func (s *Schema) Union(other *Schema) (*Schema, error) {
 	if len(union.Labels) == len(s.Labels) && len(union.Fields) == len(s.Fields) {
 		return s, nil
 	}
-	return &union, union.Validate()
+	if err := union.Validate(); err != nil {
+		return nil, err
+	}
+	return &union, nil
 }
