@@ -5,7 +5,7 @@ LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
 export CGO_ENABLED := 0
 
-.PHONY: build test test-go test-e2e test-tools prerequisites lint bench clean
+.PHONY: build test test-go test-e2e test-tools prerequisites lint chaos fuzz bench clean
 
 build:
 	go build -o bin/ingestd ./cmd/ingestd
@@ -40,6 +40,16 @@ lint: $(CACHE)/venv/installed
 	go run $(LINTER) run
 	$(PYTHON) -m ruff check test
 	$(PYTHON) -m ruff format --check test
+
+FAULTS ?= 200
+chaos: test-tools
+	$(PYTHON) test/chaos.py --faults $(FAULTS) $(if $(SEED),--seed $(SEED))
+
+FUZZTIME ?= 10m
+fuzz:
+	grep -rEo --include '*_test.go' '^func Fuzz[A-Za-z]+' internal | while IFS=': ' read -r file _ target; do \
+		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) "./$$(dirname $$file)" || exit; \
+	done
 
 bench:
 	go test -run '^$$' -bench . ./bench/...

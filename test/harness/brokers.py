@@ -6,6 +6,7 @@ from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
 from .process import BINARY, ROOT, Process, accepts, eventually, free_port
+from .proxy import Proxy
 
 JAVA = ["java", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xmx768m", "-cp", f"{ROOT}/.cache/kafka/*"]
 JAVA += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
@@ -45,31 +46,42 @@ class Node(Process):
 class Apache:
     """A KRaft cluster. Given certificates, its node also listens for SASL over TLS, and for client certificates."""
 
-    def __init__(self, folder, nodes=1, certificates=None, settings=None):
+    def __init__(self, folder, nodes=1, certificates=None, proxied=False):
         self.nodes = [Node(folder, number + 1) for number in range(nodes)]
         self.addresses = [f"127.0.0.1:{node.port}" for node in self.nodes]
         self.sasl_port, self.mutual_tls_port = free_port(), free_port()
         for node in self.nodes:
-            properties = self._properties(node, certificates) | (settings or {})
+            node.proxy = Proxy(free_port()) if proxied else None
+            properties = self._properties(node, certificates)
             node.properties.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
             users = [f"--add-scram=SCRAM-SHA-{bits}=[name=daq,password={PASSWORD}]" for bits in (256, 512)]
             command = [*JAVA, "kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", node.properties, *users]
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+    @property
+    def proxied_addresses(self):
+        return [f"127.0.0.1:{node.proxy.port}" for node in self.nodes]
 
     def _properties(self, node, certificates):
         ports = {"BROKER": node.port}
         if certificates:
             ports |= {"SASL": self.sasl_port, "MUTUAL": self.mutual_tls_port}
         listeners = ",".join(f"{name}://127.0.0.1:{port}" for name, port in ports.items())
+        advertised = listeners
+        if node.proxy:
+            listeners += f",PROXIED://127.0.0.1:{node.proxy.target_port}"
+            advertised += f",PROXIED://127.0.0.1:{node.proxy.port}"
         properties = {
             "process.roles": "broker,controller",
             "node.id": node.number,
             "controller.quorum.voters": ",".join(f"{n.number}@127.0.0.1:{n.controller_port}" for n in self.nodes),
             "listeners": f"{listeners},CONTROLLER://127.0.0.1:{node.controller_port}",
-            "advertised.listeners": listeners,
+            "advertised.listeners": advertised,
             "inter.broker.listener.name": "BROKER",
             "controller.listener.names": "CONTROLLER",
-            "listener.security.protocol.map": "BROKER:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL:SASL_SSL,MUTUAL:SSL",
+            "listener.security.protocol.map": (
+                "BROKER:PLAINTEXT,CONTROLLER:PLAINTEXT,PROXIED:PLAINTEXT,SASL:SASL_SSL,MUTUAL:SSL"
+            ),
             "log.dirs": node.data,
             "auto.create.topics.enable": "false",
             "offsets.topic.replication.factor": len(self.nodes),
