@@ -5,7 +5,7 @@ LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
 export CGO_ENABLED := 0
 
-.PHONY: build test test-go test-e2e test-tools prerequisites lint chaos fuzz bench clean
+.PHONY: build test test-go test-e2e test-tools prerequisites lint chaos scale fuzz bench clean
 
 build:
 	go build -o bin/ingestd ./cmd/ingestd
@@ -44,6 +44,9 @@ lint: $(CACHE)/venv/installed
 FAULTS ?= 200
 chaos: test-tools
 	$(PYTHON) test/chaos.py --faults $(FAULTS) $(if $(SEED),--seed $(SEED))
+
+scale: test-tools
+	$(PYTHON) test/scale.py
 
 FUZZTIME ?= 10m
 fuzz:

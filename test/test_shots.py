@@ -45,6 +45,29 @@ def test_starting_a_shot_ends_the_open_one_but_a_late_one_does_not(start):
     assert b"SHOT" in daemon.cli("shot", "list", daemon.machine)
 
 
+def test_an_end_that_was_not_announced_follows_the_next_start(start):
+    daemon = start({"coils": COILS})
+    daemon.shot("start", "1", 100)
+    daemon.shot("start", "2", 200)
+    daemon.write(*(f"coils,coil_id=PF1 value={n} {n}" for n in (120, 150, 220)))
+    for corrected, first in [(140, [120]), (250, [120, 150, 220])]:
+        daemon.shot("start", "2", corrected)
+        daemon.flush()
+        daemon.stop()
+        shutil.rmtree(daemon.data / "bookmarks")
+        assert daemon.start().values("coils", "--shot", "1") == first
+        assert listed(daemon)[0] == ("1", 100, None, corrected)
+
+
+def test_a_late_sample_replays_into_the_shot_of_its_time(start):
+    daemon = start({"flux": FLUX})
+    daemon.request("PUT", f"/v1/shots/{daemon.machine}/7", json={"start": 1, "end": 9})
+    daemon.write("flux,detector=a value=1 5", expect=400)
+    daemon.post("flux", {"shot_id": 7.0, "detector": "a", "time": 6, "value": 2, "t": 0})
+    daemon.cli("dlq", "replay", "flux")
+    assert daemon.values("flux", "--shot", "7") == [1, 2]
+
+
 def test_reads_apply_the_current_window_and_trust_a_named_shot(start):
     daemon = start({"coils": COILS})
     daemon.request("PUT", f"/v1/shots/{daemon.machine}/1", json={"start": 2, "end": 5}).raise_for_status()

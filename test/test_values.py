@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from harness.daemon import COILS, COUNTS, FLOAT, with_nanoseconds
+from harness.daemon import COILS, COUNTS, FLOAT, frames, with_nanoseconds
 
 INTEGERS = {f"{sign}int{bits}": np.iinfo(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)}
 FIELDS = {name: {"type": name} for name in [*INTEGERS, "float32", "float64", "bool", "string"]} | {
@@ -124,6 +124,12 @@ def test_counts_can_be_sent_with_their_scale(start):
         "value": [3, 8, 4],
         "unit": ["T/s", "V", "V"],
     }
+
+
+def test_counts_without_a_scale_have_that_of_their_channel(start):
+    daemon = start({"counts": COUNTS}, {"adc": frames({"key": "M01", "slope": 0.25, "unit": "T/s"})})
+    daemon.post("counts", {"coil_id": "M01", "counts": 100})
+    assert daemon.read("counts").select(["value", "unit"]).to_pylist() == [{"value": 25, "unit": "T/s"}]
 
 
 def test_a_clock_decades_off_keeps_its_times_and_harms_nothing(apache, start):

@@ -100,5 +100,5 @@ func ParseMoment(text string) (*int64, error) {
 	if ago, agoErr := time.ParseDuration(text); text == "now" || agoErr == nil && ago < 0 {
 		return new(time.Now().Add(ago).UnixNano()), nil
 	}
-	return nil, err
+	return nil, fmt.Errorf("%w; or now, or a span back in h, m or s, such as -36h", err)
 }

@@ -56,6 +56,9 @@ func (s *Server) writeRows(w http.ResponseWriter, r *http.Request) error {
 	if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); !slices.Contains(jsonTypes, mediaType) {
 		return failf(http.StatusUnsupportedMediaType, "the Content-Type %.64q is not supported: send application/json or application/jsonl", mediaType)
 	}
+	if r.Header.Get("Idempotency-Key") != "" {
+		return failf(http.StatusNotImplemented, "this version of ingestd cannot honour Idempotency-Key, so nothing was stored")
+	}
 	const longestName = 256
 	target := r.PathValue("topic")
 	return s.write(w, r, "row", record.Origin{Feed: Feed, Format: record.JSONFormat, Target: strings.ToValidUTF8(target[:min(len(target), longestName)], "")})
@@ -86,6 +89,9 @@ func (s *Server) write(w http.ResponseWriter, r *http.Request, item string, orig
 
 // describeRefusals says "partial write", at which InfluxDB's clients know not to send the rest again.
 func describeRefusals(batch *ingest.Batch, item string) error {
+	if first := batch.Refusals[0]; first.Item == 0 {
+		return fmt.Errorf("nothing was stored, and the whole body is a dead letter: %s", first.Detail)
+	}
 	var text strings.Builder
 	fmt.Fprintf(&text, "partial write: %d set aside as dead letters, and the rest stored", batch.Refused)
 	for _, refusal := range batch.Refusals {

@@ -55,7 +55,7 @@ func (v *dlqReplayVerb) Run(ctx context.Context, c *client) error {
 	} else if v.JSON {
 		return printJSON(result)
 	}
-	fmt.Printf("Replayed %d, of which %d are dead letters again. Skipped %d that no feed can read.\n",
+	fmt.Printf("Replayed %d, of which %d are dead letters again. Skipped %d that cannot be replayed.\n",
 		result.Replayed, result.Refused, result.Skipped)
 	return nil
 }

@@ -2,7 +2,6 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"net"
@@ -152,14 +151,10 @@ func (h *HTTP) read(n *node) {
 }
 
 func (c *Cold) readURL(n *node) {
-	var url string
-	checked(&url, func(url string) error {
-		if url == "" || strings.Contains(url, "://") && !strings.HasPrefix(url, "file://") {
-			return errors.New("this version of ingestd tiers to a folder only")
-		}
-		return nil
-	})(n)
-	c.Folder = n.document.resolve(strings.TrimPrefix(url, "file://"))
+	if n.text = strings.TrimPrefix(n.text, "file://"); strings.Contains(n.text, "://") {
+		n.fail("this version of ingestd tiers to a folder only")
+	}
+	path(&c.Folder)(n)
 }
 
 func readLimits(limits *ingest.Limits) setter {

@@ -51,6 +51,8 @@ func TestErrorsGiveTheLineTheCauseAndTheNearestName(t *testing.T) {
 		{"    key: coil_id", "\tkey: coil_id", ":4: not valid YAML"},
 		{"    key: coil_id", "    key: coil_id # \xb5s", ":4: this is not UTF-8 text"},
 		{field, "fields: {v: {type: float64, shape: [3, -1]}}", ":5: topics.m.d.counts.fields.v.shape: lengths in a shape are positive"},
+		{field, "fields: {Ip: {type: bool}, ip: {type: bool}}", `:2: topics.m.d.counts: "ip" is used twice`},
+		{"feeds:", "cold: {url: ~/cold}\nfeeds:", ":6: cold.url: ~ is not expanded"},
 		{field, field + "\n    retention: 3", `:6: topics.m.d.counts.retention: "3" is not a duration`},
 		{field, field + "\n    retention: 5h\n    tier_after: 270m", ":7: topics.m.d.counts.tier_after: 4h30m leaves no margin inside the retention of 5h"},
 		{"feeds:", "  m.signal: {class: state, key: k, fields: {v: {type: bool}}}\nfeeds:", ":6: topics.m.signal: a state topic is named <machine>.<domain>.<signal>"},

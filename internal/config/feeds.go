@@ -34,6 +34,7 @@ type Feed struct {
 }
 
 func (c *Config) readFeeds(n *node, broken map[string]bool) {
+	c.Rules.Channels = map[string]block.Series{}
 	taken := map[string]string{c.HTTP.Listen: "http.listen"}
 	if len(c.Kafka.Brokers) == 0 {
 		taken[c.Kafka.Embedded.Listen] = "the embedded broker"
@@ -45,6 +46,9 @@ func (c *Config) readFeeds(n *node, broken map[string]bool) {
 		}
 		taken[feed.Listen] = "the feed " + feed.Name
 		c.Feeds = append(c.Feeds, feed)
+		for _, channel := range feed.Frames.Channels {
+			c.Rules.Channels[ingest.ChannelName(channel.Topic, &channel.Series)] = channel.Series
+		}
 	}
 }
 
@@ -141,7 +145,7 @@ func (r *feedReader) readChannels(feed *node, options *framefeed.Options, topic 
 		if channel.Topic == nil || len(n.document.problems) > before || !item.check(channel.Validate(options.Sample)) {
 			return // the other channels would mostly say the same
 		}
-		identity := channel.Topic.Name + string((&block.Series{Key: channel.Key, Labels: channel.Labels}).AppendIdentity(nil))
+		identity := ingest.ChannelName(channel.Topic, &channel.Series)
 		if line, repeated := lines[identity]; repeated {
 			item.fail("the channel on line %d has the same key and labels", line)
 		}
@@ -164,6 +168,9 @@ func (r *feedReader) readChannel(n *node, topic *topology.Topic) (channel framef
 	})
 	if named = n.child("topic") != nil; topic == nil {
 		return channel, named
+	}
+	if given.Slope == 0 {
+		n.at("slope").fail("a slope of 0 would give every sample the same value")
 	}
 	blank := ingest.NewIdentity(topic)
 	given.Labels, given.Unit = blank.Labels, cmp.Or(given.Unit, blank.Unit)

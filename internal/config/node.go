@@ -75,7 +75,8 @@ func (d *document) err() error {
 }
 
 func parse(file string, source []byte) (*node, error) {
-	for number, line := range bytes.Split(source, []byte("\n")) {
+	lines := bytes.Split(source, []byte("\n"))
+	for number, line := range lines {
 		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 			return nil, fmt.Errorf("%s:%d: this is not UTF-8 text: save the file as UTF-8", file, number+1)
 		}
@@ -86,7 +87,7 @@ func parse(file string, source []byte) (*node, error) {
 		if err := documents.Decode(&tree); errors.Is(err, io.EOF) {
 			return root, root.document.err()
 		} else if err != nil {
-			return nil, syntaxError(file, err)
+			return nil, syntaxError(file, lines, err)
 		}
 		if body := tree.Content[0]; root.kind != nothing && body.Tag != nullTag {
 			return nil, fmt.Errorf("%s:%d: a second YAML document starts here, and a config is one", file, body.Line)
@@ -97,11 +98,13 @@ func parse(file string, source []byte) (*node, error) {
 
 const nullTag, mergeTag = "!!null", "!!merge"
 
-func syntaxError(file string, err error) error {
+func syntaxError(file string, lines [][]byte, err error) error {
 	syntax, located := errors.AsType[*yaml.LoadError](err)
 	switch {
 	case !located:
 		return fmt.Errorf("%s: not valid YAML: %w", file, err)
+	case bytes.ContainsRune(lines[min(max(syntax.Mark.Line, 1), len(lines))-1], '\t'):
+		return fmt.Errorf("%s:%d: not valid YAML: %s; the line has a tab, and YAML indents with spaces", file, syntax.Mark.Line, syntax.Message)
 	case syntax.ContextMsg != "" && syntax.ContextMark.Line != syntax.Mark.Line:
 		return fmt.Errorf("%s:%d: not valid YAML: %s, %s that starts on line %d",
 			file, syntax.Mark.Line, syntax.Message, syntax.ContextMsg, syntax.ContextMark.Line)

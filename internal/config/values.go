@@ -158,7 +158,9 @@ func size[T int | int64](into *T, least, most uint64) setter {
 // path resolves a relative path against the config's folder.
 func path(into *string) setter {
 	return func(n *node) {
-		text(into)(n)
+		if text(into)(n); strings.HasPrefix(*into, "~") {
+			n.fail("~ is not expanded here: write ${HOME}")
+		}
 		*into = n.document.resolve(*into)
 	}
 }

@@ -66,7 +66,7 @@ type Replay struct {
 	// Replayed counts the letters sent, of which Refused became dead letters again.
 	Replayed int `json:"replayed"`
 	Refused  int `json:"refused"`
-	// Skipped counts fragments, binary rows and foreign records, which no feed can read.
+	// Skipped counts those that are not Replayable.
 	Skipped int `json:"skipped"`
 }
 

@@ -27,7 +27,7 @@ const (
 type Batch struct {
 	// Origin goes with every dead letter.
 	Origin record.Origin
-	// Item is the number of the line or row being read, for Refusals.
+	// Item is the number of the line or row being read, for Refusals; 0 stands for the whole body.
 	Item int
 	// Stored names the fields to leave out of the samples, when a dead letter is replayed.
 	Stored []string
@@ -41,6 +41,8 @@ type Batch struct {
 	topics  []*pending
 	written map[*spool.Log]spool.Position
 	sample  Sample
+	// A replayed sample whose time is in a shot takes that one, since none may have been open when it came.
+	replay bool
 
 	arrival, due, since time.Time
 
@@ -86,7 +88,7 @@ func (in *Intake) NewBatch(origin record.Origin) *Batch {
 // NewReplay returns a batch for dead letters, whose origin is set letter by letter.
 func (in *Intake) NewReplay() *Batch {
 	b := in.NewBatch(record.Origin{})
-	b.letters.Insist = true
+	b.replay, b.letters.Insist = true, true
 	return b
 }
 

@@ -44,6 +44,8 @@ func kindOf(topic *topology.Topic) string {
 type Identity struct {
 	Topic *topology.Topic
 	block.Series
+	// Scaled is set once the sender has given a slope, an intercept or a unit.
+	Scaled bool
 }
 
 // NewIdentity returns the identity of a topic's sample before anything is set.
@@ -79,6 +81,8 @@ func (id *Identity) Set(name, value string) *deadletter.Refusal {
 	topic := id.Topic
 	switch {
 	case slices.Contains(topic.Ignore, name):
+	case topic.FieldIndex(name) >= 0:
+		return deadletter.Refuse(deadletter.UndeclaredTag, "%s is a field of %s, and came as a tag", name, topic.Name)
 	case !id.Takes(name):
 		return deadletter.Refuse(deadletter.UndeclaredTag, "%s has no tag %.256q: declare it under labels, or under ignore%s",
 			topic.Name, name, hint(name, append([]string{topic.Key, topology.ShotColumn}, topic.Labels...)))
@@ -93,7 +97,7 @@ func (id *Identity) Set(name, value string) *deadletter.Refusal {
 	case name == topology.ShotInferredColumn:
 		id.ShotInferred = value == "true"
 	case name == topology.UnitColumn:
-		id.Unit = value
+		id.Unit, id.Scaled = value, true
 	default:
 		return id.setScale(name, value)
 	}
@@ -105,7 +109,7 @@ func (id *Identity) setScale(name, value string) *deadletter.Refusal {
 	if err != nil || math.IsNaN(number) || math.IsInf(number, 0) {
 		return deadletter.Refuse(deadletter.WrongType, "%s is %.64q, not a finite number", name, value)
 	}
-	if name == topology.SlopeColumn {
+	if id.Scaled = true; name == topology.SlopeColumn {
 		id.Slope = number
 	} else {
 		id.Intercept = number

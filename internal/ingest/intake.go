@@ -33,6 +33,13 @@ type Limits struct {
 type Rules struct {
 	Topology *topology.Topology
 	Limits   Limits
+	// Channels has each frames channel by its ChannelName, for counts that come another way and bring no scale.
+	Channels map[string]block.Series
+}
+
+// ChannelName tells apart the series of all topics.
+func ChannelName(topic *topology.Topic, series *block.Series) string {
+	return string((&block.Series{Key: series.Key, Labels: series.Labels}).AppendIdentity([]byte(topic.Name + " ")))
 }
 
 // Intake is what all feeds share. It is safe for concurrent use.
@@ -84,14 +91,13 @@ type census struct {
 var censusSeed = maphash.MakeSeed()
 
 // admit reports whether a series is known, or there is room for one more.
-func (in *Intake) admit(topic string, series *block.Series, limit int) bool {
-	entry, known := in.censuses.Load(topic)
+func (in *Intake) admit(topic *topology.Topic, series *block.Series, limit int) bool {
+	entry, known := in.censuses.Load(topic.Name)
 	if !known {
-		entry, _ = in.censuses.LoadOrStore(topic, &census{})
+		entry, _ = in.censuses.LoadOrStore(topic.Name, &census{})
 	}
 	c := entry.(*census)
-	var scratch [128]byte
-	hash := maphash.Bytes(censusSeed, (&block.Series{Key: series.Key, Labels: series.Labels}).AppendIdentity(scratch[:0]))
+	hash := maphash.String(censusSeed, ChannelName(topic, series))
 
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -106,7 +106,9 @@ func (s *Sample) Finish(at int64, input []byte) {
 		}
 	}
 	topic := s.series.Topic()
-	if refusal == nil && len(s.undeclared) > 0 {
+	if refusal == nil && len(s.undeclared) > 0 && topic.Counts {
+		refusal = deadletter.Refuse(deadletter.UndeclaredField, "%s takes counts, and has no field %.256q: send counts, or declare that under ignore", topic.Name, s.undeclared)
+	} else if refusal == nil && len(s.undeclared) > 0 {
 		refusal = deadletter.Refuse(deadletter.UndeclaredField, "%s has no field %.256q: declare it under fields, or under ignore%s",
 			topic.Name, s.undeclared, hint(s.undeclared[0], fieldNames(topic)))
 	} else if refusal == nil && stored != nil {
@@ -141,7 +143,7 @@ func noFields(topic *topology.Topic) *deadletter.Refusal {
 func (s *Sample) store(at int64, input []byte) *deadletter.Refusal {
 	b, series, p := s.batch, s.series, s.series.pending
 	shotAt := at
-	if p.shotKeyed {
+	if p.shotKeyed && (!b.replay || p.timeline.At(at).Shot == "") {
 		shotAt = b.Origin.Arrival
 	}
 	if refusal := b.joinShot(series, shotAt); refusal != nil {

@@ -42,17 +42,21 @@ func (b *Batch) Series(id *Identity) (*Series, *deadletter.Refusal) {
 	if topic.ShotKeyed() {
 		id.Shot = id.Key
 	} else if id.Key == "" {
-		return nil, deadletter.Refuse(deadletter.MissingKey, "a sample of %s needs its key, %s", topic.Name, topic.Key)
+		return nil, deadletter.Refuse(deadletter.MissingKey, "a sample of %s needs its key, %s (in line protocol, as a tag)", topic.Name, topic.Key)
 	} else if id.ShotInferred { // only a hint, which ingestd can work out anew
 		id.Shot = ""
 	}
-	id.ShotInferred = false
+	if id.ShotInferred = false; topic.Counts && !id.Scaled {
+		if channel, known := b.rules.Channels[ChannelName(topic, &id.Series)]; known {
+			id.Slope, id.Intercept, id.Unit = channel.Slope, channel.Intercept, channel.Unit
+		}
+	}
 	p := b.pendingOf(topic)
 	b.identity = id.AppendIdentity(b.identity[:0])
 	if s := p.series[string(b.identity)]; s != nil {
 		return s, nil
 	}
-	if limit := b.rules.Limits.Series; !b.intake.admit(topic.Name, &id.Series, limit) {
+	if limit := b.rules.Limits.Series; !b.intake.admit(topic, &id.Series, limit) {
 		return nil, deadletter.Refuse(deadletter.TooManySeries,
 			"%s already has %d series within the hour, which is limits.series", topic.Name, limit)
 	}
@@ -92,7 +96,7 @@ func (b *Batch) joinShot(s *Series, at int64) *deadletter.Refusal {
 	}
 	if s.block.Key == "" {
 		return deadletter.Refuse(deadletter.NoOpenShot,
-			"the sample names no shot_id, and no shot is open on %s: give it one, or run `ingestd shot start %[1]s ID`", topic.Machine())
+			"the sample names no shot_id, and no shot is open on %s: run `ingestd shot start %[1]s ID` first, or add `--at TIME` now and replay it", topic.Machine())
 	}
 	return nil
 }

@@ -131,18 +131,20 @@ func (t *Timeline) changes(id string, news Announcement, now int64) ([]Shot, err
 		if at == nil {
 			return nil
 		}
-		return &Moment{*at, max(now, of.announced()+1)} // a clock that steps back must not lose a correction
+		return &Moment{At: *at, Announced: max(now, of.announced()+1)} // a clock that steps back must not lose a correction
 	}
 	known := t.byID[id]
 	change := Shot{id, moment(news.Start, known), moment(news.Trigger, known), moment(news.End, known)}
-	if s := known.merge(change); s.Start != nil && s.End != nil && s.End.At < s.Start.At {
-		return nil, fmt.Errorf("%w: %s would end at %s, before its start at %s",
+	if s := known.merge(change); s.Start != nil && s.End != nil && !s.End.Implied && s.End.At < s.Start.At {
+		return nil, fmt.Errorf("%w: %s would end at %s, before its start at %s: correct its end first",
 			ErrInvalid, id, block.FormatTime(s.End.At), block.FormatTime(s.Start.At))
 	}
 	if news.Start != nil && known.Start == nil {
 		// Looking just before the start finds the open shot even if this one's trigger came first.
 		if open, ok := t.byID[t.At(*news.Start-1).Shot]; ok && open.ID != id && open.End == nil {
-			return []Shot{{ID: open.ID, End: moment(news.Start, open)}, change}, nil
+			end := moment(news.Start, open)
+			end.Implied = true
+			return []Shot{{ID: open.ID, End: end}, change}, nil
 		}
 	}
 	return []Shot{change}, nil

@@ -1,6 +1,7 @@
 package shot
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -28,6 +29,10 @@ func (s *Shot) update(topic *topology.Topic) *record.Update {
 			state.Set(&topic.Fields[topic.FieldIndex(name)], block.Bytes([]int64{(*moment).At}), (*moment).Announced)
 		}
 	}
+	if s.End != nil {
+		implied := block.Bool(topology.ShotEndImplied, s.End.Implied)
+		state.Set(&implied.Field, implied.Data, s.End.Announced)
+	}
 	return &record.Update{State: state, Origin: record.Origin{Feed: "shots", Arrival: s.announced()}}
 }
 
@@ -37,8 +42,11 @@ func fromRow(b *block.Block, row int, announced map[string]int64) Shot {
 	for name, moment := range s.moments() {
 		column := b.Column(topology.Field{Name: name, Type: topology.Timestamp})
 		if column.Type == topology.Timestamp && len(column.Shape) == 0 && !column.Null(row) {
-			*moment = &Moment{block.View[int64](column.Cell(row))[0], cmp.Or(announced[name], b.Time(row))}
+			*moment = &Moment{At: block.View[int64](column.Cell(row))[0], Announced: cmp.Or(announced[name], b.Time(row))}
 		}
+	}
+	if implied := b.Column(topology.Field{Name: topology.ShotEndImplied, Type: topology.Bool}); s.End != nil {
+		s.End.Implied = bytes.Equal(implied.Cell(row), []byte{1})
 	}
 	return s
 }

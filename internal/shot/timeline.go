@@ -15,6 +15,8 @@ import (
 type Moment struct {
 	At        int64 `json:"at"`
 	Announced int64 `json:"announced"`
+	// Implied marks an end that is only the next shot's start, and so follows its corrections.
+	Implied bool `json:"implied,omitempty"`
 }
 
 // Shot is a named time window of one machine. Any of its moments may still be unknown.
@@ -75,12 +77,16 @@ func NewTimeline(byID map[string]Shot) *Timeline {
 		return cmp.Or(cmp.Compare(order(a), order(b)), cmp.Compare(a.announced(), b.announced()), cmp.Compare(a.ID, b.ID))
 	})
 	nextStart := int64(math.MaxInt64)
-	for _, s := range slices.Backward(t.shots) {
+	for i, s := range slices.Backward(t.shots) {
 		if s.opening() == nil {
 			continue
 		}
 		window := Span{s.ID, s.opening().At, nextStart}
-		if s.End != nil {
+		switch {
+		case s.End == nil:
+		case s.End.Implied && nextStart != math.MaxInt64:
+			t.shots[i].End = &Moment{nextStart, s.End.Announced, true}
+		default:
 			window.To = s.End.At
 		}
 		t.windows[s.ID] = window

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/ingestd/ingestd/internal/suggest"
 )
@@ -216,7 +217,7 @@ func (s *Schema) Validate() error {
 }
 
 func (s *Schema) validateNames(names []string) error {
-	reserved := []string{TimeColumn, ShotInferredColumn, UnitColumn, ShotTimeColumn}
+	reserved := []string{TimeColumn, ShotInferredColumn, UnitColumn}
 	if !s.ShotKeyed() {
 		reserved = append(reserved, ShotColumn)
 	}
@@ -224,13 +225,14 @@ func (s *Schema) validateNames(names []string) error {
 		reserved = append(reserved, SlopeColumn, InterceptColumn, ValueColumn)
 	}
 	for i, name := range names {
+		alike := func(other string) bool { return strings.EqualFold(name, other) } // as SQL engines see them
 		switch {
 		case name == "" || len(name) > maxNameLength:
 			return fmt.Errorf("the name of a key, label or field has 1 to %d characters", maxNameLength)
-		case slices.Contains(reserved, name):
+		case name == ShotTimeColumn || slices.ContainsFunc(reserved, alike):
 			return fmt.Errorf("%q is a column that ingestd adds itself; choose another name", name)
-		case slices.Contains(names[:i], name):
-			return fmt.Errorf("%q is used twice among the key, labels and fields", name)
+		case slices.ContainsFunc(names[:i], alike):
+			return fmt.Errorf("%q is used twice among the key, labels and fields, in one letter case or another", name)
 		}
 	}
 	return nil

@@ -15,6 +15,8 @@ const (
 	ShotStart   = "start"
 	ShotTrigger = "trigger"
 	ShotEnd     = "end"
+	// ShotEndImplied is true where the end was not announced, and is the start of the next shot.
+	ShotEndImplied = "end_implied"
 )
 
 // Topic is one Kafka topic with its policy. It does not change once it is in a Topology.
@@ -148,6 +150,7 @@ func shotsTopic(machine string) *Topic {
 			{Name: ShotStart, Type: Timestamp},
 			{Name: ShotTrigger, Type: Timestamp},
 			{Name: ShotEnd, Type: Timestamp},
+			{Name: ShotEndImplied, Type: Bool},
 		}},
 	}
 }

@@ -150,7 +150,7 @@ func (f *Feed) cut(count int) (runs []run) {
 }
 
 func (f *Feed) writeChannel(channel *Channel, counts []byte, runs []run) {
-	id := ingest.Identity{Topic: channel.Topic, Series: channel.Series}
+	id := ingest.Identity{Topic: channel.Topic, Series: channel.Series, Scaled: true}
 	stored := channel.Topic.Fields[0].Type
 	var values []byte
 	if channel.scaled() {

@@ -72,6 +72,9 @@ func (s *Stream) startBurst(arrival time.Time) {
 		f.turn <- struct{}{}
 	}
 	f.burst.start(arrival)
+	if ahead := time.Until(time.Unix(0, f.burst.anchor)); f.MaxSkew > 0 && ahead > f.MaxSkew {
+		slog.Warn("a burst starts ahead of the clock, because the last one came faster than its rate", "feed", f.name, "ahead", ahead.String())
+	}
 	f.burst.began = time.Now() // waiting for the turn is no drift
 	f.rows = append(slices.Grow(f.rows[:0], f.capacity()), s.own...)
 	s.own, s.inBurst = s.own[:0], true
@@ -126,6 +129,6 @@ func (s *Stream) Close(ctx context.Context) {
 	batch := f.intake.NewBatch(record.Origin{Feed: f.name})
 	batch.Arrive(time.Now())
 	batch.Refuse(f.Channels[0].Topic, "", s.own, deadletter.Refuse(deadletter.Fragment,
-		"the connection ended %d bytes into a row of %d: check sample and channels", len(s.own), f.splitter.RowSize()))
+		"the connection ended %d bytes into a row of %d: if the sender ended it, check sample and channels", len(s.own), f.splitter.RowSize()))
 	batch.Flush(ctx, time.Time{})
 }

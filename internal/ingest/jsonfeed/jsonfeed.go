@@ -53,6 +53,7 @@ func ReadBody(ctx context.Context, batch *ingest.Batch, body []byte, arrival tim
 	}
 	if first, _, _ := bytes.Cut(bytes.TrimSpace(body), []byte{'\n'}); !isLines(first, body) {
 		// Where a broken array's rows begin and end is a guess, so none of it is stored.
+		batch.Item = 0
 		r.refuseSyntax(body, err)
 		return nil
 	}
@@ -127,6 +128,7 @@ func (r *reader) add(row jsontext.Value) {
 		switch name := string(m.name); {
 		case name == topology.TimeColumn:
 			refusal = cmp.Or(refusal, readTime(m.value, &at))
+		case name == topology.ShotTimeColumn: // a read adds it, and works it out anew
 		case id.Takes(name):
 			refusal = cmp.Or(refusal, readTag(&id, name, m.value))
 		default:
@@ -213,6 +215,9 @@ func readTag(id *ingest.Identity, name string, value jsontext.Value) *deadletter
 	scalar, ok := block.ScalarFromJSON(value)
 	if !ok {
 		return deadletter.Refuse(deadletter.WrongType, "%s is text, not %.64s", name, []byte(value))
+	}
+	if scalar.Kind == block.Decimal { // as pandas writes a column of integers that has a null
+		scalar.Text = bytes.TrimSuffix(scalar.Text, []byte(".0"))
 	}
 	return id.Set(name, string(scalar.Text))
 }
