@@ -51,7 +51,7 @@ scale: test-tools
 FUZZTIME ?= 10m
 fuzz:
 	grep -rEo --include '*_test.go' '^func Fuzz[A-Za-z]+' internal | while IFS=': ' read -r file _ target; do \
-		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) "./$$(dirname $$file)" || exit; \
+		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x "./$$(dirname $$file)" || exit; \
 	done
 
 bench:

@@ -43,8 +43,8 @@ func (n *node) read(known settings, required ...string) {
 	}
 }
 
-func section(known settings, required ...string) setter {
-	return func(n *node) { n.read(known, required...) }
+func section(known settings) setter {
+	return func(n *node) { n.read(known) }
 }
 
 // parsed returns a setter for a scalar that parse understands.

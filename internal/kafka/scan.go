@@ -14,7 +14,7 @@ const fetchSize = 1 << 20
 
 var decompressor = kgo.DefaultDecompressor()
 
-// ErrStop, returned by a visitor, ends a scan early and without error.
+// ErrStop is how a visitor ends a scan early and without error.
 var ErrStop = errors.New("stop scanning")
 
 // Scan visits a partition's records from an offset up to its End, and returns the offset to go on from.

@@ -93,11 +93,14 @@ func (s *session) addBlock(entry *spool.Entry, value []byte, stamp record.Stamp,
 		return nil
 	}
 	b, err := block.FromArrow("", string(key), value)
-	if err != nil || b.Rows == 1 {
+	if err != nil {
+		return fmt.Errorf("split a block from the spool: %w", err)
+	}
+	if b.Rows == 1 {
 		s.refuse(entry, &deadletter.Letter{
 			Topic: s.Log.Topic(), Key: string(key), Value: value,
 			Refusal: *deadletter.Refuse(deadletter.TooLarge,
-				"a block of %d bytes cannot be split, and is more than the topic's max.message.bytes allows", len(value)),
+				"one sample takes %d bytes, more than the topic's max.message.bytes allows", len(value)),
 			Origin: record.Origin{Feed: "spool", Arrival: time.Now().UnixNano()},
 		})
 		return nil

@@ -99,7 +99,8 @@ func TestANewerSegmentIsRefused(t *testing.T) {
 func TestNoTopicTakesAnothersRoomAndAuditHasTheLast(t *testing.T) {
 	s := open(t, newDisk())
 	fill := func(topic string) (entries int) {
-		for ; put(s, topic, "k", 1000) == nil; entries++ {
+		for put(s, topic, "k", 1000) == nil {
+			entries++
 		}
 		return entries
 	}

@@ -34,7 +34,7 @@ const (
 	MaxDimensions = 4
 )
 
-// AnyLength, as the first dimension of a shape, lets it vary from sample to sample.
+// AnyLength lets the first dimension of a shape vary from sample to sample.
 const AnyLength = -1
 
 // Type is the type of a field's values.

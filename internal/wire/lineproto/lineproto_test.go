@@ -119,7 +119,7 @@ func (c *corpusCase) compare(t *testing.T, points []*Parser) {
 			tags = append(tags, Tag{tag.Key, tag.Value})
 		}
 		slices.SortFunc(tags, func(a, b Tag) int { return bytes.Compare(a.Name, b.Name) })
-		if fmt.Sprint(got.Measurement, got.Tags, got.Time, len(got.Fields)) != fmt.Sprint(want.Name, tags, want.Time, len(want.Fields)) {
+		if fmt.Sprint(string(got.Measurement), got.Tags, got.Time, len(got.Fields)) != fmt.Sprint(string(want.Name), tags, want.Time, len(want.Fields)) {
 			t.Fatalf("%q: got %s", c.Input.Text, got.describe())
 		}
 		for j, field := range want.Fields {

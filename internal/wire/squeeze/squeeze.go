@@ -17,10 +17,11 @@ import (
 )
 
 const (
-	// Each block has a code of its own, and short ones follow a signal as it wanders.
-	blockSize = 16 << 10
+	// Each block has a code of its own: shorter ones follow a signal better, and spend more time on codes.
+	blockSize  = 32 << 10
+	sampleSize = 16 << 10
 	// Below this, taking the sample would cost more than it could save.
-	smallestSampled = 8 * blockSize
+	smallestSampled = 8 * sampleSize
 )
 
 // Kinds of block.
@@ -52,7 +53,7 @@ var coders = sync.Pool{New: func() any { return new(huff0.Scratch) }}
 func Append(dst, src []byte) []byte {
 	if len(src) >= smallestSampled {
 		// The search gains more on a short sample than on the whole, so it has to win clearly.
-		sample := src[len(src)/3:][:blockSize]
+		sample := src[len(src)/3:][:sampleSize]
 		searched := len(searching().EncodeAll(sample, dst)) - len(dst)
 		if coded := len(appendLiterals(dst, sample)) - len(dst); coded <= searched+searched/2 {
 			return appendLiterals(dst, src)
