@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/ingestd/ingestd/internal/block"
@@ -47,6 +48,14 @@ func TestAnyBlocksSurviveAFile(t *testing.T) {
 			t.Fatalf("got  %q\nwant %q", got, slices.Sorted(slices.Values(want)))
 		}
 	})
+}
+
+func TestAChangedDigitInTheFooterIsNoticed(t *testing.T) {
+	file, _ := randomFile(t, rand.New(rand.NewPCG(1, 1)), 1)
+	changed := bytes.Replace(file, []byte(`"next_offset":7`), []byte(`"next_offset":8`), 1)
+	if err := readAll(changed, func(*block.Block) {}); err == nil || !strings.Contains(err.Error(), "checksum") {
+		t.Errorf("got %v", err)
+	}
 }
 
 func FuzzRead(f *testing.F) {

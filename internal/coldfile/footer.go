@@ -3,7 +3,9 @@ package coldfile
 
 import (
 	"fmt"
+	"hash/crc32"
 	"path"
+	"strconv"
 
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/coldstore"
@@ -20,7 +22,14 @@ const (
 	schemaKey   = "ingestd.schema"
 	progressKey = "ingestd.progress"
 	indexKey    = "ingestd.index"
+	sumKey      = "ingestd.crc32c"
 )
+
+// checksum covers what Parquet's page checksums do not: one flipped digit here could rescale a series, or drop samples as repeats.
+func checksum(metadata func(key string) string) string {
+	text := metadata(schemaKey) + metadata(progressKey) + metadata(indexKey)
+	return strconv.FormatUint(uint64(crc32.Checksum([]byte(text), crc32.MakeTable(crc32.Castagnoli))), 10)
+}
 
 const (
 	folderPattern = "p%d"

@@ -59,6 +59,9 @@ func (f *File) readSchema() error {
 	} else if version > Version {
 		return fmt.Errorf("it has format version %d, and this ingestd reads up to %d: run a newer ingestd", version, Version)
 	}
+	if f.table.Metadata(sumKey) != checksum(f.table.Metadata) {
+		return errors.New("its footer fails its checksum")
+	}
 	if err := json.Unmarshal([]byte(f.table.Metadata(schemaKey)), f.Schema); err != nil {
 		return err
 	}

@@ -170,5 +170,6 @@ func (w *Writer) Close(progress *Progress) error {
 		}
 		metadata[key] = string(encoded)
 	}
+	metadata[sumKey] = checksum(func(key string) string { return metadata[key] })
 	return w.table.Close(metadata)
 }

@@ -148,7 +148,9 @@ func (t *Table) take(ctx context.Context, c *contents, place record.Place, r *kg
 			}
 		case sameSource && stamp.Numbers.From < knownStamp.Numbers.From, !sameSource && repeat:
 			// A resend, or a request that was given up on, can land after newer records.
-			c.overtaken[key] = r.Partition
+			if knownStamp.Source != "" {
+				c.overtaken[key] = r.Partition
+			}
 			return nil
 		}
 	}

@@ -16,9 +16,17 @@ import (
 type Reader struct{ file *parquetgo.File }
 
 // Open reads a file's footer.
-func Open(source io.ReaderAt, size int64) (*Reader, error) {
+func Open(source io.ReaderAt, size int64) (r *Reader, err error) {
+	defer survive(&err)
 	file, err := parquetgo.OpenFile(source, size, parquetgo.SkipPageIndex(true), parquetgo.SkipBloomFilters(true))
 	return &Reader{file}, err
+}
+
+// survive turns a panic into an error: parquet-go trusts a footer, and one damaged file must not stop a daemon.
+func survive(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("malformed Parquet: %v", cause)
+	}
 }
 
 // Metadata returns a value that was given to Close, or "".
@@ -28,8 +36,9 @@ func (r *Reader) Metadata(key string) string {
 }
 
 // Column returns one field of one row group.
-func (r *Reader) Column(group int, field topology.Field) (block.Column, error) {
-	column := block.Column{Field: field}
+func (r *Reader) Column(group int, field topology.Field) (column block.Column, err error) {
+	defer survive(&err)
+	column = block.Column{Field: field}
 	leaf, found := r.file.Schema().Lookup(pathOf(&field)...)
 	if !found || group >= len(r.file.RowGroups()) {
 		return column, fmt.Errorf("row group %d has no column %s", group, field.Name)
