@@ -1,11 +1,11 @@
 CACHE  := .cache
 PYTHON := $(CACHE)/venv/bin/python
 KAFKA  := $(CACHE)/kafka
-LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+LINTER ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
 
 export CGO_ENABLED := 0
 
-.PHONY: build test test-go test-e2e test-tools prerequisites lint chaos scale fuzz bench clean
+.PHONY: build test test-go test-e2e test-spark test-tools prerequisites lint chaos scale fuzz bench clean
 
 build:
 	go build -o bin/ingestd ./cmd/ingestd
@@ -37,9 +37,13 @@ $(KAFKA)/fetched: test/kafka/pom.xml
 
 lint: $(CACHE)/venv/installed
 	go vet ./...
-	go run $(LINTER) run
+	$(LINTER) run
 	$(PYTHON) -m ruff check test
 	$(PYTHON) -m ruff format --check test
+
+test-spark: test-tools
+	$(PYTHON) -m pip install --quiet pyspark==4.3.0
+	SPARK_LOCAL_IP=127.0.0.1 $(PYTHON) test/spark.py
 
 FAULTS ?= 200
 chaos: test-tools

@@ -145,6 +145,20 @@ def test_the_shipped_configs_pass(name):
     assert (result.returncode, f"{name}.audit" in result.stdout.decode()) == (0, True)
 
 
+def test_the_readmes_config_passes(tmp_path):
+    (tmp_path / "ingestd.yaml").write_text(re.search(r"```yaml\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1])
+    assert run("check", "-c", tmp_path / "ingestd.yaml").returncode == 0
+
+
+def test_the_reference_lists_every_metric():
+    declared = re.findall(
+        r'(?:counter|gauge|Gauge)\("(\w+)"',
+        (ROOT / "internal/metrics/metrics.go").read_text() + (ROOT / "internal/daemon/daemon.go").read_text(),
+    )
+    listed = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/reference.md").read_text().partition("## Metrics")[2], re.M)
+    assert sorted(declared) == sorted(re.findall(r"\w+", " ".join(listed)))
+
+
 def test_every_command_that_the_demo_prints_works(tmp_path):
     demo, scratch = Process(tmp_path / "demo.log"), tmp_path / "tmp"
     scratch.mkdir()
