@@ -67,25 +67,25 @@ func (c *Cluster) fetch(ctx context.Context, partition *Partition, from int64, s
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	response, err := request.RequestWith(ctx, retrying{c.client.Broker(int(partition.leader))})
-	fail := func(cause error) ([]*kgo.Record, int64, error) {
-		return nil, from, fmt.Errorf("fetch partition %d at offset %d: %w", partition.Index, from, cause)
+	located := func(cause error) error {
+		return fmt.Errorf("fetch partition %d at offset %d: %w", partition.Index, from, cause)
 	}
 	if err != nil {
-		return fail(err)
+		return nil, from, located(err)
 	}
 	if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
-		return fail(err)
+		return nil, from, located(err)
 	}
 	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-		return fail(errNoProgress)
+		return nil, from, located(errNoProgress)
 	}
 	options := kgo.ProcessFetchPartitionOpts{Offset: from, Topic: partition.Topic, Partition: partition.Index}
 	fetched, next := kgo.ProcessFetchPartition(options, &response.Topics[0].Partitions[0], decompressor, nil)
 	switch {
 	case fetched.Err != nil:
-		return fail(fetched.Err)
+		return nil, from, located(fetched.Err)
 	case next <= from:
-		return fail(errNoProgress)
+		return nil, from, located(errNoProgress)
 	}
 	return fetched.Records, next, nil
 }
