@@ -1,24 +1,32 @@
 package bench
 
 import (
+	"fmt"
 	"io"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/coldfile"
-	"github.com/ingestd/ingestd/internal/disk"
-	"github.com/ingestd/ingestd/internal/ingest/framefeed"
-	"github.com/ingestd/ingestd/internal/ingest/ingesttest"
-	"github.com/ingestd/ingestd/internal/ingest/linefeed"
-	"github.com/ingestd/ingestd/internal/ingest/socket"
-	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/testenv"
 	"github.com/ingestd/ingestd/internal/topology"
 	"github.com/ingestd/ingestd/internal/wire/frames"
+	"github.com/ingestd/ingestd/internal/wire/lineproto"
 	"github.com/ingestd/ingestd/internal/wire/squeeze"
 )
 
-const passRows, passSamples = 32768, 32768 * channels
+const channels, passRows, passSamples = 32, 32768, 32768 * channels
+
+// measure runs a pass of that many samples over and over, and reports them per CPU second of this process.
+func measure(b *testing.B, samples int, pass func()) {
+	b.ReportAllocs()
+	began := CPU(syscall.RUSAGE_SELF)
+	for b.Loop() {
+		pass()
+	}
+	b.ReportMetric(float64(b.N*samples)/(CPU(syscall.RUSAGE_SELF)-began).Seconds()/1e6, "Msamples/cpu-s")
+}
 
 var countsSchema = &topology.Schema{Key: "coil_id", Counts: true, Fields: []topology.Field{{Name: "counts", Type: topology.Int16}}}
 
@@ -26,101 +34,94 @@ func newSplitter() *frames.Splitter {
 	return &frames.Splitter{Sample: frames.Sample{Type: topology.Int16}, Channels: channels}
 }
 
-func passBlocks() (blocks []*block.Block) {
-	for channel, counts := range newSplitter().Split(fillRows(make([]int16, passSamples))) {
-		b := block.New(countsSchema, block.Series{Key: string(rune('A' + channel)), Slope: 0.001220703125, Unit: "V"})
-		b.Rows, b.StartNS, b.RateHz, b.Columns[0].Data = passRows, 1_700_000_000e9, 1e6, counts
+func nextBlocks(digitizer *Digitizer, rows int, start int64) (blocks []*block.Block) {
+	for channel, counts := range newSplitter().Split(digitizer.Next(rows)) {
+		b := block.New(countsSchema, block.Series{Key: fmt.Sprint("M", channel), Slope: VoltsPerCount, Unit: "V"})
+		b.Rows, b.StartNS, b.RateHz, b.Columns[0].Data = rows, start, 1e6, counts
 		blocks = append(blocks, b)
 	}
 	return blocks
 }
 
-func encode(t testing.TB, dst []byte, blocks ...*block.Block) []byte {
+func encode(dst []byte, blocks ...*block.Block) []byte {
 	for _, b := range blocks {
-		var err error
-		dst, err = b.AppendArrow(dst)
-		testenv.Must(t, err)
+		dst = b.AppendArrow(dst)
 	}
 	return dst
 }
 
 func BenchmarkSplit(b *testing.B) {
-	splitter, rows := newSplitter(), fillRows(make([]int16, passSamples))
+	splitter, rows := newSplitter(), NewDigitizer(channels).Next(passRows)
 	measure(b, passSamples, func() { splitter.Split(rows) })
 }
 
-func BenchmarkArrowEncode(b *testing.B) {
-	blocks, encoded := passBlocks(), []byte(nil)
-	measure(b, passSamples, func() { encoded = encode(b, encoded[:0], blocks...) })
+func BenchmarkParseLines(b *testing.B) {
+	var parser lineproto.Parser
+	text := NewDigitizer(channels).AppendLines(nil, 1024, time.Now().UnixNano())
+	measure(b, 1024*channels, func() {
+		for rest := text; len(rest) > 0; {
+			line, _ := lineproto.NextLine(rest, false)
+			if _, tail := lineproto.Cut(line); !parser.ParseTail(tail) {
+				b.Fatalf("%q is not plain", line)
+			}
+			rest = rest[len(line)+1:]
+		}
+	})
 }
 
-func BenchmarkArrowDecode(b *testing.B) {
-	stream := encode(b, nil, passBlocks()[0])
-	measure(b, passRows, func() {
-		_, err := block.FromArrow("", "k", stream)
-		testenv.Must(b, err)
-	})
+func BenchmarkArrow(b *testing.B) {
+	for _, rows := range []int{1, passRows} {
+		blocks, encoded := nextBlocks(NewDigitizer(channels), rows, time.Now().UnixNano()), []byte(nil)
+		b.Run(fmt.Sprintf("encode/rows=%d", rows), func(b *testing.B) {
+			measure(b, rows*channels, func() { encoded = encode(encoded[:0], blocks...) })
+		})
+		b.Run(fmt.Sprintf("decode/rows=%d", rows), func(b *testing.B) {
+			stream := encode(nil, blocks[0])
+			measure(b, rows, func() {
+				_, err := new(block.Decoder).Decode("k", stream)
+				testenv.Must(b, err)
+			})
+		})
+	}
 }
 
 func BenchmarkZstd(b *testing.B) {
-	batch, compressed := encode(b, nil, passBlocks()[:channels/4]...), []byte(nil)
-	measure(b, passSamples/4, func() { compressed = squeeze.Append(compressed[:0], batch) })
-	b.ReportMetric(float64(len(compressed))/(passSamples/4), "bytes/sample")
+	batch := encode(nil, nextBlocks(NewDigitizer(channels), passRows, 0)[:channels/2]...)
+	compressed, expanded := squeeze.Append(nil, batch), []byte(nil)
+	b.Run("compress", func(b *testing.B) {
+		measure(b, passSamples/2, func() { compressed = squeeze.Append(compressed[:0], batch) })
+		b.ReportMetric(float64(len(compressed))/(passSamples/2), "bytes/sample")
+	})
+	b.Run("expand", func(b *testing.B) {
+		measure(b, passSamples/2, func() {
+			var err error
+			expanded, err = squeeze.AppendExpanded(expanded[:0], compressed)
+			testenv.Must(b, err)
+		})
+	})
+}
+
+// toParquet returns a pass that writes one partition's share of the channels as a file.
+func toParquet(t testing.TB, passes int, size *int64) (samples int, pass func()) {
+	var blocks []*block.Block
+	digitizer := NewDigitizer(channels)
+	for i := range passes {
+		blocks = append(blocks, nextBlocks(digitizer, passRows, int64(i)*passRows*1000)[:channels/4]...)
+	}
+	return len(blocks) * passRows, func() {
+		writer := coldfile.NewWriter(io.Discard, countsSchema, 128<<20)
+		for _, each := range blocks {
+			testenv.Must(t, writer.Add(each))
+		}
+		var err error
+		*size, err = writer.Flush()
+		testenv.Must(t, err)
+	}
 }
 
 func BenchmarkParquet(b *testing.B) {
-	const passes = 8
-	var blocks []*block.Block
-	for pass := range passes {
-		for _, each := range passBlocks()[:channels/4] {
-			each.StartNS += int64(pass) * passRows * 1000
-			blocks = append(blocks, each)
-		}
-	}
 	var size int64
-	measure(b, len(blocks)*passRows, func() {
-		writer := coldfile.NewWriter(io.Discard, countsSchema, 128<<20)
-		for _, each := range blocks {
-			testenv.Must(b, writer.Add(each))
-		}
-		var err error
-		size, err = writer.Flush()
-		testenv.Must(b, err)
-	})
-	b.ReportMetric(float64(size)/float64(len(blocks)*passRows), "bytes/sample")
-}
-
-// throughSpool returns a pass that takes a feed's bytes through a synced spool, and reads them back as the publisher does.
-func throughSpool(t testing.TB, feed string, samples int) (pass func()) {
-	c := ingesttest.Config(t, "spool: {max_size: 512MiB}\nbatch: {linger: 1h}"+topicsAndFeeds())
-	intake := ingesttest.New(t, c, disk.OS, t.TempDir())
-	var stream socket.Stream = framefeed.New(feed, c.Feeds[0].Frames, intake).NewStream()
-	data := fillRows(make([]int16, samples))
-	if feed == "lines" {
-		stream, data = linefeed.NewStream(intake, feed, 0), lineProtocol(samples)
-	}
-	return func() {
-		ingesttest.Feed(t, stream, data, 256<<10)
-		stream.Flush(t.Context())
-		spooled := 0
-		ingesttest.Drain(t, intake.Spool, func(_ string, entry *spool.Entry) { spooled += int(entry.Numbers.Len()) })
-		if spooled != samples {
-			t.Fatalf("%d of %d samples are in the spool", spooled, samples)
-		}
-	}
-}
-
-func BenchmarkThroughSpool(b *testing.B) {
-	for _, feed := range []string{"frames", "lines"} {
-		b.Run(feed, func(b *testing.B) { measure(b, passSamples, throughSpool(b, feed, passSamples)) })
-	}
-}
-
-func TestNothingIsAllocatedPerSample(t *testing.T) {
-	const samples, samplesPerAllocation = 1 << 18, 25
-	for _, feed := range []string{"frames", "lines"} {
-		if allocations := testing.AllocsPerRun(2, throughSpool(t, feed, samples)); allocations > samples/samplesPerAllocation {
-			t.Errorf("%s: %.0f allocations for %d samples", feed, allocations, samples)
-		}
-	}
+	samples, pass := toParquet(b, 64, &size)
+	measure(b, samples, pass)
+	b.ReportMetric(float64(size)/float64(samples), "bytes/sample")
 }

@@ -32,14 +32,14 @@ type Cursor struct {
 
 	cluster   *kafka.Cluster
 	partition *kafka.Partition
-	keyName   string
+	decoder   block.Decoder
 	openGap   bool // the last gap still lacks its end
 }
 
 // Resume returns a cursor where the cold store ends. If Kafka's log is no longer
 // the one that was tiered, it starts over, and the seen numbers keep out repeats.
 func Resume(ctx context.Context, cluster *kafka.Cluster, partition *kafka.Partition, keyName string, tiered coldfile.Progress) (*Cursor, error) {
-	c := &Cursor{Progress: tiered, cluster: cluster, partition: partition, keyName: keyName}
+	c := &Cursor{Progress: tiered, cluster: cluster, partition: partition, decoder: block.Decoder{KeyName: keyName}}
 	c.Seen, c.Gaps = tiered.Seen.Clone(), slices.Clone(tiered.Gaps)
 	sameLog := c.TopicID == "" || c.TopicID == partition.TopicID() && c.Next <= partition.End
 	if sameLog && c.Last != nil {
@@ -59,6 +59,13 @@ func Resume(ctx context.Context, cluster *kafka.Cluster, partition *kafka.Partit
 	return c, nil
 }
 
+// Within returns a copy of the cursor that reads no further than a partition's End.
+func (c *Cursor) Within(partition *kafka.Partition) *Cursor {
+	copied := *c
+	copied.partition, copied.Seen, copied.Gaps, copied.decoder = partition, c.Seen.Clone(), slices.Clone(c.Gaps), block.Decoder{KeyName: c.decoder.KeyName}
+	return &copied
+}
+
 // Visitor takes what a scan finds. Either function can end the scan before a record by returning kafka.ErrStop.
 type Visitor struct {
 	// Wanted, if set, lets the records of other keys go by undecoded.
@@ -74,7 +81,7 @@ func (c *Cursor) Scan(ctx context.Context, visitor Visitor) (err error) {
 	c.Next, err = c.cluster.Scan(ctx, c.partition, c.Next, func(r *kgo.Record) error {
 		stamp, err := c.take(r, &visitor)
 		if err == nil {
-			c.Last = &record.Place{TopicID: c.partition.TopicID(), Offset: r.Offset, Source: stamp.Source, Seq: stamp.Numbers.From}
+			c.Last = &record.Place{TopicID: c.TopicID, Offset: r.Offset, Source: stamp.Source, Seq: stamp.Numbers.From}
 		}
 		return err
 	})
@@ -99,7 +106,7 @@ func (c *Cursor) take(r *kgo.Record, visitor *Visitor) (record.Stamp, error) {
 		c.Seen.Add(stamp.Source, stamp.Covered())
 		return stamp, nil
 	}
-	b, err := record.Decode(r, c.keyName, &stamp)
+	b, err := record.Decode(r, &c.decoder, &stamp)
 	if err != nil {
 		return stamp, visitor.Unusable(r.Offset, deadletter.OfRecord(r, deadletter.Undecodable, err))
 	}

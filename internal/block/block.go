@@ -109,7 +109,7 @@ func (b *Block) AppendTimes(dst []int64) []int64 {
 // SpellTimes gives an evenly spaced block a time for each row.
 func (b *Block) SpellTimes() {
 	if b.Even() {
-		b.Times, b.RateHz = b.AppendTimes(nil), 0
+		b.Times, b.RateHz = b.AppendTimes(b.Times[:0]), 0
 	}
 }
 
@@ -148,9 +148,34 @@ func (b *Block) Slice(from, to int) *Block {
 	return &part
 }
 
-// Append copies the samples of src into a block with times of its own. Fields that src lacks are null.
+// Append copies the samples of src, and gives each row a time of its own. Fields that src lacks are null.
 func (b *Block) Append(src *Block) {
+	b.SpellTimes()
 	b.Times = src.AppendTimes(doubled(b.Times, src.Rows))
+	b.appendColumns(src)
+}
+
+// Extend is Append, but the block stays evenly spaced for as long as its samples are a whole period apart.
+func (b *Block) Extend(src *Block) {
+	if b.Rows == 0 && src.Period() > 0 {
+		b.StartNS, b.RateHz = src.StartNS, src.RateHz
+	}
+	if b.Even() && b.RateHz == src.RateHz && b.Time(b.Rows) == src.StartNS {
+		b.appendColumns(src)
+	} else {
+		b.Append(src)
+	}
+}
+
+// Period is the nanoseconds between evenly spaced samples, or 0 if that is no whole number.
+func (b *Block) Period() int64 {
+	if !b.Even() || !wholePeriod(b.RateHz) {
+		return 0
+	}
+	return int64(1e9 / b.RateHz)
+}
+
+func (b *Block) appendColumns(src *Block) {
 	for i := range b.Columns {
 		column := src.Column(b.Columns[i].Field)
 		b.Columns[i].Append(&column, src.Rows)
@@ -206,7 +231,7 @@ func (b *Block) Size() int {
 
 // Reset empties the block and keeps its memory.
 func (b *Block) Reset() {
-	b.Rows, b.Times = 0, b.Times[:0]
+	b.Rows, b.RateHz, b.Times = 0, 0, b.Times[:0]
 	for i := range b.Columns {
 		b.Columns[i].Reset()
 	}

@@ -2,10 +2,12 @@ package block_test
 
 import (
 	"bytes"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"testing"
 
+	"github.com/apache/arrow/go/v17/arrow/ipc"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/ingestd/ingestd/internal/block"
@@ -15,11 +17,37 @@ import (
 )
 
 func throughArrow(t *testing.T, b *block.Block) *block.Block {
-	stream, err := b.AppendArrow([]byte("prefix"))
-	testenv.Must(t, err)
-	decoded, err := block.FromArrow("", b.Key, stream[len("prefix"):])
+	decoded, err := new(block.Decoder).Decode(b.Key, b.AppendArrow([]byte("prefix"))[len("prefix"):])
 	testenv.Must(t, err)
 	return decoded
+}
+
+// throughLibrary has Arrow's own code read a stream and write it again.
+func throughLibrary(t *testing.T, stream []byte) []byte {
+	reader, err := ipc.NewReader(bytes.NewReader(stream))
+	testenv.Must(t, err)
+	record, err := reader.Read()
+	testenv.Must(t, err)
+	var rewritten bytes.Buffer
+	writer := ipc.NewWriter(&rewritten, ipc.WithSchema(record.Schema()))
+	testenv.Must(t, errors.Join(writer.Write(record), writer.Close()))
+	return rewritten.Bytes()
+}
+
+func TestArrowsLibraryReadsAndWritesTheSameBlocks(t *testing.T) {
+	var decoder block.Decoder
+	testenv.Seeds(t, 1000, func(t *testing.T, random *rand.Rand) {
+		schema := blocktest.Schema(random)
+		for range 3 {
+			whole := blocktest.Block(random, schema, 30)
+			part := whole.Slice(random.IntN(whole.Rows), whole.Rows)
+			decoded, err := decoder.Decode(part.Key, throughLibrary(t, part.AppendArrow(nil)))
+			testenv.Must(t, err)
+			if got, want := blocktest.Rows(decoded), blocktest.Rows(part); !slices.Equal(got, want) {
+				t.Fatalf("got  %q\nwant %q", got, want)
+			}
+		}
+	})
 }
 
 func TestAnyPartOfAnyBlockSurvivesArrow(t *testing.T) {
@@ -85,12 +113,10 @@ func TestConversionsRefuseWhatWouldChangeAValue(t *testing.T) {
 func FuzzFromArrow(f *testing.F) {
 	for seed := range uint64(12) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		stream, err := blocktest.Block(random, blocktest.Schema(random), 4).AppendArrow(nil)
-		testenv.Must(f, err)
-		f.Add(stream)
+		f.Add(blocktest.Block(random, blocktest.Schema(random), 4).AppendArrow(nil))
 	}
 	f.Fuzz(func(t *testing.T, stream []byte) {
-		b, err := block.FromArrow("id", "k", stream)
+		b, err := (&block.Decoder{KeyName: "id"}).Decode("k", stream)
 		if err != nil {
 			return
 		}

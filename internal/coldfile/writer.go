@@ -32,7 +32,7 @@ type Writer struct {
 	buffered int
 	rows     int64
 	identity []byte
-	spare    *block.Block
+	spare    []*block.Block
 }
 
 // NewWriter starts a file with a schema's columns, which is full at that size.
@@ -70,14 +70,16 @@ func (w *Writer) Add(b *block.Block) error {
 	number := w.numberOf(b.Relabel(b.Schema, w.layout))
 	gathered := w.gathered[number]
 	if gathered == nil {
-		if gathered, w.spare = w.spare, nil; gathered == nil {
+		if last := len(w.spare) - 1; last >= 0 {
+			gathered, w.spare = w.spare[last], w.spare[:last]
+		} else {
 			gathered = block.New(w.layout, block.Series{})
 		}
 		gathered.Series, w.gathered[number] = w.index.Series[number], gathered
 		w.buffered += seriesOverhead
 	}
 	w.buffered -= gathered.Size()
-	gathered.Append(b)
+	gathered.Extend(b)
 	w.buffered += gathered.Size()
 	w.rows += int64(b.Rows)
 	if gathered.Rows >= parquet.GroupRows || gathered.Size() >= parquet.GroupBytes {
@@ -122,24 +124,34 @@ func (w *Writer) writeSeries(number int) error {
 	gathered := w.gathered[number]
 	delete(w.gathered, number)
 	w.buffered -= gathered.Size() + seriesOverhead
-	own := gathered.Rows >= ownGroupRows
-	if own {
-		if err := w.table.EndGroup(); err != nil {
-			return err
-		}
-	}
 	run := gathered.Sorted()
-	w.index.Runs = append(w.index.Runs,
-		[5]int64{int64(w.table.Groups()), int64(number), int64(run.Rows), run.Times[0], run.Times[run.Rows-1]})
+	if run.Rows < ownGroupRows {
+		w.addRun(number, run)
+		return w.table.Write(tableOf(run))
+	}
+	if err := w.table.EndGroup(); err != nil {
+		return err
+	}
+	w.addRun(number, run)
+	defer w.keepSpare(gathered)
+	if period := run.Period(); period > 0 {
+		timeless := *run
+		timeless.RateHz = 0
+		return w.table.WriteEvenGroup(tableOf(&timeless), run.StartNS, period)
+	}
 	w.table.Append(tableOf(run))
-	if own {
-		gathered.Reset()
-		w.spare = gathered
+	return w.table.EndGroup()
+}
+
+func (w *Writer) addRun(series int, run *block.Block) {
+	w.index.Runs = append(w.index.Runs, [5]int64{int64(w.table.Groups()), int64(series), int64(run.Rows), run.Time(0), run.Time(run.Rows - 1)})
+}
+
+func (w *Writer) keepSpare(written *block.Block) {
+	const mostSpare = 4
+	if written.Reset(); len(w.spare) < mostSpare {
+		w.spare = append(w.spare, written)
 	}
-	if own || w.table.Full() {
-		return w.table.EndGroup()
-	}
-	return nil
 }
 
 // Full reports whether the file has reached its size, or its index a size that is slow to read.

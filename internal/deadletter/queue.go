@@ -160,6 +160,7 @@ func (q *Queues) Replay(ctx context.Context, topic string, send func(context.Con
 			result.Skipped++
 			return nil
 		}
+		letter.Value = slices.Clone(letter.Value)
 		if step, size = append(step, letter), size+len(letter.Value); len(step) < stepLetters && size < stepBytes {
 			return nil
 		}

@@ -18,6 +18,8 @@ type File interface {
 	io.Closer
 	Truncate(size int64) error
 	Sync() error
+	// Evict advises that the first bytes of the file need not stay in memory.
+	Evict(size int64)
 }
 
 // Entry is one name in a folder.

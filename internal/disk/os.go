@@ -11,8 +11,12 @@ var OS FS = osFS{}
 
 type osFS struct{}
 
-func (osFS) Create(path string) (File, error) { return os.Create(path) }
-func (osFS) Open(path string) (File, error)   { return os.Open(path) }
+type osFile struct{ *os.File }
+
+func opened(file *os.File, err error) (File, error) { return osFile{file}, err }
+
+func (osFS) Create(path string) (File, error) { return opened(os.Create(path)) }
+func (osFS) Open(path string) (File, error)   { return opened(os.Open(path)) }
 func (osFS) Mkdir(path string) error          { return os.Mkdir(path, 0o777) }
 func (osFS) Remove(path string) error         { return os.Remove(path) }
 func (osFS) Rename(from, to string) error     { return os.Rename(from, to) }

@@ -48,7 +48,7 @@ func stored(t *testing.T, intake *ingest.Intake) (samples []string, letters int)
 	ingesttest.Drain(t, intake.Spool, func(_ string, entry *spool.Entry) {
 		switch entry.Kind {
 		case spool.Block:
-			b, err := block.FromArrow("", string(entry.Key), entry.Value)
+			b, err := new(block.Decoder).Decode(string(entry.Key), entry.Value)
 			testenv.Must(t, err)
 			clear(b.Times) // some are those of arrival
 			samples = append(samples, blocktest.Rows(b)...)

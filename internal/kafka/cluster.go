@@ -115,6 +115,19 @@ func (p *Partition) TopicID() string { return base64.RawURLEncoding.EncodeToStri
 
 // Partitions returns every partition of a topic, by index.
 func (c *Cluster) Partitions(ctx context.Context, topic string) ([]Partition, error) {
+	partitions, err := c.leaders(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	const earliest, latest = -2, -1
+	if err := c.listOffsets(ctx, partitions, earliest, func(p *Partition, offset int64) { p.Start = offset }); err != nil {
+		return nil, err
+	}
+	return partitions, c.listOffsets(ctx, partitions, latest, func(p *Partition, offset int64) { p.End = offset })
+}
+
+// leaders is Partitions without their offsets.
+func (c *Cluster) leaders(ctx context.Context, topic string) ([]Partition, error) {
 	response, err := c.metadata(ctx, []string{topic})
 	if err != nil {
 		return nil, err
@@ -133,11 +146,7 @@ func (c *Cluster) Partitions(ctx context.Context, topic string) ([]Partition, er
 		}
 		partitions[each.Partition] = Partition{Topic: topic, Index: each.Partition, topicID: described.TopicID, leader: each.Leader}
 	}
-	const earliest, latest = -2, -1
-	if err := c.listOffsets(ctx, partitions, earliest, func(p *Partition, offset int64) { p.Start = offset }); err != nil {
-		return nil, err
-	}
-	return partitions, c.listOffsets(ctx, partitions, latest, func(p *Partition, offset int64) { p.End = offset })
+	return partitions, nil
 }
 
 // OffsetsAt returns, for each partition, the first offset published at or after a time, or its end.

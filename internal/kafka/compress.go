@@ -3,7 +3,6 @@ package kafka
 import (
 	"bytes"
 	"fmt"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -11,32 +10,36 @@ import (
 	"github.com/ingestd/ingestd/internal/wire/squeeze"
 )
 
-type zstdCompressor struct{}
+// codec appends the compressed records of a batch to dst. It is safe for concurrent use.
+type codec func(dst, records []byte) ([]byte, kgo.CompressionCodecType)
 
-func (zstdCompressor) Compress(dst *bytes.Buffer, src []byte, flags ...kgo.CompressFlag) ([]byte, kgo.CompressionCodecType) {
-	if slices.Contains(flags, kgo.CompressDisableZstd) {
-		return src, kgo.CodecNone
-	}
-	dst.Grow(len(src) + len(src)/64)
-	return squeeze.Append(dst.AvailableBuffer(), src), kgo.CodecZstd
-}
-
-func compression(name string) (kgo.Opt, error) {
+// newCodec returns nil for none.
+func newCodec(name string) (codec, error) {
 	switch name {
 	case "zstd":
-		return kgo.WithCompressor(zstdCompressor{}), nil
+		return func(dst, records []byte) ([]byte, kgo.CompressionCodecType) {
+			return squeeze.Append(dst, records), kgo.CodecZstd
+		}, nil
 	case "lz4":
-		return kgo.ProducerBatchCompression(kgo.Lz4Compression()), nil
+		return libraryCodec(kgo.Lz4Compression())
 	case "snappy":
-		return kgo.ProducerBatchCompression(kgo.SnappyCompression()), nil
+		return libraryCodec(kgo.SnappyCompression())
 	case "none":
-		return kgo.ProducerBatchCompression(kgo.NoCompression()), nil
+		return nil, nil
 	}
 	return nil, fmt.Errorf("unknown compression %q%s", name, suggest.Hint(name, []string{"zstd", "lz4", "snappy", "none"}))
 }
 
+func libraryCodec(choice kgo.CompressionCodec) (codec, error) {
+	compressor, err := kgo.DefaultCompressor(choice)
+	return func(dst, records []byte) ([]byte, kgo.CompressionCodecType) {
+		compressed, kind := compressor.Compress(bytes.NewBuffer(dst[len(dst):]), records)
+		return append(dst, compressed...), kind
+	}, err
+}
+
 // ValidateCompression checks the name of a codec.
 func ValidateCompression(name string) error {
-	_, err := compression(name)
+	_, err := newCodec(name)
 	return err
 }

@@ -1,22 +1,27 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
+	"slices"
+	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ingestd/ingestd/internal/pause"
 )
 
 const (
-	// MaxRoundRecords bounds the records of one Send.
-	MaxRoundRecords = 1 << 16
-	roundTimeout    = 20 * time.Second
-	// What a batch adds to one record's key, value and headers, with room for a codec that expands noise.
-	batchOverhead = 256
+	roundTimeout = 20 * time.Second
+	resendAfter  = 100 * time.Millisecond
 )
+
+var errUnconfirmed = errors.New("no confirmation from Kafka within " + roundTimeout.String())
 
 // keyHash keeps no state for records that have a key.
 var keyHash = kgo.StickyKeyPartitioner(nil).ForTopic("")
@@ -26,81 +31,114 @@ func PartitionOf(key string, partitions int) int32 {
 	return int32(keyHash.Partition(&kgo.Record{Key: append([]byte{}, key...)}, partitions))
 }
 
-// Producer writes to one topic in rounds. Nothing of a round is sent before all
-// of it is queued, so a refused batch takes all later ones of its partition with
-// it: what arrives is always a prefix.
+// Producer writes to one topic in rounds, idempotently and with all in-sync replicas. A partition
+// has one batch in flight, so what arrives is always a prefix. One goroutine may fill and seal
+// rounds while another sends them, in the same order.
 type Producer struct {
-	client    *kgo.Client
-	batchSize int
+	*Packer
+	cluster    *Cluster
+	client     *kgo.Client // its own, so that a topic that stalls holds up no other
+	partitions []Partition
 }
 
-// NewProducer returns a producer whose batches fit a topic's limit.
-func (c *Cluster) NewProducer(topic string, batchLimit int) (*Producer, error) {
-	codec, err := compression(c.options.Compression)
-	if err != nil {
+// NewProducer returns a producer to those partitions whose batches fit the topic's limit.
+func (c *Cluster) NewProducer(ctx context.Context, partitions []Partition, batchLimit int) (p *Producer, err error) {
+	p = &Producer{cluster: c, partitions: partitions}
+	if p.Packer, err = NewPacker(c.options.Compression, len(partitions), batchLimit); err != nil {
 		return nil, err
 	}
-	const smallestBatch = 512 // franz-go's
-	batchSize := max(batchLimit-batchLimit/64, smallestBatch)
-	client, err := c.options.newClient(codec,
-		kgo.DefaultProduceTopic(topic),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ManualFlushing(),
-		kgo.MaxBufferedRecords(MaxRoundRecords),
-		kgo.ProducerBatchMaxBytes(int32(batchSize)),
-		kgo.StopProducerOnDataLossDetected(),
-	)
-	return &Producer{client, batchSize}, err
-}
-
-// Size is the bytes that a record takes in a batch, at most.
-func Size(record *kgo.Record) int {
-	const lengthsPerHeader = 6
-	size := len(record.Key) + len(record.Value)
-	for _, header := range record.Headers {
-		size += len(header.Key) + len(header.Value) + lengthsPerHeader
+	if p.client, err = c.options.newClient(); err != nil {
+		return nil, err
 	}
-	return size
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if p.id, p.epoch, err = p.client.ProducerID(ctx); err != nil {
+		p.Close()
+		return nil, fmt.Errorf("refused by Kafka as a producer: %w", err)
+	}
+	return p, nil
 }
 
-// Fits reports whether the topic would take the record.
-func (p *Producer) Fits(record *kgo.Record) bool {
-	return Size(record)+batchOverhead <= p.batchSize
-}
-
-// Send produces one or more records, which name their partitions, and sets their offsets.
-// After an error, the producer must be closed and the records' memory left alone.
-func (p *Producer) Send(ctx context.Context, records []*kgo.Record) error {
+// Send stores a sealed round. After an error, the producer must be closed.
+func (p *Producer) Send(ctx context.Context, round *Round) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, roundTimeout, errUnconfirmed)
 	defer cancel()
-	// Flush returns nil after a refusal, and even before every refusal is reported, so each record is awaited.
-	outcome := make(chan error, 1)
-	var settled atomic.Int64
-	settle := func(_ *kgo.Record, err error) {
-		if err != nil || settled.Add(1) == int64(len(records)) {
-			select {
-			case outcome <- err:
-			default:
+	for waiting := slices.Clone(round.batches); len(waiting) > 0; {
+		err := p.sendFirsts(ctx, waiting)
+		if refusal, refused := errors.AsType[*kerr.Error](err); refused && !refusal.Retriable {
+			return fmt.Errorf("refused by Kafka: %w", err)
+		} else if err != nil {
+			// The broker knows a batch that it has already by its sequence number.
+			if !pause.For(ctx, resendAfter) {
+				return fmt.Errorf("%w: %w", context.Cause(ctx), err)
+			}
+			if err := p.findLeaders(ctx); err != nil {
+				return err
 			}
 		}
+		waiting = slices.DeleteFunc(waiting, func(b *batch) bool { return b.stored })
 	}
-	for _, record := range records {
-		p.client.Produce(ctx, record, settle)
-	}
-	_ = p.client.Flush(ctx) // its only error is the context's
-	select {
-	case err := <-outcome:
-		if err == nil {
-			return nil
-		} else if ctx.Err() == nil {
-			return fmt.Errorf("refused by Kafka: %w", err)
-		}
-	case <-ctx.Done():
-	}
-	return context.Cause(ctx)
+	return nil
 }
 
-var errUnconfirmed = errors.New("no confirmation from Kafka within " + roundTimeout.String())
+// findLeaders fails only if the topic is gone. While Kafka does not answer, the leaders stay as they were.
+func (p *Producer) findLeaders(ctx context.Context) error {
+	partitions, err := p.cluster.leaders(ctx, p.partitions[0].Topic)
+	switch {
+	case errors.Is(err, ErrNoTopic):
+		return err
+	case err == nil && (partitions[0].topicID != p.partitions[0].topicID || len(partitions) < len(p.partitions)):
+		return errors.New("the topic was created anew")
+	case err == nil:
+		p.partitions = partitions
+	}
+	return nil
+}
+
+// sendFirsts sends each partition's first batch, in a request to each leader.
+func (p *Producer) sendFirsts(ctx context.Context, waiting []*batch) error {
+	byLeader := map[int32]map[int32]*batch{}
+	for _, b := range slices.Backward(waiting) {
+		leader := p.partitions[b.partition].leader
+		if byLeader[leader] == nil {
+			byLeader[leader] = map[int32]*batch{}
+		}
+		byLeader[leader][b.partition] = b
+	}
+	var requests sync.WaitGroup
+	errs := make([]error, 0, len(byLeader))
+	for leader, batches := range byLeader {
+		errs = append(errs, nil)
+		outcome := &errs[len(errs)-1]
+		requests.Go(func() { *outcome = p.request(ctx, leader, batches) })
+	}
+	requests.Wait()
+	return errors.Join(errs...)
+}
+
+func (p *Producer) request(ctx context.Context, leader int32, batches map[int32]*batch) error {
+	topic := kmsg.ProduceRequestTopic{Topic: p.partitions[0].Topic, TopicID: p.partitions[0].topicID}
+	for index, b := range batches {
+		topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{Partition: index, Records: b.sealed})
+	}
+	request := kmsg.NewPtrProduceRequest()
+	request.Acks, request.TimeoutMillis, request.Topics = -1, int32(requestTimeout.Milliseconds()), []kmsg.ProduceRequestTopic{topic}
+	response, err := request.RequestWith(ctx, p.client.Broker(int(leader)))
+	if err != nil {
+		return err
+	}
+	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != len(batches) {
+		return errors.New("the broker answered for other partitions than were sent")
+	}
+	for _, answer := range response.Topics[0].Partitions {
+		if b := batches[answer.Partition]; b != nil && answer.ErrorCode == 0 {
+			b.offset, b.stored = answer.BaseOffset, true
+		} else {
+			err = cmp.Or(err, kerr.ErrorForCode(answer.ErrorCode), errNoProgress)
+		}
+	}
+	return err
+}
 
 // Close abandons whatever is in flight.
 func (p *Producer) Close() { p.client.Close() }

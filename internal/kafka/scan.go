@@ -8,21 +8,39 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ingestd/ingestd/internal/wire/squeeze"
 )
 
 const fetchSize = 1 << 20
 
-var decompressor = kgo.DefaultDecompressor()
+// arena decompresses the batches of one fetch into memory that the next can use again.
+type arena struct{ data []byte }
+
+var anyCodec = kgo.DefaultDecompressor()
+
+func (a *arena) Decompress(src []byte, kind kgo.CompressionCodecType) (records []byte, err error) {
+	if kind != kgo.CodecZstd {
+		return anyCodec.Decompress(src, kind)
+	}
+	start := len(a.data)
+	if a.data, err = squeeze.AppendExpanded(a.data, src); err != nil {
+		return nil, err
+	}
+	return a.data[start:], nil
+}
 
 // ErrStop is how a visitor ends a scan early and without error.
 var ErrStop = errors.New("stop scanning")
 
 // Scan visits a partition's records from an offset up to its End, and returns the offset to go on from.
 // It fetches by hand because a consumer hides what the callers must know: where a
-// partition ends, and that an offset is gone.
+// partition ends, and that an offset is gone. A record's bytes last until visit returns.
 func (c *Cluster) Scan(ctx context.Context, partition *Partition, from int64, visit func(*kgo.Record) error) (int64, error) {
+	var memory arena
 	for from < partition.End {
-		records, next, err := c.fetch(ctx, partition, from, fetchSize)
+		memory.data = memory.data[:0]
+		records, next, err := c.fetch(ctx, partition, from, fetchSize, &memory)
 		if err != nil {
 			return from, err
 		}
@@ -44,7 +62,7 @@ func (c *Cluster) Scan(ctx context.Context, partition *Partition, from int64, vi
 // First returns the first record at or after an offset, or nil if the partition has none before its End.
 func (c *Cluster) First(ctx context.Context, partition *Partition, from int64) (*kgo.Record, error) {
 	for from < partition.End {
-		records, next, err := c.fetch(ctx, partition, from, 1) // brokers send one batch whatever its size
+		records, next, err := c.fetch(ctx, partition, from, 1, new(arena)) // brokers send one batch whatever its size
 		if err != nil {
 			return nil, err
 		}
@@ -56,7 +74,7 @@ func (c *Cluster) First(ctx context.Context, partition *Partition, from int64) (
 	return nil, nil
 }
 
-func (c *Cluster) fetch(ctx context.Context, partition *Partition, from int64, size int32) ([]*kgo.Record, int64, error) {
+func (c *Cluster) fetch(ctx context.Context, partition *Partition, from int64, size int32, memory *arena) ([]*kgo.Record, int64, error) {
 	wanted := kmsg.NewFetchRequestTopicPartition()
 	wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = partition.Index, from, size
 	request := kmsg.NewPtrFetchRequest()
@@ -80,7 +98,7 @@ func (c *Cluster) fetch(ctx context.Context, partition *Partition, from int64, s
 		return nil, from, located(errNoProgress)
 	}
 	options := kgo.ProcessFetchPartitionOpts{Offset: from, Topic: partition.Topic, Partition: partition.Index}
-	fetched, next := kgo.ProcessFetchPartition(options, &response.Topics[0].Partitions[0], decompressor, nil)
+	fetched, next := kgo.ProcessFetchPartition(options, &response.Topics[0].Partitions[0], memory, nil)
 	switch {
 	case fetched.Err != nil:
 		return nil, from, located(fetched.Err)

@@ -66,8 +66,10 @@ func loadMarks(log *spool.Log) *marks {
 }
 
 func (m *marks) route(r routing) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	m.routing = r
-	m.set(m.all())
+	m.setLocked(m.list)
 }
 
 func (m *marks) all() []mark {
@@ -84,32 +86,39 @@ func (m *marks) head() mark {
 
 // advance confirms the log up to a new head.
 func (m *marks) advance(head mark, grace time.Duration) {
-	list := m.all()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	list := m.list
 	if last := len(list) - 1; last > 0 && list[last].Time.Sub(list[last-1].Time) < grace/marksPerGrace {
 		list = list[:last]
 	}
-	m.set(append(list, head))
+	m.setLocked(append(list, head))
 }
 
-// expire forgets the marks that are past their grace, and returns the position before which nothing is needed.
-func (m *marks) expire(grace time.Duration) spool.Position {
-	list := m.all()
-	young := slices.IndexFunc(list, func(each mark) bool { return time.Since(each.Time) < grace })
+// expire forgets the marks up to a verified position that are past their grace, and returns the position before which nothing is needed.
+func (m *marks) expire(grace time.Duration, verified spool.Position) spool.Position {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	young := slices.IndexFunc(m.list, func(each mark) bool { return time.Since(each.Time) < grace || each.Position > verified })
 	if young < 0 {
-		young = len(list)
+		young = len(m.list)
 	}
 	if young == 0 {
 		return 0
 	} else if young > 1 {
-		m.set(list[young-1:])
+		m.setLocked(m.list[young-1:])
 	}
-	return list[young-1].Position
+	return m.list[0].Position
 }
 
 func (m *marks) set(list []mark) {
 	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.setLocked(list)
+}
+
+func (m *marks) setLocked(list []mark) {
 	m.list = list
-	m.mu.Unlock()
 	encoded, _ := json.Marshal(note{m.routing, list}) // it holds only text, numbers and times of this era
 	m.log.Confirm(list[len(list)-1].Position, encoded)
 }

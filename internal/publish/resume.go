@@ -49,10 +49,10 @@ type arrivals struct {
 	last    record.Place
 }
 
-func (s *session) learnArrivals(ctx context.Context) error {
+func (s *session) learnArrivals(ctx context.Context, byPartition []arrivals) error {
 	deadline := time.Now().Add(learningTime)
 	for i := range s.partitions {
-		partition, arrived := &s.partitions[i], &s.arrived[i]
+		partition, arrived := &s.partitions[i], &byPartition[i]
 		arrived.numbers = sequence.Set{}
 		from := partition.Start
 		if tail, sent := s.tails[partition.Index]; sent {

@@ -4,14 +4,14 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 
-	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/pause"
 	"github.com/ingestd/ingestd/internal/record"
-	"github.com/ingestd/ingestd/internal/spool"
 )
 
 const (
@@ -20,170 +20,139 @@ const (
 	verifyWhenIdle, verifyWhenBusy = 2 * time.Second, 15 * time.Second
 )
 
-var errLostTail = errors.New("the broker no longer has records that it confirmed")
+var (
+	errLostTail    = errors.New("the broker no longer has records that it confirmed")
+	errNothingKept = errors.New("the log keeps nothing")
+)
 
-// session is one unbroken stretch of publishing, with one producer.
+// session is one unbroken stretch of publishing, with one producer. While a
+// round is sent the next is gathered, and neither waits for a checkpoint.
 type session struct {
 	*Publisher
 	partitions []kafka.Partition
-	routing    routing
 	producer   *kafka.Producer
-	arrived    []arrivals
 	tails      map[int32]record.Place
-
-	// The round being gathered.
-	records []*kgo.Record
-	size    int
-	samples uint64
-	letters *deadletter.Bag
-
-	source                           spool.Source
-	sourceText                       string
-	lastSent, lastSaved, lastChecked time.Time
+	lastSent   atomic.Int64
 }
 
 // runSession returns nil once the log keeps nothing more to watch over.
-func (p *Publisher) runSession(ctx context.Context) (err error) {
-	s := &session{Publisher: p, letters: p.Letters.NewBag(), lastChecked: time.Now()}
-	if err := s.begin(ctx); err != nil {
+func (p *Publisher) runSession(ctx context.Context) error {
+	s := &session{Publisher: p}
+	g, err := s.begin(ctx)
+	if err != nil {
 		return err
 	}
 	defer s.producer.Close()
-	for reader := p.Log.NewReader(p.Log.Confirmed()); p.Log.Kept() || p.Log.Unconfirmed() > 0; {
-		if reader.Position() < p.Log.Synced() {
-			err = s.publishNext(ctx, reader)
-		} else {
-			s.inDoubt = false
-			s.await(ctx, reader.Position()+1)
-		}
-		if err := errors.Join(err, ctx.Err()); err != nil {
-			return err
-		}
-		if err := s.tidy(ctx); err != nil {
-			return err
-		}
-		p.report(nil)
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.Go(func() error { return g.run(ctx) })
+	tasks.Go(func() error { return s.sendAll(ctx, g.rounds) })
+	tasks.Go(func() error { return s.keepTidy(ctx) })
+	if err := tasks.Wait(); !errors.Is(err, errNothingKept) {
+		return err
 	}
 	p.marks.route(routing{}) // nothing is left that could be sent again
 	return nil
 }
 
-func (s *session) begin(ctx context.Context) (err error) {
+func (s *session) begin(ctx context.Context) (g *gatherer, err error) {
 	if s.partitions, err = s.Cluster.Partitions(ctx, s.Log.Topic()); err != nil {
-		return err
+		return nil, err
 	}
 	if err := s.rewind(ctx); err != nil {
-		return err
+		return nil, err
 	}
-	if s.routing = s.marks.routing; !s.routing.Folded && len(s.partitions) > s.routing.Partitions {
-		s.routing.Partitions = len(s.partitions)
-		s.marks.route(s.routing)
+	g = &gatherer{
+		session: s, rounds: make(chan *round), routing: s.marks.routing,
+		arrived: make([]arrivals, len(s.partitions)), letters: s.Letters.NewBag(),
 	}
-	s.tails, s.arrived = map[int32]record.Place{}, make([]arrivals, len(s.partitions))
+	if !g.routing.Folded && len(s.partitions) > g.routing.Partitions {
+		g.routing.Partitions = len(s.partitions)
+		s.marks.route(g.routing)
+	}
+	s.tails = map[int32]record.Place{}
 	maps.Copy(s.tails, s.marks.head().Tails)
 	if s.inDoubt {
-		if err := s.learnArrivals(ctx); err != nil {
-			return err
+		if err := s.learnArrivals(ctx, g.arrived); err != nil {
+			return nil, err
 		}
 	}
 	if s.Merger != nil {
 		if err := s.Merger.Begin(ctx); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	s.producer, err = s.Cluster.NewProducer(s.Log.Topic(), s.Cluster.BatchLimit(ctx, s.Log.Topic(), s.guessedLimit))
-	return err
+	s.producer, err = s.Cluster.NewProducer(ctx, s.partitions, s.Cluster.BatchLimit(ctx, s.Log.Topic(), s.guessedLimit))
+	return g, err
 }
 
-// await returns when the log reaches a position, or when it is time to tidy.
-func (s *session) await(ctx context.Context, position spool.Position) {
-	ctx, cancel := context.WithTimeout(ctx, checkpointEvery)
-	defer cancel()
-	if s.Log.WaitSynced(ctx, position) != nil {
-		<-ctx.Done() // a failed log answers at once
-	}
-}
-
-func (s *session) publishNext(ctx context.Context, reader *spool.Reader) error {
-	entries, err := reader.Next()
-	if err != nil {
-		return err
-	}
-	for i := range entries {
-		if err := s.add(&entries[i]); err != nil {
-			return err
-		}
-		// Merged state can be far larger than its updates.
-		if s.size >= spool.MaxEntrySize || len(s.records) >= kafka.MaxRoundRecords/2 {
-			if err := s.send(ctx, entries[i].End); err != nil {
+func (s *session) sendAll(ctx context.Context, rounds <-chan *round) error {
+	for idle := time.NewTicker(checkpointEvery); ; {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case next := <-rounds:
+			if err := s.send(ctx, next); err != nil {
 				return err
 			}
+			s.report(nil)
+		case <-idle.C:
+		}
+		if s.Log.Confirmed() >= s.Log.Synced() {
+			s.inDoubt = false
+			s.report(nil)
 		}
 	}
-	return s.send(ctx, reader.Position())
 }
 
-// send finishes the round, which holds the log up to a position.
-func (s *session) send(ctx context.Context, upTo spool.Position) error {
-	if err := s.letters.Sync(ctx); err != nil {
+func (s *session) send(ctx context.Context, r *round) error {
+	s.inDoubt = true
+	if err := s.producer.Send(ctx, r.Round); err != nil {
 		return err
 	}
-	s.lettered = max(s.lettered, upTo)
-	if len(s.records) > 0 {
-		s.inDoubt = true
-		if err := s.producer.Send(ctx, s.records); err != nil {
-			return err
-		}
-		if err := s.moveTails(); err != nil {
-			return err
-		}
+	if err := s.moveTails(r); err != nil {
+		return err
 	}
-	s.Published.Add(float64(s.samples))
-	s.lastSent = time.Now()
-	s.marks.advance(mark{upTo, s.lastSent, maps.Clone(s.tails)}, s.Grace)
-	clear(s.records)
-	s.records, s.size, s.samples = s.records[:0], 0, 0
+	r.Release()
+	s.Published.Add(float64(r.samples))
+	now := time.Now()
+	s.lastSent.Store(now.UnixNano())
+	s.marks.advance(mark{r.upTo, now, maps.Clone(s.tails)}, s.Grace)
 	return nil
 }
 
-func (s *session) moveTails() error {
-	last := map[int32]*kgo.Record{}
-	for _, r := range s.records {
-		floor := int64(-1)
-		if previous := last[r.Partition]; previous != nil {
-			floor = previous.Offset
-		} else if tail, sent := s.tails[r.Partition]; sent {
-			floor = tail.Offset
+func (s *session) moveTails(r *round) error {
+	for partition, last := range r.found {
+		if tail, sent := s.tails[partition]; !sent || tail.Offset < last.Offset {
+			s.tails[partition] = last
 		}
-		if r.Offset <= floor {
+	}
+	for stored := range r.Stored() {
+		if tail, sent := s.tails[stored.Partition]; stored.First < 0 || sent && stored.First <= tail.Offset {
 			return errLostTail
 		}
-		last[r.Partition] = r
-	}
-	for partition, r := range last {
-		s.tails[partition] = record.PlaceOf(&s.partitions[partition], r)
+		last := r.lasts[stored.Partition]
+		s.tails[stored.Partition] = record.Place{TopicID: s.partitions[0].TopicID(), Offset: stored.Last, Source: last.Source, Seq: last.Numbers.From}
 	}
 	return nil
 }
 
-// tidy saves the checkpoint, and releases what Kafka has been seen to keep for the whole grace period.
-func (s *session) tidy(ctx context.Context) error {
-	if time.Since(s.lastSaved) < checkpointEvery {
-		return nil
-	}
-	s.lastSaved = time.Now()
-	err := s.Log.Checkpoint()
-	idle := time.Since(s.lastSent) >= checkpointEvery
-	if unchecked := time.Since(s.lastChecked); unchecked >= verifyWhenBusy || idle && unchecked >= verifyWhenIdle {
-		if held, err := s.holds(ctx, s.marks.head()); err != nil {
-			return err
-		} else if !held {
-			return errLostTail
+// keepTidy saves the checkpoint, and releases what Kafka has been seen to keep for the whole grace period.
+func (s *session) keepTidy(ctx context.Context) error {
+	for lastChecked := time.Now(); pause.For(ctx, checkpointEvery); {
+		err := s.Log.Checkpoint()
+		idle := time.Since(time.Unix(0, s.lastSent.Load())) >= checkpointEvery
+		if unchecked := time.Since(lastChecked); unchecked >= verifyWhenBusy || idle && unchecked >= verifyWhenIdle {
+			head := s.marks.head()
+			if held, err := s.holds(ctx, head); err != nil {
+				return err
+			} else if !held {
+				return errLostTail
+			}
+			lastChecked = time.Now()
+			err = errors.Join(err, s.Log.Release(s.marks.expire(s.Grace, head.Position)))
 		}
-		s.lastChecked = time.Now()
-		err = errors.Join(err, s.Log.Release(s.marks.expire(s.Grace)))
+		// Publishing is what frees a full disk, so it goes on regardless.
+		s.Health.Report("checkpoint of "+s.Log.Topic(), err)
 	}
-	// Publishing is what frees a full disk, so it goes on regardless.
-	s.Health.Report("checkpoint of "+s.Log.Topic(), err)
-	return nil
+	return ctx.Err()
 }

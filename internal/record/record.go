@@ -63,17 +63,24 @@ func (s Stamp) Covered() sequence.Range {
 
 // Headers returns the headers that every record of ingestd starts with.
 func (s Stamp) Headers(contentType string) []kgo.RecordHeader {
-	headers := []kgo.RecordHeader{
-		{Key: contentTypeHeader, Value: []byte(contentType)},
-		{Key: formatHeader, Value: versionText},
-		{Key: sourceHeader, Value: []byte(s.Source)},
-		{Key: seqHeader, Value: strconv.AppendUint(nil, s.Numbers.From, 10)},
-		{Key: samplesHeader, Value: strconv.AppendUint(nil, s.Numbers.Len(), 10)},
+	return new(HeaderBuffer).Of(s, contentType)
+}
+
+// HeaderBuffer is memory for the headers of one record after another.
+type HeaderBuffer [6]kgo.RecordHeader
+
+// Of is Stamp.Headers with a result that lasts until the next call.
+func (h *HeaderBuffer) Of(s Stamp, contentType string) []kgo.RecordHeader {
+	h[0].Key, h[0].Value = contentTypeHeader, append(h[0].Value[:0], contentType...)
+	h[1].Key, h[1].Value = formatHeader, versionText
+	h[2].Key, h[2].Value = sourceHeader, append(h[2].Value[:0], s.Source...)
+	h[3].Key, h[3].Value = seqHeader, strconv.AppendUint(h[3].Value[:0], s.Numbers.From, 10)
+	h[4].Key, h[4].Value = samplesHeader, strconv.AppendUint(h[4].Value[:0], s.Numbers.Len(), 10)
+	if s.Skipped == 0 {
+		return h[:5]
 	}
-	if s.Skipped > 0 {
-		headers = append(headers, kgo.RecordHeader{Key: coversHeader, Value: strconv.AppendUint(nil, s.Skipped, 10)})
-	}
-	return headers
+	h[5].Key, h[5].Value = coversHeader, strconv.AppendUint(h[5].Value[:0], s.Skipped, 10)
+	return h[:]
 }
 
 // Header returns the value of a record's header, or "".
@@ -106,14 +113,14 @@ func ReadStamp(r *kgo.Record) (Stamp, error) {
 }
 
 // Decode returns the samples of a record, or nil for a deleted state key, and completes its stamp.
-// The key's column is named keyName unless the record names it.
-func Decode(r *kgo.Record, keyName string, stamp *Stamp) (b *block.Block, err error) {
+// The block may share the record's memory.
+func Decode(r *kgo.Record, arrow *block.Decoder, stamp *Stamp) (b *block.Block, err error) {
 	if len(r.Key) == 0 || !utf8.Valid(r.Key) {
 		return nil, errors.New("the key is not text")
 	}
 	switch contentType := Header(r, contentTypeHeader); {
 	case contentType == Arrow:
-		b, err = block.FromArrow(keyName, string(r.Key), r.Value)
+		b, err = arrow.Decode(string(r.Key), r.Value)
 	case contentType == JSON && r.Value == nil:
 		return nil, nil
 	case contentType == JSON:

@@ -6,6 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/ingestd/ingestd/internal/block"
+
 	"github.com/ingestd/ingestd/internal/block/blocktest"
 )
 
@@ -27,7 +29,7 @@ func FuzzDecodeState(f *testing.F) {
 		if err != nil {
 			return
 		}
-		b, err := Decode(r, "id", &stamp)
+		b, err := Decode(r, &block.Decoder{KeyName: "id"}, &stamp)
 		if err != nil || b == nil {
 			return
 		}

@@ -93,18 +93,16 @@ type Draft struct {
 	Key         string
 	Meta, Value []byte
 	// AppendValue, if set, writes the value in place and saves a copy.
-	AppendValue func(dst []byte) ([]byte, error)
+	AppendValue func(dst []byte) []byte
 }
 
 // Add encodes an entry.
-func (b *Batch) Add(draft *Draft) (err error) {
+func (b *Batch) Add(draft *Draft) error {
 	start := len(b.data)
 	data := append(b.data, make([]byte, entryHeaderSize)...)
 	data = append(append(append(data, draft.Key...), draft.Meta...), draft.Value...)
 	if draft.AppendValue != nil {
-		if data, err = draft.AppendValue(data); err != nil {
-			return err
-		}
+		data = draft.AppendValue(data)
 	}
 	header, payload := data[start:], data[start+entryHeaderSize:]
 	if len(header) > MaxEntrySize || len(draft.Key) > 0xFFFF {

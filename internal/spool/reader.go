@@ -13,6 +13,8 @@ import (
 	"github.com/ingestd/ingestd/internal/disk"
 )
 
+const evictionStep = 2 << 20
+
 // Reader goes through the synced entries of a log. It skips damage, and sets it aside.
 type Reader struct {
 	log     *Log
@@ -68,7 +70,14 @@ func (r *Reader) fill(base Position) (int, error) {
 		return 0, err
 	}
 	defer file.Close()
-	return file.ReadAt(r.buffer, int64(r.at-base))
+	offset := int64(r.at - base)
+	read, err := file.ReadAt(r.buffer, offset)
+	// What is published is hardly ever read again. Its pages make cheap ones for the next appends,
+	// where a cache that only grows takes cold memory, and pushes out what other programs need.
+	if behind := (offset + int64(read)) / evictionStep * evictionStep; behind > offset {
+		file.Evict(behind)
+	}
+	return read, err
 }
 
 // parse takes the entries at the start of data, or else the damage there. Final data is all that the segment has.

@@ -173,7 +173,7 @@ func (t *Table) Refreshes() (drafts []spool.Draft) {
 	return drafts
 }
 
-// detach copies a record, which would otherwise keep its whole batch in memory.
+// detach copies a record out of the memory of its fetch.
 func detach(r *kgo.Record) *kgo.Record {
 	kept := &kgo.Record{Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value), Partition: r.Partition, Offset: r.Offset, Timestamp: r.Timestamp}
 	for _, header := range r.Headers {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"slices"
 
@@ -27,6 +28,7 @@ type file struct {
 	knownGaps []coldfile.Gap
 
 	upload      *coldstore.Upload
+	out         io.Writer
 	writer      *coldfile.Writer
 	columns     *topology.Schema
 	letters     []*deadletter.Letter
@@ -39,6 +41,7 @@ func (f *file) write(ctx context.Context, due bool) (written bool, err error) {
 		return false, err
 	}
 	defer f.upload.Close()
+	f.out = f.upload
 	if err := f.cursor.Scan(ctx, backlog.Visitor{Samples: f.addSamples, Unusable: f.addLetter}); err != nil {
 		return false, err
 	}
@@ -49,9 +52,7 @@ func (f *file) write(ctx context.Context, due bool) (written bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	// Growing the guess at most eightfold keeps a change of rate from going unseen for long.
-	records := f.cursor.Next - f.cursor.First
-	f.fullAt = int64(float64(records)*min(1.05*float64(f.FileSize)/float64(size), 8)) + 1
+	f.learnFullAt(f.cursor.Next-f.cursor.First, size)
 	if cut := f.cursor.Next < f.source.End; !cut && !due && !f.writer.Full() {
 		return false, nil
 	}
@@ -59,8 +60,27 @@ func (f *file) write(ctx context.Context, due bool) (written bool, err error) {
 	return err == nil, err
 }
 
+// estimate encodes the first few of the pending records, and reports whether all of them would probably fill a file.
+func (f *file) estimate(ctx context.Context) (full bool, err error) {
+	const share = 32
+	sample := *f.partition
+	sample.source.End = min(f.pending.from+f.filling()/share+1, f.pending.end)
+	trial := &file{partition: &sample, cursor: f.cursor.Within(&sample.source), out: io.Discard}
+	if err := trial.cursor.Scan(ctx, backlog.Visitor{Samples: trial.addSamples, Unusable: trial.addLetter}); err != nil || trial.writer == nil {
+		return err == nil, err
+	}
+	size, err := trial.writer.Flush()
+	f.learnFullAt(trial.cursor.Next-trial.cursor.First, size)
+	return f.probablyFull(), err
+}
+
+// learnFullAt stays within eight times what is pending, so that a change of rate does not go unseen for long.
+func (f *file) learnFullAt(records, size int64) {
+	f.fullAt = min(int64(1.05*float64(records)*float64(f.FileSize)/float64(size)), 8*(f.pending.end-f.pending.from)) + 1
+}
+
 func (f *file) open(columns *topology.Schema) {
-	f.columns, f.writer = columns, coldfile.NewWriter(f.upload, columns, f.FileSize)
+	f.columns, f.writer = columns, coldfile.NewWriter(f.out, columns, f.FileSize)
 }
 
 func (f *file) addSamples(parts []*block.Block) error {
@@ -103,7 +123,7 @@ func (f *file) addLetter(offset int64, letter *deadletter.Letter) error {
 		return kafka.ErrStop
 	}
 	if offset >= f.lettered {
-		letter.Value = slices.Clone(letter.Value) // or it keeps its whole batch in memory
+		letter.Value = slices.Clone(letter.Value)
 		f.letters, f.letterBytes = append(f.letters, letter), f.letterBytes+len(letter.Value)+overhead
 	}
 	return nil

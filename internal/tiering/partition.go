@@ -19,7 +19,7 @@ type partition struct {
 	source kafka.Partition
 
 	pending pending
-	// fullAt is how many records probably fill a file. Only trying tells, so a miss raises it.
+	// fullAt is how many records probably fill a file. Each estimate and each file corrects it.
 	fullAt int64
 	// layout is the columns for the next file, when the last one ended because it lacked some.
 	layout *topology.Schema
@@ -55,6 +55,11 @@ func (p *partition) tier(ctx context.Context, all bool) error {
 		if p.pending.from == p.pending.end && !p.pending.unrecorded || !due && !p.probablyFull() {
 			return nil
 		}
+		if !due {
+			if full, err := file.estimate(ctx); err != nil || !full {
+				return err
+			}
+		}
 		// Whoever loses the race for a number goes on from the winner's end.
 		if written, err := file.write(ctx, due); !written && !errors.Is(err, coldstore.ErrExists) {
 			return err
@@ -81,9 +86,10 @@ func (p *partition) due() bool {
 	return time.Since(p.pending.oldest) >= p.topic.TierAfter-lead || missedEnd || p.pending.unrecorded
 }
 
-func (p *partition) probablyFull() bool {
-	return p.pending.end-p.pending.from >= max(p.fullAt, p.FileSize/kafka.DefaultBatchLimit, 1)
-}
+// filling is the count of records that probably fills a file.
+func (p *partition) filling() int64 { return max(p.fullAt, p.FileSize/kafka.DefaultBatchLimit, 1) }
+
+func (p *partition) probablyFull() bool { return p.pending.end-p.pending.from >= p.filling() }
 
 // nextFile reads from the store where the partition's files end, and learns what is pending there.
 func (p *partition) nextFile(ctx context.Context) (*file, error) {

@@ -242,6 +242,8 @@ func (f *file) Truncate(size int64) error {
 }
 
 // Sync fails as Linux does: the pages count as clean, so a second try succeeds and writes nothing.
+func (f *file) Evict(int64) {}
+
 func (f *file) Sync() error {
 	if err := f.disk.step(); err != nil {
 		return err

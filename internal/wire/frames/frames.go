@@ -37,6 +37,7 @@ func ParseSample(name string) (Sample, error) {
 type Splitter struct {
 	Sample   Sample
 	Channels int
+	portable bool // lets a test hold the paths against each other
 	planar   []byte
 	columns  [][]byte
 }
@@ -54,6 +55,9 @@ func (s *Splitter) Split(rows []byte) [][]byte {
 	switch size := s.Sample.Type.Size(); {
 	case s.Channels == 1:
 		copy(s.planar, rows)
+	case size == 2 && s.Channels >= 8 && hasVectors && !s.portable:
+		done := splitByEights(s.planar, rows, s.Channels)
+		split(block.View[uint16](s.planar), block.View[uint16](rows), s.Channels, done)
 	case size == 2 && s.Channels%4 == 0:
 		done := splitByFours(block.View[uint64](s.planar), block.View[uint64](rows), s.Channels/4)
 		split(block.View[uint16](s.planar), block.View[uint16](rows), s.Channels, done)
@@ -87,6 +91,20 @@ func split[T block.Number](planar, rows []T, channels, firstRow int) {
 			}
 		}
 	}
+}
+
+// splitByEights moves 16-bit values eight rows and eight channels at a time, and returns the count of rows done.
+func splitByEights(planar, rows []byte, channels int) int {
+	const tileEights = 16
+	stride, rowSize := len(planar)/channels, 2*channels
+	eights := len(rows) / rowSize / 8
+	for first := 0; first < eights; first += tileEights {
+		for channel := 0; channel < channels; channel += 8 {
+			at := min(channel, channels-8) // the last eight may overlap those before
+			transposeEights(&planar[at*stride+16*first], stride, &rows[8*first*rowSize+2*at], rowSize, min(tileEights, eights-first))
+		}
+	}
+	return 8 * eights
 }
 
 // splitByFours moves 16-bit values four rows and four channels at a time, as four

@@ -14,7 +14,7 @@ func FuzzSplit(f *testing.F) {
 		noise[i] = byte(i * i >> 3)
 	}
 	for format := range uint8(6) {
-		for _, channels := range []uint8{0, 2, 3, 7, 31, 200} {
+		for _, channels := range []uint8{0, 2, 3, 7, 12, 31, 200} {
 			f.Add(noise, channels, format)
 		}
 	}
@@ -30,8 +30,11 @@ func FuzzSplit(f *testing.F) {
 			}
 			want[channel] = append(want[channel], value...)
 		}
-		if !slices.EqualFunc(splitter.Split(data), want, bytes.Equal) {
-			t.Errorf("%d channels of %+v were split wrongly", splitter.Channels, sample)
+		for _, portable := range []bool{false, true} {
+			splitter := Splitter{Sample: sample, Channels: splitter.Channels, portable: portable}
+			if !slices.EqualFunc(splitter.Split(data), want, bytes.Equal) {
+				t.Errorf("%d channels of %+v were split wrongly; portable is %t", splitter.Channels, sample, portable)
+			}
 		}
 	})
 }

@@ -19,6 +19,30 @@ type chunk struct {
 	// A repetitive column keeps one row in values for each run of equal rows, and its length in runs.
 	repetitive bool
 	runs       []int
+	// Where steps has a count, it stands for the values.
+	steps steps
+}
+
+// steps is numbers that rise evenly.
+type steps struct {
+	first, step int64
+	count       int
+}
+
+// encode writes DELTA_BINARY_PACKED, in which a block of equal deltas is only its header.
+func (s steps) encode(page []byte) encodedChunk {
+	const blockValues, miniBlocks = 128, 4
+	for _, number := range []int{blockValues, miniBlocks, s.count} {
+		page = binary.AppendUvarint(page, uint64(number))
+	}
+	page = binary.AppendVarint(page, s.first)
+	header := append(binary.AppendVarint(nil, s.step), make([]byte, miniBlocks)...)
+	for left := s.count - 1; left > 0; left -= blockValues {
+		page = append(page, header...)
+	}
+	encoded := encodedChunk{page: page, levels: s.count, encoding: format.DeltaBinaryPacked}
+	encoded.statistics.MinValue, encoded.statistics.MaxValue = integerBounds[int64]([]int64{s.first, s.first + int64(s.count-1)*s.step})
+	return encoded
 }
 
 type encodedChunk struct {
@@ -50,12 +74,14 @@ func (c *chunk) append(column *block.Column, rows int) {
 
 func (c *chunk) reset() {
 	c.values.Reset()
-	c.runs = c.runs[:0]
+	c.runs, c.steps = c.runs[:0], steps{}
 }
 
 func (c *chunk) encode(s *scratch) (encodedChunk, error) {
 	if c.repetitive {
 		return c.encodeRuns(), nil
+	} else if c.steps.count > 0 {
+		return c.steps.encode(s.page[:0]), nil
 	}
 	column := &c.values
 	encoded := encodedChunk{page: s.page[:0], levels: column.Len(), encoding: format.Plain}

@@ -76,6 +76,14 @@ func (w *Writer) Write(table *block.Table) error {
 	return nil
 }
 
+// WriteEvenGroup writes a table as a row group, of which none may be open. Its first
+// column is left empty, and stands for times that are a period apart.
+func (w *Writer) WriteEvenGroup(table *block.Table, start, period int64) error {
+	w.Append(table)
+	w.chunks[0].steps = steps{start, period, table.Rows}
+	return w.EndGroup()
+}
+
 // Groups is the count of row groups ended so far.
 func (w *Writer) Groups() int { return len(w.footer.RowGroups) }
 

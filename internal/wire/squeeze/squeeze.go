@@ -8,17 +8,15 @@ package squeeze
 
 import (
 	"encoding/binary"
-	"errors"
 	"slices"
 	"sync"
 
-	"github.com/klauspost/compress/huff0"
 	"github.com/klauspost/compress/zstd"
 )
 
 const (
 	// Each block has a code of its own: shorter ones follow a signal better, and spend more time on codes.
-	blockSize  = 32 << 10
+	blockSize  = 64 << 10
 	sampleSize = 16 << 10
 	// Below this, taking the sample would cost more than it could save.
 	smallestSampled = 8 * sampleSize
@@ -47,7 +45,27 @@ var searching = sync.OnceValue(func() *zstd.Encoder {
 	return encoder
 })
 
-var coders = sync.Pool{New: func() any { return new(huff0.Scratch) }}
+var coders = sync.Pool{New: func() any { return new(huffman) }}
+
+var expanding = sync.OnceValue(func() *zstd.Decoder {
+	// A few bytes can claim to hold gigabytes.
+	const largest = 1 << 30
+	decoder, err := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(largest))
+	if err != nil {
+		panic(err) // the options are constants
+	}
+	return decoder
+})
+
+// AppendExpanded appends the content of any zstd frames to dst.
+func AppendExpanded(dst, frames []byte) ([]byte, error) {
+	const trusted, slack = 16 << 20, 64
+	var header zstd.Header
+	if header.Decode(frames) == nil { // the decoder would grow dst by just enough, and so copy it for every frame
+		dst = slices.Grow(dst, int(min(header.FrameContentSize, trusted))+slack)
+	}
+	return expanding().DecodeAll(frames, dst)
+}
 
 // Append appends src to dst as one zstd frame.
 func Append(dst, src []byte) []byte {
@@ -64,28 +82,34 @@ func Append(dst, src []byte) []byte {
 
 // appendLiterals appends a frame with no matches. Src is not empty, and is below 4 GiB.
 func appendLiterals(dst, src []byte) []byte {
-	const literalsHeader, noSequences, leastCoded = 5, 0, 1024
-	coder := coders.Get().(*huff0.Scratch)
+	coder := coders.Get().(*huffman)
 	defer coders.Put(coder)
 	dst = binary.LittleEndian.AppendUint32(append(dst, frameHeader...), uint32(len(src)))
 	left := len(src)
 	for block := range slices.Chunk(src, blockSize) {
 		left -= len(block)
-		coder.Reuse = huff0.ReusePolicyNone
-		coded, _, err := huff0.Compress4X(block, coder)
-		switch size := literalsHeader + len(coded) + 1; {
-		case errors.Is(err, huff0.ErrUseRLE):
-			dst = append(appendBlockHeader(dst, runBlock, len(block), left == 0), block[0])
-		case err != nil || size >= len(block) || len(block) < leastCoded:
-			dst = append(appendBlockHeader(dst, rawBlock, len(block), left == 0), block...)
-		default:
-			const huffmanInFourStreams = 2 | 3<<2 // and then both sizes, in 18 bits each
-			dst = appendBlockHeader(dst, codedBlock, size, left == 0)
-			dst = appendBytes(dst, huffmanInFourStreams|uint64(len(block))<<4|uint64(len(coded))<<22, literalsHeader)
-			dst = append(append(dst, coded...), noSequences)
-		}
+		dst = appendBlock(dst, block, coder, left == 0)
 	}
 	return dst
+}
+
+func appendBlock(dst, block []byte, coder *huffman, last bool) []byte {
+	const (
+		headers, literalsHeader, noSequences, leastCoded = 8, 5, 0, 1024
+		huffmanInFourStreams                             = 2 | 3<<2 // and then both sizes, in 18 bits each
+	)
+	if coder.count(block); int(coder.counts[block[0]]) == len(block) {
+		return append(appendBlockHeader(dst, runBlock, len(block), last), block[0])
+	}
+	if start := len(dst); len(block) >= leastCoded {
+		if coded, saves := coder.appendCoded(append(dst, make([]byte, headers)...), block); saves {
+			size := len(coded) - start - headers
+			header := appendBlockHeader(make([]byte, 0, 2*headers), codedBlock, literalsHeader+size+1, last)
+			copy(coded[start:], appendBytes(header, huffmanInFourStreams|uint64(len(block))<<4|uint64(size)<<22, literalsHeader))
+			return append(coded, noSequences)
+		}
+	}
+	return append(appendBlockHeader(dst, rawBlock, len(block), last), block...)
 }
 
 func appendBlockHeader(dst []byte, kind, size int, last bool) []byte {

@@ -1,18 +1,43 @@
 package block
 
 import (
-	"errors"
-	"fmt"
+	"io"
 
 	"github.com/apache/arrow/go/v17/arrow"
 	"github.com/apache/arrow/go/v17/arrow/array"
-	"github.com/apache/arrow/go/v17/arrow/bitutil"
+	"github.com/apache/arrow/go/v17/arrow/ipc"
 	"github.com/apache/arrow/go/v17/arrow/memory"
 
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-const unitKey = "unit"
+// ArrowWriter writes tables of one layout as an Arrow IPC stream.
+type ArrowWriter struct {
+	schema *arrow.Schema
+	stream *ipc.Writer
+}
+
+// NewArrowWriter starts a stream of tables with those fields.
+func NewArrowWriter(out io.Writer, fields []topology.Field) *ArrowWriter {
+	arrowFields := make([]arrow.Field, len(fields))
+	for i := range fields {
+		arrowFields[i] = toArrowField(&fields[i])
+	}
+	schema := arrow.NewSchema(arrowFields, nil)
+	return &ArrowWriter{schema, ipc.NewWriter(out, ipc.WithSchema(schema))}
+}
+
+// Write adds the table as one record batch.
+func (w *ArrowWriter) Write(table *Table) error {
+	arrays := make([]arrow.Array, len(table.Columns))
+	for i := range arrays {
+		arrays[i] = toArrowArray(&table.Columns[i], w.schema.Field(i).Type, table.Rows)
+	}
+	return w.stream.Write(array.NewRecord(w.schema, arrays, int64(table.Rows)))
+}
+
+// Close ends the stream.
+func (w *ArrowWriter) Close() error { return w.stream.Close() }
 
 var arrowTypes = [...]arrow.DataType{
 	topology.Int8:      arrow.PrimitiveTypes.Int8,
@@ -46,33 +71,6 @@ func toArrowField(field *topology.Field) arrow.Field {
 	return result
 }
 
-func fromArrowField(source arrow.Field) (topology.Field, error) {
-	field := topology.Field{Name: source.Name}
-	field.Unit, _ = source.Metadata.GetValue(unitKey)
-	for dataType := source.Type; ; {
-		switch nested := dataType.(type) {
-		case *arrow.ListType:
-			field.Shape, dataType = append(field.Shape, topology.AnyLength), nested.Elem()
-		case *arrow.FixedSizeListType:
-			field.Shape, dataType = append(field.Shape, int(nested.Len())), nested.Elem()
-		case *arrow.TimestampType:
-			if nested.Unit != arrow.Nanosecond {
-				return field, fmt.Errorf("column %q is not in nanoseconds", source.Name)
-			}
-			field.Type = topology.Timestamp
-			return field, field.Validate()
-		default:
-			for t := topology.Int8; t < topology.Timestamp; t++ {
-				if arrow.TypeEqual(dataType, arrowTypes[t]) {
-					field.Type = t
-					return field, field.Validate()
-				}
-			}
-			return field, fmt.Errorf("column %q has the unsupported type %s", source.Name, source.Type)
-		}
-	}
-}
-
 func toArrowArray(c *Column, dataType arrow.DataType, rows int) arrow.Array {
 	if c.Constant {
 		spelled := Column{Field: c.Field}
@@ -83,14 +81,7 @@ func toArrowArray(c *Column, dataType arrow.DataType, rows int) arrow.Array {
 	if len(c.Nulls) == 0 {
 		return array.MakeFromData(data)
 	}
-	valid, nulls := make([]byte, bitutil.BytesForBits(int64(rows))), 0
-	for row, null := range c.Nulls {
-		if null {
-			nulls++
-		} else {
-			bitutil.SetBit(valid, row)
-		}
-	}
+	valid, nulls := validity(c.Nulls)
 	buffers := append([]*memory.Buffer{memory.NewBufferBytes(valid)}, data.Buffers()[1:]...)
 	return array.MakeFromData(array.NewData(dataType, rows, buffers, data.Children(), nulls, 0))
 }
@@ -142,48 +133,3 @@ func UnpackBits(bits []byte, count int) []byte {
 	}
 	return bools
 }
-
-// fromArrowArray shares the array's memory. It may panic on a malformed array.
-func fromArrowArray(field topology.Field, source arrow.Array) (Column, error) {
-	c, rows := Column{Field: field}, source.Len()
-	leaf := source.Data()
-	for len(leaf.Children()) > 0 {
-		leaf = leaf.Children()[0]
-	}
-	var values []byte
-	if last := leaf.Buffers()[len(leaf.Buffers())-1]; last != nil {
-		values = last.Bytes()
-		values = values[:len(values):len(values)]
-	}
-	if field.Type == topology.Bool {
-		values = UnpackBits(values, leaf.Len())
-	}
-	if width := field.Width(); width > 0 {
-		if rows > len(values)/width {
-			return c, errShortColumn
-		}
-		c.Data = values[:rows*width]
-	} else {
-		itemSize := 1
-		if field.Type != topology.String {
-			itemSize = field.Stride(0)
-		}
-		c.Data = values
-		for row, offset := range View[int32](source.Data().Buffers()[1].Bytes())[:rows+1] {
-			at := int(offset) * itemSize
-			if at < 0 || at > len(values) || row > 0 && at < int(c.Offsets[row-1]) {
-				return c, errShortColumn
-			}
-			c.Offsets = append(c.Offsets, int32(at))
-		}
-	}
-	if source.NullN() > 0 {
-		c.Nulls = make([]bool, rows)
-		for row := range c.Nulls {
-			c.Nulls[row] = source.IsNull(row)
-		}
-	}
-	return c, nil
-}
-
-var errShortColumn = errors.New("a column has fewer values than the record has rows")

@@ -1,0 +1,173 @@
+package block
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	flatbuffers "github.com/google/flatbuffers/go"
+
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// Slots of the flatbuffer tables in Arrow's Schema.fbs.
+const (
+	schemaFieldsSlot, schemaMetadataSlot = 6, 8
+
+	fieldNameSlot, fieldKindSlot, fieldTypeSlot               = 4, 8, 10
+	fieldDictionarySlot, fieldChildrenSlot, fieldMetadataSlot = 12, 14, 16
+)
+
+var errNoValidTimes = fmt.Errorf("%s and %s give no valid times", startKey, rateKey)
+
+// header is what a stream's schema says: a block but for its key and its samples.
+type header struct {
+	Block
+	// fields has the stream's columns, of which that at timeAt, unless it is -1, holds the times.
+	fields []topology.Field
+	timeAt int
+}
+
+// schemaReader may panic. Entries can share their text, so it bounds the total apart from their count.
+type schemaReader struct{ textLeft int }
+
+func readHeader(schema flatbuffers.Table, keyName string) (*header, error) {
+	r := schemaReader{textLeft: 2 * len(schema.Bytes)}
+	h := &header{Block: Block{Schema: &topology.Schema{Key: keyName}}, timeAt: -1}
+	for i, table := range tables(schema, schemaFieldsSlot, 1+topology.MaxColumns) {
+		field, err := r.field(table)
+		if err != nil {
+			return nil, err
+		}
+		if h.fields = append(h.fields, field); h.timeAt < 0 && field.Name == topology.TimeColumn && field.SameType(&timeField) {
+			h.timeAt = i
+		} else {
+			h.Schema.Fields = append(h.Schema.Fields, field)
+		}
+	}
+	if h.Schema.HasUnit() {
+		h.Unit = h.Schema.Fields[0].Unit
+	}
+	if err := h.readMetadata(r.metadata(schema, schemaMetadataSlot)); err != nil {
+		return nil, err
+	}
+	if h.Even() == (h.timeAt >= 0) {
+		return nil, errors.New("a block has either a time column or a start and a rate")
+	}
+	return h, h.Schema.Validate()
+}
+
+func tables(parent flatbuffers.Table, slot flatbuffers.VOffsetT, most int) []flatbuffers.Table {
+	at := flatbuffers.UOffsetT(parent.Offset(slot))
+	if at == 0 {
+		return nil
+	} else if parent.VectorLen(at) > most {
+		panic("a vector is too long")
+	}
+	found := make([]flatbuffers.Table, parent.VectorLen(at))
+	for i := range found {
+		found[i] = flatbuffers.Table{Bytes: parent.Bytes, Pos: parent.Indirect(parent.Vector(at) + flatbuffers.UOffsetT(4*i))}
+	}
+	return found
+}
+
+func (r *schemaReader) text(table flatbuffers.Table, slot flatbuffers.VOffsetT) string {
+	var text []byte
+	if at := flatbuffers.UOffsetT(table.Offset(slot)); at != 0 {
+		text = table.ByteVector(table.Pos + at)
+	}
+	if r.textLeft -= 1 + len(text); r.textLeft < 0 {
+		panic("it has more text than bytes")
+	}
+	return string(text)
+}
+
+type metadata []metadataEntry
+
+func (m metadata) get(key string) string {
+	for i := range m {
+		if m[i].key == key {
+			return m[i].value
+		}
+	}
+	return ""
+}
+
+func (r *schemaReader) metadata(parent flatbuffers.Table, slot flatbuffers.VOffsetT) metadata {
+	entries := tables(parent, slot, 2*topology.MaxColumns)
+	m := make(metadata, len(entries))
+	for i, entry := range entries {
+		m[i] = metadataEntry{key: r.text(entry, firstSlot), value: r.text(entry, secondSlot)}
+	}
+	return m
+}
+
+func (r *schemaReader) field(table flatbuffers.Table) (topology.Field, error) {
+	field := topology.Field{Name: r.text(table, fieldNameSlot), Unit: r.metadata(table, fieldMetadataSlot).get(unitKey)}
+	for len(field.Shape) <= topology.MaxDimensions && table.Offset(fieldDictionarySlot) == 0 {
+		t := typeOf(table)
+		if scalar := slices.Index(scalarTypes[:], t); scalar > 0 {
+			field.Type = topology.Type(scalar)
+			return field, field.Validate()
+		} else if t.kind == listKind {
+			t.number = topology.AnyLength
+		} else if t.kind != fixedListKind || t.number < 1 {
+			break
+		}
+		field.Shape, table = append(field.Shape, t.number), tables(table, fieldChildrenSlot, 1)[0]
+	}
+	return field, fmt.Errorf("column %.64q has a type that no field can have", field.Name)
+}
+
+func typeOf(field flatbuffers.Table) arrowType {
+	t, table := arrowType{kind: field.GetByteSlot(fieldKindSlot, 0)}, flatbuffers.Table{}
+	field.Union(&table, flatbuffers.UOffsetT(field.Offset(fieldTypeSlot)))
+	switch t.kind {
+	case intKind:
+		t.number, t.signed = int(table.GetInt32Slot(firstSlot, 0)), table.GetBoolSlot(secondSlot, false)
+	case fixedListKind:
+		t.number = int(table.GetInt32Slot(firstSlot, 0))
+	case floatKind, timestampKind:
+		t.number = int(table.GetInt16Slot(firstSlot, 0))
+	}
+	return t
+}
+
+func (h *header) readMetadata(m metadata) error {
+	var errs []error
+	number := func(key string) float64 {
+		value, err := strconv.ParseFloat(m.get(key), 64)
+		if err != nil || math.IsNaN(value) || math.IsInf(value, 0) {
+			errs = append(errs, fmt.Errorf("%s is %q, not a finite number", key, m.get(key)))
+		}
+		return value
+	}
+	h.Schema.Key = cmp.Or(m.get(keyNameKey), h.Schema.Key)
+	if names := m.get(labelNamesKey); names != "" {
+		errs = append(errs, json.Unmarshal([]byte(names), &h.Schema.Labels))
+	}
+	for _, entry := range m {
+		if name, ok := strings.CutPrefix(entry.key, labelPrefix); ok && !slices.Contains(h.Schema.Labels, name) {
+			h.Schema.Labels = append(h.Schema.Labels, name)
+		}
+	}
+	for _, name := range h.Schema.Labels {
+		h.Labels = append(h.Labels, m.get(labelPrefix+name))
+	}
+	h.Shot, h.ShotInferred = m.get(topology.ShotColumn), m.get(topology.ShotInferredColumn) == "true"
+	if h.Schema.Counts = m.get(topology.SlopeColumn) != ""; h.Schema.Counts {
+		h.Slope, h.Intercept = number(topology.SlopeColumn), number(topology.InterceptColumn)
+	}
+	if m.get(rateKey) != "" {
+		start, err := strconv.ParseInt(m.get(startKey), 10, 64)
+		if h.StartNS, h.RateHz = start, number(rateKey); err != nil || h.RateHz < MinRateHz || h.RateHz > MaxRateHz {
+			errs = append(errs, errNoValidTimes)
+		}
+	}
+	return errors.Join(errs...)
+}

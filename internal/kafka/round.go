@@ -1,0 +1,143 @@
+package kafka
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"iter"
+	"math/bits"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	// The fixed start of a record batch, and the place of its checksum, which covers all that follows.
+	batchHeaderSize, checksumAt = 61, 17
+	// What a batch adds to one record's key, value and headers, at most.
+	batchOverhead = 256
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Round is records on their way to one topic. They are copied straight into Kafka's
+// batches, so that a record costs no allocation and batches can be compressed side by side.
+type Round struct {
+	limit   int
+	batches []*batch
+	open    []*batch // by partition
+	size    int
+}
+
+type batch struct {
+	partition, records int32
+	// Both start with room for the header. Sealed is the one that is sent.
+	plain, packed, sealed []byte
+	stored                bool
+	offset                int64
+}
+
+var spareBatches = sync.Pool{New: func() any { return new(batch) }}
+
+// Size is the bytes that a record takes in a batch, at most.
+func Size(record *kgo.Record) int {
+	const lengthsPerHeader = 6
+	size := len(record.Key) + len(record.Value)
+	for i := range record.Headers {
+		size += len(record.Headers[i].Key) + len(record.Headers[i].Value) + lengthsPerHeader
+	}
+	return size
+}
+
+// Size is about the bytes of the round's records.
+func (r *Round) Size() int { return r.size }
+
+// Add copies a record that fits the topic, and that names its partition.
+func (r *Round) Add(record *kgo.Record) {
+	size, b := Size(record), r.open[record.Partition]
+	if b == nil || len(b.plain)+size+batchOverhead > r.limit {
+		b = spareBatches.Get().(*batch)
+		b.partition, b.records, b.stored, b.plain = record.Partition, 0, false, append(b.plain[:0], make([]byte, batchHeaderSize)...)
+		r.open[record.Partition], r.batches = b, append(r.batches, b)
+	}
+	if len(b.plain)+size > cap(b.plain) { // append alone would copy a full batch five times over
+		b.plain = slices.Grow(b.plain, max(size+batchOverhead, len(b.plain)))
+	}
+	b.plain = appendRecord(b.plain, record, int64(b.records))
+	b.records, r.size = b.records+1, r.size+size
+}
+
+func appendRecord(dst []byte, record *kgo.Record, index int64) []byte {
+	const attributesAndTime = 2 // both zero
+	length := attributesAndTime + varintSize(int(index)) + sizedSize(len(record.Key)) + sizedSize(len(record.Value)) + varintSize(len(record.Headers))
+	for i := range record.Headers {
+		length += sizedSize(len(record.Headers[i].Key)) + sizedSize(len(record.Headers[i].Value))
+	}
+	dst = binary.AppendVarint(append(binary.AppendVarint(dst, int64(length)), 0, 0), index)
+	dst = binary.AppendVarint(appendSized(appendSized(dst, record.Key), record.Value), int64(len(record.Headers)))
+	for i := range record.Headers {
+		header := &record.Headers[i]
+		dst = appendSized(append(binary.AppendVarint(dst, int64(len(header.Key))), header.Key...), header.Value)
+	}
+	return dst
+}
+
+func varintSize(number int) int { return (bits.Len(uint(number)) + 7) / 7 }
+
+func sizedSize(length int) int { return varintSize(length) + length }
+
+func appendSized(dst, data []byte) []byte {
+	if data == nil {
+		return binary.AppendVarint(dst, -1)
+	}
+	return append(binary.AppendVarint(dst, int64(len(data))), data...)
+}
+
+// seal compresses the batch, unless that makes it longer, and writes its header.
+func (b *batch) seal(compress codec, header kmsg.RecordBatch) {
+	if b.sealed = b.plain; compress != nil {
+		var kind kgo.CompressionCodecType
+		b.packed = slices.Grow(b.packed[:0], cap(b.plain))[:batchHeaderSize]
+		if b.packed, kind = compress(b.packed, b.plain[batchHeaderSize:]); kind > kgo.CodecNone && len(b.packed) < len(b.plain) {
+			b.sealed, header.Attributes = b.packed, int16(kind)
+		}
+	}
+	const beforeLength = 12
+	now := time.Now().UnixMilli()
+	header.Length, header.PartitionLeaderEpoch, header.Magic = int32(len(b.sealed)-beforeLength), -1, 2
+	header.FirstTimestamp, header.MaxTimestamp = now, now
+	header.NumRecords, header.LastOffsetDelta = b.records, b.records-1
+	header.AppendTo(b.sealed[:0])
+	binary.BigEndian.PutUint32(b.sealed[checksumAt:], crc32.Checksum(b.sealed[checksumAt+4:], castagnoli))
+}
+
+// Offsets is where one batch was stored.
+type Offsets struct {
+	Partition   int32
+	First, Last int64
+}
+
+// Stored yields the place of each batch of a round that was sent, a partition's in their order.
+func (r *Round) Stored() iter.Seq[Offsets] {
+	return func(yield func(Offsets) bool) {
+		for _, b := range r.batches {
+			if !yield(Offsets{b.partition, b.offset, b.offset + int64(b.records) - 1}) {
+				return
+			}
+		}
+	}
+}
+
+// Release lets later rounds use the memory of one that was sent without error.
+func (r *Round) Release() {
+	const small = 64 << 10
+	for _, b := range r.batches {
+		// Or in time every one of a topic's many partitions would hold a buffer of the largest size.
+		if len(r.batches)*cap(b.plain) <= max(8*r.size, len(r.batches)*small) {
+			spareBatches.Put(b)
+		}
+	}
+	r.batches = nil
+}

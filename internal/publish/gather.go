@@ -1,0 +1,100 @@
+package publish
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/spool"
+)
+
+// round is the records of the log up to a position.
+type round struct {
+	*kafka.Round
+	upTo    spool.Position
+	samples uint64
+	// lasts has the stamp of each partition's last record.
+	lasts []record.Stamp
+	// found has the end of each partition in which entries were found to have arrived before.
+	found map[int32]record.Place
+}
+
+// gatherer reads the log into rounds.
+type gatherer struct {
+	*session
+	rounds  chan *round
+	routing routing
+	arrived []arrivals
+	letters *deadletter.Bag
+	round   *round
+
+	source     spool.Source
+	sourceText string
+	// One record serves all blocks, since a round copies it.
+	record  kgo.Record
+	headers record.HeaderBuffer
+}
+
+func (g *gatherer) run(ctx context.Context) error {
+	g.startRound()
+	for reader := g.Log.NewReader(g.Log.Confirmed()); g.Log.Kept() || g.Log.Unconfirmed() > 0; {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		} else if reader.Position() >= g.Log.Synced() {
+			g.await(ctx, reader.Position()+1)
+		} else if err := g.gatherNext(ctx, reader); err != nil {
+			return err
+		}
+	}
+	return errNothingKept
+}
+
+func (g *gatherer) startRound() {
+	g.round = &round{Round: g.producer.NewRound(), lasts: make([]record.Stamp, len(g.partitions)), found: map[int32]record.Place{}}
+}
+
+// await returns when the log reaches a position, or after a while, since it may have been released meanwhile.
+func (g *gatherer) await(ctx context.Context, position spool.Position) {
+	ctx, cancel := context.WithTimeout(ctx, checkpointEvery)
+	defer cancel()
+	if g.Log.WaitSynced(ctx, position) != nil {
+		<-ctx.Done() // a failed log answers at once
+	}
+}
+
+func (g *gatherer) gatherNext(ctx context.Context, reader *spool.Reader) error {
+	entries, err := reader.Next()
+	if err != nil {
+		return err
+	}
+	for i := range entries {
+		if err := g.add(&entries[i]); err != nil {
+			return err
+		}
+		// Merged state can be far larger than its updates.
+		if g.round.Size() >= 2*spool.MaxEntrySize {
+			if err := g.finishRound(ctx, entries[i].End); err != nil {
+				return err
+			}
+		}
+	}
+	return g.finishRound(ctx, reader.Position())
+}
+
+func (g *gatherer) finishRound(ctx context.Context, upTo spool.Position) error {
+	if err := g.letters.Sync(ctx); err != nil {
+		return err
+	}
+	g.lettered, g.round.upTo = max(g.lettered, upTo), upTo
+	g.producer.Seal(g.round.Round)
+	select {
+	case g.rounds <- g.round:
+		g.startRound()
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
