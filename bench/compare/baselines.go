@@ -173,7 +173,7 @@ func influxDecoder() float64 {
 			_, _, fieldErr := decoder.NextField()
 			check(tagErr)
 			check(fieldErr)
-			must(decoder.Time(lineprotocol.Nanosecond, time.Time{}))
+			must(decoder.TimeBytes())
 		}
 	}))
 }

@@ -26,7 +26,7 @@ func compareCores() []row {
 		return nil
 	}
 	defer pin(&allowed)
-	var frames, lines []float64
+	var frames []float64
 	for core := 0; used.Count() < 2; core++ {
 		if !allowed.IsSet(core) {
 			continue
@@ -35,7 +35,6 @@ func compareCores() []row {
 		pin(&used)
 		frames = append(frames, rateOnOwnBroker(func(d *daemon) cost { return d.deliverFrames(frameSamples) }))
 	}
-	_ = lines
 	return []row{{"frames on two cores", frames[1], "on one", frames[0], perSecond, 1.6, 0}}
 }
 

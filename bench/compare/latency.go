@@ -16,10 +16,11 @@ import (
 
 const defaultLinger = 100 * time.Millisecond
 
-func p99(delays []time.Duration) float64 {
-	slices.Sort(delays)
-	return delays[len(delays)*99/100].Seconds() * 1000
+func percentile(delays []time.Duration, percent int) (milliseconds float64) {
+	return slices.Sorted(slices.Values(delays))[len(delays)*percent/100].Seconds() * 1000
 }
+
+func p99(delays []time.Duration) float64 { return percentile(delays, 99) }
 
 func compareLatency() []row {
 	d := start(setup{})
@@ -31,9 +32,11 @@ func compareLatency() []row {
 
 	paced := start(setup{broker: d.broker})
 	defer paced.stop()
+	measured := measurementDelays(paced, topRate/2)
+	fmt.Printf("  medians: state %.3g ms, baseline %.3g ms, measurement %.3g ms\n", percentile(state, 50), percentile(bare, 50), percentile(measured, 50))
 	return []row{
 		{"a state update, p99", p99(state), "a synced write and a produce", p99(bare), "ms", 0, 3},
-		{"a measurement, p99", p99(measurementDelays(paced, topRate/2)), "the linger and 3 times that", defaultLinger.Seconds()*1000 + 3*p99(bare), "ms", 0, 1},
+		{"a measurement, p99", p99(measured), "the linger and 3 times that", defaultLinger.Seconds()*1000 + 3*p99(bare), "ms", 0, 1},
 	}
 }
 

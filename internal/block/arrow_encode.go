@@ -27,7 +27,42 @@ func (b *Block) AppendArrow(dst []byte) []byte {
 	f := flat{data: dst}
 	b.appendSchema(&f)
 	b.appendBatch(&f)
-	return le.AppendUint32(le.AppendUint32(f.data, continuation), 0)
+	return f.data
+}
+
+// Encoder is AppendArrow for the blocks of one series within one shot. A slow series
+// mostly has blocks of one length, whose streams are the same up to their samples.
+type Encoder struct {
+	start []byte
+	rows  int
+}
+
+// Append appends a block to dst.
+func (e *Encoder) Append(dst []byte, b *Block) []byte {
+	plain := !b.Even()
+	for i := range b.Columns {
+		column := &b.Columns[i]
+		plain = plain && len(column.Nulls) == 0 && column.Width() > 0 && column.Type != topology.Bool
+	}
+	if !plain {
+		return b.AppendArrow(dst)
+	}
+	if e.rows != b.Rows { // a series of a request mostly has one block, so nothing is kept yet
+		e.rows, e.start = b.Rows, e.start[:0]
+		return b.AppendArrow(dst)
+	}
+	if len(e.start) == 0 {
+		f := flat{data: e.start}
+		b.appendSchema(&f)
+		samples := b.appendBatch(&f)
+		e.start = slices.Clone(f.data[:samples])
+	}
+	f := flat{data: append(append(dst, e.start...), Bytes(b.Times)...), base: len(dst)}
+	for i := range b.Columns {
+		f.data = append(f.data, b.Columns[i].Data...)
+		f.reserve(0, 8, 0)
+	}
+	return le.AppendUint64(f.data, continuation)
 }
 
 // beginMessage returns the message's table, whose header is referred to from 4 and whose body's length is at 8.
@@ -139,7 +174,8 @@ type body struct {
 	start, nextNode, nextBuffer int
 }
 
-func (b *Block) appendBatch(f *flat) {
+// appendBatch ends the stream, and returns where its samples start.
+func (b *Block) appendBatch(f *flat) int {
 	nodes, buffers := b.timeColumns(), 2*b.timeColumns()
 	for i := range b.Columns {
 		column := &b.Columns[i]
@@ -161,6 +197,8 @@ func (b *Block) appendBatch(f *flat) {
 		out.column(&b.Columns[i], b.Rows)
 	}
 	f.put64(message+8, len(f.data)-out.start)
+	f.data = le.AppendUint64(f.data, continuation) // a message of no length ends the stream
+	return out.start
 }
 
 func (o *body) column(c *Column, length int) {
@@ -204,6 +242,9 @@ func (o *body) buffer(data []byte) {
 
 // validity returns Arrow's bitmap of the rows that have a value, and the count of those that have none.
 func validity(nulls []bool) (valid []byte, count int) {
+	if len(nulls) == 0 {
+		return nil, 0
+	}
 	valid = make([]byte, (len(nulls)+7)/8)
 	for row, null := range nulls {
 		if null {

@@ -62,6 +62,20 @@ func TestAnyPartOfAnyBlockSurvivesArrow(t *testing.T) {
 	})
 }
 
+func TestAnEncoderWritesWhatAppendArrowDoes(t *testing.T) {
+	testenv.Seeds(t, 1000, func(t *testing.T, random *rand.Rand) {
+		var encoder block.Encoder
+		whole := blocktest.Block(random, blocktest.Schema(random), 8)
+		for range 12 {
+			from := random.IntN(whole.Rows)
+			part := whole.Slice(from, min(from+1+random.IntN(2), whole.Rows))
+			if !bytes.Equal(encoder.Append([]byte("odd"), part), part.AppendArrow([]byte("odd"))) {
+				t.Fatalf("they differ on %q", blocktest.Rows(part))
+			}
+		}
+	})
+}
+
 func TestAnyCellSurvivesJSON(t *testing.T) {
 	testenv.Seeds(t, 1000, func(t *testing.T, random *rand.Rand) {
 		b := blocktest.Block(random, blocktest.Schema(random), 10)

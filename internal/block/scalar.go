@@ -41,6 +41,9 @@ const (
 // AppendScalar appends value to dst as a cell of type t. A conversion that
 // would change the value is an error, but for rounding a decimal to a float.
 func AppendScalar(dst []byte, t topology.Type, value *Scalar) ([]byte, error) {
+	if t == topology.Float64 && value.Kind == Decimal && math.Abs(value.Number) <= math.MaxFloat64 { // most are
+		return binary.LittleEndian.AppendUint64(dst, math.Float64bits(value.Number)), nil
+	}
 	number := value.Kind == Integer || value.Kind == Decimal
 	switch {
 	case t.Float() && number:

@@ -47,7 +47,7 @@ type Batch struct {
 	arrival, due, since time.Time
 
 	spellings         map[string]*Series
-	remembered        int
+	remembered, era   int
 	identity          []byte
 	undeclaredName    string
 	undeclaredRefusal *deadletter.Refusal
@@ -117,7 +117,11 @@ func (b *Batch) forget() {
 		return p.entries.Size() == 0
 	})
 	b.spellings, b.remembered, b.since, b.undeclaredRefusal = map[string]*Series{}, 0, time.Now(), nil
+	b.era++
 }
+
+// Era changes whenever the batch forgets its series.
+func (b *Batch) Era() int { return b.era }
 
 func (b *Batch) pendingOf(topic *topology.Topic) *pending {
 	for _, p := range b.topics {
@@ -177,6 +181,17 @@ func (b *Batch) Size() (size int) {
 		size += p.gathered + p.entries.Size()
 	}
 	return size
+}
+
+// Ripe reports whether a stream should write the batch without waiting for the linger: when
+// it is as large as it may get, or when its blocks are long enough that waiting gains nothing.
+func (b *Batch) Ripe() bool {
+	const largest, least, longBlock = 8 << 20, 1 << 20, 16 << 10
+	size, series := b.Size(), 0
+	for _, p := range b.topics {
+		series += len(p.active)
+	}
+	return size >= min(largest, max(least, series*longBlock))
 }
 
 func (b *Batch) sealAll(p *pending) {

@@ -161,26 +161,15 @@ func (s *Sample) store(at int64, input []byte) *deadletter.Refusal {
 	if size > topology.MaxSampleBytes+8 {
 		return deadletter.Refuse(deadletter.TooLarge, "%v", block.ErrTooLarge)
 	}
-	if series.block.Rows == 0 {
-		p.gathered += seriesOverhead
-		b.touch(p)
-		if !series.listed {
-			series.listed, p.active = true, append(p.active, series)
-		}
-	}
-	samples := series.block
-	samples.Times, samples.Rows = append(samples.Times, at), samples.Rows+1
-	for i := range samples.Columns {
+	columns := series.block.Columns
+	for i := range columns {
 		if s.set[i] {
-			samples.Columns[i].AppendCell(s.cells[i])
+			columns[i].AppendCell(s.cells[i])
 		} else {
-			samples.Columns[i].AppendNull()
+			columns[i].AppendNull()
 		}
 	}
-	p.gathered += size
-	if series.size += size; series.size >= BlockSize {
-		b.seal(series)
-	}
+	b.endRow(series, at, size)
 	return nil
 }
 

@@ -28,6 +28,11 @@ type Series struct {
 	span     shot.Span
 	timeline *shot.Timeline
 	listed   bool
+	// partition and encoder are good for as long as the block's shot stays.
+	partition int32
+	encoder   *block.Encoder
+	// Note is the feed's own.
+	Note any
 }
 
 // Topic is the topic of the series.
@@ -62,7 +67,7 @@ func (b *Batch) Series(id *Identity) (*Series, *deadletter.Refusal) {
 	}
 	s := &Series{pending: p, block: block.New(&topic.Schema, id.Series), named: id.Shot != ""}
 	p.series[string(b.identity)] = s
-	b.remembered += seriesOverhead + len(b.identity)
+	b.remembered += 2*seriesOverhead + len(b.identity)
 	return s, nil
 }
 
@@ -88,6 +93,7 @@ func (b *Batch) joinShot(s *Series, at int64) *deadletter.Refusal {
 		s.timeline, s.span = s.pending.timeline, s.pending.timeline.At(at)
 		if s.span.Shot != s.block.Shot {
 			b.seal(s)
+			s.encoder = nil
 			s.block.Shot, s.block.ShotInferred = s.span.Shot, s.span.Shot != ""
 			if topic.ShotKeyed() {
 				s.block.Key = s.span.Shot
@@ -117,8 +123,51 @@ func (b *Batch) AddEven(s *Series, values []byte, start int64, rateHz float64, t
 	if times == nil {
 		whole.StartNS, whole.RateHz = start, rateHz
 	}
-	b.addBlock(s.pending, &whole)
+	b.addBlock(s, &whole)
 	return nil
+}
+
+// TakesNumber reports whether a measurement's only field is one number, of that name.
+func (s *Series) TakesNumber(name []byte) bool {
+	field := &s.block.Columns[0].Field
+	return !s.pending.state && len(s.block.Columns) == 1 && field.Type.Numeric() && len(field.Shape) == 0 && field.Name == string(name)
+}
+
+// AddNumber is the short way for a series that TakesNumber. Unless it reports success it
+// has done nothing, and the sample goes the long way, through Start.
+func (b *Batch) AddNumber(s *Series, at int64, value *block.Scalar) bool {
+	column, shotAt := &s.block.Columns[0], at
+	if s.pending.shotKeyed {
+		shotAt = b.Origin.Arrival
+	}
+	sameShot := s.named || s.timeline == s.pending.timeline && s.span.Covers(shotAt) && s.block.Key != ""
+	if !sameShot || len(column.Nulls) > 0 || b.replay {
+		return false
+	}
+	data, err := block.AppendScalar(column.Data, column.Type, value)
+	if err != nil {
+		return false
+	}
+	column.Data = data
+	b.endRow(s, at, s.pending.fixedSize)
+	return true
+}
+
+// endRow completes a sample whose cells are in the series' columns.
+func (b *Batch) endRow(s *Series, at int64, size int) {
+	p, samples := s.pending, s.block
+	if samples.Rows == 0 {
+		p.gathered += seriesOverhead
+		b.touch(p)
+		if !s.listed {
+			s.listed, p.active = true, append(p.active, s)
+		}
+	}
+	samples.Times, samples.Rows = append(samples.Times, at), samples.Rows+1
+	p.gathered += size
+	if s.size += size; s.size >= BlockSize {
+		b.seal(s)
+	}
 }
 
 // seal ends the series' block.
@@ -126,7 +175,7 @@ func (b *Batch) seal(s *Series) {
 	if s.block.Rows == 0 {
 		return
 	}
-	b.addBlock(s.pending, s.block)
+	b.addBlock(s, s.block)
 	s.pending.gathered -= s.size + seriesOverhead
 	if s.block.Reset(); s.size < cap(s.block.Times) { // it has shrunk to a sixteenth or less, so its memory goes
 		s.block = block.New(s.block.Schema, s.block.Series)
@@ -134,10 +183,13 @@ func (b *Batch) seal(s *Series) {
 	s.size = 0
 }
 
-func (b *Batch) addBlock(p *pending, samples *block.Block) {
-	b.addEntry(p, &spool.Draft{
-		Kind: spool.Block, Partition: kafka.PartitionOf(samples.Key, p.topic.Partitions),
-		Samples: samples.Rows, Key: samples.Key, AppendValue: samples.AppendArrow,
+func (b *Batch) addBlock(s *Series, samples *block.Block) {
+	if s.encoder == nil {
+		s.encoder, s.partition = new(block.Encoder), kafka.PartitionOf(samples.Key, s.pending.topic.Partitions)
+	}
+	b.addEntry(s.pending, &spool.Draft{
+		Kind: spool.Block, Partition: s.partition, Samples: samples.Rows, Key: samples.Key,
+		AppendValue: func(dst []byte) []byte { return s.encoder.Append(dst, samples) },
 	})
 }
 

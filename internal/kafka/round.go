@@ -65,26 +65,29 @@ func (r *Round) Add(record *kgo.Record) {
 	if len(b.plain)+size > cap(b.plain) { // append alone would copy a full batch five times over
 		b.plain = slices.Grow(b.plain, max(size+batchOverhead, len(b.plain)))
 	}
-	b.plain = appendRecord(b.plain, record, int64(b.records))
+	b.plain = appendRecord(b.plain, record, int(b.records))
 	b.records, r.size = b.records+1, r.size+size
 }
 
-func appendRecord(dst []byte, record *kgo.Record, index int64) []byte {
+func appendRecord(dst []byte, record *kgo.Record, index int) []byte {
 	const attributesAndTime = 2 // both zero
-	length := attributesAndTime + varintSize(int(index)) + sizedSize(len(record.Key)) + sizedSize(len(record.Value)) + varintSize(len(record.Headers))
+	length := attributesAndTime + varintSize(index) + sizedSize(len(record.Key)) + sizedSize(len(record.Value)) + varintSize(len(record.Headers))
 	for i := range record.Headers {
 		length += sizedSize(len(record.Headers[i].Key)) + sizedSize(len(record.Headers[i].Value))
 	}
-	dst = binary.AppendVarint(append(binary.AppendVarint(dst, int64(length)), 0, 0), index)
-	dst = binary.AppendVarint(appendSized(appendSized(dst, record.Key), record.Value), int64(len(record.Headers)))
+	dst = appendVarint(append(appendVarint(dst, length), 0, 0), index)
+	dst = appendVarint(appendSized(appendSized(dst, record.Key), record.Value), len(record.Headers))
 	for i := range record.Headers {
 		header := &record.Headers[i]
-		dst = appendSized(append(binary.AppendVarint(dst, int64(len(header.Key))), header.Key...), header.Value)
+		dst = append(appendVarint(dst, len(header.Key)), header.Key...)
+		dst = append(appendVarint(dst, len(header.Value)), header.Value...)
 	}
 	return dst
 }
 
 func varintSize(number int) int { return (bits.Len(uint(number)) + 7) / 7 }
+
+func appendVarint(dst []byte, number int) []byte { return binary.AppendUvarint(dst, 2*uint64(number)) }
 
 func sizedSize(length int) int { return varintSize(length) + length }
 
@@ -92,7 +95,7 @@ func appendSized(dst, data []byte) []byte {
 	if data == nil {
 		return binary.AppendVarint(dst, -1)
 	}
-	return append(binary.AppendVarint(dst, int64(len(data))), data...)
+	return append(appendVarint(dst, len(data)), data...)
 }
 
 // seal compresses the batch, unless that makes it longer, and writes its header.

@@ -60,24 +60,28 @@ func (g *gatherer) startRound() {
 func (g *gatherer) await(ctx context.Context, position spool.Position) {
 	ctx, cancel := context.WithTimeout(ctx, checkpointEvery)
 	defer cancel()
-	if g.Log.WaitSynced(ctx, position) != nil {
+	if g.Log.Follow(ctx, position) != nil {
 		<-ctx.Done() // a failed log answers at once
 	}
 }
 
+// gatherNext takes all that is synced, up to about a full batch for each of a few partitions.
 func (g *gatherer) gatherNext(ctx context.Context, reader *spool.Reader) error {
-	entries, err := reader.Next()
-	if err != nil {
-		return err
-	}
-	for i := range entries {
-		if err := g.add(&entries[i]); err != nil {
+	const usualRound, largestRound = 3 << 20, 8 << 20
+	for from := reader.Position(); reader.Position() < min(g.Log.Synced(), from+usualRound); {
+		entries, err := reader.Next()
+		if err != nil {
 			return err
 		}
-		// Merged state can be far larger than its updates.
-		if g.round.Size() >= 2*spool.MaxEntrySize {
-			if err := g.finishRound(ctx, entries[i].End); err != nil {
+		for i := range entries {
+			if err := g.add(&entries[i]); err != nil {
 				return err
+			}
+			// Merged state can be far larger than its updates.
+			if g.round.Size() >= largestRound {
+				if err := g.finishRound(ctx, entries[i].End); err != nil {
+					return err
+				}
 			}
 		}
 	}

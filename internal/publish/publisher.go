@@ -69,7 +69,7 @@ func New(options Options) *Publisher {
 func (p *Publisher) Run(ctx context.Context) {
 	retry := firstRetry
 	for {
-		if !p.Log.Kept() && p.Log.WaitSynced(ctx, p.Log.Confirmed()+1) != nil {
+		if !p.Log.Kept() && p.Log.Follow(ctx, p.Log.Confirmed()+1) != nil {
 			return
 		}
 		err := p.runSession(ctx)

@@ -11,8 +11,14 @@ import (
 	"github.com/ingestd/ingestd/internal/disk"
 )
 
-// syncSpacing is the least time between two syncs of a log, so that they grow with time and not with requests.
-const syncSpacing = 2 * time.Millisecond
+const (
+	// syncSpacing is the least time between two syncs of a log, so that they grow with time and not with requests.
+	syncSpacing = 2 * time.Millisecond
+	// After a large sync the next waits longer, unless someone waits for it.
+	bulkSpacing, bulkSize = 20 * time.Millisecond, 256 << 10
+	// A backlog above this leaves the page cache as soon as it is synced.
+	cachedBacklog = 32 << 20
+)
 
 var errClosed = errors.New("the spool is closed")
 
@@ -40,13 +46,13 @@ type Log struct {
 	checkpointed               bool
 	failure                    error
 	progress                   chan struct{} // closed and replaced when synced, confirmed or failure changes
-	dirty                      chan struct{}
+	dirty, awaited             chan struct{}
 }
 
 func newLog(spool *Spool, topic string) *Log {
 	return &Log{
 		spool: spool, topic: topic, share: Share(topic), next: map[int32]uint64{}, checkpointed: true,
-		progress: make(chan struct{}), dirty: make(chan struct{}, 1),
+		progress: make(chan struct{}), dirty: make(chan struct{}, 1), awaited: make(chan struct{}, 1),
 	}
 }
 
@@ -86,7 +92,7 @@ func (l *Log) write(batch *Batch) error {
 	if last.end-last.base >= l.spool.segmentSize() {
 		l.sealed, l.open = append(l.sealed, l.open), nil
 	}
-	l.markDirty()
+	signal(l.dirty)
 	return nil
 }
 
@@ -107,13 +113,13 @@ func (l *Log) startSegment() error {
 	l.open, l.newName = file, true
 	l.written += segmentHeaderSize
 	l.spool.resize(l, segmentHeaderSize)
-	l.markDirty()
+	signal(l.dirty)
 	return nil
 }
 
-func (l *Log) markDirty() {
+func signal(flag chan<- struct{}) {
 	select {
-	case l.dirty <- struct{}{}:
+	case flag <- struct{}{}:
 	default:
 	}
 }
@@ -126,11 +132,16 @@ func (l *Log) KeepSynced(ctx context.Context) error {
 			return nil
 		case <-l.dirty:
 		}
-		started := time.Now()
+		started, bulk := time.Now(), l.Written()-l.Synced() >= bulkSize
 		if err := l.Sync(); err != nil {
 			return err
 		}
-		time.Sleep(syncSpacing - time.Since(started))
+		if time.Sleep(syncSpacing - time.Since(started)); bulk {
+			select {
+			case <-l.awaited:
+			case <-time.After(bulkSpacing - time.Since(started)):
+			}
+		}
 	}
 }
 
@@ -147,14 +158,23 @@ func (l *Log) Sync() error {
 	}
 	upTo, samples, sealed, open, newName := l.written, l.unsyncedSamples, l.sealed, l.open, l.newName
 	l.unsyncedSamples, l.sealed, l.newName = 0, nil, false
+	behind, inOpen := l.synced-l.confirmed > cachedBacklog, int64(0)
+	if open != nil {
+		inOpen = int64(upTo - l.segments[len(l.segments)-1].base)
+	}
 	l.mu.Unlock()
 
 	var errs []error
 	for _, file := range sealed {
-		errs = append(errs, file.Sync(), file.Close())
+		if errs = append(errs, file.Sync()); behind {
+			file.Evict(largestSegment + MaxEntrySize)
+		}
+		errs = append(errs, file.Close())
 	}
 	if open != nil {
-		errs = append(errs, open.Sync())
+		if errs = append(errs, open.Sync()); behind && inOpen >= evictionStep {
+			open.Evict(inOpen / evictionStep * evictionStep)
+		}
 	}
 	if newName {
 		errs = append(errs, l.spool.FS.SyncFolder(l.folder()))
@@ -209,8 +229,12 @@ func (l *Log) Unconfirmed() int64 {
 
 // WaitSynced returns once the log is durable up to a position, or can never be.
 func (l *Log) WaitSynced(ctx context.Context, upTo Position) error {
-	return l.wait(ctx, &l.synced, upTo)
+	signal(l.awaited)
+	return l.Follow(ctx, upTo)
 }
+
+// Follow is WaitSynced for a reader, which hurries no sync.
+func (l *Log) Follow(ctx context.Context, upTo Position) error { return l.wait(ctx, &l.synced, upTo) }
 
 // WaitConfirmed returns once Kafka has the log up to a position, or never will.
 func (l *Log) WaitConfirmed(ctx context.Context, upTo Position) error {

@@ -13,7 +13,11 @@ import (
 	"github.com/ingestd/ingestd/internal/disk"
 )
 
-const evictionStep = 2 << 20
+const (
+	// usualRead stays in the processor's cache while it is checked and copied.
+	usualRead    = 512 << 10
+	evictionStep = 2 << 20
+)
 
 // Reader goes through the synced entries of a log. It skips damage, and sets it aside.
 type Reader struct {
@@ -41,9 +45,12 @@ func (r *Reader) Next() ([]Entry, error) {
 	if r.at == limit {
 		return nil, nil
 	}
-	size := int(min(limit-r.at, MaxEntrySize))
-	r.buffer = slices.Grow(r.buffer[:0], size)[:size]
-	read, err := r.fill(current.base)
+	size := int(min(limit-r.at, usualRead))
+	read, err := r.fill(current.base, size)
+	if data := r.buffer[:read]; read == usualRead && (!soundHeader(data, r.at) || entrySize(data) > read) {
+		size = int(min(limit-r.at, MaxEntrySize))
+		read, err = r.fill(current.base, size)
+	}
 	if read == 0 && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF)) {
 		r.skipMissing(limit)
 		return nil, nil
@@ -64,7 +71,8 @@ func (l *Log) segmentAt(at Position) (found segment, limit Position) {
 	return l.segments[i], min(l.segments[i].end, l.synced)
 }
 
-func (r *Reader) fill(base Position) (int, error) {
+func (r *Reader) fill(base Position, size int) (int, error) {
+	r.buffer = slices.Grow(r.buffer[:0], size)[:size]
 	file, err := r.log.spool.FS.Open(r.log.segmentPath(base))
 	if err != nil {
 		return 0, err

@@ -97,9 +97,10 @@ func (f *Feed) Follow(stopped *Feed) { f.burst.anchor = stopped.burst.timeOf(sto
 
 // capacity is the bytes of rows that are written together: a block a channel, even of float64 with its own times.
 func (f *Feed) capacity() int {
-	const widestSample = 16
+	// Up to the largest read, each channel gets a block that is long beside its metadata. More would only leave the cache.
+	const widestSample, longBlock, leastRead = 16, 32 << 10, 256 << 10
 	rowSize := f.splitter.RowSize()
-	largest := int(min(largestRead, f.intake.Spool.MaxSize/8))
+	largest := min(max(len(f.Channels)*longBlock, leastRead), largestRead, int(f.intake.Spool.MaxSize/8))
 	return max(min(largest/rowSize, topology.MaxSampleBytes/widestSample), 1) * rowSize
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -15,10 +16,14 @@ import (
 type reader struct {
 	batch  *ingest.Batch
 	parser lineproto.Parser
+	last   *lane
+	value  block.Scalar
+	era    int
 }
 
 func (r *reader) arrive(at time.Time) {
 	r.batch.Arrive(at)
+	r.checkLanes()
 	r.parser.Now, r.parser.Precision = at.UnixNano(), r.batch.Origin.Precision
 }
 
@@ -28,13 +33,18 @@ func ReadBody(ctx context.Context, batch *ingest.Batch, body []byte, arrival tim
 	r := reader{batch: batch}
 	r.arrive(arrival)
 	for batch.Item = 1; len(body) > 0; batch.Item++ {
-		line, _ := lineproto.NextLine(body, false)
-		r.add(line)
-		body = body[min(len(line)+1, len(body)):]
+		length := r.addExpected(body)
+		if length == 0 {
+			line, _ := lineproto.NextLine(body, false)
+			r.add(line)
+			length = min(len(line)+1, len(body))
+		}
+		body = body[length:]
 		if batch.Item%linesPerCheck == 0 {
 			if err := batch.Relieve(ctx); err != nil {
 				return err
 			}
+			r.checkLanes()
 		}
 	}
 	return nil
@@ -47,10 +57,10 @@ func (r *reader) add(line []byte) {
 	}
 	head, tail := lineproto.Cut(line)
 	series := r.batch.Recall(head)
-	if series == nil || !r.parser.ParseTail(tail) {
-		if series = r.parse(line, head); series == nil {
-			return
-		}
+	if series != nil && r.parser.ParseTail(tail) {
+		r.follow(series, head)
+	} else if series = r.parse(line, head); series == nil {
+		return
 	}
 	sample := r.batch.Start(series)
 	for i := range r.parser.Fields {

@@ -16,7 +16,6 @@ import (
 const (
 	// The buffer starts small, for the many quiet connections, and grows for the few busy ones.
 	firstBuffer, busyBuffer = 4 << 10, 256 << 10
-	fullBatch               = 8 << 20
 	// quotePatience is how long an open string may hold up the lines behind it.
 	quotePatience = time.Second
 )
@@ -63,14 +62,18 @@ func (s *Stream) consume(ctx context.Context, moreToCome bool) {
 	limit := s.batch.Limits().LineSize
 	rest := s.skipOverlong(s.buffer)
 	for count := 1; len(rest) > 0; count++ {
-		patient := moreToCome && len(rest) <= limit && (s.heldSince.IsZero() || now.Sub(s.heldSince) < quotePatience)
-		line, ended := lineproto.NextLine(rest, patient)
-		if !ended {
-			break
+		length := s.addExpected(rest)
+		if length == 0 {
+			patient := moreToCome && len(rest) <= limit && (s.heldSince.IsZero() || now.Sub(s.heldSince) < quotePatience)
+			line, ended := lineproto.NextLine(rest, patient)
+			if !ended {
+				break
+			}
+			s.add(line)
+			length = len(line) + 1
 		}
-		s.add(line)
-		rest, s.heldSince = rest[len(line)+1:], time.Time{}
-		if count%linesPerCheck == 0 && s.batch.Size() >= fullBatch {
+		rest, s.heldSince = rest[length:], time.Time{}
+		if count%linesPerCheck == 0 && s.batch.Ripe() {
 			s.Flush(ctx)
 		}
 	}
@@ -85,7 +88,7 @@ func (s *Stream) consume(ctx context.Context, moreToCome bool) {
 		s.heldSince = now
 	}
 	s.buffer = s.buffer[:copy(s.buffer, rest)]
-	if s.batch.Size() >= fullBatch {
+	if s.batch.Ripe() {
 		now = time.Time{}
 	}
 	s.batch.Flush(ctx, now)

@@ -82,6 +82,12 @@ func parseAll(t *testing.T, p Parser, body []byte) (points []*Parser, failed boo
 				t.Fatalf("%q\nquick %s\nfull  %s, %v", line, quick.describe(), full.describe(), err)
 			}
 		}
+		if last := bytes.LastIndexByte(line, '=') + 1; last > 0 && quick.Parse(slices.Concat(line[:last], []byte("1"))) == nil {
+			end := append(slices.Clone(line[last:]), '\n')
+			if length := quick.ParseEnd(end, &quick.Fields[len(quick.Fields)-1].Value); length == len(end) && (err != nil || quick.describe() != full.describe()) {
+				t.Fatalf("%q\nend  %s\nfull %s, %v", line, quick.describe(), full.describe(), err)
+			}
+		}
 		points, failed = append(points, &full), failed || err != nil
 	}
 	return points, failed

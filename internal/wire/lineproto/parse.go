@@ -35,7 +35,8 @@ type Parser struct {
 	Fields      []Field
 	Time        int64
 
-	text []byte
+	text, lastEnd []byte
+	lastUnits     int64
 }
 
 // Parse reads one line that is not blank, with InfluxData's decoder.

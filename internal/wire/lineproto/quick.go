@@ -55,15 +55,51 @@ func (p *Parser) ParseTail(tail []byte) bool {
 	}
 }
 
+// ParseEnd reads the end of a line, from the plain number of its last field through its
+// newline, and sets Time. It returns the length of that, or 0 if it is anything else.
+func (p *Parser) ParseEnd(data []byte, value *block.Scalar) int {
+	at := parseNumber(data, value)
+	if at == 0 || at == len(data) {
+		return 0
+	}
+	// The series of one moment come together, with the same text for their time.
+	if end := at + len(p.lastEnd); end > at && end <= len(data) && string(data[at:end]) == string(p.lastEnd) && p.setTime(p.lastUnits) {
+		return end
+	}
+	if data[at] == ' ' {
+		units, digits := parseDigits(0, data[at+1:])
+		if digits == 0 || digits > mostDigits || units > math.MaxInt64 || !p.setTime(int64(units)) {
+			return 0
+		}
+		start := at
+		if at += 1 + digits; at < len(data) && data[at] == '\n' {
+			p.lastEnd, p.lastUnits = append(p.lastEnd[:0], data[start:at+1]...), int64(units)
+		}
+	} else {
+		p.setNoTime()
+	}
+	if at < len(data) && data[at] == '\r' {
+		at++
+	}
+	if at == len(data) || data[at] != '\n' {
+		return 0
+	}
+	return at + 1
+}
+
+var exactPowers = func() (powers [mostDigits + 1]float64) {
+	for i := range powers {
+		powers[i] = math.Pow10(i)
+	}
+	return powers
+}()
+
 var plainName = func() (plain [256]bool) {
 	for c := '!'; c <= '~'; c++ {
 		plain[c] = c != ',' && c != '=' && c != '\\'
 	}
 	return plain
 }()
-
-// mostDigits is how many digits never overflow a uint64.
-const mostDigits = 19
 
 // parseNumber reads the number that starts text, and returns its length, or 0 if there is no plain one.
 func parseNumber(text []byte, value *block.Scalar) int {
@@ -72,7 +108,11 @@ func parseNumber(text []byte, value *block.Scalar) int {
 		at++
 	}
 	negative := at > 0
-	mantissa, digits := parseDigits(0, text[at:])
+	var mantissa uint64
+	digits := 0
+	for ; at+digits < len(text) && text[at+digits]-'0' <= 9; digits++ { // mostly too few for parseDigits to pay
+		mantissa = mantissa*10 + uint64(text[at+digits]-'0')
+	}
 	if at += digits; digits == 0 {
 		return 0
 	}
@@ -93,13 +133,13 @@ func parseNumber(text []byte, value *block.Scalar) int {
 		at += 1 + decimals
 	}
 	exponent := at
-	for at < len(text) && text[at] != ' ' && text[at] != ',' {
+	for at < len(text) && text[at] > ' ' && text[at] != ',' {
 		at++
 	}
 	value.Kind, value.Text = block.Decimal, text[:at]
 	if exponent == at && digits+decimals <= mostDigits && mantissa < 1<<53 {
 		// Both numbers are exact, so their quotient is the correctly rounded value.
-		if value.Number = float64(mantissa) / math.Pow10(decimals); negative {
+		if value.Number = float64(mantissa) / exactPowers[decimals]; negative {
 			value.Number = -value.Number
 		}
 		return at
@@ -110,14 +150,4 @@ func parseNumber(text []byte, value *block.Scalar) int {
 		return 0
 	}
 	return at
-}
-
-func parseDigits(number uint64, text []byte) (uint64, int) {
-	for at, c := range text {
-		if c-'0' > 9 {
-			return number, at
-		}
-		number = number*10 + uint64(c-'0')
-	}
-	return number, len(text)
 }

@@ -7,7 +7,8 @@ import (
 	"github.com/klauspost/compress/huff0"
 )
 
-const longestCode = 11
+// longestCode lets five codes, the bits left over and a length share a word.
+const longestCode = 10
 
 // huffman codes literals in four streams. huff0 chooses and describes the code; counting
 // and writing the bits are done here, several times as fast as its own loops.
@@ -18,25 +19,44 @@ type huffman struct {
 	codes [256]uint64
 }
 
-// count uses a table for each place in a word, since a sample's high byte is mostly
-// that of the last, and adding to one counter twice in a row stalls the processor.
+// count fills counts. Where a quarter of a block has most values already, that quarter stands for it, with every value given a code.
 func (h *huffman) count(block []byte) {
-	var tables [8][256]uint16
-	for ; len(block) >= 8; block = block[8:] {
-		tables[0][block[0]]++
-		tables[1][block[1]]++
-		tables[2][block[2]]++
-		tables[3][block[3]]++
-		tables[4][block[4]]++
-		tables[5][block[5]]++
-		tables[6][block[6]]++
-		tables[7][block[7]]++
+	const step, leastSampled, mostAbsent = 4, 16 << 10, 64
+	if len(block) >= leastSampled {
+		h.countEvery(block, step)
+		absent := 0
+		for c, count := range h.counts {
+			if h.counts[c] = max(step*count, 1); count == 0 {
+				absent++
+			}
+		}
+		if absent <= mostAbsent {
+			return
+		}
 	}
-	for _, c := range block {
+	h.countEvery(block, 1)
+}
+
+// countEvery counts every step-th word. It has a table for each place in a word, since a sample's
+// high byte is mostly that of the last, and adding to one counter twice in a row stalls the processor.
+func (h *huffman) countEvery(block []byte, step int) {
+	var tables [4][256]uint16
+	for at := 0; at+8 <= len(block); at += 8 * step {
+		word := block[at : at+8]
+		tables[0][word[0]]++
+		tables[1][word[1]]++
+		tables[2][word[2]]++
+		tables[3][word[3]]++
+		tables[0][word[4]]++
+		tables[1][word[5]]++
+		tables[2][word[6]]++
+		tables[3][word[7]]++
+	}
+	for _, c := range block[len(block)&^7:] {
 		tables[0][c]++
 	}
 	for c := range h.counts {
-		h.counts[c] = uint32(tables[0][c]+tables[1][c]+tables[2][c]+tables[3][c]) + uint32(tables[4][c]+tables[5][c]+tables[6][c]+tables[7][c])
+		h.counts[c] = uint32(tables[0][c]+tables[1][c]) + uint32(tables[2][c]+tables[3][c])
 	}
 }
 
@@ -83,8 +103,8 @@ func (h *huffman) appendCoded(dst, block []byte) ([]byte, bool) {
 	if h.scratch.TableLog = longestCode; h.scratch.BuildCTable(&h.counts) != nil {
 		return dst, false
 	}
-	size := h.scratch.EstimateSize(&h.counts)
-	if size > len(block)-leastSaved-len(block)/64 {
+	start, worthwhile := len(dst), len(block)-leastSaved-len(block)/64
+	if h.scratch.EstimateSize(&h.counts) > worthwhile {
 		return dst, false
 	}
 	dst, err := h.scratch.AppendTable(dst)
@@ -93,14 +113,14 @@ func (h *huffman) appendCoded(dst, block []byte) ([]byte, bool) {
 	}
 	h.assignCodes()
 	sizes, quarter := len(dst), (len(block)+3)/4
-	dst = slices.Grow(dst, size+64)[:sizes+jumpTable]
+	dst = slices.Grow(dst, len(block)*longestCode/8+64)[:sizes+jumpTable]
 	for stream := range 4 {
 		written := h.writeStream(dst[len(dst):cap(dst)], block[stream*quarter:min((stream+1)*quarter, len(block))])
 		if dst = dst[:len(dst)+written]; stream < 3 {
 			binary.LittleEndian.PutUint16(dst[sizes+2*stream:], uint16(written))
 		}
 	}
-	return dst, true
+	return dst, len(dst)-start <= worthwhile+leastSaved/2
 }
 
 // writeStream writes the codes of src from last to first, and a closing bit. New bits enter
@@ -108,6 +128,10 @@ func (h *huffman) appendCoded(dst, block []byte) ([]byte, bool) {
 func (h *huffman) writeStream(out, src []byte) (written int) {
 	var word, pending uint64
 	codes := &h.codes
+	if fives := len(src) / 5; hasBMI2 && fives > 0 {
+		written, word, pending = writeFives(&out[0], &src[len(src)-1], fives, codes)
+		src = src[:len(src)%5]
+	}
 	for ; len(src) >= 4; src = src[:len(src)-4] {
 		last := src[len(src)-4:]
 		a, b, c, d := codes[last[3]], codes[last[2]], codes[last[1]], codes[last[0]]

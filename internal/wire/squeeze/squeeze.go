@@ -8,6 +8,7 @@ package squeeze
 
 import (
 	"encoding/binary"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -17,9 +18,9 @@ import (
 const (
 	// Each block has a code of its own: shorter ones follow a signal better, and spend more time on codes.
 	blockSize  = 64 << 10
-	sampleSize = 16 << 10
+	sampleSize = 8 << 10
 	// Below this, taking the sample would cost more than it could save.
-	smallestSampled = 8 * sampleSize
+	smallestSampled = 16 * sampleSize
 )
 
 // Kinds of block.
@@ -32,18 +33,19 @@ const (
 // frameHeader is the magic, a 4-byte content size to come and no checksum, and a window of 128 KiB.
 const frameHeader = "\x28\xb5\x2f\xfd\x80\x38"
 
-var searching = sync.OnceValue(func() *zstd.Encoder {
-	encoder, err := zstd.NewWriter(nil,
-		zstd.WithEncoderLevel(zstd.SpeedFastest),
-		zstd.WithAllLitEntropyCompression(true),
-		zstd.WithEncoderCRC(false), // batches and pages have their own
-		zstd.WithWindowSize(128<<10),
-	)
-	if err != nil {
-		panic(err) // the options are constants
-	}
-	return encoder
-})
+var searching, searchingOnly = newEncoder(zstd.WithAllLitEntropyCompression(true)), newEncoder(zstd.WithNoEntropyCompression(true))
+
+func newEncoder(entropy zstd.EOption) func() *zstd.Encoder {
+	return sync.OnceValue(func() *zstd.Encoder {
+		encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), entropy,
+			zstd.WithEncoderCRC(false), // batches and pages have their own
+			zstd.WithWindowSize(1<<20), zstd.WithEncoderConcurrency(min(runtime.GOMAXPROCS(0), 8)))
+		if err != nil {
+			panic(err) // the options are constants
+		}
+		return encoder
+	})
+}
 
 var coders = sync.Pool{New: func() any { return new(huffman) }}
 
@@ -69,13 +71,17 @@ func AppendExpanded(dst, frames []byte) ([]byte, error) {
 
 // Append appends src to dst as one zstd frame.
 func Append(dst, src []byte) []byte {
-	if len(src) >= smallestSampled {
-		// The search gains more on a short sample than on the whole, so it has to win clearly.
-		sample := src[len(src)/3:][:sampleSize]
-		searched := len(searching().EncodeAll(sample, dst)) - len(dst)
-		if coded := len(appendLiterals(dst, sample)) - len(dst); coded <= searched+searched/2 {
-			return appendLiterals(dst, src)
-		}
+	if len(src) < smallestSampled {
+		return searching().EncodeAll(src, dst)
+	}
+	// Only a busy topic has input this long. The search takes five times as long, so it has to save most of the bytes.
+	sample := src[len(src)/3:][:sampleSize]
+	searched := len(searchingOnly().EncodeAll(sample, dst)) - len(dst)
+	switch {
+	case searched < sampleSize/6: // such as many short records, of which too little is left to be worth a code
+		return searchingOnly().EncodeAll(src, dst)
+	case len(appendLiterals(dst, sample))-len(dst) <= 3*searched:
+		return appendLiterals(dst, src)
 	}
 	return searching().EncodeAll(src, dst)
 }

@@ -36,6 +36,23 @@ func TestAnyMixOfBlocksDecodes(t *testing.T) {
 	})
 }
 
+func TestThePortablePathWritesTheSameBits(t *testing.T) {
+	native := hasBMI2
+	defer func() { hasBMI2 = native }()
+	testenv.Seeds(t, 50, func(t *testing.T, random *rand.Rand) {
+		data := make([]byte, 1024+random.IntN(2*blockSize))
+		for i := range data {
+			data[i] = byte(random.ExpFloat64() * 3) // so that some codes are the longest
+		}
+		hasBMI2 = native
+		fast := appendLiterals(nil, data)
+		hasBMI2 = false
+		if expanded, err := AppendExpanded(nil, fast); err != nil || !bytes.Equal(expanded, data) || !bytes.Equal(fast, appendLiterals(nil, data)) {
+			t.Fatalf("%d bytes differ: %v", len(data), err)
+		}
+	})
+}
+
 func TestNoiseIsCodedAndRepeatsAreStillFound(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	if hiss := noise(random, 1<<20, 16); !bytes.Equal(Append(nil, hiss), appendLiterals(nil, hiss)) || len(Append(nil, hiss)) > len(hiss)*6/10 {
