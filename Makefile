@@ -1,11 +1,12 @@
 CACHE  := .cache
 PYTHON := $(CACHE)/venv/bin/python
 KAFKA  := $(CACHE)/kafka
+REGISTRY := $(CACHE)/registry
 LINTER ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
 
 export CGO_ENABLED := 0
 
-.PHONY: build test test-go test-e2e test-spark test-tools prerequisites lint chaos scale fuzz bench clean
+.PHONY: build test test-go test-e2e test-spark test-tools prerequisites lint chaos scale fuzz bench bench-plot clean
 
 build:
 	go build -o bin/ingestd ./cmd/ingestd
@@ -16,7 +17,7 @@ test-go:
 	CGO_ENABLED=1 go test -race ./...
 
 # One file or test: make test-e2e ARGS="-k recordings"
-test-e2e: test-tools
+test-e2e: test-tools $(REGISTRY)/fetched
 	$(PYTHON) -m pytest test $(ARGS)
 
 test-tools: prerequisites build $(CACHE)/venv/installed $(KAFKA)/fetched
@@ -33,6 +34,12 @@ $(KAFKA)/fetched: test/kafka/pom.xml
 	rm -rf $(KAFKA)
 	mvn --batch-mode --quiet --file $< org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies \
 		-DincludeScope=runtime -DoutputDirectory="$(CURDIR)/$(KAFKA)"
+	touch $@
+
+$(REGISTRY)/fetched:
+	mvn --batch-mode --quiet org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy \
+		-Dartifact=io.apicurio:apicurio-registry-app:2.3.1.Final:zip:all -DoutputDirectory="$(CURDIR)/$(REGISTRY)"
+	python3 -m zipfile --extract $(REGISTRY)/*.zip $(REGISTRY)
 	touch $@
 
 lint: $(CACHE)/venv/installed
@@ -58,8 +65,14 @@ fuzz:
 		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x "./$$(dirname $$file)" || exit; \
 	done
 
-bench:
-	go test -run '^$$' -bench . ./bench/...
+# One comparison: make bench ARGS="-only pulse"
+bench: test-tools
+	go build -o bin/compare ./bench/compare
+	$(PYTHON) test/bench.py $(ARGS)
+
+bench-plot: $(CACHE)/venv/installed
+	$(PYTHON) -m pip install --quiet matplotlib
+	go test -run '^$$' -bench BlockSize ./bench | $(PYTHON) test/bench_plot.py docs/block-size.png
 
 clean:
 	rm -rf bin $(CACHE)

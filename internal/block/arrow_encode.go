@@ -33,8 +33,9 @@ func (b *Block) AppendArrow(dst []byte) []byte {
 // Encoder is AppendArrow for the blocks of one series within one shot. A slow series
 // mostly has blocks of one length, whose streams are the same up to their samples.
 type Encoder struct {
-	start []byte
-	rows  int
+	start            []byte
+	schemaSize, rows int
+	used             bool
 }
 
 // Append appends a block to dst.
@@ -47,15 +48,19 @@ func (e *Encoder) Append(dst []byte, b *Block) []byte {
 	if !plain {
 		return b.AppendArrow(dst)
 	}
-	if e.rows != b.Rows { // a series of a request mostly has one block, so nothing is kept yet
-		e.rows, e.start = b.Rows, e.start[:0]
+	if !e.used { // a series of a request mostly has one block, so nothing is kept yet
+		e.used = true
 		return b.AppendArrow(dst)
 	}
-	if len(e.start) == 0 {
-		f := flat{data: e.start}
-		b.appendSchema(&f)
+	if e.rows != b.Rows {
+		f := flat{data: append(dst, e.start[:e.schemaSize]...)}
+		if e.schemaSize == 0 {
+			b.appendSchema(&f)
+			e.schemaSize = len(f.data) - len(dst)
+		}
 		samples := b.appendBatch(&f)
-		e.start = slices.Clone(f.data[:samples])
+		e.rows, e.start = b.Rows, append(e.start[:0], f.data[len(dst):samples]...)
+		return f.data
 	}
 	f := flat{data: append(append(dst, e.start...), Bytes(b.Times)...), base: len(dst)}
 	for i := range b.Columns {

@@ -15,7 +15,7 @@ const (
 	// syncSpacing is the least time between two syncs of a log, so that they grow with time and not with requests.
 	syncSpacing = 2 * time.Millisecond
 	// After a large sync the next waits longer, unless someone waits for it.
-	bulkSpacing, bulkSize = 20 * time.Millisecond, 256 << 10
+	bulkSpacing, bulkSize = 10 * time.Millisecond, 256 << 10
 	// A backlog above this leaves the page cache as soon as it is synced.
 	cachedBacklog = 32 << 20
 )
