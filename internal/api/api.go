@@ -8,10 +8,12 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-
+	"github.com/ingestd/ingestd/internal/access"
+	"github.com/ingestd/ingestd/internal/chain"
 	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/gate"
 	"github.com/ingestd/ingestd/internal/ingest"
+	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/state"
@@ -33,11 +35,17 @@ type Daemon interface {
 
 // Server holds what the routes work with.
 type Server struct {
-	Daemon  Daemon
-	Intake  *ingest.Intake
-	Queries *query.Engine
-	Shots   *shot.Registry
-	Queues  *deadletter.Queues
+	Daemon     Daemon
+	Intake     *ingest.Intake
+	Queries    *query.Engine
+	Shots      *shot.Registry
+	Queues     *deadletter.Queues
+	Cluster    *kafka.Cluster
+	Gate       *gate.Gate
+	Audit      *chain.Audit
+	Principals func() *access.Table
+	// OnLoopback is set if only this host is meant to reach the routes.
+	OnLoopback bool
 	// Ingests and Serves say whether the daemon takes samples, and whether it answers reads.
 	Ingests, Serves bool
 
@@ -46,55 +54,6 @@ type Server struct {
 
 // A route returns an error only before it has written anything.
 type route func(http.ResponseWriter, *http.Request) error
-
-// Handler returns every route.
-func (s *Server) Handler() http.Handler {
-	s.largeBodies = make(chan struct{}, mostLargeBodies)
-	ingests, serves := needs(s.Ingests, "ingest"), needs(s.Serves, "serve")
-	mux := http.NewServeMux()
-	for pattern, handle := range map[string]route{
-		"POST /write":           ingests(s.writeLines),
-		"POST /api/v2/write":    ingests(s.writeLines),
-		"POST /api/v3/write_lp": ingests(s.writeLines),
-		"GET /ping":             influxPing,
-		"GET /health":           influxHealth,
-		"GET /ready":            influxReady,
-		"GET /query":            influxQuery,
-		"POST /query":           influxQuery,
-
-		"POST /v1/samples/{topic}":          ingests(s.writeRows),
-		"GET /v1/samples/{topic}":           serves(s.readSamples),
-		"GET /v1/state/{topic}":             serves(s.listState),
-		"GET /v1/state/{topic}/{key...}":    serves(s.getState),
-		"DELETE /v1/state/{topic}/{key...}": ingests(s.deleteState),
-		"GET /v1/shots/{machine}":           s.listShots,
-		"PUT /v1/shots/{machine}/{id...}":   s.announceShot,
-		"GET /v1/dlq/{topic}":               s.listLetters,
-		"POST /v1/dlq/{topic}/replay":       ingests(s.replayLetters),
-		"POST /v1/flush":                    s.flush,
-		"GET /v1/status":                    s.status,
-		"GET /v1/topology":                  s.describeTopology,
-		"GET /healthz":                      say("ok\n"),
-		"GET /readyz":                       s.ready,
-		"GET /{$}":                          say("ingestd: see /v1/status, /v1/topology and /metrics\n"),
-	} {
-		mux.Handle(pattern, handle)
-	}
-	mux.Handle("GET /metrics", promhttp.HandlerFor(s.Intake.Metrics.Registry, promhttp.HandlerOpts{}))
-	// A web page in a user's browser must not be able to write to a daemon on loopback.
-	return http.NewCrossOriginProtection().Handler(mux)
-}
-
-func needs(runs bool, service string) func(route) route {
-	return func(handle route) route {
-		if runs {
-			return handle
-		}
-		return func(http.ResponseWriter, *http.Request) error {
-			return failf(http.StatusNotFound, "this daemon does not run the %s service", service)
-		}
-	}
-}
 
 // Failure is the body of every error. Message repeats Error, for InfluxDB 2's clients.
 type Failure struct {

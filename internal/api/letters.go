@@ -9,20 +9,28 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// letterTopic takes a topic's name or its dead-letter topic's, and returns the former: "" for unrouted.
-func (s *Server) letterTopic(r *http.Request) (string, error) {
-	name := r.PathValue("topic")
-	if parent, isQueue := topology.DeadLetterParent(name); isQueue {
-		name = parent
+// letterParent takes a topic's name or its dead-letter topic's, and returns the former: nil for unrouted.
+func (s *Server) letterParent(r *http.Request) (*topology.Topic, error) {
+	name, _ := topology.DeadLetterParent(r.PathValue("topic"))
+	if name == "" || name == "unrouted" {
+		return nil, nil
 	}
-	if name != "" && name != "unrouted" {
-		topic, err := s.topology().Find(name)
-		if err != nil {
-			return "", failf(http.StatusNotFound, "%w; letters of no topic are under unrouted", err)
-		}
-		name = topic.Name
-	} else {
-		name = ""
+	topic, err := s.topology().Find(name)
+	if err != nil {
+		return nil, failf(http.StatusNotFound, "%w; letters of no topic are under unrouted", err)
+	} else if topic.Class == topology.DeadLetter {
+		return nil, failf(http.StatusNotFound, "dead letters have none of their own")
+	}
+	return topic, nil
+}
+
+// letterTopic returns the parent's name, or "", once its latest letters are in Kafka.
+func (s *Server) letterTopic(r *http.Request) (name string, err error) {
+	parent, err := s.letterParent(r)
+	if err != nil {
+		return "", err
+	} else if parent != nil {
+		name = parent.Name
 	}
 	s.Daemon.Settle(r.Context(), name) // stale updates are found while publishing
 	s.Daemon.Settle(r.Context(), topology.DeadLetterName(name))

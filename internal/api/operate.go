@@ -88,6 +88,7 @@ type topicDescription struct {
 	Counts     bool              `json:"counts,omitempty"`
 	Aliases    []string          `json:"aliases,omitempty"`
 	Partitions int               `json:"partitions"`
+	Retention  string            `json:"retention"`
 	Policy     string            `json:"policy"`
 	Kafka      map[string]string `json:"kafka_config"`
 }
@@ -95,7 +96,7 @@ type topicDescription struct {
 func (s *Server) describeTopology(w http.ResponseWriter, _ *http.Request) error {
 	var topics []topicDescription
 	for _, t := range s.topology().Topics() {
-		topics = append(topics, topicDescription{t.Name, t.Class, t.Key, t.Labels, t.Fields, t.Counts, t.Aliases, t.Partitions, t.Policy(), t.KafkaConfig()})
+		topics = append(topics, topicDescription{t.Name, t.Class, t.Key, t.Labels, t.Fields, t.Counts, t.Aliases, t.Partitions, t.Kept(), t.Policy(), t.KafkaConfig()})
 	}
 	return reply(w, http.StatusOK, map[string]any{"machines": s.topology().Machines(), "topics": topics})
 }

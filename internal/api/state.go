@@ -3,7 +3,6 @@ package api
 import (
 	"encoding/json"
 	"net/http"
-	"unicode/utf8"
 
 	"github.com/ingestd/ingestd/internal/state"
 	"github.com/ingestd/ingestd/internal/suggest"
@@ -64,12 +63,12 @@ func (s *Server) deleteState(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	key := r.PathValue("key")
-	switch {
-	case !topic.Fed():
+	if !topic.Fed() {
 		return failf(http.StatusForbidden, "a shot can be corrected, but not deleted")
-	case key == "" || len(key) > topology.MaxTextBytes || !utf8.ValidString(key):
-		return failf(http.StatusBadRequest, "a key is text of 1 to %d bytes", topology.MaxTextBytes)
+	}
+	key, err := keyOf(r)
+	if err != nil {
+		return err
 	}
 	return noContent(w, s.Intake.DeleteKey(r.Context(), topic, key))
 }

@@ -14,11 +14,13 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 
+	"github.com/ingestd/ingestd/internal/access"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/ingest/jsonfeed"
 	"github.com/ingestd/ingestd/internal/ingest/linefeed"
 	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/topology"
 	"github.com/ingestd/ingestd/internal/wire/lineproto"
 )
 
@@ -66,7 +68,13 @@ func (s *Server) writeRows(w http.ResponseWriter, r *http.Request) error {
 
 func (s *Server) write(w http.ResponseWriter, r *http.Request, item string, origin record.Origin) error {
 	batch := s.Intake.NewBatch(origin)
-	body, release, err := s.readBody(w, r, batch.Limits().BodySize)
+	batch.Permit = func(topic *topology.Topic) error {
+		if caller := callerOf(r); !caller.May(access.Write, topic) {
+			return forbidden(caller, access.Write, topic.Name)
+		}
+		return nil
+	}
+	body, release, err := s.readBody(w, r, batch.Limits().BodySize, "limits.body_size: send it in parts")
 	defer release()
 	if err != nil {
 		return err
@@ -101,10 +109,10 @@ func describeRefusals(batch *ingest.Batch, item string) error {
 }
 
 // readBody reads a whole body before any of it is used, so that one cut short stores nothing.
-func (s *Server) readBody(w http.ResponseWriter, r *http.Request, limit int) (body []byte, release func(), err error) {
+func (s *Server) readBody(w http.ResponseWriter, r *http.Request, limit int, limitName string) (body []byte, release func(), err error) {
 	release = func() {}
 	tooLarge := func() error {
-		return failf(http.StatusRequestEntityTooLarge, "the body is larger than %d bytes, which is limits.body_size: send it in parts", limit)
+		return failf(http.StatusRequestEntityTooLarge, "the body is larger than %d bytes, which is %s", limit, limitName)
 	}
 	if r.ContentLength > int64(limit) {
 		return nil, release, tooLarge()

@@ -10,6 +10,8 @@ import (
 	"os/exec"
 	"syscall"
 	"time"
+
+	"github.com/ingestd/ingestd/internal/pause"
 )
 
 const (
@@ -54,10 +56,8 @@ func (s *Supervisor) Run(ctx context.Context) {
 			return
 		}
 		slog.Error("the embedded broker stopped, and will be started again", "error", err)
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, restartDelay) {
 			return
-		case <-time.After(restartDelay):
 		}
 	}
 }

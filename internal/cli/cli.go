@@ -36,6 +36,11 @@ type verbs struct {
 	Status statusVerb `cmd:"" group:"Operate" help:"Show feeds, spool and lag. Exits 1 when something is wrong."`
 	Dlq    dlqVerb    `cmd:"" group:"Operate" help:"List and replay dead letters."`
 
+	Topology topologyVerb `cmd:"" group:"Secure" help:"Show or make the changes to topics, ACLs and the registry."`
+	Keygen   keygenVerb   `cmd:"" group:"Secure" help:"Write a pair of Ed25519 keys, for tokens or for chains."`
+	Mint     tokenVerb    `cmd:"" name:"token" group:"Secure" help:"Print a token that lets one command through a gate."`
+	Verify   verifyVerb   `cmd:"" group:"Secure" help:"Check the chains of a command or audit topic. Exits 1 on tampering."`
+
 	URL   string `env:"INGESTD_URL" default:"http://${address}" placeholder:"URL" help:"The daemon to talk to."`
 	Token string `env:"INGESTD_TOKEN" hidden:""`
 }

@@ -53,6 +53,8 @@ func (v *checkVerb) Run() error {
 	c, err := config.Load(v.Config)
 	if err != nil {
 		return err
+	} else if err := c.CheckPrivateFiles(); err != nil {
+		return err
 	}
 	topics := newTable(os.Stdout, "TOPIC", "CLASS", "KEY", "PARTITIONS", "POLICY")
 	for _, derived := range []bool{false, true} {

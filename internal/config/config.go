@@ -11,8 +11,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/access"
+	"github.com/ingestd/ingestd/internal/gate"
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/registry"
 )
 
 // DefaultHTTPAddress is where the API listens, and where the verbs look for it.
@@ -38,22 +41,34 @@ type Config struct {
 	Connection kafka.Options
 	Rules      *ingest.Rules
 	Feeds      []Feed
+	// Without principals anyone may do everything, and without a gate no command is accepted.
+	Principals *access.Table
+	Gate       *gate.Settings
 }
 
 // Startup is the settings that a reload cannot change. Each tag is the key in the file.
 type Startup struct {
-	DataDir  string   `key:"data_dir"`
-	Services []string `key:"services"`
-	HTTP     HTTP     `key:"http"`
-	Kafka    Kafka    `key:"kafka"`
-	Spool    Spool    `key:"spool"`
-	Cold     Cold     `key:"cold"`
+	DataDir  string           `key:"data_dir"`
+	Services []string         `key:"services"`
+	HTTP     HTTP             `key:"http"`
+	Kafka    Kafka            `key:"kafka"`
+	Spool    Spool            `key:"spool"`
+	Cold     Cold             `key:"cold"`
+	Chain    Chain            `key:"chain"`
+	Registry registry.Options `key:"registry"`
 }
 
 // HTTP is the API's settings.
 type HTTP struct {
 	Listen     string
 	OpenAccess bool
+	TLS        ServerTLS
+}
+
+// OnLoopback reports whether only this host can reach the API.
+func (h *HTTP) OnLoopback() bool {
+	host, _, _ := net.SplitHostPort(h.Listen)
+	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }
 
 // Spool is the disk log's settings.
@@ -103,14 +118,15 @@ func Parse(file string, source []byte) (*Config, error) {
 		"cold":     section(settings{"url": c.Cold.readURL, "file_size": size(&c.Cold.FileSize, kibibyte, 4*gibibyte)}),
 		"limits":   readLimits(&c.Rules.Limits),
 		"events":   section(settings{"prefix": text(new(string)), "deprecated_prefixes": each(new([]string), text)}),
-		"topics":   later, "feeds": later,
-		"registry": unsupported, "chain": unsupported, "gate": unsupported, "principals": unsupported,
+		"registry": readRegistry(&c.Registry),
+		"chain":    c.Chain.read,
+		"topics":   later, "feeds": later, "gate": later, "principals": later,
 	}, "topics")
 	if c.Cold.Folder == "" {
 		c.Cold.Folder = filepath.Join(c.DataDir, "cold")
 	}
-	if slices.Sort(c.Services); len(c.Services) == 0 {
-		root.at("services").fail("name at least one of %s, %s and %s", Ingest, Tier, Serve)
+	if slices.Sort(c.Services); len(c.Services) == 0 && root.child("gate") == nil {
+		root.at("services").fail("name at least one of %s, %s and %s, or declare a gate", Ingest, Tier, Serve)
 	}
 	broken := map[string]bool{}
 	if topics := root.child("topics"); topics != nil {
@@ -118,6 +134,15 @@ func Parse(file string, source []byte) (*Config, error) {
 		if feeds := root.child("feeds"); feeds != nil {
 			c.readFeeds(feeds, broken)
 		}
+		if given := root.child("gate"); given != nil && len(broken) == 0 {
+			c.readGate(given)
+		}
+		if given := root.child("principals"); given != nil {
+			c.readPrincipals(given, len(broken) > 0 || len(topics.children) == 0)
+		}
+	}
+	if !c.HTTP.OnLoopback() && !c.HTTP.OpenAccess && root.child("principals") == nil {
+		root.at("http").at("listen").fail("anyone who reaches %s could read and write everything; declare principals, or set http.open_access to true if that is meant", c.HTTP.Listen)
 	}
 	if err := root.document.err(); err != nil {
 		return nil, err
@@ -144,10 +169,7 @@ func defaults(d *document) *Config {
 }
 
 func (h *HTTP) read(n *node) {
-	n.read(settings{"listen": address(&h.Listen), "open_access": truth(&h.OpenAccess)})
-	if host, _, _ := net.SplitHostPort(h.Listen); !h.OpenAccess && host != "localhost" && !net.ParseIP(host).IsLoopback() {
-		n.at("listen").fail("anyone who reaches %s could read and write everything; set http.open_access to true if that is meant", h.Listen)
-	}
+	n.read(settings{"listen": address(&h.Listen), "open_access": truth(&h.OpenAccess), "tls": h.TLS.read})
 }
 
 func (c *Cold) readURL(n *node) {

@@ -63,7 +63,12 @@ func TestErrorsGiveTheLineTheCauseAndTheNearestName(t *testing.T) {
 		{"feeds:", "spool: {max_size: '1,5GiB'}\nfeeds:", `:6: spool.max_size: "1,5GiB" is not a size`},
 		{"feeds:", "http: {listen: '0.0.0.0:80'}\nfeeds:", ":6: http.listen: anyone who reaches 0.0.0.0:80 could read and write"},
 		{"feeds:", "kafka: {embedded: {listen: '0.0.0.0:1'}}\nfeeds:", ":6: kafka.embedded.listen: the embedded broker listens on loopback only"},
-		{"feeds:", "principals: {a: {role: sender}}\nfeeds:", ":6: principals: this version of ingestd does not support it"},
+		{"feeds:", "principals: {a: {role: sendr}}\nfeeds:", `:6: principals.a.role: unknown role "sendr"; did you mean "sender"?`},
+		{"feeds:", "principals: {a: {role: sender, topics: []}}\nfeeds:", ":6: principals.a.topics: name at least one"},
+		{"feeds:", "principals: {a: {role: sender, token:hush}}\nfeeds:", `:6: principals.a: put a space after "token:"`},
+		{"feeds:", "principals: {a: {role: sender, token: x}, b: {role: analyst, token: x}}\nfeeds:", ":6: principals.b: it has the same token as a"},
+		{"feeds:", "principals: {a: {role: sender}, a.b: {role: analyst}}\nfeeds:", ":6: principals.a.b: it would share consumer groups with a"},
+		{"feeds:", "gate: {name: main, token_keys: []}\nfeeds:", ":6: gate.token_keys: name at least one public key"},
 		{"feeds:", "---\nfeeds:", ":7: a second YAML document starts here"},
 	} {
 		_, err := Parse("c.yaml", []byte(strings.Replace(valid, c[0], c[1], 1)))

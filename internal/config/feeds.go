@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -29,6 +30,8 @@ const (
 type Feed struct {
 	Name, Type   string
 	Listen, Dial string
+	Allow        []netip.Prefix
+	TLS          ServerTLS
 	Precision    time.Duration     // of line protocol
 	Frames       framefeed.Options // of frames
 }
@@ -66,6 +69,8 @@ func (r *feedReader) read(n *node) Feed {
 		"type":   func(*node) {},
 		"listen": parsed(&feed.Listen, parseTCP),
 		"dial":   parsed(&feed.Dial, parseTCP),
+		"allow":  each(&feed.Allow, source),
+		"tls":    feed.TLS.read,
 		"expect": oneOf(new(string), "during_shot", "continuous"),
 	}
 	lineSettings := settings{"precision": parsed(&feed.Precision, lineproto.ParsePrecision)}
@@ -89,6 +94,11 @@ func (r *feedReader) read(n *node) Feed {
 	}
 	if (feed.Listen == "") == (feed.Dial == "") {
 		n.at("dial").fail("give one of listen and dial")
+	}
+	for _, name := range []string{"allow", "tls"} {
+		if given := n.child(name); given != nil && (feed.Dial != "" || len(given.items()) == 0) {
+			given.fail("it is for a feed that listens, and cannot be empty")
+		}
 	}
 	if feed.Type == Frames {
 		r.readChannels(n, &feed.Frames, topic)

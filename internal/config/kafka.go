@@ -2,8 +2,6 @@ package config
 
 import (
 	"crypto/tls"
-	"crypto/x509"
-	"os"
 	"strings"
 
 	"github.com/ingestd/ingestd/internal/broker"
@@ -60,10 +58,9 @@ func (c *Config) readTLS(n *node) {
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: files.ServerName}
 	if files.CA != "" {
-		config.RootCAs = x509.NewCertPool()
-		if pem, err := os.ReadFile(files.CA); n.at("ca").check(err) && !config.RootCAs.AppendCertsFromPEM(pem) {
-			n.at("ca").fail("%s holds no PEM certificate", files.CA)
-		}
+		var err error
+		config.RootCAs, err = readAuthorities(files.CA)
+		n.at("ca").check(err)
 	}
 	if (files.Cert == "") != (files.Key == "") {
 		n.fail("cert and key go together")
@@ -84,7 +81,7 @@ func (c *Config) readSASL(n *node) {
 	if login.Mechanism == "" {
 		return
 	}
-	mechanism, err := kafka.NewSASL(strings.ToLower(login.Mechanism), login.User, login.Password)
+	mechanism, err := kafka.NewSASL(login.Mechanism, login.User, login.Password)
 	if n.at("mechanism").check(err) {
 		c.Connection.SASL = mechanism
 	}

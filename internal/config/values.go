@@ -34,6 +34,10 @@ func (n *node) read(known settings, required ...string) {
 		misspelt = true
 		at := *n
 		at.line = entry.line
+		if name, _, glued := strings.Cut(entry.name, ":"); glued { // what follows may be a secret
+			at.fail("put a space after %q", name+":")
+			continue
+		}
 		at.fail("unknown key %q%s", entry.name, suggest.Hint(entry.name, slices.Sorted(maps.Keys(known))))
 	}
 	for _, name := range required {
@@ -184,6 +188,3 @@ func validateAddress(address string) error {
 }
 
 func address(into *string) setter { return checked(into, validateAddress) }
-
-// unsupported refuses a setting that it would be dangerous to ignore.
-func unsupported(n *node) { n.fail("this version of ingestd does not support it") }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/ingestd/ingestd/internal/access"
 	"github.com/ingestd/ingestd/internal/api"
 	"github.com/ingestd/ingestd/internal/bookmark"
 	"github.com/ingestd/ingestd/internal/broker"
@@ -29,7 +30,9 @@ import (
 	"github.com/ingestd/ingestd/internal/janitor"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/metrics"
+	"github.com/ingestd/ingestd/internal/pause"
 	"github.com/ingestd/ingestd/internal/provision"
+	"github.com/ingestd/ingestd/internal/registry"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/tiering"
@@ -41,11 +44,12 @@ const lastPublishing = 3 * time.Second
 
 // Daemon is a running ingestd.
 type Daemon struct {
-	startup config.Startup
-	file    string
-	brokers []string
-	started time.Time
-	rules   atomic.Pointer[ingest.Rules]
+	startup    config.Startup
+	file       string
+	brokers    []string
+	started    time.Time
+	rules      atomic.Pointer[ingest.Rules]
+	principals atomic.Pointer[access.Table]
 
 	health      health.Board
 	metrics     *metrics.Metrics
@@ -58,6 +62,8 @@ type Daemon struct {
 	provisioner *provision.Provisioner
 	store       *coldstore.Folder
 	tierer      *tiering.Tierer
+	registry    *registry.Registry
+	chains      chains
 	pipes       sync.Map // by topic name
 	feeds       feeds
 	http        *httpServer
@@ -87,12 +93,8 @@ func (g *group) run(task func(context.Context)) { g.running.Go(func() { task(g.c
 
 func (g *group) every(period time.Duration, task func(context.Context)) {
 	g.run(func(ctx context.Context) {
-		for task(ctx); ctx.Err() == nil; task(ctx) {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(period):
-			}
+		for task(ctx); pause.For(ctx, period); {
+			task(ctx)
 		}
 	})
 }
@@ -107,6 +109,7 @@ func (g *group) stop() error {
 func Start(ctx context.Context, c *config.Config) (*Daemon, error) {
 	d := &Daemon{startup: c.Startup, file: c.File, started: time.Now(), metrics: metrics.New(), stages: newGroup()}
 	d.rules.Store(c.Rules)
+	d.principals.Store(c.Principals)
 	if err := d.start(ctx, c); err != nil {
 		d.feeds.stop()
 		return nil, errors.Join(err, d.close())
@@ -127,6 +130,9 @@ func (d *Daemon) start(ctx context.Context, c *config.Config) (err error) {
 	if d.http, err = d.listenHTTP(ctx); err != nil {
 		return err
 	}
+	if err := d.connectRegistry(ctx); err != nil {
+		return err
+	}
 	if err := d.connect(ctx, c.Connection); err != nil {
 		return err
 	}
@@ -134,7 +140,7 @@ func (d *Daemon) start(ctx context.Context, c *config.Config) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := d.startStages(); err != nil {
+	if err := d.startStages(ctx, c); err != nil {
 		plan.abandon()
 		return err
 	}
@@ -187,7 +193,7 @@ func (d *Daemon) connect(ctx context.Context, options kafka.Options) (err error)
 	return nil
 }
 
-func (d *Daemon) startStages() error {
+func (d *Daemon) startStages(ctx context.Context, c *config.Config) error {
 	host, _ := os.Hostname() // without it, the folder alone names this daemon
 	owner := sha256.Sum256([]byte(host + d.startup.DataDir))
 	d.store = coldstore.NewFolder(disk.OS, d.startup.Cold.Folder, fmt.Sprintf("%x", owner[:8]))
@@ -198,12 +204,18 @@ func (d *Daemon) startStages() error {
 		}
 		return 0
 	})
-	if err := d.recallShots(d.topology()); err != nil {
+	if err := errors.Join(d.recallShots(d.topology()), d.openChains()); err != nil {
 		return err
 	}
 	d.openPipes(d.topology())
+	if err := d.openGate(ctx, c); err != nil {
+		return err
+	}
 	d.stages.run(d.provisioner.Run)
 	d.stages.every(time.Second, d.watch)
+	if len(d.startup.Services) == 0 { // a gate alone, which may read nothing else
+		return nil
+	}
 	d.stages.every(time.Second, d.followState)
 	d.stages.run(d.loadColdShots)
 	d.stages.run((&janitor.Janitor{
@@ -255,6 +267,9 @@ func (d *Daemon) Stop() error {
 		if d.provisioner.Up() {
 			_ = log.WaitConfirmed(ctx, log.Written()) // what is left stays in the spool
 		}
+	}
+	if err := d.keepHeadsIfUp(ctx); err != nil {
+		slog.Warn("the chains get their heads after the next start", "error", err)
 	}
 	err := d.close()
 	slog.Info("stopped", "spool_bytes", d.spool.Unconfirmed())

@@ -94,7 +94,11 @@ func (d *Daemon) planFeeds(ctx context.Context, c *config.Config) (*feedPlan, er
 			continue
 		}
 		f := d.newFeed(wanted)
-		if err := plan.claimPort(ctx, f); err != nil {
+		var err error
+		if f.socket.Guard.TLS, err = f.TLS.Load(); err == nil {
+			err = plan.claimPort(ctx, f)
+		}
+		if err != nil {
 			plan.abandon()
 			return nil, fmt.Errorf("feed %s: %w", f.Name, err)
 		}
@@ -122,7 +126,7 @@ func (p *feedPlan) claimPort(ctx context.Context, f *feed) error {
 }
 
 func (d *Daemon) newFeed(settings config.Feed) *feed {
-	f := &feed{Feed: settings, socket: &socket.Feed{Name: settings.Name, Intake: d.intake, Health: &d.health}}
+	f := &feed{Feed: settings, socket: &socket.Feed{Name: settings.Name, Intake: d.intake, Health: &d.health, Guard: socket.Guard{Sources: settings.Allow}}}
 	if settings.Type == config.Frames {
 		f.frames = framefeed.New(f.Name, f.Frames, d.intake)
 		f.socket.NewStream = func() socket.Stream { return f.frames.NewStream() }

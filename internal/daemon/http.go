@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -17,12 +18,20 @@ import (
 )
 
 type httpServer struct {
+	scheme      string
 	listener    net.Listener
 	server      http.Server
 	connections atomic.Int64
 }
 
 func (d *Daemon) listenHTTP(ctx context.Context) (*httpServer, error) {
+	settings := &d.startup.HTTP
+	secure, err := settings.TLS.Load()
+	if err != nil {
+		return nil, fmt.Errorf("http.%w", err)
+	} else if secure == nil && !settings.OnLoopback() && d.principals.Load() != nil {
+		slog.Warn("tokens cross the network in the clear: set http.tls")
+	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", d.startup.HTTP.Listen)
 	if err != nil {
 		return nil, fmt.Errorf("http.listen: %w", err)
@@ -31,17 +40,22 @@ func (d *Daemon) listenHTTP(ctx context.Context) (*httpServer, error) {
 		listener.Close() // for a start that failed; a server has closed it already
 		return nil
 	})
-	return &httpServer{listener: listener}, nil
+	if secure != nil {
+		return &httpServer{scheme: "https://", listener: tls.NewListener(listener, secure)}, nil
+	}
+	return &httpServer{scheme: "http://", listener: listener}, nil
 }
 
 // URL is where the API answers.
-func (d *Daemon) URL() string { return "http://" + d.http.listener.Addr().String() }
+func (d *Daemon) URL() string { return d.http.scheme + d.http.listener.Addr().String() }
 
 func (d *Daemon) serveHTTP() {
 	routes := &api.Server{
 		Daemon: d, Intake: d.intake, Shots: d.shots,
 		Queries: &query.Engine{Cluster: d.cluster, Store: d.store, Timeline: d.shots.Timeline, Scratch: d.startup.DataDir},
 		Queues:  &deadletter.Queues{Cluster: d.cluster, Bookmarks: d.bookmarks},
+		Cluster: d.cluster, Gate: d.chains.gate, Audit: d.chains.audit,
+		Principals: d.principals.Load, OnLoopback: d.startup.HTTP.OnLoopback() && !d.startup.HTTP.OpenAccess,
 		Ingests: d.startup.Runs(config.Ingest), Serves: d.startup.Runs(config.Serve),
 	}
 	server := &d.http.server
@@ -64,6 +78,7 @@ func (d *Daemon) countConnection(conn net.Conn, state http.ConnState) {
 		open.Inc()
 		if limit := d.rules.Load().Limits.Connections; d.http.connections.Add(1) > int64(limit) {
 			d.metrics.RefusedConnections.WithLabelValues(api.Feed).Inc()
+			_ = conn.SetDeadline(time.Now().Add(10 * time.Millisecond)) // with TLS, writing waits for the peer
 			fmt.Fprintf(conn, "HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nConnection: close\r\n\r\n"+
 				"%d connections are open, which is limits.connections\n", limit)
 			conn.Close()

@@ -10,6 +10,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/ingestd/ingestd/internal/config"
+	"github.com/ingestd/ingestd/internal/pause"
 	"github.com/ingestd/ingestd/internal/publish"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/state"
@@ -52,7 +54,7 @@ func (d *Daemon) openPipe(topic *topology.Topic) {
 	uncounted := prometheus.NewCounter(prometheus.CounterOpts{Name: "uncounted"})
 	p := &pipe{log: d.spool.Log(topic.Name), accepted: uncounted}
 	options := publish.Options{
-		Log: p.log, Cluster: d.cluster, Letters: d.letters, Health: &d.health, Grace: d.startup.Spool.Grace,
+		Log: p.log, Cluster: d.cluster, Sign: d.chains.signer.Sign, Letters: d.letters, Health: &d.health, Grace: d.startup.Spool.Grace,
 		TopicMissing: d.provisioner.Poke, Published: uncounted, Rewinds: d.metrics.Rewinds.WithLabelValues(topic.Name),
 	}
 	if topic.Fed() {
@@ -61,7 +63,7 @@ func (d *Daemon) openPipe(topic *topology.Topic) {
 	}
 	if topic.Class == topology.State {
 		p.table = &state.Table{Cluster: d.cluster, Topic: topic.Name}
-		if !topic.Tiered() {
+		if !topic.Tiered() && (d.startup.Runs(config.Ingest) || d.startup.Runs(config.Tier)) {
 			p.table.Unusable = state.Quarantine(d.letters, d.bookmarks)
 		}
 		options.Merger = &state.Merger{Table: p.table}
@@ -115,10 +117,8 @@ func (d *Daemon) drainTopic(ctx context.Context, topic string) error {
 	go func() {
 		for last := spool.Position(-1); last < p.log.Confirmed(); {
 			last = p.log.Confirmed()
-			select {
-			case <-ctx.Done():
+			if !pause.For(ctx, flushPatience) {
 				return
-			case <-time.After(flushPatience):
 			}
 		}
 		cancel(fmt.Errorf("nothing of %s has reached Kafka for %s, and the spool keeps it: see `ingestd status`", topic, flushPatience))
@@ -144,7 +144,7 @@ func (d *Daemon) Flush(ctx context.Context) error {
 		return err
 	}
 	// Publishing and tiering can both make dead letters, so those go last.
-	return errors.Join(d.tierAll(ctx), drain(true))
+	return errors.Join(d.tierAll(ctx), d.keepHeads(ctx), drain(true))
 }
 
 // tierAll rides out a broker that is still starting, or a change of leader.

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"reflect"
@@ -39,7 +40,7 @@ func (d *Daemon) reload(ctx context.Context) error {
 	if err := d.checkReloadable(c); err != nil {
 		return err
 	}
-	if err := d.recallShots(c.Rules.Topology); err != nil {
+	if err := errors.Join(d.checkSchemas(ctx, c.Rules.Topology), d.recallShots(c.Rules.Topology)); err != nil {
 		return err
 	}
 	plan, err := d.planFeeds(ctx, c)
@@ -49,6 +50,8 @@ func (d *Daemon) reload(ctx context.Context) error {
 	// Nothing can fail from here on. A topic's pipe runs before any sample can name it.
 	d.openPipes(c.Rules.Topology)
 	d.rules.Store(c.Rules)
+	d.principals.Store(c.Principals)
+	d.chains.gate.Settings.Store(c.Gate)
 	d.provisioner.Poke()
 	d.applyFeeds(plan)
 	return nil

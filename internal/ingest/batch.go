@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/pause"
 	"github.com/ingestd/ingestd/internal/record"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/spool"
@@ -31,16 +32,19 @@ type Batch struct {
 	Item int
 	// Stored names the fields to leave out of the samples, when a dead letter is replayed.
 	Stored []string
+	// Permit, if set, says why the sender may not write to a topic. Once it has, the batch writes nothing more.
+	Permit func(*topology.Topic) error
 	// Refused counts the dead letters, and Refusals has the first few.
 	Refused  int
 	Refusals []Refusal
 
-	intake  *Intake
-	rules   *Rules
-	letters *deadletter.Bag
-	topics  []*pending
-	written map[*spool.Log]spool.Position
-	sample  Sample
+	forbidden error
+	intake    *Intake
+	rules     *Rules
+	letters   *deadletter.Bag
+	topics    []*pending
+	written   map[*spool.Log]spool.Position
+	sample    Sample
 	// A replayed sample whose time is in a shot takes that one, since none may have been open when it came.
 	replay bool
 
@@ -160,6 +164,9 @@ func (b *Batch) RefusePart(topic *topology.Topic, key string, input []byte, refu
 }
 
 func (b *Batch) refuse(letter *deadletter.Letter) {
+	if b.forbidden != nil { // or a replay would store it after all
+		return
+	}
 	letter.Origin = b.Origin
 	b.letters.Add(letter)
 	if letter.Part > 1 {
@@ -245,13 +252,8 @@ func (b *Batch) write(batches []*spool.Batch, appendTo func(...*spool.Batch) err
 func (b *Batch) persist(ctx context.Context, batches []*spool.Batch) error {
 	for {
 		err := b.write(batches, b.intake.Spool.Append)
-		if err == nil {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
+		if err == nil || !pause.For(ctx, retryEvery) {
 			return err
-		case <-time.After(retryEvery):
 		}
 	}
 }
@@ -280,8 +282,8 @@ func (b *Batch) Flush(ctx context.Context, by time.Time) {
 func (b *Batch) Offer(ctx context.Context) error {
 	const patience = 20 * time.Second
 	batches := b.take(time.Time{})
-	if len(batches) == 0 {
-		return nil
+	if len(batches) == 0 || b.forbidden != nil {
+		return b.forbidden
 	} else if len(b.written) == 0 {
 		return b.write(batches, b.intake.Spool.Append)
 	}

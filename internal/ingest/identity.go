@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strconv"
@@ -17,10 +18,17 @@ func (b *Batch) Topic(name string) (*topology.Topic, *deadletter.Refusal) {
 	switch {
 	case topic == nil:
 		return nil, b.undeclared(name)
+	case b.Permit != nil && b.forbid(b.Permit(topic)):
+		return nil, deadletter.Refuse(deadletter.NotWritable, "%v", b.forbidden)
 	case !topic.Fed():
 		return nil, deadletter.Refuse(deadletter.NotWritable, "%s is a %s topic, which no sample feed may write to", topic.Name, kindOf(topic))
 	}
 	return topic, nil
+}
+
+func (b *Batch) forbid(reason error) bool {
+	b.forbidden = cmp.Or(b.forbidden, reason)
+	return reason != nil
 }
 
 // undeclared remembers its last answer, because looking for a near name is slow and such lines come in floods.

@@ -70,9 +70,13 @@ func (in *Intake) Holdup() error {
 
 // DeleteKey durably removes a key of a state topic, after every update taken so far.
 func (in *Intake) DeleteKey(ctx context.Context, topic *topology.Topic, key string) error {
+	return in.Store(ctx, topic, &spool.Draft{Kind: spool.StateDelete, Partition: kafka.PartitionOf(key, topic.Partitions), Samples: 1, Key: key})
+}
+
+// Store durably adds one entry to a topic's log.
+func (in *Intake) Store(ctx context.Context, topic *topology.Topic, draft *spool.Draft) error {
 	batch := &spool.Batch{Log: in.Spool.Log(topic.Name)}
-	draft := spool.Draft{Kind: spool.StateDelete, Partition: kafka.PartitionOf(key, topic.Partitions), Samples: 1, Key: key}
-	if err := batch.Add(&draft); err != nil {
+	if err := batch.Add(draft); err != nil {
 		return err
 	}
 	if err := in.Spool.Append(batch); err != nil {

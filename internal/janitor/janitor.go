@@ -18,6 +18,7 @@ import (
 	"github.com/ingestd/ingestd/internal/coldstore"
 	"github.com/ingestd/ingestd/internal/health"
 	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/pause"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -45,12 +46,7 @@ type Janitor struct {
 
 // Run sweeps until ctx ends.
 func (j *Janitor) Run(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(sweepEvery):
-		}
+	for pause.For(ctx, sweepEvery) {
 		var err error
 		if j.Active() {
 			err = j.Sweep(ctx)

@@ -58,6 +58,16 @@ type TopicOverview struct {
 	Err        error
 }
 
+// Existing returns the topics that were found.
+func (o Overview) Existing() (names []string) {
+	for name, found := range o.Topics {
+		if found.Err == nil {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // Overview asks the cluster about itself and the named topics.
 func (c *Cluster) Overview(ctx context.Context, topics ...string) (Overview, error) {
 	response, err := c.metadata(ctx, topics)
@@ -195,7 +205,7 @@ func (r retrying) Request(ctx context.Context, request kmsg.Request) (kmsg.Respo
 	return r.broker.RetriableRequest(ctx, request)
 }
 
-// Configs returns the settings of the named topics, leaving out those that cannot be described.
+// Configs returns the settings of the named topics. With an error, it has those that could be described.
 func (c *Cluster) Configs(ctx context.Context, topics ...string) (map[string]map[string]string, error) {
 	if len(topics) == 0 {
 		return nil, nil
@@ -206,6 +216,7 @@ func (c *Cluster) Configs(ctx context.Context, topics ...string) (map[string]map
 	configs := map[string]map[string]string{}
 	for _, topic := range described {
 		if topic.Err != nil {
+			err = topic.Err
 			continue
 		}
 		configs[topic.Name] = map[string]string{}

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -25,7 +26,7 @@ type Options struct {
 
 // NewSASL returns the mechanism of that name.
 func NewSASL(mechanism, user, password string) (sasl.Mechanism, error) {
-	switch mechanism {
+	switch strings.ToLower(mechanism) {
 	case "plain":
 		return plain.Auth{User: user, Pass: password}.AsMechanism(), nil
 	case "scram-sha-256":

@@ -60,13 +60,29 @@ func (c *Cluster) NewProducer(ctx context.Context, partitions []Partition, batch
 }
 
 // Send stores a sealed round. After an error, the producer must be closed.
-func (p *Producer) Send(ctx context.Context, round *Round) error {
+func (p *Producer) Send(ctx context.Context, round *Round) error { return p.send(ctx, round, true) }
+
+// SendOnce is Send that repeats nothing, whatever the fault.
+func (p *Producer) SendOnce(ctx context.Context, round *Round) error {
+	return p.send(ctx, round, false)
+}
+
+// NotStored reports whether an error is one that a broker gives before it appends. After any other, a batch may be there.
+func NotStored(err error) bool {
+	return slices.ContainsFunc([]error{
+		kerr.TopicAuthorizationFailed, kerr.NotEnoughReplicas, kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidTimestamp,
+	}, func(refusal error) bool { return errors.Is(err, refusal) })
+}
+
+func (p *Producer) send(ctx context.Context, round *Round, again bool) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, roundTimeout, errUnconfirmed)
 	defer cancel()
 	for waiting := slices.Clone(round.batches); len(waiting) > 0; {
 		err := p.sendFirsts(ctx, waiting)
 		if refusal, refused := errors.AsType[*kerr.Error](err); refused && !refusal.Retriable {
 			return fmt.Errorf("refused by Kafka: %w", err)
+		} else if err != nil && !again {
+			return err
 		} else if err != nil {
 			// The broker knows a batch that it has already by its sequence number.
 			if !pause.For(ctx, resendAfter) {

@@ -19,7 +19,7 @@ type Metrics struct {
 	FeedBytes, FeedSamples, Reanchors    *prometheus.CounterVec
 	SpoolSyncs, SpoolDamaged             *prometheus.CounterVec
 	Rewinds, Files, Gaps                 *prometheus.CounterVec
-	RefusedConnections                   *prometheus.CounterVec
+	RefusedConnections, Decisions        *prometheus.CounterVec
 	FeedConnections                      *prometheus.GaugeVec
 	TieringLag, TieringAge, TieringSlack *prometheus.GaugeVec
 }
@@ -44,12 +44,13 @@ func New() *Metrics {
 	m.FeedBytes = counter("feed_bytes_total", "Bytes read from a feed.", "feed")
 	m.FeedSamples = counter("feed_samples_total", "Samples that a feed wrote to the spool.", "feed")
 	m.Reanchors = counter("feed_reanchors_total", "Times that a stream drifted past max_skew and was anchored again.", "feed")
-	m.RefusedConnections = counter("feed_refused_connections_total", "Connections turned away at limits.connections.", "feed")
+	m.RefusedConnections = counter("feed_refused_connections_total", "Connections turned away: past limits.connections, or not allowed.", "feed")
 	m.SpoolSyncs = counter("spool_syncs_total", "Group syncs of a topic's log.", "topic")
 	m.SpoolDamaged = counter("spool_damaged_bytes_total", "Bytes of the spool that were missing or failed their checksum.", "topic")
 	m.Rewinds = counter("publish_rewinds_total", "Times that Kafka had lost confirmed records, which were then sent again.", "topic")
 	m.Files = counter("cold_files_total", "Parquet files written.", "topic")
 	m.Gaps = counter("tiering_gaps_total", "Gaps recorded in the cold store.", "topic")
+	m.Decisions = counter("gate_decisions_total", "Decisions of the gate on commands.", "topic", "decision")
 	m.FeedConnections = gauge("feed_connections", "Open connections of a feed.", "feed")
 	m.TieringLag = gauge("tiering_lag_records", "Records in Kafka that are not yet in Parquet.", "topic")
 	m.TieringAge = gauge("tiering_lag_seconds", "Age of the oldest record that is not yet in Parquet.", "topic")

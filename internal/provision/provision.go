@@ -1,4 +1,5 @@
-// Package provision creates the topics that are missing, and reports those that differ from their policy.
+// Package provision brings a cluster to a config. A daemon only creates the topics that are missing and
+// reports those that differ; an administrator's plan also changes topics, ACLs and schemas.
 package provision
 
 import (
@@ -8,7 +9,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -17,6 +17,7 @@ import (
 
 	"github.com/ingestd/ingestd/internal/health"
 	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/pause"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -69,10 +70,8 @@ func (p *Provisioner) Run(ctx context.Context) {
 		}
 		p.Health.Report("kafka", err)
 		p.reviewed.Store(err == nil)
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, pingEvery) {
 			return
-		case <-time.After(pingEvery):
 		}
 	}
 }
@@ -90,20 +89,11 @@ func (p *Provisioner) ping(ctx context.Context) error {
 // review reports whether every topic is as it should be, or as it will stay.
 func (p *Provisioner) review(ctx context.Context) (settled bool, err error) {
 	topics := p.Topology().Topics()
-	var names, existing []string
-	for _, topic := range topics {
-		names = append(names, topic.Name)
-	}
-	overview, err := p.Cluster.Overview(ctx, names...)
+	overview, err := p.Cluster.Overview(ctx, namesOf(topics)...)
 	if err != nil {
 		return false, err
 	}
-	for name, found := range overview.Topics {
-		if found.Err == nil {
-			existing = append(existing, name)
-		}
-	}
-	configs, _ := p.Cluster.Configs(ctx, existing...) // without the right to ask, there is nothing to compare
+	configs, _ := p.Cluster.Configs(ctx, overview.Existing()...) // without the right to ask, there is nothing to compare
 	missing := slices.DeleteFunc(slices.Clone(topics), func(topic *topology.Topic) bool {
 		found := overview.Topics[topic.Name]
 		if found.Err == nil {
@@ -121,16 +111,9 @@ func (p *Provisioner) create(ctx context.Context, topics []*topology.Topic, clus
 	if len(topics) == 0 {
 		return true
 	}
-	replication := p.Replication
-	if replication == 0 || cluster.Embedded {
-		replication = min(3, cluster.Brokers)
-	}
 	specs := make([]kafka.NewTopic, len(topics))
 	for i, topic := range topics {
-		config := topic.KafkaConfig()
-		config["max.message.bytes"] = strconv.Itoa(kafka.DefaultBatchLimit)
-		config["min.insync.replicas"] = strconv.Itoa(replication/2 + 1)
-		specs[i] = kafka.NewTopic{Name: topic.Name, Partitions: topic.Partitions, Replication: replication, Config: config}
+		specs[i] = specOf(topic, p.Replication, cluster)
 	}
 	done = true
 	var created []string
@@ -140,14 +123,14 @@ func (p *Provisioner) create(ctx context.Context, topics []*topology.Topic, clus
 		} else if done = false; errors.Is(err, kerr.TopicAlreadyExists) {
 			err = nil // another daemon was quicker, and the next review compares its work
 		} else {
-			err = fmt.Errorf("it is missing, and could not be created: %w", err)
+			err = fmt.Errorf("it is missing, and could not be created (see `ingestd topology apply`): %w", err)
 		}
 		if ctx.Err() == nil {
 			p.Health.Report("topic "+name, err)
 		}
 	}
 	if len(created) > 0 {
-		slog.Info("created topics", "count", len(created), "replication", replication)
+		slog.Info("created topics", "count", len(created), "replication", specs[0].Replication)
 	}
 	return done
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/health"
 	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/pause"
 	"github.com/ingestd/ingestd/internal/record"
 	"github.com/ingestd/ingestd/internal/spool"
 )
@@ -38,6 +39,8 @@ type Options struct {
 	Log     *spool.Log
 	Cluster *kafka.Cluster
 	Merger  Merger // for a state topic
+	// Sign signs a record that is a link of a chain.
+	Sign    func(topic string, r *kgo.Record)
 	Letters *deadletter.Writer
 	Health  *health.Board
 	// Grace is how long confirmed entries are kept, in case the broker loses them.
@@ -85,12 +88,10 @@ func (p *Publisher) Run(ctx context.Context) {
 		} else if errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge) {
 			p.guessedLimit /= 2
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, retry) {
 			return
-		case <-time.After(retry):
-			retry = min(2*retry, slowestRetry)
 		}
+		retry = min(2*retry, slowestRetry)
 	}
 }
 
@@ -118,10 +119,8 @@ func (p *Publisher) Drain(ctx context.Context) error {
 		if held, err := p.holds(ctx, head); err == nil && held && head.Position >= target {
 			return nil
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, 100*time.Millisecond) {
 			return context.Cause(ctx)
-		case <-time.After(100 * time.Millisecond):
 		}
 	}
 }

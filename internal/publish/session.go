@@ -12,6 +12,7 @@ import (
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/pause"
 	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/topology"
 )
 
 const (
@@ -106,7 +107,11 @@ func (s *session) sendAll(ctx context.Context, rounds <-chan *round) error {
 
 func (s *session) send(ctx context.Context, r *round) error {
 	s.inDoubt = true
-	if err := s.producer.Send(ctx, r.Round); err != nil {
+	send := s.producer.Send
+	if topology.ChainName(s.Log.Topic()) { // the next session signs afresh, where the same bytes twice would look like a forger's copy
+		send = s.producer.SendOnce
+	}
+	if err := send(ctx, r.Round); err != nil {
 		return err
 	}
 	if err := s.moveTails(r); err != nil {

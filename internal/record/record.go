@@ -29,13 +29,15 @@ const (
 	JSON  = "application/json"
 )
 
+// ContentTypeHeader says how to read a record's value.
+const ContentTypeHeader = "content-type"
+
 const (
-	contentTypeHeader = "content-type"
-	formatHeader      = "ingestd-format"
-	sourceHeader      = "ingestd-source"
-	seqHeader         = "ingestd-seq"
-	samplesHeader     = "ingestd-samples"
-	coversHeader      = "ingestd-covers"
+	formatHeader  = "ingestd-format"
+	sourceHeader  = "ingestd-source"
+	seqHeader     = "ingestd-seq"
+	samplesHeader = "ingestd-samples"
+	coversHeader  = "ingestd-covers"
 )
 
 const longestSource = 128
@@ -71,7 +73,7 @@ type HeaderBuffer [6]kgo.RecordHeader
 
 // Of is Stamp.Headers with a result that lasts until the next call.
 func (h *HeaderBuffer) Of(s Stamp, contentType string) []kgo.RecordHeader {
-	h[0].Key, h[0].Value = contentTypeHeader, append(h[0].Value[:0], contentType...)
+	h[0].Key, h[0].Value = ContentTypeHeader, append(h[0].Value[:0], contentType...)
 	h[1].Key, h[1].Value = formatHeader, versionText
 	h[2].Key, h[2].Value = sourceHeader, append(h[2].Value[:0], s.Source...)
 	h[3].Key, h[3].Value = seqHeader, strconv.AppendUint(h[3].Value[:0], s.Numbers.From, 10)
@@ -118,7 +120,7 @@ func Decode(r *kgo.Record, arrow *block.Decoder, stamp *Stamp) (b *block.Block, 
 	if len(r.Key) == 0 || !utf8.Valid(r.Key) {
 		return nil, errors.New("the key is not text")
 	}
-	switch contentType := Header(r, contentTypeHeader); {
+	switch contentType := Header(r, ContentTypeHeader); {
 	case contentType == Arrow:
 		b, err = arrow.Decode(string(r.Key), r.Value)
 	case contentType == JSON && r.Value == nil:

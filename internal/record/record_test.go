@@ -18,7 +18,7 @@ func FuzzDecodeState(f *testing.F) {
 		[]byte(`{"time":"1970-01-01T00:00:00.000000007Z","id":"k","q":[[1,"NaN"]],"at":"2020-01-01T00:00:00Z","n":1e19}`))
 	f.Fuzz(func(t *testing.T, seq, samples, covers string, header, value []byte) {
 		r := &kgo.Record{Key: []byte("k"), Value: value, Headers: []kgo.RecordHeader{
-			{Key: contentTypeHeader, Value: []byte(JSON)},
+			{Key: ContentTypeHeader, Value: []byte(JSON)},
 			{Key: sourceHeader, Value: []byte("s")},
 			{Key: seqHeader, Value: []byte(seq)},
 			{Key: samplesHeader, Value: []byte(samples)},

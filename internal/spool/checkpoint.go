@@ -53,6 +53,16 @@ func (l *Log) Kept() bool {
 	return len(l.segments) > 0
 }
 
+// Oldest is the position of the first segment that the log keeps, or its end.
+func (l *Log) Oldest() Position {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.segments) == 0 {
+		return l.written
+	}
+	return l.segments[0].base
+}
+
 // Note returns what Confirm last recorded, in this opening or an earlier one.
 func (l *Log) Note() []byte {
 	l.mu.Lock()

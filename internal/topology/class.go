@@ -110,15 +110,20 @@ func (t *Topic) HistoryKept() time.Duration {
 	return t.Retention
 }
 
-// Policy says in words what happens to the topic's records.
-func (t *Topic) Policy() string {
-	policy := "kept " + FormatDuration(t.Retention)
+// Kept says in words how long Kafka keeps the topic's records.
+func (t *Topic) Kept() string {
 	switch {
 	case t.Class == State:
-		policy = "compacted"
+		return "compacted"
 	case t.Class.Permanent():
-		policy = "kept for ever"
+		return "kept for ever"
 	}
+	return "kept " + FormatDuration(t.Retention)
+}
+
+// Policy says in words what happens to the topic's records.
+func (t *Topic) Policy() string {
+	policy := t.Kept()
 	switch {
 	case !t.Tiered():
 		return policy

@@ -41,6 +41,18 @@ func DeadLetterParent(name string) (topic string, ok bool) {
 // ShotsName returns the name of the state topic that holds a machine's shots.
 func ShotsName(machine string) string { return machine + shotsSuffix }
 
+// AuditName returns the name of the audit topic of another topic's machine.
+func AuditName(topic string) string {
+	machine, _, _ := strings.Cut(topic, ".")
+	return machine + "." + perMachine[Audit]
+}
+
+// ChainName reports whether a name is that of a machine's commands or audit.
+func ChainName(name string) bool {
+	_, rest, _ := strings.Cut(name, ".")
+	return rest == perMachine[Audit] || rest == perMachine[Command]
+}
+
 // Vital reports whether a name is that of a machine's audit or shots, which must find room when nothing else does.
 func Vital(name string) bool {
 	_, rest, _ := strings.Cut(name, ".")

@@ -32,6 +32,8 @@ type Topic struct {
 	Linger     time.Duration
 	// Derived marks the shots and dead-letter topics, which follow from the declared ones.
 	Derived bool
+	// Parent is the topic whose dead letters this one holds.
+	Parent *Topic
 }
 
 // Machine is the first segment of the name, or "" for a topic of no machine.
@@ -60,7 +62,7 @@ type Topology struct {
 // New returns a topology with nothing declared.
 func New() *Topology {
 	t := &Topology{byName: map[string]*Topic{}, byKafka: map[string]*Topic{}}
-	t.index(deadLetterTopic(""))
+	t.index(deadLetterTopic(Unrouted, nil))
 	return t
 }
 
@@ -72,7 +74,7 @@ func (t *Topology) Add(topic *Topic) error {
 		added = append(added, shotsTopic(machine))
 	}
 	for _, parent := range added {
-		for _, each := range []*Topic{parent, deadLetterTopic(parent.Name)} {
+		for _, each := range []*Topic{parent, deadLetterTopic(DeadLetterName(parent.Name), parent)} {
 			if err := t.checkFree(each); err != nil {
 				return err
 			}
@@ -137,9 +139,9 @@ func (t *Topology) Shots(machine string) (*Topic, error) {
 	return t.byName[ShotsName(machine)], nil
 }
 
-func deadLetterTopic(parent string) *Topic {
-	topic := DeadLetter.Defaults(DeadLetterName(parent))
-	topic.Derived = true
+func deadLetterTopic(name string, parent *Topic) *Topic {
+	topic := DeadLetter.Defaults(name)
+	topic.Derived, topic.Parent = true, parent
 	return topic
 }
 

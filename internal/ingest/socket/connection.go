@@ -36,6 +36,7 @@ type connection struct {
 	flushed chan struct{}
 
 	reading sync.Mutex
+	greeted bool
 	ahead   []byte // read while the stream was held up
 	ended   error  // what came after that
 }
@@ -115,6 +116,16 @@ func (c *connection) readOnce(ctx context.Context) (n int, emptied bool, err err
 func (c *connection) take(buffer []byte) (int, error) {
 	c.reading.Lock()
 	defer c.reading.Unlock()
+	if !c.greeted {
+		start := make([]byte, greetingSize)
+		n, err := c.conn.Read(start)
+		if n == 0 {
+			return 0, err
+		} else if fromBrowser(start[:n]) {
+			return 0, errNotAFeed
+		}
+		c.greeted, c.ahead = true, start[:n]
+	}
 	switch {
 	case len(c.ahead) > 0:
 		n := copy(buffer, c.ahead)
@@ -133,7 +144,7 @@ func (c *connection) lookAhead() {
 		return // it is not held up
 	}
 	defer c.reading.Unlock()
-	if c.ended != nil || len(c.ahead) >= furthest {
+	if !c.greeted || c.ended != nil || len(c.ahead) >= furthest {
 		return
 	}
 	_ = c.conn.SetReadDeadline(time.Now().Add(time.Millisecond)) // if it is closed, the read says so

@@ -11,10 +11,12 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ingestd/ingestd/internal/health"
 	"github.com/ingestd/ingestd/internal/ingest"
+	"github.com/ingestd/ingestd/internal/pause"
 )
 
 const (
@@ -44,9 +46,11 @@ type Feed struct {
 	Intake    *ingest.Intake
 	Health    *health.Board
 	NewStream func() Stream
+	Guard     Guard
 
 	mu          sync.Mutex
 	connections map[*connection]struct{}
+	lastWarned  atomic.Int64
 }
 
 func (f *Feed) report(err error) { f.Health.Report("feed "+f.Name, err) }
@@ -57,6 +61,7 @@ func (f *Feed) Listen(ctx context.Context, listener *net.TCPListener) {
 	defer f.report(nil)
 	defer serving.Wait()
 	serving.Go(func() { f.freeAbandoned(ctx) })
+	handshakes := make(chan struct{}, mostHandshakes)
 	_ = listener.SetDeadline(time.Time{}) // if it is closed, Accept says so
 	context.AfterFunc(ctx, func() { _ = listener.SetDeadline(time.Now().Add(acceptLag)) })
 	for {
@@ -68,25 +73,47 @@ func (f *Feed) Listen(ctx context.Context, listener *net.TCPListener) {
 			time.Sleep(redialEvery)
 			continue
 		}
-		c, err := f.admit(conn)
-		if f.report(err); err != nil {
-			f.Intake.Metrics.RefusedConnections.WithLabelValues(f.Name).Inc()
-			fmt.Fprintln(conn, "ingestd:", err)
-			conn.Close()
-			continue
+		if err := f.Guard.checkSource(conn); err != nil {
+			f.turnAway(conn, err)
+		} else if f.Guard.TLS == nil {
+			if c := f.welcome(conn); c != nil {
+				serving.Go(func() { f.serve(ctx, c) })
+			}
+		} else {
+			handshakes <- struct{}{}
+			serving.Go(func() {
+				secured, err := f.Guard.secure(ctx, conn)
+				if <-handshakes; err != nil {
+					f.turnAway(conn, err)
+				} else if c := f.welcome(secured); c != nil {
+					f.serve(ctx, c)
+				}
+			})
 		}
-		serving.Go(func() { f.serve(ctx, c) })
 	}
+}
+
+// welcome returns nil if the connection is one too many.
+func (f *Feed) welcome(conn net.Conn) *connection {
+	c, err := f.admit(conn)
+	if f.report(err); err != nil {
+		f.turnAway(conn, err)
+	}
+	return c
+}
+
+func (f *Feed) turnAway(conn net.Conn, reason error) {
+	f.Intake.Metrics.RefusedConnections.WithLabelValues(f.Name).Inc()
+	if now := time.Now().Unix(); f.lastWarned.Swap(now) != now {
+		slog.Warn("connection refused", "feed", f.Name, "peer", conn.RemoteAddr().String(), "error", reason)
+	}
+	fmt.Fprintln(conn, "ingestd:", reason)
+	conn.Close()
 }
 
 // freeAbandoned keeps senders that give up and come again from using up the descriptors while the spool is full.
 func (f *Feed) freeAbandoned(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(time.Second):
-		}
+	for pause.For(ctx, time.Second) {
 		if f.Intake.Holdup() == nil {
 			continue
 		}
@@ -117,10 +144,7 @@ func (f *Feed) Dial(ctx context.Context, address string) {
 			c, _ := f.admit(conn) // one is always within the limit
 			f.serve(ctx, c)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(redialEvery):
-		}
+		pause.For(ctx, redialEvery)
 	}
 }
 

@@ -1,0 +1,100 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/ingestd/ingestd/internal/access"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// A rule returns why a caller, who is nil without a valid token, may not make a request.
+type rule func(caller *access.Principal, r *http.Request) error
+
+type callerKey struct{}
+
+func callerOf(r *http.Request) *access.Principal {
+	return r.Context().Value(callerKey{}).(*access.Principal)
+}
+
+func (s *Server) guard(e endpoint) route {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		caller := s.Principals().Identify(tokenOf(r))
+		if caller == access.Anyone && s.OnLoopback && rebound(r) {
+			return failf(http.StatusForbidden, "a page from %.256q may not call a daemon on loopback", r.Host)
+		}
+		if err := e.rule(caller, r); err != nil {
+			if caller == nil {
+				w.Header().Set("WWW-Authenticate", "Bearer")
+			}
+			return err
+		}
+		return e.handle(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, caller)))
+	}
+}
+
+// tokenOf also takes InfluxDB's forms: the scheme Token, and the token as a password.
+func tokenOf(r *http.Request) string {
+	if _, password, basic := r.BasicAuth(); basic {
+		return password
+	}
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") || strings.EqualFold(scheme, "Token") {
+		return strings.TrimSpace(token)
+	}
+	return r.URL.Query().Get("p")
+}
+
+// rebound reports a browser's request under a name that its page's owner has pointed at loopback, which makes the origins agree.
+func rebound(r *http.Request) bool {
+	host := (&url.URL{Host: r.Host}).Hostname()
+	return cmp.Or(r.Header.Get("Origin"), r.Header.Get("Referer")) != "" && host != "localhost" && net.ParseIP(host) == nil
+}
+
+func public(*access.Principal, *http.Request) error { return nil }
+
+func anyPrincipal(caller *access.Principal, _ *http.Request) error {
+	if caller == nil {
+		return failf(http.StatusUnauthorized, "this daemon needs a principal's token: send Authorization: Bearer, or set INGESTD_TOKEN")
+	}
+	return nil
+}
+
+func forbidden(caller *access.Principal, action access.Action, what string) error {
+	return failf(http.StatusForbidden, "%s may not %s %s", caller.Name, action, what)
+}
+
+// on returns the rule for an action on the topic that find takes from a request.
+func on(action access.Action, find func(*http.Request) (*topology.Topic, error)) rule {
+	return func(caller *access.Principal, r *http.Request) error {
+		if err := anyPrincipal(caller, r); err != nil {
+			return err
+		}
+		switch topic, err := find(r); {
+		case err != nil || caller.May(action, topic):
+			return err
+		case topic == nil:
+			return forbidden(caller, action, "unrouted input")
+		default:
+			return forbidden(caller, action, topic.Name)
+		}
+	}
+}
+
+func (s *Server) onTopic(action access.Action) rule   { return on(action, s.topicOf) }
+func (s *Server) onShots(action access.Action) rule   { return on(action, s.shotsTopic) }
+func (s *Server) onLetters(action access.Action) rule { return on(action, s.letterParent) }
+
+// onSome is for a request that names no one topic.
+func (s *Server) onSome(action access.Action, classes ...topology.Class) rule {
+	return func(caller *access.Principal, r *http.Request) error {
+		if err := anyPrincipal(caller, r); err != nil || caller.MayEver(action, s.topology(), classes...) {
+			return err
+		}
+		return forbidden(caller, action, fmt.Sprintf("any topic of the classes %v", classes))
+	}
+}

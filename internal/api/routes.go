@@ -1,0 +1,82 @@
+package api
+
+import (
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/ingestd/ingestd/internal/access"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// endpoint is a route with the rule that says who may call it.
+type endpoint struct {
+	rule   rule
+	handle route
+}
+
+func (s *Server) endpoints() map[string]endpoint {
+	ingests, serves := needs(s.Ingests, "ingest"), needs(s.Serves, "serve")
+	reads, writes := s.onTopic(access.Read), s.onTopic(access.Write)
+	sends := s.onSome(access.Write, topology.Measurement, topology.State) // and then each sample's own topic is checked
+	metrics := promhttp.HandlerFor(s.Intake.Metrics.Registry, promhttp.HandlerOpts{})
+	return map[string]endpoint{
+		"POST /write":           {sends, ingests(s.writeLines)},
+		"POST /api/v2/write":    {sends, ingests(s.writeLines)},
+		"POST /api/v3/write_lp": {sends, ingests(s.writeLines)},
+		"GET /ping":             {anyPrincipal, influxPing},
+		"GET /health":           {anyPrincipal, influxHealth},
+		"GET /ready":            {anyPrincipal, influxReady},
+		"GET /query":            {anyPrincipal, influxQuery},
+		"POST /query":           {anyPrincipal, influxQuery},
+
+		"POST /v1/samples/{topic}":          {sends, ingests(s.writeRows)},
+		"GET /v1/samples/{topic}":           {reads, serves(s.readSamples)},
+		"GET /v1/state/{topic}":             {reads, serves(s.listState)},
+		"GET /v1/state/{topic}/{key...}":    {reads, serves(s.getState)},
+		"DELETE /v1/state/{topic}/{key...}": {s.onTopic(access.DeleteKey), ingests(s.deleteState)},
+		"GET /v1/shots/{machine}":           {s.onShots(access.Read), s.listShots},
+		"PUT /v1/shots/{machine}/{id...}":   {s.onShots(access.Write), s.announceShot},
+
+		"POST /v1/proposals/{topic}/{key...}": {writes, ingests(s.propose)},
+		"POST /v1/audit/{topic}/{key...}":     {writes, s.addAudit},
+		"POST /v1/commands/{topic}/{key...}":  {anyPrincipal, s.submitCommand}, // the gate refuses, so that it can audit that
+		"GET /v1/records/{topic}":             {reads, serves(s.listRecords)},
+
+		"GET /v1/dlq/{topic}":         {s.onLetters(access.ListLetters), s.listLetters},
+		"POST /v1/dlq/{topic}/replay": {s.onLetters(access.ReplayLetters), ingests(s.replayLetters)},
+		"POST /v1/flush":              {s.onSome(access.Flush, topology.Measurement, topology.State, topology.Event), s.flush},
+		"GET /v1/status":              {anyPrincipal, s.status},
+		"GET /v1/topology":            {anyPrincipal, s.describeTopology},
+
+		"GET /healthz": {public, say("ok\n")},
+		"GET /readyz":  {public, s.ready},
+		"GET /{$}":     {public, say("ingestd: see /v1/status, /v1/topology and /metrics\n")},
+		"GET /metrics": {public, func(w http.ResponseWriter, r *http.Request) error {
+			metrics.ServeHTTP(w, r)
+			return nil
+		}},
+	}
+}
+
+// Handler returns every route.
+func (s *Server) Handler() http.Handler {
+	s.largeBodies = make(chan struct{}, mostLargeBodies)
+	mux := http.NewServeMux()
+	for pattern, each := range s.endpoints() {
+		mux.Handle(pattern, s.guard(each))
+	}
+	// A web page in a user's browser must not be able to write to a daemon on loopback.
+	return http.NewCrossOriginProtection().Handler(mux)
+}
+
+func needs(runs bool, service string) func(route) route {
+	return func(handle route) route {
+		if runs {
+			return handle
+		}
+		return func(http.ResponseWriter, *http.Request) error {
+			return failf(http.StatusNotFound, "this daemon does not run the %s service", service)
+		}
+	}
+}

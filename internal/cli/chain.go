@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/chain"
+	"github.com/ingestd/ingestd/internal/coldstore"
+	"github.com/ingestd/ingestd/internal/disk"
+	"github.com/ingestd/ingestd/internal/gate"
+)
+
+type keygenVerb struct {
+	Name string `arg:"" help:"The files' path, less .key and .pub."`
+}
+
+func (v *keygenVerb) Run() error {
+	if err := chain.GenerateKeys(v.Name); err != nil {
+		return err
+	}
+	fmt.Printf("Wrote %s.key, which stays secret, and %[1]s.pub.\n", v.Name)
+	return nil
+}
+
+type tokenVerb struct {
+	Topic      string        `arg:"" help:"The command topic."`
+	Key        string        `arg:"" help:"The command's key."`
+	Body       string        `arg:"" help:"A file with the very bytes that will be sent; - is stdin."`
+	SigningKey string        `required:"" placeholder:"FILE" help:"A private key whose public half is among gate.token_keys."`
+	Gate       string        `required:"" placeholder:"NAME" help:"The gate's name."`
+	Proposal   string        `placeholder:"ID" help:"The proposal that the command comes from."`
+	TTL        time.Duration `default:"1m" help:"How long the token, and the command, are good for."`
+}
+
+func (v *tokenVerb) Run() error {
+	if v.TTL < time.Second {
+		return usageError{fmt.Errorf("--ttl is at least 1s, not %s", v.TTL)}
+	}
+	key, err := chain.ReadPrivateKey(v.SigningKey)
+	if err != nil {
+		return err
+	}
+	var body []byte
+	if v.Body == "-" {
+		body, err = io.ReadAll(os.Stdin)
+	} else {
+		body, err = os.ReadFile(v.Body)
+	}
+	if err != nil {
+		return err
+	}
+	token, err := gate.Mint(key, v.Gate, &gate.Command{Topic: v.Topic, Key: v.Key, Body: body}, v.Proposal, v.TTL)
+	if err == nil {
+		fmt.Println(token)
+	}
+	return err
+}
+
+type verifyVerb struct {
+	clusterFlags
+	Topic string `arg:"" help:"A command or audit topic."`
+}
+
+func (v *verifyVerb) Run(ctx context.Context) error {
+	c, cluster, err := v.connect()
+	if err != nil {
+		return err
+	}
+	defer cluster.Close()
+	topic, err := c.Rules.Topology.Find(v.Topic)
+	if err != nil {
+		return err
+	} else if !topic.Class.Permanent() {
+		return fmt.Errorf("%s is of the class %s, and only command and audit topics are chained", topic.Name, topic.Class)
+	}
+	trusted, err := c.Trusted()
+	if err != nil {
+		return fmt.Errorf("no key to trust (see chain.trusted_keys): %w", err)
+	}
+	report, err := chain.Verify(ctx, cluster, coldstore.NewFolder(disk.OS, c.Cold.Folder, ""), trusted, topic.Name)
+	if err != nil {
+		return err
+	}
+	if v.JSON {
+		err = printJSON(report)
+	} else {
+		printReport(topic.Name, c.Cold.Folder, report)
+	}
+	if len(report.Problems) > 0 {
+		return fmt.Errorf("%s does not verify (%d listed)", topic.Name, len(report.Problems))
+	}
+	return err
+}
+
+func printReport(topic, cold string, report *chain.Report) {
+	for _, problem := range report.Problems {
+		fmt.Println("PROBLEM", printable(problem))
+	}
+	if len(report.Problems) == 0 {
+		fmt.Printf("%s verifies. Records: %d, of which resent after a fault: %d. Chains: %d.\n", topic, report.Records, report.Resent, report.Chains)
+	}
+	if report.Uncovered > 0 || report.Records == 0 {
+		fmt.Printf("Records that no head in %s covers: %d. A tail cut after the last head would not show.\n", cold, report.Uncovered)
+	}
+}
