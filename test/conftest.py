@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from harness.brokers import Apache, Embedded
+from harness.brokers import Apache, Embedded, Guarded
 from harness.certificates import write_certificates
 from harness.daemon import Daemon
 from harness.process import SHARED
@@ -34,6 +34,18 @@ def apache_cluster(tmp_path_factory, certificates):
 @pytest.fixture
 def apache(apache_cluster):
     return apache_cluster.start()
+
+
+@pytest.fixture(scope="session")
+def guarded_cluster(tmp_path_factory):
+    cluster = Guarded(tmp_path_factory.mktemp("guarded"))
+    yield cluster
+    cluster.kill()
+
+
+@pytest.fixture
+def guarded(guarded_cluster):
+    return guarded_cluster.start()
 
 
 @pytest.fixture

@@ -5,11 +5,12 @@ import subprocess
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
+from .daemon import run
 from .process import BINARY, ROOT, Process, accepts, eventually, free_port
 from .proxy import Proxy
 
-JAVA = ["java", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xmx768m", "-cp", f"{ROOT}/.cache/kafka/*"]
-JAVA += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+JVM = ["java", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xmx768m"]
+JAVA = [*JVM, "-cp", f"{ROOT}/.cache/kafka/*", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
 CLUSTER_ID = "aW5nZXN0ZC10ZXN0cy0wMQ"
 PASSWORD = "correct-horse"
 
@@ -46,6 +47,8 @@ class Node(Process):
 class Apache:
     """A KRaft cluster. Given certificates, its node also listens for SASL over TLS, and for client certificates."""
 
+    users = (("daq", 256), ("daq", 512))
+
     def __init__(self, folder, nodes=1, certificates=None, proxied=False):
         self.nodes = [Node(folder, number + 1) for number in range(nodes)]
         self.addresses = [f"127.0.0.1:{node.port}" for node in self.nodes]
@@ -54,7 +57,7 @@ class Apache:
             node.proxy = Proxy(free_port()) if proxied else None
             properties = self._properties(node, certificates)
             node.properties.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
-            users = [f"--add-scram=SCRAM-SHA-{bits}=[name=daq,password={PASSWORD}]" for bits in (256, 512)]
+            users = [f"--add-scram=SCRAM-SHA-{bits}=[name={name},password={PASSWORD}]" for name, bits in self.users]
             command = [*JAVA, "kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", node.properties, *users]
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
@@ -132,3 +135,47 @@ class Apache:
     def kill(self):
         for node in self.nodes:
             node.kill()
+
+
+ROLES = {role: role for role in ("sender", "analyst", "proposer", "approver", "operator", "actuator", "auditor")}
+ROLES |= {part: f"daemon.{part}" for part in ("ingest", "tier", "serve", "gate")}
+ROLES |= {"whole": ["daemon.ingest", "daemon.tier", "daemon.serve", "daemon.gate"]}
+ROLES |= {"narrow": ["sender", "analyst"], "stranger": None}
+
+
+class Guarded(Apache):
+    """Denies by default to those who log in with SCRAM. Its other listeners let the tests see everything."""
+
+    users = tuple((name, 256) for name in (*ROLES, "admin"))
+
+    def __init__(self, folder):
+        super().__init__(folder, proxied=True)
+        self.sasl_addresses = [f"127.0.0.1:{self.sasl_port}"]
+
+    def _properties(self, node, certificates):
+        properties, listener = super()._properties(node, None), f",SCRAM://127.0.0.1:{self.sasl_port}"
+        properties["listeners"] += listener
+        properties["advertised.listeners"] += listener
+        properties["listener.security.protocol.map"] += ",SCRAM:SASL_PLAINTEXT"
+        return properties | {
+            "sasl.enabled.mechanisms": "SCRAM-SHA-256",
+            "listener.name.scram.scram-sha-256.sasl.jaas.config": (
+                "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+            ),
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "super.users": "User:admin;User:ANONYMOUS",
+        }
+
+    def sasl(self, user):
+        return {"mechanism": "scram-sha-256", "user": user, "password": PASSWORD}
+
+    def login(self, user):
+        protocol = {"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "SCRAM-SHA-256", "log_level": 0}
+        return protocol | {
+            "bootstrap.servers": self.sasl_addresses[0],
+            "sasl.username": user,
+            "sasl.password": PASSWORD,
+        }
+
+    def as_administrator(self, *arguments):
+        return run(*arguments, "--user", "admin", env={"INGESTD_KAFKA_PASSWORD": PASSWORD})

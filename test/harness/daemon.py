@@ -39,7 +39,7 @@ class Daemon(Process):
     def __init__(self, folder, machine, topics, feeds=None, brokers=None, env=None, **settings):
         folder.mkdir(exist_ok=True)
         super().__init__(folder / "daemon.log")
-        self.machine, self.env = machine, env
+        self.machine, self.env, self.token = machine, env, ""
         self.file, self.data, self.cold = folder / "ingestd.yaml", folder / "data", folder / "data" / "cold"
         self.http_port = free_port()
         self.url = f"http://127.0.0.1:{self.http_port}"
@@ -92,6 +92,8 @@ class Daemon(Process):
         return eventually(lambda: (now := self.status()["last_reload"]) != before and now).get("error")
 
     def request(self, method, path, **options):
+        if self.token and "auth" not in options and "?p=" not in path:
+            options["headers"] = {"Authorization": f"Bearer {self.token}"} | options.get("headers", {})
         return self.session.request(method, self.url + path, timeout=120, **options)
 
     def get(self, path, **options):
@@ -132,7 +134,7 @@ class Daemon(Process):
             assert connection.recv(1) == b""
 
     def run(self, *arguments):
-        return run(*arguments, env={"INGESTD_URL": self.url})
+        return run(*arguments, env={"INGESTD_URL": self.url, "INGESTD_TOKEN": self.token})
 
     def cli(self, *arguments):
         result = self.run(*arguments)

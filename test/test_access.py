@@ -1,0 +1,299 @@
+"""Every role, class and operation, through Kafka and through HTTP."""
+
+import json
+
+import pytest
+from confluent_kafka import (
+    OFFSET_END,
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicPartition,
+)
+from confluent_kafka.admin import (
+    AclBinding,
+    AclOperation,
+    AclPermissionType,
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewPartitions,
+    NewTopic,
+    ResourcePatternType,
+    ResourceType,
+)
+
+from harness.brokers import ROLES
+from harness.daemon import COILS, PLUG, run
+from harness.gate import BODY, CHAINED, Gate
+from harness.process import eventually
+
+EVENT = "events.cryostat.cooled"
+TOPICS = {"coils": COILS, "plug": PLUG, EVENT: {"class": "event", "naming": "subject"}} | CHAINED
+
+DATA = {"coils", "plug", "shots", EVENT}
+CHAINS = {"commands", "audit"}
+ALL = DATA | {"proposals"} | CHAINS
+TIERED = DATA - {EVENT}
+
+
+def letters(names):
+    return {f"dlq.{name}" for name in names}
+
+
+EVERYTHING = ALL | letters(ALL | {"unrouted"})
+INGESTED = DATA | {"proposals"} | letters(DATA | {"proposals", "unrouted"})
+
+# What each may read, and write, in Kafka. Narrow is a sender and analyst of one domain.
+IN_KAFKA = {
+    "sender": (set(), DATA),
+    "analyst": (DATA, set()),
+    "proposer": (DATA, {"proposals"}),
+    "approver": (DATA | {"proposals"}, set()),
+    "operator": (DATA | letters(DATA | {"unrouted"}), {"shots"}),
+    "actuator": ({"commands"}, set()),
+    "auditor": (EVERYTHING, set()),
+    "ingest": (INGESTED, INGESTED),
+    "tier": (TIERED | letters(TIERED), letters(TIERED)),
+    "serve": (EVERYTHING, set()),
+    "gate": (CHAINS, CHAINS),
+    "narrow": ({"coils", "plug"}, {"coils", "plug"}),
+    "stranger": (set(), set()),
+}
+
+
+def each(verb, names):
+    return {f"{verb} {name}" for name in names}
+
+
+OVER_HTTP = {
+    "sender": each("write", DATA - {EVENT}),
+    "analyst": each("read", DATA),
+    "proposer": each("read", DATA) | {"write proposals"},
+    "approver": each("read", DATA | {"proposals"}) | each("write", CHAINS),
+    "operator": each("read", DATA)
+    | each("list", DATA | {"unrouted"})
+    | each("replay", DATA | {"unrouted"})
+    | {"write shots", "delete plug", "flush"},
+    "actuator": {"read commands"},
+    "auditor": each("read", ALL) | each("list", ALL | {"unrouted"}),
+    "narrow": each("read", {"coils", "plug"}) | each("write", {"coils", "plug"}),
+} | {part: set() for part in ("ingest", "tier", "serve", "gate")}
+
+
+def principals(machine):
+    table = {name: {"role": role, "token": f"secret-{name}"} for name, role in ROLES.items()}
+    table["narrow"]["topics"] = [f"{machine}.diag.*"]
+    del table["stranger"]
+    return table
+
+
+def bearer(name):
+    return {"Authorization": f"Bearer secret-{name}"}
+
+
+@pytest.fixture
+def make_guarded(make_daemon, guarded):
+    """Makes a daemon that logs in as one user, on topics that an administrator has applied."""
+
+    def make(user, gated=False, **settings):
+        daemon = make_daemon(TOPICS, brokers=guarded.sasl_addresses, kafka={"sasl": guarded.sasl(user)}, **settings)
+        daemon.config["principals"], daemon.brokers = principals(daemon.machine), guarded.addresses
+        gate = Gate(daemon) if gated else None
+        daemon.write_config()
+        result = guarded.as_administrator("topology", "apply", "-c", daemon.file)
+        assert result.returncode == 0, result
+        return gate or daemon
+
+    return make
+
+
+def outcomes_of_reading(settings, topics):
+    consumer = Consumer(settings | {"enable.partition.eof": True, "enable.auto.commit": False})
+    # librdkafka waits in silence for a topic that it may not even describe.
+    errors = {topic: consumer.list_topics(topic, timeout=30).topics[topic].error for topic in topics}
+    assert {error.code() for error in errors.values() if error} <= {KafkaError.TOPIC_AUTHORIZATION_FAILED}
+    outcomes = {topic: False for topic in topics if errors[topic]}
+    consumer.assign([TopicPartition(topic, 0, 0) for topic in topics if topic not in outcomes])
+
+    def all_are_known():
+        for message in consumer.consume(100, 0.05):
+            code = message.error() and message.error().code()
+            if code in (None, KafkaError._PARTITION_EOF, KafkaError.TOPIC_AUTHORIZATION_FAILED):
+                outcomes[message.topic()] = code != KafkaError.TOPIC_AUTHORIZATION_FAILED
+        return len(outcomes) == len(topics)
+
+    eventually(all_are_known)
+    consumer.close()
+    return outcomes
+
+
+def outcomes_of_writing(settings, topics):
+    producer, errors = Producer(settings), {}
+    for topic in topics:
+        try:
+            producer.produce(
+                topic, b"{}", b"k", on_delivery=lambda error, record: errors.update({record.topic(): error})
+            )
+        except KafkaException as refusal:
+            errors[topic] = refusal.args[0]
+    assert producer.flush(60) == 0
+    assert {error.code() for error in errors.values() if error} <= {KafkaError.TOPIC_AUTHORIZATION_FAILED}
+    return {topic: errors[topic] is None for topic in topics}
+
+
+def administration(client, user, topics):
+    retention = [ConfigEntry("retention.ms", "1000", incremental_operation=AlterConfigOpType.SET)]
+    resources = [ConfigResource(ResourceType.TOPIC, topic, incremental_configs=retention) for topic in topics]
+    grant = ResourceType.TOPIC, "*", ResourcePatternType.LITERAL, f"User:{user}", "*", AclOperation.ALL
+    for futures in (
+        client.incremental_alter_configs(resources),
+        client.create_partitions([NewPartitions(topic, 9) for topic in topics]),
+        client.delete_records([TopicPartition(topic, 0, OFFSET_END) for topic in topics]),
+        client.delete_topics(topics),
+        client.create_topics([NewTopic(f"made.by.{user}", 1)]),
+        client.create_acls([AclBinding(*grant, AclPermissionType.ALLOW)]),
+    ):
+        yield from futures.values()
+
+
+def test_the_table_in_kafka(make_guarded, guarded):
+    daemon = make_guarded("whole")
+    topics = {name: daemon.topic(name) for name in ALL} | {"dlq.unrouted": "dlq.unrouted"}
+    topics |= {f"dlq.{name}": f"dlq.{daemon.topic(name)}" for name in ALL}
+    for user, expected in IN_KAFKA.items():
+        settings = guarded.login(user)
+        reads = outcomes_of_reading(settings | {"group.id": f"{user}.test"}, list(topics.values()))
+        writes = outcomes_of_writing(settings, list(topics.values()))
+        found = tuple({name for name, topic in topics.items() if outcomes[topic]} for outcomes in (reads, writes))
+        assert found == expected, user
+
+        client = AdminClient(settings)
+        for future in administration(client, user, list(topics.values())):
+            # To delete records a client first needs the leaders, which it learns only of topics that it may describe.
+            with pytest.raises(KafkaException, match=r"AUTHORIZATION_FAILED|No leaders found"):
+                future.result()
+
+    analyst = AdminClient(guarded.login("analyst"))
+
+    def commit(group):
+        offsets = ConsumerGroupTopicPartitions(group, [TopicPartition(topics["coils"], 0, 0)])
+        return analyst.alter_consumer_group_offsets([offsets])[group].result().topic_partitions[0].error
+
+    assert commit("analyst.plots") is None
+    with pytest.raises(KafkaException, match="GROUP_AUTHORIZATION_FAILED"):
+        commit("actuator")
+
+
+def requests_of(daemon, gate):
+    """Yields every way to do each operation."""
+    topic, machine = daemon.topic, daemon.machine
+    rows = {"coils": {"coil_id": "a", "value": 1}, "plug": {"cell_id": "a", "field": 1}}
+    for name, line in (("coils", "coils,coil_id=a value=1"), ("plug", "plug,cell_id=a field=1")):
+        yield f"write {name}", "POST", f"/v1/samples/{topic(name)}", {"json": rows[name]}
+        for route in ("/write", "/api/v2/write", "/api/v3/write_lp"):
+            yield f"write {name}", "POST", route, {"data": line}
+        yield f"read {name}", "GET", f"/v1/samples/{name}", {}
+    yield "read plug", "GET", f"/v1/state/{topic('plug')}", {}
+    yield "read plug", "GET", f"/v1/state/{topic('plug')}/kept", {}
+    yield "delete plug", "DELETE", f"/v1/state/{topic('plug')}/a", {}
+    yield "write shots", "PUT", f"/v1/shots/{machine}/1", {"json": {"start": "now"}}
+    yield "read shots", "GET", f"/v1/shots/{machine}", {}
+    yield "read shots", "GET", f"/v1/state/{topic('shots')}", {}
+    yield "flush", "POST", "/v1/flush", {}
+    for name in ("proposals", "audit", "commands"):
+        options = {"data": BODY, "headers": {"Command-Token": gate.token()}}
+        yield f"write {name}", "POST", f"/v1/{name}/{topic(name)}/GV1", options
+        yield "nobody", "POST", f"/v1/samples/{topic(name)}", options
+        yield "nobody", "POST", "/write", {"data": f"{topic(name)},k=a v=1"}
+        yield "nobody", "POST", f"/v1/{name}/{topic('coils')}/GV1", options
+    for name in ALL - TIERED:
+        yield f"read {name}", "GET", f"/v1/records/{topic(name)}", {}
+    for name in ALL | {"unrouted"}:
+        queue = "unrouted" if name == "unrouted" else topic(name)
+        yield f"list {name}", "GET", f"/v1/dlq/{queue}", {}
+        yield f"list {name}", "GET", f"/v1/dlq/dlq.{queue}", {}
+        yield f"replay {name}", "POST", f"/v1/dlq/{queue}/replay", {}
+
+
+def test_the_table_over_http(make_guarded):
+    gate = make_guarded("whole", gated=True)
+    daemon = gate.daemon.start()
+    daemon.request("POST", "/write", data="plug,cell_id=kept field=1", headers=bearer("sender"))
+    for user, expected in (OVER_HTTP | {"stranger": set()}).items():
+        refusal = 401 if user == "stranger" else 403
+        for operation, method, path, options in requests_of(daemon, gate):
+            answer = daemon.request(method, path, **options | {"headers": options.get("headers", {}) | bearer(user)})
+            assert answer.ok if operation in expected else answer.status_code == refusal, (user, path, answer.text)
+        for path in ("/v1/status", "/v1/topology", "/ping"):
+            assert daemon.get(path, headers=bearer(user)).ok == (user != "stranger")
+    assert all(daemon.get(path).ok for path in ("/", "/healthz", "/readyz", "/metrics"))
+
+    daemon.token = "secret-operator"
+    refused = {each["principal"] for each in gate.decisions() if each["decision"] == "refused"}
+    assert refused == set(OVER_HTTP) - {"approver"}
+    assert len(gate.issued()) == 1
+    assert daemon.letters() == []
+    shown = daemon.log + daemon.get("/v1/topology").text + daemon.get("/v1/status").text + daemon.get("/metrics").text
+    assert "secret-" not in shown
+    assert "correct-horse" not in shown
+
+
+def test_each_part_of_a_daemon_does_its_job_with_its_least_rights(make_guarded, guarded, tmp_path):
+    cold = {"url": str(tmp_path / "cold")}
+    parts = {part: make_guarded(part, services=[part], cold=cold) for part in ("ingest", "tier", "serve")}
+    gate = make_guarded("gate", gated=True, services=[], cold=cold)
+    ingest, tier, serve = parts.values()
+    for daemon in (*parts.values(), gate.daemon):
+        daemon.token = "secret-operator"
+        daemon.start()
+
+    ingest.shot("start", "7")
+    lines = "coils,coil_id=a value=1.5\nplug,cell_id=a field=2\ncoils,coil_id=a value=x\nnowhere v=1"
+    assert ingest.request("POST", "/write", data=lines, auth=("telegraf", "secret-sender")).status_code == 400
+    path = f"/v1/proposals/{ingest.topic('proposals')}/7"
+    assert ingest.request("POST", path, data=BODY, headers=bearer("proposer")).status_code == 201
+    assert gate.submit(gate.token(), headers=bearer("approver")).status_code == 201
+    ingest.kill()
+    ingest.start().flush()
+    tier.flush()
+
+    assert tier.tiered("coils") == serve.values("coils", "--shot", "7") == [1.5]
+    assert serve.state("plug", "a")["field"] == 2
+    assert json.loads(serve.cli("dlq", "list", "coils", "--json"))["reasons"][0]["count"] == 1
+    assert serve.get(f"/v1/records/{serve.topic('proposals')}", headers=bearer("approver")).json()["key"] == "7"
+    gate.assert_sound()
+    for daemon in (*parts.values(), gate.daemon):
+        eventually(lambda daemon=daemon: daemon.status()["problems"] == [])
+        assert "AUTHORIZATION" not in daemon.log
+
+    result = run("topology", "plan", "-c", ingest.file)
+    assert (result.returncode, "takes an administrator" in result.stderr.decode()) == (1, True)
+    ingest.declare("unapplied", COILS)
+    assert ingest.reload() is None
+    eventually(lambda: ingest.problem("unapplied"))
+    assert ingest.request("POST", "/write?p=secret-sender", data="coils,coil_id=a value=2.5").status_code == 204
+    eventually(lambda: serve.values("coils") == [1.5, 2.5])
+
+
+def test_a_flood_of_trespasses_is_counted_and_a_reload_revokes_a_token(make_daemon, embedded):
+    daemon = make_daemon(TOPICS, broker=embedded)
+    gate, daemon.token = Gate(daemon), "secret-operator"
+    daemon.config["principals"] = principals(daemon.machine)
+    daemon.start()
+    assert {gate.submit(gate.token(), headers=bearer("analyst")).status_code for _ in range(70)} == {403}
+    assert daemon.metric("ingestd_gate_decisions_total", decision="refused") == 70
+    assert len(gate.decisions()) == 60
+
+    mixed = f"coils,coil_id=a value=1\n{daemon.topic('shots')},shot_id=1 start=1"
+    assert (
+        daemon.request("POST", "/write", data=mixed, headers={"Authorization": "Token secret-narrow"}).status_code
+        == 403
+    )
+    assert daemon.values("coils") == []
+    del daemon.config["principals"]["analyst"]
+    assert daemon.reload() is None
+    assert daemon.get("/v1/status", headers=bearer("analyst")).status_code == 401
