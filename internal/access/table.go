@@ -49,7 +49,7 @@ func (p *Principal) may(table map[Role]rights, action Action, topic *topology.To
 }
 
 func (p *Principal) selects(topic *topology.Topic) bool {
-	return len(p.Topics) == 0 || slices.ContainsFunc(p.Topics, func(pattern topology.Pattern) bool { return pattern.Matches(topic.Name) })
+	return len(p.Topics) == 0 || slices.ContainsFunc(p.Topics, func(pattern topology.Pattern) bool { return pattern.Selects(topic) })
 }
 
 // Table is all principals. A nil table is that of a daemon open to anyone.
@@ -80,6 +80,11 @@ func (t *Table) Add(p *Principal, token string) error {
 		t.byToken[hash] = p
 	}
 	return nil
+}
+
+// Has reports whether a principal has that name.
+func (t *Table) Has(name string) bool {
+	return slices.ContainsFunc(t.principals, func(p *Principal) bool { return p.Name == name })
 }
 
 // Identify returns the principal that has a token, or nil.

@@ -75,6 +75,9 @@ func (s *Server) propose(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *Server) addAudit(w http.ResponseWriter, r *http.Request) error {
+	if s.Principals() != nil && s.Gate.Settings.Load() == nil {
+		return failf(http.StatusNotFound, "this daemon has no gate, and only a gate may write audit records to Kafka")
+	}
 	d, err := s.readDocument(w, r, topology.Audit)
 	if err != nil {
 		return err

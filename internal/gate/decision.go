@@ -75,7 +75,10 @@ func (g *Gate) refuse(ctx context.Context, d *decision, kind, reason error) erro
 		d.Decision = notSent
 	}
 	if err := g.audit(ctx, d, false); err != nil {
-		return fmt.Errorf("%w: %s; and that could not be audited: %w", ErrNotSent, d.Reason, err)
+		if !errors.Is(kind, ErrUsed) {
+			kind = ErrNotSent
+		}
+		return fmt.Errorf("%w: %s; and that could not be audited: %w", kind, d.Reason, err)
 	}
 	return fmt.Errorf("%w: %w", kind, reason)
 }

@@ -33,7 +33,7 @@ var (
 	ErrForbidden    = errors.New("refused")
 	ErrInvalid      = errors.New("refused")
 	ErrUsed         = errors.New("refused")
-	ErrNotSent      = errors.New("nothing was sent, and the token is still unused")
+	ErrNotSent      = errors.New("nothing was sent, and this request did not use the token")
 	ErrUnknown      = errors.New("the command was sent and not confirmed, so it may or may not be issued; its token is used")
 )
 
@@ -77,6 +77,8 @@ type Gate struct {
 
 	mu         sync.Mutex
 	trespasses map[string]*trespasses
+	// underWay has the jti of each command that waits or is being sent.
+	underWay sync.Map
 }
 
 // Open returns a gate, once it has audited the command that a crash left in doubt, if there is one.
@@ -110,6 +112,11 @@ func (g *Gate) Submit(ctx context.Context, command *Command) (Receipt, error) {
 	if !json.Valid(command.Body) || !utf8.Valid(command.Body) {
 		return Receipt{}, g.refuse(ctx, d, ErrInvalid, errors.New("the body is not JSON"))
 	}
+	// A retry must not hear that nothing was sent while its first request sends.
+	if _, taken := g.underWay.LoadOrStore(claims.ID, nil); taken {
+		return Receipt{}, g.refuse(ctx, d, ErrUsed, errors.New("another request is using the token"))
+	}
+	defer g.underWay.Delete(claims.ID)
 	select {
 	case g.turn <- struct{}{}:
 		defer func() { <-g.turn }()

@@ -75,18 +75,26 @@ func (p *Planner) planGrants(ctx context.Context, cluster kafka.Overview) (Plan,
 // whatever is allowed by name on those topics, and the groups of the users who have nothing else.
 func (p *Planner) sortOut(existing []kafka.ACL, cluster kafka.Overview) (owned []kafka.ACL, notes Plan) {
 	here, elsewhere := map[string]bool{}, map[string]bool{}
+	var shared []kafka.ACL
 	for _, acl := range existing {
 		allows, literal := acl.Permission == kmsg.ACLPermissionTypeAllow, acl.Pattern == kmsg.ACLResourcePatternTypeLiteral
 		switch {
 		case acl.Kind != kmsg.ACLResourceTypeTopic:
+		case allows && literal && p.shares(acl.Resource):
+			shared = append(shared, acl)
 		case allows && literal && p.owns(acl.Resource, cluster):
 			owned, here[acl.Principal] = append(owned, acl), true
 		default:
 			elsewhere[acl.Principal] = true
-			if slices.ContainsFunc(p.Topology.Topics(), func(topic *topology.Topic) bool { return covers(acl, topic.Name) }) {
+			if slices.ContainsFunc(p.Topology.Topics(), func(topic *topology.Topic) bool { return covers(acl, topic.Name) || besideEvents(acl, topic) }) {
 				notes = append(notes, Step{Kind: Note, Subject: "ACL of " + acl.Principal, Detail: fmt.Sprintf(
-					"%s %s on %s bears on these topics; it is not ingestd's, and is left as it is", acl.Permission, acl.Operation, resourceOf(acl))})
+					"%s %s on %s bears on these topics or their neighbours; this config does not own it, so it is left as it is", acl.Permission, acl.Operation, resourceOf(acl))})
 			}
+		}
+	}
+	for _, acl := range shared {
+		if !elsewhere[acl.Principal] || p.Principals.Has(strings.TrimPrefix(acl.Principal, userPrefix)) {
+			owned, here[acl.Principal] = append(owned, acl), true
 		}
 	}
 	for _, acl := range existing {
@@ -96,6 +104,19 @@ func (p *Planner) sortOut(existing []kafka.ACL, cluster kafka.Overview) (owned [
 		}
 	}
 	return owned, notes
+}
+
+// shares reports whether the configs of other machines have a topic too: unrouted letters, and ingestd's own events.
+func (p *Planner) shares(name string) bool {
+	parent, _ := topology.DeadLetterParent(name)
+	topic := p.Topology.Lookup(parent)
+	return name == topology.Unrouted || topic != nil && topic.OwnEvents()
+}
+
+// besideEvents reports whether a rule may be left from an event that is no longer declared. No machine says whose that was.
+func besideEvents(acl kafka.ACL, topic *topology.Topic) bool {
+	first, _, _ := strings.Cut(topic.Name, ".")
+	return topic.Class == topology.Event && !topic.Derived && strings.HasPrefix(acl.Resource, first+".")
 }
 
 // owns also knows a topic of the config's machines that it no longer declares, by its having a dead-letter topic.
