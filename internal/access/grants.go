@@ -60,12 +60,14 @@ func (p *Principal) operations(topics *topology.Topology, topic *topology.Topic)
 	return operations
 }
 
-// asDaemon widens the principal's topics by what a daemon cannot work without: their machines' shots, and unrouted letters.
+// asDaemon widens the principal's topics by what a daemon cannot work without: their machines' shots, its own events, and unrouted letters.
 func (p *Principal) asDaemon(topics *topology.Topology) *Principal {
 	widened := &Principal{Roles: p.Roles, Topics: slices.Clone(p.Topics), unrouted: true}
 	for _, topic := range topics.Topics() {
 		if len(p.Topics) > 0 && topic.Machine() != "" && p.selects(topic) {
 			widened.Topics = append(widened.Topics, topology.Pattern(topology.ShotsName(topic.Machine())))
+		} else if len(p.Topics) > 0 && topic.OwnEvents() {
+			widened.Topics = append(widened.Topics, topology.Pattern(topic.Name))
 		}
 	}
 	return widened

@@ -10,7 +10,7 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// kinds is a set of kinds of topic. They are the classes, but that shots stand apart from other state.
+// kinds is a set of kinds of topic. They are the classes, but that shots and ingestd's own events stand apart.
 type kinds uint8
 
 const (
@@ -21,9 +21,11 @@ const (
 	proposals
 	commands
 	audit
+	own
 
 	data       = measurements | state | shots | events
-	everything = data | proposals | commands | audit
+	readable   = data | own
+	everything = readable | proposals | commands | audit
 )
 
 var kindOfClass = map[topology.Class]kinds{
@@ -34,6 +36,8 @@ var kindOfClass = map[topology.Class]kinds{
 func kindOf(topic *topology.Topic) kinds {
 	if topic.Class == topology.State && topic.Derived {
 		return shots
+	} else if topic.OwnEvents() {
+		return own
 	}
 	return kindOfClass[topic.Class]
 }
@@ -61,18 +65,18 @@ type Role string
 // people act through the daemon, and in Kafka as far as it can tell one action from another.
 var people = map[Role]rights{
 	"sender":   {Write: data},
-	"analyst":  {Read: data},
-	"proposer": {Read: data, Write: proposals},
-	"approver": {Read: data | proposals, Write: commands | audit},
-	"operator": {Read: data, Write: shots, Flush: data, ListLetters: data, ReplayLetters: data, DeleteKey: state},
+	"analyst":  {Read: readable},
+	"proposer": {Read: readable, Write: proposals},
+	"approver": {Read: readable | proposals, Write: commands | audit},
+	"operator": {Read: readable, Write: shots, Flush: data, ListLetters: readable, ReplayLetters: readable, DeleteKey: state},
 	"actuator": {Read: commands},
 	"auditor":  {Read: everything, ListLetters: everything},
 }
 
 // daemons act in Kafka only. Each reads what it writes, to learn after a fault what arrived.
 var daemons = map[Role]rights{
-	"daemon.ingest": {Read: data | proposals, Write: data | proposals, ListLetters: data | proposals, writeLetters: data | proposals},
-	"daemon.tier":   {Read: measurements | state | shots, ListLetters: measurements | state | shots, writeLetters: measurements | state | shots},
+	"daemon.ingest": {Read: readable | proposals, Write: readable | proposals, ListLetters: readable | proposals, writeLetters: readable | proposals},
+	"daemon.tier":   {Read: measurements | state | shots | own, Write: own, ListLetters: measurements | state | shots, writeLetters: measurements | state | shots},
 	"daemon.serve":  {Read: everything, ListLetters: everything},
 	"daemon.gate":   {Read: commands | audit, Write: commands | audit},
 }

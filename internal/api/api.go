@@ -11,8 +11,10 @@ import (
 	"github.com/ingestd/ingestd/internal/access"
 	"github.com/ingestd/ingestd/internal/chain"
 	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/events"
 	"github.com/ingestd/ingestd/internal/gate"
 	"github.com/ingestd/ingestd/internal/ingest"
+	"github.com/ingestd/ingestd/internal/ingest/eventfeed"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/shot"
@@ -35,21 +37,23 @@ type Daemon interface {
 
 // Server holds what the routes work with.
 type Server struct {
-	Daemon     Daemon
-	Intake     *ingest.Intake
-	Queries    *query.Engine
-	Shots      *shot.Registry
-	Queues     *deadletter.Queues
-	Cluster    *kafka.Cluster
-	Gate       *gate.Gate
-	Audit      *chain.Audit
-	Principals func() *access.Table
+	Daemon        Daemon
+	Intake        *ingest.Intake
+	Queries       *query.Engine
+	Shots         *shot.Registry
+	Queues        *deadletter.Queues
+	Cluster       *kafka.Cluster
+	Events        *eventfeed.Feed
+	Subscriptions *events.Dispatcher
+	Gate          *gate.Gate
+	Audit         *chain.Audit
+	Principals    func() *access.Table
 	// OnLoopback is set if only this host is meant to reach the routes.
 	OnLoopback bool
 	// Ingests and Serves say whether the daemon takes samples, and whether it answers reads.
 	Ingests, Serves bool
 
-	largeBodies chan struct{}
+	largeBodies, tails chan struct{}
 }
 
 // A route returns an error only before it has written anything.

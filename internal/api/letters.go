@@ -66,7 +66,7 @@ func (s *Server) resend(ctx context.Context, letters []*deadletter.Letter) (refu
 	batch := s.Intake.NewReplay()
 	for _, letter := range letters {
 		batch.Origin, batch.Stored = letter.Origin, letter.Stored
-		if err := readers[letter.Format](ctx, batch, letter.Value, time.Unix(0, letter.Arrival)); err != nil {
+		if err := s.read(ctx, batch, letter.Value, time.Unix(0, letter.Arrival)); err != nil {
 			return 0, err
 		}
 	}

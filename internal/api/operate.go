@@ -81,6 +81,8 @@ func (s *Server) ready(w http.ResponseWriter, r *http.Request) error {
 
 type topicDescription struct {
 	Name       string            `json:"name"`
+	Original   string            `json:"original_name,omitempty"`
+	Naming     string            `json:"naming,omitempty"`
 	Class      topology.Class    `json:"class"`
 	Key        string            `json:"key,omitempty"`
 	Labels     []string          `json:"labels,omitempty"`
@@ -96,7 +98,9 @@ type topicDescription struct {
 func (s *Server) describeTopology(w http.ResponseWriter, _ *http.Request) error {
 	var topics []topicDescription
 	for _, t := range s.topology().Topics() {
-		topics = append(topics, topicDescription{t.Name, t.Class, t.Key, t.Labels, t.Fields, t.Counts, t.Aliases, t.Partitions, t.Kept(), t.Policy(), t.KafkaConfig()})
+		topics = append(topics, topicDescription{
+			t.Name, t.Original, t.Naming, t.Class, t.Key, t.Labels, t.Fields, t.Counts, t.Aliases, t.Partitions, t.Kept(), t.Policy(), t.KafkaConfig(),
+		})
 	}
 	return reply(w, http.StatusOK, map[string]any{"machines": s.topology().Machines(), "topics": topics})
 }

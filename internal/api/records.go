@@ -1,42 +1,14 @@
 package api
 
 import (
-	"bytes"
-	"encoding/json"
 	"net/http"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/record"
-	"github.com/ingestd/ingestd/internal/sequence"
+	"github.com/ingestd/ingestd/internal/tail"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// shownRecord is a record whose value is JSON, as a line of an answer.
-type shownRecord struct {
-	Topic     string            `json:"topic"`
-	Partition int32             `json:"partition"`
-	Offset    int64             `json:"offset"`
-	Time      string            `json:"time"`
-	Key       string            `json:"key"`
-	Headers   map[string]string `json:"headers"`
-	Value     any               `json:"value"`
-}
-
-func showRecord(r *kgo.Record) shownRecord {
-	shown := shownRecord{r.Topic, r.Partition, r.Offset, block.FormatTime(r.Timestamp.UnixNano()), string(r.Key), map[string]string{}, string(r.Value)}
-	for _, header := range r.Headers {
-		shown.Headers[header.Key] = string(header.Value)
-	}
-	if json.Valid(r.Value) {
-		shown.Value = json.RawMessage(bytes.ToValidUTF8(r.Value, []byte("\uFFFD")))
-	}
-	return shown
-}
-
-// listRecords streams a topic that holds documents and not samples, partition by partition, without the repeats of a resend.
+// listRecords streams a topic that holds documents and not samples, partition by partition.
 func (s *Server) listRecords(w http.ResponseWriter, r *http.Request) error {
 	topic, err := s.topicOf(r)
 	if err != nil {
@@ -60,19 +32,9 @@ func (s *Server) listRecords(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	w.Header().Set("Content-Type", "application/jsonl")
-	lines := json.NewEncoder(w)
-	lines.SetEscapeHTML(false)
+	printer := tail.NewPrinter(w)
 	for i := range partitions {
-		seen := sequence.Set{}
-		_, err := s.Cluster.Scan(r.Context(), &partitions[i], max(offsets[i], partitions[i].Start), func(each *kgo.Record) error {
-			stamp, err := record.ReadStamp(each)
-			if err == nil && stamp.Numbers.Len() > 0 && seen.Contains(stamp.Source, stamp.Numbers) {
-				return nil
-			}
-			seen.Add(stamp.Source, stamp.Numbers)
-			return lines.Encode(showRecord(each))
-		})
-		if err != nil {
+		if _, err := s.Cluster.Scan(r.Context(), &partitions[i], max(offsets[i], partitions[i].Start), printer.PrintDocument); err != nil {
 			panic(http.ErrAbortHandler) // breaks the connection, so that a part is not taken for the whole
 		}
 	}

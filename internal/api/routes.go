@@ -19,6 +19,7 @@ func (s *Server) endpoints() map[string]endpoint {
 	ingests, serves := needs(s.Ingests, "ingest"), needs(s.Serves, "serve")
 	reads, writes := s.onTopic(access.Read), s.onTopic(access.Write)
 	sends := s.onSome(access.Write, topology.Measurement, topology.State) // and then each sample's own topic is checked
+	sendsEvents := s.onSome(access.Write, topology.Event)
 	metrics := promhttp.HandlerFor(s.Intake.Metrics.Registry, promhttp.HandlerOpts{})
 	return map[string]endpoint{
 		"POST /write":           {sends, ingests(s.writeLines)},
@@ -36,7 +37,11 @@ func (s *Server) endpoints() map[string]endpoint {
 		"GET /v1/state/{topic}/{key...}":    {reads, serves(s.getState)},
 		"DELETE /v1/state/{topic}/{key...}": {s.onTopic(access.DeleteKey), ingests(s.deleteState)},
 		"GET /v1/shots/{machine}":           {s.onShots(access.Read), s.listShots},
-		"PUT /v1/shots/{machine}/{id...}":   {s.onShots(access.Write), s.announceShot},
+		"PUT /v1/shots/{machine}/{id...}":   {s.onShots(access.Write), ingests(s.announceShot)},
+
+		"POST /v1/events":                 {sendsEvents, ingests(s.writeEvents)},
+		"POST /v1/legacy-events/{source}": {sendsEvents, ingests(s.writeLegacyEvent)},
+		"GET /v1/tail/{pattern...}":       {s.mayTail, serves(s.tail)},
 
 		"POST /v1/proposals/{topic}/{key...}": {writes, ingests(s.propose)},
 		"POST /v1/audit/{topic}/{key...}":     {writes, s.addAudit},
@@ -61,7 +66,7 @@ func (s *Server) endpoints() map[string]endpoint {
 
 // Handler returns every route.
 func (s *Server) Handler() http.Handler {
-	s.largeBodies = make(chan struct{}, mostLargeBodies)
+	s.largeBodies, s.tails = make(chan struct{}, mostLargeBodies), make(chan struct{}, mostTails)
 	mux := http.NewServeMux()
 	for pattern, each := range s.endpoints() {
 		mux.Handle(pattern, s.guard(each))

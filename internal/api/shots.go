@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/suggest"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -20,13 +19,7 @@ type Shot struct {
 }
 
 func showShot(s shot.Shot) Shot {
-	show := func(moment *shot.Moment) *string {
-		if moment == nil {
-			return nil
-		}
-		return new(block.FormatTime(moment.At))
-	}
-	return Shot{s.ID, show(s.Start), show(s.Trigger), show(s.End)}
+	return Shot{s.ID, s.Start.Text(), s.Trigger.Text(), s.End.Text()}
 }
 
 func (s *Server) shotsTopic(r *http.Request) (*topology.Topic, error) {

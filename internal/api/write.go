@@ -33,10 +33,18 @@ const (
 	bodyTimeout                = time.Minute
 )
 
-// readers reads a body of each format into a batch.
-var readers = map[string]func(ctx context.Context, batch *ingest.Batch, body []byte, arrival time.Time) error{
-	record.LineProtocolFormat: linefeed.ReadBody,
-	record.JSONFormat:         jsonfeed.ReadBody,
+// read takes a body, in the format that the batch's origin gives.
+func (s *Server) read(ctx context.Context, batch *ingest.Batch, body []byte, arrival time.Time) error {
+	switch batch.Origin.Format {
+	case record.LineProtocolFormat:
+		return linefeed.ReadBody(ctx, batch, body, arrival)
+	case record.CloudEventFormat:
+		return s.Events.ReadBody(ctx, batch, body, arrival)
+	case record.DeliveryFormat:
+		return s.redeliver(ctx, batch, body, arrival)
+	default:
+		return jsonfeed.ReadBody(ctx, batch, body, arrival)
+	}
 }
 
 // jsonTypes includes what curl and other simple clients send when told nothing.
@@ -66,7 +74,7 @@ func (s *Server) writeRows(w http.ResponseWriter, r *http.Request) error {
 	return s.write(w, r, "row", record.Origin{Feed: Feed, Format: record.JSONFormat, Target: strings.ToValidUTF8(target[:min(len(target), longestName)], "")})
 }
 
-func (s *Server) write(w http.ResponseWriter, r *http.Request, item string, origin record.Origin) error {
+func (s *Server) newBatch(r *http.Request, origin record.Origin) *ingest.Batch {
 	batch := s.Intake.NewBatch(origin)
 	batch.Permit = func(topic *topology.Topic) error {
 		if caller := callerOf(r); !caller.May(access.Write, topic) {
@@ -74,23 +82,37 @@ func (s *Server) write(w http.ResponseWriter, r *http.Request, item string, orig
 		}
 		return nil
 	}
+	return batch
+}
+
+func (s *Server) write(w http.ResponseWriter, r *http.Request, item string, origin record.Origin) error {
+	batch := s.newBatch(r, origin)
 	body, release, err := s.readBody(w, r, batch.Limits().BodySize, "limits.body_size: send it in parts")
 	defer release()
 	if err != nil {
 		return err
 	}
+	return noContent(w, s.store(r.Context(), batch, body, item))
+}
+
+func (s *Server) store(ctx context.Context, batch *ingest.Batch, body []byte, item string) error {
 	s.Intake.Metrics.FeedBytes.WithLabelValues(Feed).Add(float64(len(body)))
-	if err := readers[origin.Format](r.Context(), batch, bytes.TrimPrefix(body, []byte("\uFEFF")), time.Now()); err != nil {
+	if err := s.read(ctx, batch, bytes.TrimPrefix(body, []byte("\uFEFF")), time.Now()); err != nil {
 		return err
 	}
-	if err := batch.Commit(r.Context()); err != nil || batch.Refused == 0 {
-		return noContent(w, err)
+	return commit(ctx, batch, item)
+}
+
+// commit makes a batch durable, and returns its refusals as an error that calls each an item.
+func commit(ctx context.Context, batch *ingest.Batch, item string) error {
+	if err := batch.Commit(ctx); err != nil || batch.Refused == 0 {
+		return err
 	}
-	refused := &statusError{status: http.StatusBadRequest, error: describeRefusals(batch, item), batch: batch}
-	if origin.Target != "" && batch.Refusals[0].Reason == deadletter.UndeclaredTopic {
-		refused.status, refused.error = http.StatusNotFound, errors.New(batch.Refusals[0].Detail)
-	} else if origin.Target != "" && batch.Refusals[0].Reason == deadletter.NotWritable {
-		refused.status, refused.error = http.StatusForbidden, errors.New(batch.Refusals[0].Detail)
+	refused, first := &statusError{status: http.StatusBadRequest, error: describeRefusals(batch, item), batch: batch}, batch.Refusals[0]
+	if batch.Origin.Target != "" && first.Reason == deadletter.UndeclaredTopic {
+		refused.status, refused.error = http.StatusNotFound, errors.New(first.Detail)
+	} else if batch.Origin.Target != "" && first.Reason == deadletter.NotWritable {
+		refused.status, refused.error = http.StatusForbidden, errors.New(first.Detail)
 	}
 	return refused
 }

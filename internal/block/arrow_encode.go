@@ -220,9 +220,10 @@ func (o *body) column(c *Column, length int) {
 	}
 	o.node(length, nulls)
 	values := c.Values()
-	if c.Type == topology.String {
+	switch c.Type {
+	case topology.String:
 		o.buffer(Bytes(rebase(c.Offsets, 1)))
-	} else if c.Type == topology.Bool {
+	case topology.Bool:
 		values = PackBits(values)
 	}
 	o.buffer(values)

@@ -199,6 +199,13 @@ func (b *Block) Column(field topology.Field) Column {
 	return Null(field)
 }
 
+// Values returns a block's counts as the values that they stand for.
+func (b *Block) Values() Column {
+	counts := &b.Columns[0]
+	field := topology.Field{Name: topology.ValueColumn, Type: topology.Float64, Unit: counts.Unit}
+	return Column{Field: field, Data: Scale(counts.Data, counts.Type, b.Slope, b.Intercept), Nulls: counts.Nulls}
+}
+
 // Sorted returns the block in time order. Samples of equal time keep their order.
 func (b *Block) Sorted() *Block {
 	if b.Even() || slices.IsSorted(b.Times) {

@@ -29,6 +29,7 @@ type verbs struct {
 	Broker brokerVerb `cmd:"" group:"Run" help:"Run the embedded broker alone."`
 
 	Read  readVerb  `cmd:"" group:"Get data" help:"Print samples from Parquet and Kafka, series by series in time order."`
+	Tail  tailVerb  `cmd:"" group:"Get data" help:"Follow topics from now on, a JSON line a sample or event."`
 	State stateVerb `cmd:"" group:"Get data" help:"Print the latest state as JSON, or delete a key."`
 
 	Shot   shotVerb   `cmd:"" group:"Operate" help:"Announce, correct and list shots."`

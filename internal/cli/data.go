@@ -1,11 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 
 	"github.com/ingestd/ingestd/internal/api"
@@ -49,6 +52,23 @@ func (v *readVerb) Run(ctx context.Context, c *client) error {
 		parameters.Set("raw", "true")
 	}
 	return c.print(ctx, route("samples", v.Topic)+"?"+parameters.Encode())
+}
+
+type tailVerb struct {
+	Pattern string `arg:"" help:"A topic, or a pattern in quotes: * is one segment, and > one or more at the end."`
+}
+
+func (v *tailVerb) Run(ctx context.Context, c *client) error {
+	response, err := c.open(ctx, http.MethodGet, route("tail", v.Pattern), nil)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	fmt.Fprintf(os.Stderr, "ingestd: following %s (topics: %s)\n", printable(v.Pattern), response.Header.Get(api.TopicsHeader))
+	if _, err = io.Copy(os.Stdout, response.Body); ctx.Err() != nil {
+		return nil // which is how a tail ends
+	}
+	return fmt.Errorf("the tail has ended: %w", cmp.Or(err, errors.New(response.Trailer.Get(api.EndTrailer))))
 }
 
 type stateVerb struct {

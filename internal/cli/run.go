@@ -12,6 +12,7 @@ import (
 	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/daemon"
 	"github.com/ingestd/ingestd/internal/demo"
+	"github.com/ingestd/ingestd/internal/topology"
 )
 
 type configFlag struct {
@@ -60,11 +61,25 @@ func (v *checkVerb) Run() error {
 	for _, derived := range []bool{false, true} {
 		for _, topic := range c.Rules.Topology.Topics() {
 			if topic.Derived == derived {
-				topics.row(topic.Name, topic.Class, cmp.Or(topic.Key, "-"), topic.Partitions, topic.Policy())
+				topics.row(topic.Name, topic.Class, keyOf(topic), topic.Partitions, describe(topic))
 			}
 		}
 	}
 	return topics.end()
+}
+
+func keyOf(topic *topology.Topic) string {
+	if topic.Class == topology.Event {
+		return "subject"
+	}
+	return cmp.Or(topic.Key, "-")
+}
+
+func describe(topic *topology.Topic) string {
+	if topic.Original != "" {
+		return topic.Policy() + "; cleaned from " + topic.Original
+	}
+	return topic.Policy()
 }
 
 type brokerVerb struct {

@@ -10,10 +10,12 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/ingestd/ingestd/internal/config"
+	"github.com/ingestd/ingestd/internal/events"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/pause"
 	"github.com/ingestd/ingestd/internal/provision"
 	"github.com/ingestd/ingestd/internal/registry"
+	"github.com/ingestd/ingestd/internal/topology"
 )
 
 const passwordVariable = "INGESTD_KAFKA_PASSWORD"
@@ -84,7 +86,28 @@ func (v *planVerb) Run(ctx context.Context, command *kong.Context) error {
 	if err := plan.Apply(ctx); err != nil {
 		return err
 	}
-	return v.await(ctx, planner)
+	if err := v.await(ctx, planner); err != nil {
+		return err
+	}
+	return announce(ctx, planner, plan)
+}
+
+func announce(ctx context.Context, planner *provision.Planner, plan provision.Plan) error {
+	for kind, own := range map[provision.Kind]topology.OwnEvent{provision.Add: topology.TopicCreated, provision.Alter: topology.TopicChanged} {
+		var news []events.News
+		for _, step := range plan {
+			if step.Kind == kind && step.Topic != nil && !step.Topic.Derived {
+				news = append(news, events.OfTopic(own, step.Topic))
+			}
+		}
+		if len(news) == 0 {
+			continue
+		}
+		if err := events.Publish(ctx, planner.Cluster, planner.Topology.Own(own), news); err != nil {
+			return fmt.Errorf("the changes were made, but their events could not be published: %w", err)
+		}
+	}
+	return nil
 }
 
 func changes(plan provision.Plan) int {

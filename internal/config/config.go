@@ -12,10 +12,12 @@ import (
 	"time"
 
 	"github.com/ingestd/ingestd/internal/access"
+	"github.com/ingestd/ingestd/internal/events"
 	"github.com/ingestd/ingestd/internal/gate"
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/registry"
+	"github.com/ingestd/ingestd/internal/topology"
 )
 
 // DefaultHTTPAddress is where the API listens, and where the verbs look for it.
@@ -38,9 +40,10 @@ type Config struct {
 	File string
 	Startup
 	// Connection is how to reach Startup.Kafka. Its brokers are empty for the embedded one.
-	Connection kafka.Options
-	Rules      *ingest.Rules
-	Feeds      []Feed
+	Connection    kafka.Options
+	Rules         *ingest.Rules
+	Feeds         []Feed
+	Subscriptions []events.Subscription
 	// Without principals anyone may do everything, and without a gate no command is accepted.
 	Principals *access.Table
 	Gate       *gate.Settings
@@ -81,6 +84,7 @@ type Spool struct {
 type Cold struct {
 	Folder   string
 	FileSize int64
+	Settling time.Duration
 }
 
 // Runs reports whether the daemon runs a service.
@@ -106,7 +110,7 @@ func Parse(file string, source []byte) (*Config, error) {
 		return nil, err
 	}
 	c := defaults(root.document)
-	linger := 100 * time.Millisecond
+	linger, site := 100*time.Millisecond, &topology.Conventions{Prefix: topology.DefaultPrefix}
 	later := func(*node) {} // these need the other settings first
 	root.read(settings{
 		"data_dir": path(&c.DataDir),
@@ -115,12 +119,12 @@ func Parse(file string, source []byte) (*Config, error) {
 		"kafka":    c.readKafka,
 		"spool":    section(settings{"max_size": size(&c.Spool.MaxSize, 64*kibibyte, anySize), "grace": duration(&c.Spool.Grace, 0)}),
 		"batch":    section(settings{"linger": duration(&linger, 0)}),
-		"cold":     section(settings{"url": c.Cold.readURL, "file_size": size(&c.Cold.FileSize, kibibyte, 4*gibibyte)}),
+		"cold":     c.Cold.read,
 		"limits":   readLimits(&c.Rules.Limits),
-		"events":   section(settings{"prefix": text(new(string)), "deprecated_prefixes": each(new([]string), text)}),
+		"events":   readEvents(site, &c.Rules.EventWindow),
 		"registry": readRegistry(&c.Registry),
 		"chain":    c.Chain.read,
-		"topics":   later, "feeds": later, "gate": later, "principals": later,
+		"topics":   later, "feeds": later, "gate": later, "principals": later, "subscriptions": later,
 	}, "topics")
 	if c.Cold.Folder == "" {
 		c.Cold.Folder = filepath.Join(c.DataDir, "cold")
@@ -130,12 +134,15 @@ func Parse(file string, source []byte) (*Config, error) {
 	}
 	broken := map[string]bool{}
 	if topics := root.child("topics"); topics != nil {
-		c.Rules.Topology = readTopics(topics, linger, broken)
+		c.Rules.Topology = readTopics(topics, linger, site, broken)
 		if feeds := root.child("feeds"); feeds != nil {
 			c.readFeeds(feeds, broken)
 		}
 		if given := root.child("gate"); given != nil && len(broken) == 0 {
 			c.readGate(given)
+		}
+		if given := root.child("subscriptions"); given != nil && len(broken) == 0 {
+			c.readSubscriptions(given)
 		}
 		if given := root.child("principals"); given != nil {
 			c.readPrincipals(given, len(broken) > 0 || len(topics.children) == 0)
@@ -159,10 +166,10 @@ func defaults(d *document) *Config {
 			HTTP:     HTTP{Listen: DefaultHTTPAddress},
 			Kafka:    Kafka{Compression: "zstd", Embedded: Embedded{Listen: "127.0.0.1:9092", MaxSize: gibibyte}},
 			Spool:    Spool{MaxSize: 20 * gibibyte, Grace: 10 * time.Minute},
-			Cold:     Cold{FileSize: 128 * mebibyte},
+			Cold:     Cold{FileSize: 128 * mebibyte, Settling: time.Second},
 		},
 		Connection: kafka.Options{Compression: "zstd"},
-		Rules: &ingest.Rules{Limits: ingest.Limits{
+		Rules: &ingest.Rules{EventWindow: 10 * time.Minute, Limits: ingest.Limits{
 			LineSize: mebibyte, BodySize: 32 * mebibyte, Series: 250_000, Connections: 4096, IdleTime: 7 * 24 * time.Hour,
 		}},
 	}
@@ -170,6 +177,10 @@ func defaults(d *document) *Config {
 
 func (h *HTTP) read(n *node) {
 	n.read(settings{"listen": address(&h.Listen), "open_access": truth(&h.OpenAccess), "tls": h.TLS.read})
+}
+
+func (c *Cold) read(n *node) {
+	n.read(settings{"url": c.readURL, "file_size": size(&c.FileSize, kibibyte, 4*gibibyte), "shot_settling": duration(&c.Settling, 0)})
 }
 
 func (c *Cold) readURL(n *node) {

@@ -26,10 +26,18 @@ const (
 	LineProtocol = "line_protocol"
 )
 
+// When a feed's silence is a fault.
+const (
+	DuringShot = "during_shot"
+	Continuous = "continuous"
+)
+
 // Feed is one feed over TCP. It has one of Listen and Dial.
 type Feed struct {
 	Name, Type   string
 	Listen, Dial string
+	Expect       string
+	MaxSilence   time.Duration
 	Allow        []netip.Prefix
 	TLS          ServerTLS
 	Precision    time.Duration     // of line protocol
@@ -61,17 +69,18 @@ type feedReader struct {
 }
 
 func (r *feedReader) read(n *node) Feed {
-	feed, before := Feed{Name: n.name}, len(n.document.problems)
+	feed, before := Feed{Name: n.name, MaxSilence: 10 * time.Second}, len(n.document.problems)
 	if given := n.child("type"); given != nil {
 		oneOf(&feed.Type, Frames, LineProtocol)(given)
 	}
 	known := settings{
-		"type":   func(*node) {},
-		"listen": parsed(&feed.Listen, parseTCP),
-		"dial":   parsed(&feed.Dial, parseTCP),
-		"allow":  each(&feed.Allow, source),
-		"tls":    feed.TLS.read,
-		"expect": oneOf(new(string), "during_shot", "continuous"),
+		"type":        func(*node) {},
+		"listen":      parsed(&feed.Listen, parseTCP),
+		"dial":        parsed(&feed.Dial, parseTCP),
+		"allow":       each(&feed.Allow, source),
+		"tls":         feed.TLS.read,
+		"expect":      oneOf(&feed.Expect, DuringShot, Continuous),
+		"max_silence": duration(&feed.MaxSilence, time.Second),
 	}
 	lineSettings := settings{"precision": parsed(&feed.Precision, lineproto.ParsePrecision)}
 	var topic *topology.Topic

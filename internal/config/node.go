@@ -195,6 +195,13 @@ func (n *node) at(name string) *node {
 	return n
 }
 
+// asName returns the key of a mapping's entry as a value.
+func (n *node) asName() *node {
+	name := *n
+	name.kind, name.text = scalar, n.name
+	return &name
+}
+
 func (n *node) is(wanted kind) bool {
 	if n.kind != wanted {
 		n.fail("expected %s, found %s", wanted, n.kind)

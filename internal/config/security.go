@@ -93,12 +93,7 @@ func validateToken(token string) error {
 func readRegistry(into *registry.Options) setter {
 	return func(n *node) {
 		var address *url.URL
-		n.read(settings{"user": text(&into.User), "password": text(&into.Password), "url": parsed(&address, func(text string) (*url.URL, error) {
-			if parsed, err := url.Parse(text); err == nil && parsed.Host != "" && (parsed.Scheme == "http" || parsed.Scheme == "https") {
-				return parsed, nil
-			}
-			return nil, errors.New("expected http://HOST:PORT or https://HOST:PORT, and perhaps a path") // it may hold a password
-		})}, "url")
+		n.read(settings{"user": text(&into.User), "password": text(&into.Password), "url": parsed(&address, parseHTTPURL)}, "url")
 		if address == nil {
 			return
 		}

@@ -8,17 +8,20 @@ import (
 )
 
 // readTopics marks the topics that have problems in broken, so that feeds do not complain of them again.
-func readTopics(n *node, linger time.Duration, broken map[string]bool) *topology.Topology {
+func readTopics(n *node, linger time.Duration, site *topology.Conventions, broken map[string]bool) *topology.Topology {
 	declared := topology.New()
 	if len(n.entries()) == 0 && n.kind != list && n.kind != scalar {
 		n.fail("declare at least one topic")
 	}
 	for _, entry := range n.children {
 		before := len(n.document.problems)
-		topic := readTopic(entry, linger)
+		topic := readTopic(entry, linger, site)
 		if len(n.document.problems) > before || n.kind != mapping || !entry.check(declared.Add(topic)) {
 			broken[entry.name] = true
 		}
+	}
+	if err := declared.AddOwnEvents(site.Prefix); err != nil {
+		n.fail("a topic has the name of one of ingestd's own events, which need no declaring: %v", err)
 	}
 	return declared
 }
@@ -37,7 +40,7 @@ var classOnly = map[string][]topology.Class{
 	"naming":     {topology.Event},
 }
 
-func readTopic(n *node, linger time.Duration) *topology.Topic {
+func readTopic(n *node, linger time.Duration, site *topology.Conventions) *topology.Topic {
 	var class topology.Class
 	if given := n.child("class"); given != nil {
 		parsed(&class, topology.ParseClass)(given)
@@ -45,6 +48,8 @@ func readTopic(n *node, linger time.Duration) *topology.Topic {
 	t := class.Defaults(n.name)
 	if class == topology.Measurement {
 		t.Linger = linger
+	} else if cleaned := topology.Clean(t.Name); class == topology.Event && cleaned != t.Name {
+		t.Name, t.Original = cleaned, t.Name
 	}
 	before := len(n.document.problems)
 	n.read(settings{
@@ -59,12 +64,14 @@ func readTopic(n *node, linger time.Duration) *topology.Topic {
 		"retention":  duration(&t.Retention, time.Second),
 		"tier_after": duration(&t.TierAfter, time.Millisecond),
 		"linger":     duration(&t.Linger, 0),
-		"naming":     oneOf(new(string), "subject", "reverse-domain", "versioned"),
+		"naming":     oneOf(&t.Naming, topology.SubjectNaming, topology.ReverseDomainNaming, topology.VersionedNaming),
 	}, "class")
 	if class == "" {
 		return t
 	}
-	n.check(topology.ValidateName(t.Name, class))
+	if n.check(topology.ValidateName(t.Name, class)) && class == topology.Event {
+		n.check(site.Check(t.Naming, t.Name))
+	}
 	for _, entry := range n.children {
 		if classes, limited := classOnly[entry.name]; limited && !slices.Contains(classes, class) {
 			entry.fail("a topic of the class %s has no %s; it is for %v", class, entry.name, classes)

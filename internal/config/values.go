@@ -1,10 +1,12 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"net"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -188,3 +190,11 @@ func validateAddress(address string) error {
 }
 
 func address(into *string) setter { return checked(into, validateAddress) }
+
+// parseHTTPURL does not quote the text, which may hold a password.
+func parseHTTPURL(text string) (*url.URL, error) {
+	if parsed, err := url.Parse(text); err == nil && parsed.Host != "" && (parsed.Scheme == "http" || parsed.Scheme == "https") {
+		return parsed, nil
+	}
+	return nil, errors.New("expected http://HOST:PORT or https://HOST:PORT, and perhaps a path")
+}

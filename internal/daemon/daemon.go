@@ -25,8 +25,10 @@ import (
 	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/disk"
+	"github.com/ingestd/ingestd/internal/events"
 	"github.com/ingestd/ingestd/internal/health"
 	"github.com/ingestd/ingestd/internal/ingest"
+	"github.com/ingestd/ingestd/internal/ingest/eventfeed"
 	"github.com/ingestd/ingestd/internal/janitor"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/metrics"
@@ -64,7 +66,10 @@ type Daemon struct {
 	tierer      *tiering.Tierer
 	registry    *registry.Registry
 	chains      chains
-	pipes       sync.Map // by topic name
+	events      *eventfeed.Feed
+	dispatcher  *events.Dispatcher
+	presences   map[string]*presence // by feed; the watch's own
+	pipes       sync.Map             // by topic name
 	feeds       feeds
 	http        *httpServer
 	rates       rates
@@ -164,8 +169,9 @@ func (d *Daemon) openSpool() (err error) {
 	}
 	d.bookmarks = bookmark.Folder(filepath.Join(d.startup.DataDir, "bookmarks"))
 	d.letters = &deadletter.Writer{Spool: d.spool, Metrics: d.metrics}
-	d.shots = &shot.Registry{Spool: d.spool, Bookmarks: d.bookmarks}
+	d.shots = &shot.Registry{Spool: d.spool, Bookmarks: d.bookmarks, Changed: d.shotChanged}
 	d.intake = &ingest.Intake{Rules: d.rules.Load, Spool: d.spool, Letters: d.letters, Timeline: d.shots.Timeline, Metrics: d.metrics}
+	d.events = &eventfeed.Feed{Intake: d.intake}
 	d.metrics.Gauge("spool_bytes", "Bytes in the spool that Kafka has not confirmed.", func() float64 { return float64(d.spool.Unconfirmed()) })
 	d.metrics.Gauge("spool_size_bytes", "Bytes of the spool on disk, confirmed ones included.", func() float64 { return float64(d.spool.Size()) })
 	d.metrics.Gauge("spool_max_bytes", "The configured spool.max_size.", func() float64 { return float64(settings.MaxSize) })
@@ -197,20 +203,30 @@ func (d *Daemon) startStages(ctx context.Context, c *config.Config) error {
 	host, _ := os.Hostname() // without it, the folder alone names this daemon
 	owner := sha256.Sum256([]byte(host + d.startup.DataDir))
 	d.store = coldstore.NewFolder(disk.OS, d.startup.Cold.Folder, fmt.Sprintf("%x", owner[:8]))
-	d.provisioner = &provision.Provisioner{Cluster: d.cluster, Topology: d.topology, Health: &d.health, Replication: d.startup.Kafka.Replication}
+	d.provisioner = &provision.Provisioner{
+		Cluster: d.cluster, Topology: d.topology, Health: &d.health, Replication: d.startup.Kafka.Replication, Created: d.topicCreated,
+	}
+	d.dispatcher = &events.Dispatcher{
+		Cluster: d.cluster, Bookmarks: d.bookmarks, Letters: d.letters, Metrics: d.metrics, Health: &d.health, KafkaReady: d.provisioner.Ready,
+	}
 	d.metrics.Gauge("kafka_up", "Whether Kafka answered the last check.", func() float64 {
 		if d.provisioner.Up() {
 			return 1
 		}
 		return 0
 	})
-	if err := errors.Join(d.recallShots(d.topology()), d.openChains()); err != nil {
+	if err := errors.Join(d.recallShots(d.topology()), d.openChains(), d.events.Recall()); err != nil {
 		return err
 	}
 	d.openPipes(d.topology())
 	if err := d.openGate(ctx, c); err != nil {
 		return err
 	}
+	d.runSubscriptions(c)
+	d.stages.run(func(ctx context.Context) {
+		<-ctx.Done()
+		d.dispatcher.Run(nil)
+	})
 	d.stages.run(d.provisioner.Run)
 	d.stages.every(time.Second, d.watch)
 	if len(d.startup.Services) == 0 { // a gate alone, which may read nothing else
@@ -231,7 +247,8 @@ func (d *Daemon) startStages(ctx context.Context, c *config.Config) error {
 	}
 	d.tierer = tiering.New(tiering.Options{
 		Cluster: d.cluster, Store: d.store, FileSize: d.startup.Cold.FileSize, Topology: d.topology, Timeline: d.shots.Timeline,
-		Letters: d.letters, Metrics: d.metrics, Health: &d.health, KafkaReady: d.provisioner.Ready, Drain: d.drainTopic,
+		Letters: d.letters, Metrics: d.metrics, Health: &d.health, KafkaReady: d.provisioner.Ready, Drain: d.drainShot,
+		Settling: d.startup.Cold.Settling, ShotTiered: d.shotTiered, Bookmarks: d.bookmarks,
 	})
 	d.stages.run(d.tierer.Run)
 	return nil

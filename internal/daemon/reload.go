@@ -49,11 +49,13 @@ func (d *Daemon) reload(ctx context.Context) error {
 	}
 	// Nothing can fail from here on. A topic's pipe runs before any sample can name it.
 	d.openPipes(c.Rules.Topology)
-	d.rules.Store(c.Rules)
+	before := d.rules.Swap(c.Rules)
 	d.principals.Store(c.Principals)
 	d.chains.gate.Settings.Store(c.Gate)
+	d.runSubscriptions(c)
 	d.provisioner.Poke()
 	d.applyFeeds(plan)
+	d.announceReload(before.Topology)
 	return nil
 }
 

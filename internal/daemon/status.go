@@ -62,6 +62,7 @@ func (d *Daemon) feedStatuses() []api.FeedStatus {
 // watch keeps up what status and the metrics cannot work out when asked.
 func (d *Daemon) watch(context.Context) {
 	d.health.Report("spool", d.intake.Holdup())
+	d.watchFeeds()
 	d.rates.note(metrics.By(d.metrics.FeedSamples, "feed"))
 }
 

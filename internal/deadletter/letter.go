@@ -4,6 +4,7 @@ package deadletter
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -35,6 +36,7 @@ const (
 	Future          Reason = "future"
 	Foreign         Reason = "foreign"
 	Undecodable     Reason = "undecodable"
+	Undeliverable   Reason = "undeliverable"
 )
 
 // Refusal is why some input became a dead letter.
@@ -124,7 +126,7 @@ func fromRecord(topic string, r *kgo.Record) *Letter {
 // Replayable reports whether the letter is one whole input, in a format that a feed can read again.
 // A stale update is not: it could only be stale again, or bring back a key that was deleted since.
 func (l *Letter) Replayable() bool {
-	return l.Part == 0 && l.Reason != Fragment && l.Reason != Stale && (l.Format == record.LineProtocolFormat || l.Format == record.JSONFormat)
+	return l.Part == 0 && l.Reason != Fragment && l.Reason != Stale && slices.Contains(record.Formats, l.Format)
 }
 
 // OfRecord returns the letter for a record in Kafka that a stage could not use.

@@ -51,6 +51,8 @@ type Bag struct {
 	writer  *Writer
 	piles   map[string]*pile
 	written map[*spool.Log]spool.Position
+	// unkept is why a letter that was insisted on was lost all the same.
+	unkept error
 }
 
 type pile struct {
@@ -113,6 +115,7 @@ func (b *Bag) write(p *pile) {
 	err := b.writer.Spool.Append(&p.batch)
 	if err != nil && b.Insist {
 		err = b.writer.Spool.Overdraw(&p.batch)
+		b.unkept = cmp.Or(err, b.unkept)
 	}
 	for k, count := range p.counts {
 		b.writer.Metrics.DeadLetters.WithLabelValues(k.topic, string(k.reason)).Add(float64(count))
@@ -131,7 +134,7 @@ func (b *Bag) write(p *pile) {
 // Sync flushes the bag and waits until what it wrote is durable.
 func (b *Bag) Sync(ctx context.Context) error {
 	b.Flush()
-	var errs []error
+	errs := []error{b.unkept}
 	for log, position := range b.written {
 		errs = append(errs, log.WaitSynced(ctx, position))
 	}

@@ -26,6 +26,37 @@ func (b *Batch) Topic(name string) (*topology.Topic, *deadletter.Refusal) {
 	return topic, nil
 }
 
+// EventTopic returns the topic of a type of event, if senders may write to it.
+func (b *Batch) EventTopic(eventType string) (*topology.Topic, *deadletter.Refusal) {
+	topic, cleaned := b.rules.Topology.Lookup(eventType), b.rules.Topology.Lookup(topology.Clean(eventType))
+	switch {
+	case topic == nil && cleaned != nil:
+		return nil, deadletter.Refuse(deadletter.UndeclaredTopic, "the type %.256q is not declared, and cleans to the same name as %q: send that type, or declare the topic under this one",
+			eventType, cleaned.Declared())
+	case topic == nil:
+		return nil, deadletter.Refuse(deadletter.UndeclaredTopic, "the type %.256q is not declared: add `%.256q: {class: event}` under topics%s", eventType, eventType, b.nearEvent(eventType))
+	case b.Permit != nil && b.forbid(b.Permit(topic)):
+		return nil, deadletter.Refuse(deadletter.NotWritable, "%v", b.forbidden)
+	case topic.Class != topology.Event || topic.Derived:
+		return nil, deadletter.Refuse(deadletter.NotWritable, "%s is a %s topic, which takes no events from senders", topic.Name, kindOf(topic))
+	}
+	return topic, nil
+}
+
+// nearEvent is slow, and so is only for the refusals that the sender will see.
+func (b *Batch) nearEvent(eventType string) string {
+	var names []string
+	for _, topic := range b.rules.Topology.Topics() {
+		if topic.Class == topology.Event && !topic.Derived && b.Refused < mostRefusals {
+			names = append(names, topic.Declared())
+		}
+	}
+	return hint(eventType, names)
+}
+
+// Forbidden returns why the batch writes nothing more, or nil.
+func (b *Batch) Forbidden() error { return b.forbidden }
+
 func (b *Batch) forbid(reason error) bool {
 	b.forbidden = cmp.Or(b.forbidden, reason)
 	return reason != nil

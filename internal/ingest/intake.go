@@ -33,6 +33,8 @@ type Limits struct {
 type Rules struct {
 	Topology *topology.Topology
 	Limits   Limits
+	// EventWindow is how long a repeated event is known for one.
+	EventWindow time.Duration
 	// Channels has each frames channel by its ChannelName, for counts that come another way and bring no scale.
 	Channels map[string]block.Series
 }

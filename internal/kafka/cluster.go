@@ -169,6 +169,17 @@ func (c *Cluster) OffsetsAt(ctx context.Context, partitions []Partition, at time
 	})
 }
 
+// OffsetAt is OffsetsAt for one partition.
+func (c *Cluster) OffsetAt(ctx context.Context, partition *Partition, at time.Time) (int64, error) {
+	found := partition.End
+	err := c.listOffsets(ctx, []Partition{*partition}, at.UnixMilli(), func(_ *Partition, offset int64) {
+		if offset >= 0 {
+			found = offset
+		}
+	})
+	return found, err
+}
+
 func (c *Cluster) listOffsets(ctx context.Context, partitions []Partition, timestamp int64, set func(*Partition, int64)) error {
 	byLeader := map[int32][]kmsg.ListOffsetsRequestTopicPartition{}
 	for _, partition := range partitions {
@@ -192,7 +203,7 @@ func (c *Cluster) listOffsets(ctx context.Context, partitions []Partition, times
 			if err := kerr.ErrorForCode(listed.ErrorCode); err != nil {
 				return fmt.Errorf("partition %d: %w", listed.Partition, err)
 			}
-			set(&partitions[listed.Partition], listed.Offset)
+			set(&partitions[listed.Partition-partitions[0].Index], listed.Offset)
 		}
 	}
 	return nil

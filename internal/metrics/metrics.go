@@ -20,6 +20,7 @@ type Metrics struct {
 	SpoolSyncs, SpoolDamaged             *prometheus.CounterVec
 	Rewinds, Files, Gaps                 *prometheus.CounterVec
 	RefusedConnections, Decisions        *prometheus.CounterVec
+	Events, RepeatedEvents, Deliveries   *prometheus.CounterVec
 	FeedConnections                      *prometheus.GaugeVec
 	TieringLag, TieringAge, TieringSlack *prometheus.GaugeVec
 }
@@ -51,6 +52,9 @@ func New() *Metrics {
 	m.Files = counter("cold_files_total", "Parquet files written.", "topic")
 	m.Gaps = counter("tiering_gaps_total", "Gaps recorded in the cold store.", "topic")
 	m.Decisions = counter("gate_decisions_total", "Decisions of the gate on commands.", "topic", "decision")
+	m.Events = counter("events_accepted_total", "Events written to the spool.", "topic")
+	m.RepeatedEvents = counter("events_repeated_total", "Events left out because their source and id had come before.", "topic")
+	m.Deliveries = counter("event_deliveries_total", "What became of a subscription's events.", "subscription", "outcome")
 	m.FeedConnections = gauge("feed_connections", "Open connections of a feed.", "feed")
 	m.TieringLag = gauge("tiering_lag_records", "Records in Kafka that are not yet in Parquet.", "topic")
 	m.TieringAge = gauge("tiering_lag_seconds", "Age of the oldest record that is not yet in Parquet.", "topic")

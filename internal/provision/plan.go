@@ -28,7 +28,9 @@ type Step struct {
 	Kind    Kind   `json:"kind"`
 	Subject string `json:"subject"`
 	Detail  string `json:"detail"`
-	apply   func(context.Context) error
+	// Topic is set on a step that creates or changes one.
+	Topic *topology.Topic `json:"-"`
+	apply func(context.Context) error
 }
 
 // Plan is the steps that bring a cluster and a registry to a config.
@@ -93,7 +95,7 @@ func (p *Planner) planSchemas(ctx context.Context) (plan Plan, err error) {
 	}
 	changes, err := p.Registry.Plan(ctx, p.Topology)
 	for _, change := range changes {
-		step := Step{Alter, "schema " + change.Subject, change.Summary, func(ctx context.Context) error { return p.Registry.Apply(ctx, change) }}
+		step := Step{Alter, "schema " + change.Subject, change.Summary, nil, func(ctx context.Context) error { return p.Registry.Apply(ctx, change) }}
 		if change.Refusal != nil {
 			step = Step{Kind: Refused, Subject: step.Subject, Detail: change.Refusal.Error()}
 		} else if change.New {

@@ -34,6 +34,8 @@ type Provisioner struct {
 	Health   *health.Board
 	// Replication is that of new topics; 0 means three, or as many brokers as there are.
 	Replication int
+	// Created is told of each topic that it makes.
+	Created func(*topology.Topic)
 
 	up, embedded, reviewed, poked atomic.Bool
 }
@@ -127,6 +129,11 @@ func (p *Provisioner) create(ctx context.Context, topics []*topology.Topic, clus
 		}
 		if ctx.Err() == nil {
 			p.Health.Report("topic "+name, err)
+		}
+	}
+	for _, topic := range topics {
+		if slices.Contains(created, topic.Name) {
+			p.Created(topic)
 		}
 	}
 	if len(created) > 0 {

@@ -38,7 +38,7 @@ func (p *Planner) planTopics(ctx context.Context, cluster kafka.Overview) (plan 
 		case errors.Is(found.Err, kafka.ErrNoTopic):
 			spec := specOf(topic, p.Replication, cluster)
 			detail := fmt.Sprintf("%s; partitions %d, replicas %d", topic.Policy(), spec.Partitions, spec.Replication)
-			plan = append(plan, Step{Add, subject, detail, func(ctx context.Context) error {
+			plan = append(plan, Step{Add, subject, detail, topic, func(ctx context.Context) error {
 				return p.Cluster.Create(ctx, []kafka.NewTopic{spec})[topic.Name]
 			}})
 		case found.Err != nil:
@@ -70,7 +70,7 @@ func (p *Planner) planSettings(ctx context.Context, topic *topology.Topic, actua
 	if len(changes) == 0 {
 		return nil, nil
 	}
-	step := Step{Kind: Alter, Subject: "topic " + topic.Name, Detail: strings.Join(details, "; ")}
+	step := Step{Kind: Alter, Subject: "topic " + topic.Name, Detail: strings.Join(details, "; "), Topic: topic}
 	loss, err := p.lossFrom(ctx, topic, actual)
 	if loss != "" {
 		step.Kind, step.Detail = Refused, step.Detail+": "+loss

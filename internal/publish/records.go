@@ -1,11 +1,8 @@
 package publish
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -121,13 +118,9 @@ func (g *gatherer) addRecord(entry *spool.Entry, stamp record.Stamp, partition i
 	if err := json.Unmarshal(entry.Meta, &headers); err != nil {
 		return fmt.Errorf("the headers of an entry in the spool: %w", err)
 	}
-	r := &kgo.Record{Value: entry.Value, Headers: stamp.Headers(cmp.Or(headers[record.ContentTypeHeader], "application/octet-stream"))}
-	delete(headers, record.ContentTypeHeader)
+	r := &kgo.Record{Value: entry.Value, Headers: stamp.HeadersWith(headers)}
 	if len(entry.Key) > 0 {
 		r.Key = entry.Key
-	}
-	for _, name := range slices.Sorted(maps.Keys(headers)) {
-		r.Headers = append(r.Headers, kgo.RecordHeader{Key: name, Value: []byte(headers[name])})
 	}
 	if g.Sign(g.Log.Topic(), r); !g.producer.Fits(r) {
 		return fmt.Errorf("a record of %d bytes does not fit: set the topic's max.message.bytes to %d", kafka.Size(r), kafka.DefaultBatchLimit)

@@ -60,8 +60,8 @@ func (r *Result) load(p *piece) (*block.Block, error) {
 		end = b.Search(p.to + 1)
 	}
 	b = b.Slice(b.Search(p.from), end)
-	if counts := &b.Columns[0]; b.Schema.Counts && !p.schema.Counts {
-		*counts = block.Column{Field: p.schema.Fields[0], Data: block.Scale(counts.Data, counts.Type, b.Slope, b.Intercept), Nulls: counts.Nulls}
+	if b.Schema.Counts && !p.schema.Counts {
+		b.Columns[0] = b.Values()
 	}
 	// The labels are in the result's order by now.
 	schema := *p.schema

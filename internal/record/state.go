@@ -146,7 +146,13 @@ func (u *Update) Draft(topic *topology.Topic, original []byte) *spool.Draft {
 const (
 	LineProtocolFormat = "line_protocol"
 	JSONFormat         = "json"
+	CloudEventFormat   = "cloudevent"
+	// DeliveryFormat is an event for the subscription that Target names.
+	DeliveryFormat = "delivery"
 )
+
+// Formats is all of those.
+var Formats = []string{LineProtocolFormat, JSONFormat, CloudEventFormat, DeliveryFormat}
 
 // Origin is where and when some input arrived, and all that is needed to read it again.
 type Origin struct {

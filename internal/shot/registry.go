@@ -29,6 +29,8 @@ var ErrInvalid = errors.New("invalid shot")
 type Registry struct {
 	Spool     *spool.Spool
 	Bookmarks bookmark.Folder
+	// Changed, if set, is told the moments that an announcement here has set.
+	Changed func(machine string, change Shot)
 
 	changing  sync.Mutex
 	timelines sync.Map // by machine
@@ -122,6 +124,9 @@ func (r *Registry) Announce(ctx context.Context, topic *topology.Topic, id strin
 		return err
 	}
 	r.merge(topic.Machine(), changes)
+	for i := 0; r.Changed != nil && i < len(changes); i++ {
+		r.Changed(topic.Machine(), changes[i])
+	}
 	return r.remember(topic.Machine())
 }
 

@@ -19,6 +19,14 @@ type Moment struct {
 	Implied bool `json:"implied,omitempty"`
 }
 
+// Text returns the moment's time as routes and events show it, or nil if it is not known.
+func (m *Moment) Text() *string {
+	if m == nil {
+		return nil
+	}
+	return new(block.FormatTime(m.At))
+}
+
 // Shot is a named time window of one machine. Any of its moments may still be unknown.
 type Shot struct {
 	ID      string  `json:"id"`
@@ -29,6 +37,14 @@ type Shot struct {
 
 // Zero is the moment that times within the shot count from, or nil.
 func (s Shot) Zero() *Moment { return cmp.Or(s.Trigger, s.Start) }
+
+// Over returns when the shot was known to have ended, or 0.
+func (s Shot) Over() int64 {
+	if s.End == nil {
+		return 0
+	}
+	return max(s.End.At, s.End.Announced)
+}
 
 func (s Shot) opening() *Moment { return cmp.Or(s.Start, s.Trigger) }
 
@@ -142,11 +158,11 @@ func (t *Timeline) Split(b *block.Block, visit func(shot string, part *block.Blo
 	return nil
 }
 
-// LastEnd returns when the latest shot to have ended by now was known to be over, or 0.
+// LastEnd returns when the latest shot that was known to be over by now was so, or 0.
 func (t *Timeline) LastEnd(now int64) (latest int64) {
 	for _, s := range t.shots {
-		if s.End != nil && s.End.At <= now {
-			latest = max(latest, s.End.At, min(s.End.Announced, now))
+		if s.Over() <= now {
+			latest = max(latest, s.Over())
 		}
 	}
 	return latest

@@ -6,12 +6,14 @@
 package tiering
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/bookmark"
 	"github.com/ingestd/ingestd/internal/coldstore"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/health"
@@ -21,11 +23,7 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-const (
-	passEvery = time.Second
-	// After a shot ends, its last samples get this long to reach the spool, and then this long to reach Kafka.
-	shotSettling, shotDrain = time.Second, 30 * time.Second
-)
+const passEvery = time.Second
 
 // Options configures a tierer.
 type Options struct {
@@ -41,27 +39,31 @@ type Options struct {
 	KafkaReady func() bool
 	// Drain waits until Kafka has what this daemon took in for a topic.
 	Drain func(ctx context.Context, topic string) error
+	// Settling is how long after a shot's end its last samples may come.
+	Settling time.Duration
+	// ShotTiered is told of each shot whose samples are all in Parquet, at least once.
+	ShotTiered func(machine string, s shot.Shot) error
+	Bookmarks  bookmark.Folder
 }
 
 // Tierer tiers every topic that asks for it, a file at a time, which bounds its memory.
 type Tierer struct {
 	Options
-	started time.Time
-	turn    chan struct{} // held during a topic's pass; guards topics
-	topics  map[string]*topicState
-	drains  sync.WaitGroup
+	started  time.Time
+	turn     chan struct{} // held during a topic's pass; guards topics and toldEnds
+	topics   map[string]*topicState
+	toldEnds map[string]int64
+	drains   sync.WaitGroup
 }
 
 type topicState struct {
 	partitions map[int32]*partition
-	// shotEnd is the last end of a shot that was noticed. Once its samples are in Kafka, drained is closed.
-	shotEnd int64
-	drained chan struct{}
+	shots      shotWatch
 }
 
 // New returns a tierer.
 func New(options Options) *Tierer {
-	return &Tierer{Options: options, started: time.Now(), turn: make(chan struct{}, 1), topics: map[string]*topicState{}}
+	return &Tierer{Options: options, started: time.Now(), turn: make(chan struct{}, 1), topics: map[string]*topicState{}, toldEnds: map[string]int64{}}
 }
 
 // Run tiers what is due until ctx ends.
@@ -104,44 +106,24 @@ func (t *Tierer) pass(ctx context.Context, topic *topology.Topic, flush bool) er
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
+	told, _ := t.told(topic.Machine()) // tellOfShots reports it
 	state := t.topics[topic.Name]
 	if state == nil {
-		state = &topicState{partitions: map[int32]*partition{}, shotEnd: t.started.UnixNano()}
+		state = &topicState{partitions: map[int32]*partition{}, shots: shotWatch{tiered: cmp.Or(told, t.started.UnixNano())}}
 		t.topics[topic.Name] = state
 	}
-	shotOver := !flush && t.shotOver(ctx, topic, state)
+	shotOver := !flush && t.shotOver(ctx, topic, &state.shots)
 	err := t.tierTopic(ctx, topic, state, flush || shotOver)
 	if shotOver && err == nil {
-		state.drained = nil
+		if state.shots.drained = nil; state.shots.drainErr == nil {
+			state.shots.tiered = state.shots.noticed
+		}
 	}
+	t.Health.Report("events of the shots of "+topic.Machine(), t.tellOfShots(topic.Machine()))
 	if ctx.Err() == nil && !errors.Is(err, kafka.ErrNoTopic) {
 		t.Health.Report("tiering "+topic.Name, err)
 	}
 	return err
-}
-
-// shotOver reports whether a shot has ended whose samples are now in Kafka. It waits for them in the background.
-func (t *Tierer) shotOver(ctx context.Context, topic *topology.Topic, state *topicState) bool {
-	if end := t.lastShotEnd(topic); end > state.shotEnd && state.drained == nil {
-		drained := make(chan struct{})
-		state.shotEnd, state.drained = end, drained
-		t.drains.Go(func() {
-			defer close(drained)
-			ctx, cancel := context.WithTimeout(ctx, shotDrain)
-			defer cancel()
-			_ = t.Drain(ctx, topic.Name) // what is still missing then is tiered by its age
-		})
-	}
-	select {
-	case <-state.drained:
-		return true
-	default:
-		return false
-	}
-}
-
-func (t *Tierer) lastShotEnd(topic *topology.Topic) int64 {
-	return t.Timeline(topic.Machine()).LastEnd(time.Now().Add(-shotSettling).UnixNano())
 }
 
 func (t *Tierer) tierTopic(ctx context.Context, topic *topology.Topic, state *topicState, all bool) error {

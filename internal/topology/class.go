@@ -78,6 +78,10 @@ func (t *Topic) KafkaConfig() map[string]string {
 	if t.Class.Expires() {
 		config["retention.ms"] = milliseconds(t.Retention)
 	}
+	if t.Class == Event {
+		// Kafka drops whole segments, so a busy topic would keep even five minutes' events for a week.
+		config["segment.ms"] = milliseconds(min(t.Retention, 7*day))
+	}
 	if t.Class == State {
 		config["cleanup.policy"] = "compact"
 		// Compaction skips the open segment, which would otherwise stay open for a week.

@@ -28,6 +28,11 @@ func (p Pattern) Matches(name string) bool {
 	return len(segments) == 0
 }
 
+// Selects reports whether the pattern matches a topic's name, cleaned or as it was declared.
+func (p Pattern) Selects(topic *Topic) bool {
+	return p.Matches(topic.Name) || topic.Original != "" && p.Matches(topic.Original)
+}
+
 // Pattern reads a pattern that selects at least one topic. An alias stands for its topic's name.
 func (t *Topology) Pattern(text string) (Pattern, error) {
 	if topic := t.Lookup(text); topic != nil {
@@ -59,7 +64,7 @@ func (t *Topology) Pattern(text string) (Pattern, error) {
 // Select returns the topics that a pattern matches. It matches dead letters only if it starts with their prefix.
 func (t *Topology) Select(pattern Pattern) (selected []*Topic) {
 	for _, topic := range t.topics {
-		if pattern.Matches(topic.Name) && (topic.Class != DeadLetter || strings.HasPrefix(string(pattern), deadLetterPrefix)) {
+		if pattern.Selects(topic) && (topic.Class != DeadLetter || strings.HasPrefix(string(pattern), deadLetterPrefix)) {
 			selected = append(selected, topic)
 		}
 	}

@@ -2,6 +2,7 @@
 package topology
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,13 +25,15 @@ type Topic struct {
 	Name  string
 	Class Class
 	Schema
-	Aliases    []string
-	Ignore     []string
-	Partitions int
-	Retention  time.Duration
-	TierAfter  time.Duration // 0: never tiered
-	Linger     time.Duration
-	// Derived marks the shots and dead-letter topics, which follow from the declared ones.
+	// Original is an event's name as it was declared, if that had to be cleaned. Naming is its convention, if any.
+	Original, Naming string
+	Aliases          []string
+	Ignore           []string
+	Partitions       int
+	Retention        time.Duration
+	TierAfter        time.Duration // 0: never tiered
+	Linger           time.Duration
+	// Derived marks the topics of shots, dead letters and ingestd's own events, which no config declares.
 	Derived bool
 	// Parent is the topic whose dead letters this one holds.
 	Parent *Topic
@@ -45,6 +48,9 @@ func (t *Topic) Machine() string {
 	return machine
 }
 
+// Declared is the name that the config gives.
+func (t *Topic) Declared() string { return cmp.Or(t.Original, t.Name) }
+
 // Tiered reports whether the topic's samples go to Parquet.
 func (t *Topic) Tiered() bool { return t.TierAfter > 0 }
 
@@ -53,10 +59,11 @@ func (t *Topic) Fed() bool { return t.Class.HasSamples() && !t.Derived }
 
 // Topology is a set of topics. It is safe for concurrent use once the last Add has returned.
 type Topology struct {
-	topics   []*Topic
-	byName   map[string]*Topic // aliases too
-	byKafka  map[string]*Topic
-	machines []string
+	topics    []*Topic
+	byName    map[string]*Topic // aliases too
+	byKafka   map[string]*Topic
+	machines  []string
+	ownPrefix string
 }
 
 // New returns a topology with nothing declared.
@@ -85,20 +92,23 @@ func (t *Topology) Add(topic *Topic) error {
 }
 
 func (t *Topology) checkFree(topic *Topic) error {
-	for _, name := range append([]string{topic.Name}, topic.Aliases...) {
+	if other := t.byName[topic.Name]; other != nil && other.Name == topic.Name && other.Declared() != topic.Declared() {
+		return fmt.Errorf("%q and %q both clean to %q, so each would get the other's events: rename one", other.Declared(), topic.Declared(), topic.Name)
+	}
+	for _, name := range append([]string{topic.Name, topic.Declared()}, topic.Aliases...) {
 		if other, taken := t.byName[name]; taken {
 			return fmt.Errorf("the name %q is already taken by %s", name, other.Name)
 		}
 	}
 	if other, taken := t.byKafka[kafkaIdentity(topic.Name)]; taken {
-		return fmt.Errorf("%s and %s collide, because Kafka takes . and _ for the same", other.Name, topic.Name)
+		return fmt.Errorf("%s and %s collide, because Kafka takes . and _ for the same", other.Declared(), topic.Declared())
 	}
 	return nil
 }
 
 func (t *Topology) index(topic *Topic) {
 	t.topics = append(t.topics, topic)
-	t.byName[topic.Name] = topic
+	t.byName[topic.Name], t.byName[topic.Declared()] = topic, topic
 	t.byKafka[kafkaIdentity(topic.Name)] = topic
 	for _, alias := range topic.Aliases {
 		t.byName[alias] = topic

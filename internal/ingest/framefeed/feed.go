@@ -92,6 +92,9 @@ func New(name string, options Options, intake *ingest.Intake) *Feed {
 	return f
 }
 
+// Machines returns those that the channels belong to.
+func (f *Feed) Machines() []string { return f.machines }
+
 // Follow makes the feed's first burst start no earlier than the last one of a stopped feed ended.
 func (f *Feed) Follow(stopped *Feed) { f.burst.anchor = stopped.burst.timeOf(stopped.burst.rows) }
 

@@ -26,7 +26,7 @@ type Format struct {
 
 var formats = map[string]Format{
 	"csv":   {"text/csv; charset=utf-8", newCSV},
-	"jsonl": {"application/jsonl", newJSONLines},
+	"jsonl": {"application/jsonl", NewJSONLines},
 	"arrow": {"application/vnd.apache.arrow.stream", func(out io.Writer, layout *block.Table) Writer {
 		return block.NewArrowWriter(out, layout.Fields())
 	}},

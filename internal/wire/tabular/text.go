@@ -22,7 +22,8 @@ type textWriter struct {
 	appendCell func(column *block.Column, dst []byte, row int) []byte
 }
 
-func newJSONLines(out io.Writer, layout *block.Table) Writer {
+// NewJSONLines returns the writer of the format jsonl.
+func NewJSONLines(out io.Writer, layout *block.Table) Writer {
 	w := &textWriter{out: out, ending: "}\n", appendCell: (*block.Column).AppendJSON}
 	opening := "{"
 	for _, column := range layout.Columns {

@@ -1,0 +1,73 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"mime"
+	"net/http"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/cloudevent"
+	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/ingest"
+	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+var eventOrigin = record.Origin{Feed: Feed, Format: record.CloudEventFormat}
+
+func (s *Server) writeEvents(w http.ResponseWriter, r *http.Request) error {
+	if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); mediaType == cloudevent.Structured || mediaType == cloudevent.Batched {
+		return s.write(w, r, "event", eventOrigin)
+	}
+	_, err := s.writeConverted(w, r, func(body []byte) (*cloudevent.Event, error) {
+		return cloudevent.FromBinary(r.Context(), r.Header, body)
+	})
+	return noContent(w, err)
+}
+
+func (s *Server) writeLegacyEvent(w http.ResponseWriter, r *http.Request) error {
+	e, err := s.writeConverted(w, r, func(body []byte) (*cloudevent.Event, error) {
+		return cloudevent.FromLegacy(r.PathValue("source"), body)
+	})
+	if err != nil {
+		return err
+	}
+	return reply(w, http.StatusOK, map[string]string{"event-id": e.ID()})
+}
+
+// writeConverted stores an event by way of the structured form, in which a dead letter has all of it for a replay.
+func (s *Server) writeConverted(w http.ResponseWriter, r *http.Request, convert func([]byte) (*cloudevent.Event, error)) (*cloudevent.Event, error) {
+	body, release, err := s.readBody(w, r, record.MaxValueSize, "more than an event can have")
+	defer release()
+	if err != nil {
+		return nil, err
+	}
+	batch := s.newBatch(r, eventOrigin)
+	e, err := convert(body)
+	if err == nil {
+		return e, s.store(r.Context(), batch, cloudevent.Text(e), "event")
+	}
+	reason := deadletter.Syntax
+	if errors.Is(err, cloudevent.ErrTooLarge) {
+		reason = deadletter.TooLarge
+	}
+	batch.Origin.Format = ""
+	batch.Arrive(time.Now())
+	batch.Refuse(nil, "", body, deadletter.Refuse(reason, "%v", err))
+	return nil, commit(r.Context(), batch, "event")
+}
+
+// redeliver replays a subscription's dead letter to that subscription alone.
+func (s *Server) redeliver(ctx context.Context, batch *ingest.Batch, body []byte, arrival time.Time) error {
+	batch.Arrive(arrival)
+	e, err := cloudevent.Parse(body)
+	if err == nil {
+		err = s.Subscriptions.Redeliver(ctx, batch.Origin.Target, e)
+	}
+	if err != nil {
+		topic := s.topology().Lookup(topology.Clean(e.Type()))
+		batch.Refuse(topic, cloudevent.Key(e), body, deadletter.Refuse(deadletter.Undeliverable, "subscription %s, in a replay: %v", batch.Origin.Target, err))
+	}
+	return nil
+}

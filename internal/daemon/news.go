@@ -1,0 +1,73 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"reflect"
+
+	"github.com/ingestd/ingestd/internal/config"
+	"github.com/ingestd/ingestd/internal/events"
+	"github.com/ingestd/ingestd/internal/shot"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// announce stores one of ingestd's own events. A daemon that only reads or gates has no right to.
+func (d *Daemon) announce(news events.News) error {
+	if !d.startup.Runs(config.Ingest) && !d.startup.Runs(config.Tier) {
+		return nil
+	}
+	topic := d.topology().Own(news.Kind)
+	err := d.events.Announce(d.stages.ctx, topic, news.Event(topic))
+	if err != nil && !errors.Is(err, context.Canceled) { // then it is written, and the spool's closing syncs it
+		d.metrics.Lost.WithLabelValues("ingestd", "own_event").Inc()
+		slog.Error("an event of ingestd's own was lost", "type", topic.Name, "subject", news.Subject, "error", err)
+	}
+	return err
+}
+
+// mention is announce for news that is not worth failing for.
+func (d *Daemon) mention(news events.News) { _ = d.announce(news) }
+
+func (d *Daemon) shotChanged(machine string, change shot.Shot) {
+	whole, _, _ := d.shots.Timeline(machine).Find(change.ID)
+	if change.Start != nil {
+		d.mention(events.OfShot(topology.ShotStarted, machine, whole, change.Start.Announced))
+	}
+	if change.End != nil {
+		d.mention(events.OfShot(topology.ShotEnded, machine, whole, change.End.Announced))
+	}
+}
+
+func (d *Daemon) topicCreated(topic *topology.Topic) {
+	if !topic.Derived {
+		d.mention(events.OfTopic(topology.TopicCreated, topic))
+	}
+}
+
+func (d *Daemon) announceReload(before *topology.Topology) {
+	d.mention(events.OfReload(d.file))
+	for _, topic := range d.topology().Topics() {
+		if old := before.Lookup(topic.Name); old != nil && !topic.Derived && !reflect.DeepEqual(old, topic) {
+			d.mention(events.OfTopic(topology.TopicChanged, topic))
+		}
+	}
+}
+
+func (d *Daemon) runSubscriptions(c *config.Config) {
+	if c.Runs(config.Ingest) {
+		d.dispatcher.Run(c.Subscriptions)
+	} else if len(c.Subscriptions) > 0 {
+		slog.Warn("this daemon delivers no subscriptions, because it does not run the ingest service")
+	}
+}
+
+// drainShot waits until Kafka has what a topic's feeds were sent, however long their linger.
+func (d *Daemon) drainShot(ctx context.Context, topic string) error {
+	d.feeds.flush(ctx)
+	return d.drainTopic(ctx, topic)
+}
+
+func (d *Daemon) shotTiered(machine string, s shot.Shot) error {
+	return d.announce(events.OfShot(topology.ShotTiered, machine, s, s.Over()))
+}

@@ -1,0 +1,75 @@
+package daemon
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/config"
+	"github.com/ingestd/ingestd/internal/events"
+	"github.com/ingestd/ingestd/internal/metrics"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// A sender that is back within this long was not lost.
+const reconnectTime = 3 * time.Second
+
+// presence is what the watch knows of one feed's sender.
+type presence struct {
+	bytes float64
+	// heard is the last data, or the last moment at which none was expected.
+	heard, connected time.Time
+	lost             error
+}
+
+// watchFeeds announces each feed that is lost or comes back, and reports those that are silent against their expect.
+func (d *Daemon) watchFeeds() {
+	now, known := time.Now(), map[string]*presence{}
+	connections, bytes := metrics.By(d.metrics.FeedConnections, "feed"), metrics.By(d.metrics.FeedBytes, "feed")
+	for _, f := range d.feeds.all() {
+		p := d.presences[f.Name]
+		if p == nil {
+			p = &presence{heard: now}
+		}
+		known[f.Name] = p
+		delivered, expected := bytes[f.Name] != p.bytes, d.expectsData(f)
+		if p.bytes = bytes[f.Name]; delivered || !expected || d.intake.Holdup() != nil {
+			p.heard = now
+		}
+		if delivered || connections[f.Name] > 0 {
+			p.connected = now
+		}
+		var silent error
+		if now.Sub(p.heard) > f.MaxSilence {
+			silent = fmt.Errorf("nothing has come for over %s, and its expect is %s: check the sender", topology.FormatDuration(f.MaxSilence), f.Expect)
+		}
+		d.health.Report("silence of feed "+f.Name, silent)
+		lost := silent
+		if lost == nil && f.Expect != config.DuringShot && !p.connected.IsZero() && now.Sub(p.connected) > reconnectTime {
+			lost = errors.New("its last connection has ended")
+		}
+		back := lost == nil && (delivered || f.Expect == "" && p.connected.Equal(now))
+		if p.lost == nil && lost != nil || p.lost != nil && back {
+			p.lost = lost
+			d.mention(events.OfFeed(f.Name, lost))
+		}
+	}
+	for name := range d.presences {
+		if known[name] == nil {
+			d.health.Report("silence of feed "+name, nil)
+		}
+	}
+	d.presences = known
+}
+
+func (d *Daemon) expectsData(f *feed) bool {
+	if f.Expect != config.DuringShot {
+		return f.Expect == config.Continuous
+	}
+	machines := d.topology().Machines()
+	if f.frames != nil {
+		machines = f.frames.Machines()
+	}
+	return slices.ContainsFunc(machines, func(machine string) bool { return d.shots.Timeline(machine).At(time.Now().UnixNano()).Shot != "" })
+}

@@ -1,0 +1,166 @@
+package events
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/ingestd/ingestd/internal/bookmark"
+	"github.com/ingestd/ingestd/internal/cloudevent"
+	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/pause"
+	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/sequence"
+)
+
+const pollEvery, saveEvery = 250 * time.Millisecond, time.Second
+
+// courier delivers one topic to one subscription, so that no topic holds up another.
+type courier struct {
+	*Dispatcher
+	subscription *Subscription
+	topic        string
+	bookmarks    bookmark.Folder
+	progress     progress
+	savedAt      time.Time
+	unsaved      bool
+}
+
+type progress struct {
+	// Since is when the subscription first took in the topic. Earlier events are not for it.
+	Since      time.Time           `json:"since"`
+	Partitions map[int32]*position `json:"partitions"`
+}
+
+type position struct {
+	TopicID string        `json:"topic_id"`
+	Next    int64         `json:"next"`
+	Last    *record.Place `json:"last,omitempty"`
+	Seen    sequence.Set  `json:"seen"`
+}
+
+func (c *courier) open() error {
+	c.progress = progress{Since: time.Now(), Partitions: map[int32]*position{}}
+	if err := c.bookmarks.Load(c.topic, &c.progress); err != nil {
+		return err
+	}
+	return c.save()
+}
+
+func (c *courier) save() error {
+	err := c.bookmarks.Save(c.topic, &c.progress)
+	c.savedAt, c.unsaved = time.Now(), err != nil
+	return err
+}
+
+func (c *courier) report(err error) {
+	c.Health.Report(fmt.Sprintf("subscription %s to %s", c.subscription.Name, c.topic), err)
+}
+
+func (c *courier) run(ctx context.Context) {
+	defer c.report(nil)
+	for pause.For(ctx, pollEvery) {
+		if !c.KafkaReady() {
+			continue
+		}
+		err := c.poll(ctx)
+		if c.unsaved {
+			err = errors.Join(err, c.save())
+		}
+		if ctx.Err() == nil && !errors.Is(err, kafka.ErrNoTopic) {
+			c.report(err)
+		}
+	}
+}
+
+func (c *courier) poll(ctx context.Context) error {
+	partitions, err := c.Cluster.Partitions(ctx, c.topic)
+	for i := 0; err == nil && i < len(partitions); i++ {
+		var at *position
+		if at, err = c.resume(ctx, &partitions[i]); err == nil {
+			at.Next, err = c.Cluster.Scan(ctx, &partitions[i], at.Next, func(r *kgo.Record) error { return c.take(ctx, &partitions[i], at, r) })
+		}
+	}
+	return err
+}
+
+// resume starts over if Kafka's log is no longer the one that was read. The seen numbers then keep out repeats.
+func (c *courier) resume(ctx context.Context, partition *kafka.Partition) (*position, error) {
+	at := c.progress.Partitions[partition.Index]
+	sameLog := at != nil && at.TopicID == partition.TopicID() && at.Next <= partition.End
+	if sameLog && at.Last != nil && at.Next < partition.End {
+		var err error
+		if sameLog, err = at.Last.Holds(ctx, c.Cluster, partition); err != nil {
+			return nil, err
+		}
+	}
+	if !sameLog {
+		next, err := c.Cluster.OffsetAt(ctx, partition, c.progress.Since)
+		if err != nil {
+			return nil, err
+		}
+		at = &position{TopicID: partition.TopicID(), Next: next, Seen: cmp.Or(at, &position{}).Seen.Clone()}
+		c.progress.Partitions[partition.Index], c.unsaved = at, true
+	}
+	if expired := partition.Start - at.Next; expired > 0 {
+		c.count(c.subscription, "expired", expired)
+		slog.Error("events expired before they were delivered", "subscription", c.subscription.Name, "topic", c.topic, "count", expired)
+		at.Next, c.unsaved = partition.Start, true
+	}
+	return at, nil
+}
+
+func (c *courier) take(ctx context.Context, partition *kafka.Partition, at *position, r *kgo.Record) error {
+	stamp, _ := record.ReadStamp(r) // an event is whole without one
+	if stamp.Numbers.Len() == 0 || !at.Seen.Contains(stamp.Source, stamp.Numbers) {
+		if err := c.deliver(ctx, r); err != nil {
+			return err
+		}
+	}
+	at.Seen.Add(stamp.Source, stamp.Numbers)
+	at.Next, at.Last, c.unsaved = r.Offset+1, new(record.PlaceOf(partition, r)), true
+	if time.Since(c.savedAt) < saveEvery {
+		return nil
+	}
+	return c.save()
+}
+
+// deliver fails only if the event is neither delivered nor a dead letter.
+func (c *courier) deliver(ctx context.Context, r *kgo.Record) error {
+	s := c.subscription
+	e, err := cloudevent.FromRecord(r)
+	if err != nil {
+		return c.setAside(ctx, deadletter.OfRecord(r, deadletter.Undecodable, err))
+	}
+	err = s.deliver(ctx, e, func(err error) {
+		c.count(s, "failed_attempt", 1)
+		c.report(err)
+	})
+	switch {
+	case err == nil:
+		c.count(s, "delivered", 1)
+		c.report(nil)
+		return nil
+	case ctx.Err() != nil:
+		return err
+	}
+	return c.setAside(ctx, &deadletter.Letter{
+		Topic: c.topic, Key: string(r.Key), Value: cloudevent.Text(e),
+		Refusal: *deadletter.Refuse(deadletter.Undeliverable, "subscription %s, after %d attempts: %v", s.Name, s.Attempts, err),
+		Origin:  record.Origin{Feed: feedName, Target: s.Name, Arrival: time.Now().UnixNano(), Format: record.DeliveryFormat},
+	})
+}
+
+func (c *courier) setAside(ctx context.Context, letter *deadletter.Letter) error {
+	bag := c.Letters.NewBag()
+	bag.Insist = true // the subscription moves on, so this is its only copy
+	bag.Add(letter)
+	c.count(c.subscription, "dead_letter", 1)
+	return bag.Sync(ctx)
+}

@@ -1,0 +1,96 @@
+package events
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/ingestd/ingestd/internal/bookmark"
+	"github.com/ingestd/ingestd/internal/cloudevent"
+	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/health"
+	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/metrics"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// feedName stands for every subscription in dead letters.
+const feedName = "subscription"
+
+// Dispatcher runs the subscriptions. It is safe for concurrent use.
+type Dispatcher struct {
+	Cluster    *kafka.Cluster
+	Bookmarks  bookmark.Folder
+	Letters    *deadletter.Writer
+	Metrics    *metrics.Metrics
+	Health     *health.Board
+	KafkaReady func() bool
+
+	mu      sync.Mutex
+	running map[string]*running
+}
+
+type running struct {
+	Subscription
+	cancel   context.CancelFunc
+	couriers sync.WaitGroup
+}
+
+// Run makes these the subscriptions that run, and leaves alone those that have not changed. With none, all have stopped.
+func (d *Dispatcher) Run(subscriptions []Subscription) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	kept := map[string]*running{}
+	for name, old := range d.running {
+		if slices.ContainsFunc(subscriptions, func(s Subscription) bool { return reflect.DeepEqual(s, old.Subscription) }) {
+			kept[name] = old
+			continue
+		}
+		old.cancel()
+		old.couriers.Wait()
+		d.Health.Report("subscription "+name, nil)
+	}
+	for _, s := range subscriptions {
+		if kept[s.Name] == nil {
+			kept[s.Name] = d.start(s)
+		}
+	}
+	d.running = kept
+}
+
+func (d *Dispatcher) start(s Subscription) *running {
+	ctx, cancel := context.WithCancel(context.Background())
+	r := &running{Subscription: s, cancel: cancel}
+	bookmarks := bookmark.Folder(filepath.Join(string(d.Bookmarks), "subscriptions", s.Name))
+	for _, topic := range s.Topics {
+		c := &courier{Dispatcher: d, subscription: &r.Subscription, topic: topic, bookmarks: bookmarks}
+		if err := c.open(); err != nil {
+			d.Health.Report("subscription "+s.Name, fmt.Errorf("%s is not delivered until a restart: %w", topic, err))
+			continue
+		}
+		r.couriers.Go(func() { c.run(ctx) })
+	}
+	return r
+}
+
+func (d *Dispatcher) count(s *Subscription, outcome string, events int64) {
+	d.Metrics.Deliveries.WithLabelValues(s.Name, outcome).Add(float64(events))
+}
+
+// Redeliver makes one more attempt at an event that a subscription gave up on.
+func (d *Dispatcher) Redeliver(ctx context.Context, subscription string, e *cloudevent.Event) error {
+	d.mu.Lock()
+	r := d.running[subscription]
+	d.mu.Unlock()
+	if r == nil || !slices.Contains(r.Topics, topology.Clean(e.Type())) {
+		return fmt.Errorf("this daemon has no subscription %.64q to that topic", subscription)
+	}
+	err := r.post(ctx, e)
+	if err == nil {
+		d.count(&r.Subscription, "delivered", 1)
+	}
+	return err
+}

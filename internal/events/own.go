@@ -1,0 +1,96 @@
+// Package events delivers events to subscribers, and words ingestd's own.
+package events
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net/url"
+	"os"
+	"time"
+
+	"github.com/cloudevents/sdk-go/v2/event"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/ingestd/ingestd/internal/cloudevent"
+	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/sequence"
+	"github.com/ingestd/ingestd/internal/shot"
+	"github.com/ingestd/ingestd/internal/spool"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// News is one of ingestd's own events, before it has a topic.
+type News struct {
+	Kind    topology.OwnEvent
+	Subject string
+	Data    map[string]any
+	// id, if set, is the same whenever the same thing is told.
+	id string
+}
+
+// Event returns the news as an event of a topic.
+func (n News) Event(topic *topology.Topic) *cloudevent.Event {
+	host, _ := os.Hostname() // without it, the source only says less
+	e := event.New()
+	e.SetType(topic.Name)
+	e.SetSource("/ingestd/" + url.PathEscape(host))
+	e.SetID(cmp.Or(n.id, rand.Text()))
+	e.SetSubject(n.Subject)
+	e.SetTime(time.Now())
+	_ = e.SetData(event.ApplicationJSON, n.Data) // it holds only text and numbers
+	return &e
+}
+
+// OfShot tells of a shot as it became known at some time.
+func OfShot(kind topology.OwnEvent, machine string, s shot.Shot, at int64) News {
+	return News{
+		Kind: kind, Subject: s.ID, id: fmt.Sprintf("%s/%s/%s/%d", kind, machine, s.ID, at),
+		Data: map[string]any{"machine": machine, "shot_id": s.ID, "start": s.Start.Text(), "trigger": s.Trigger.Text(), "end": s.End.Text()},
+	}
+}
+
+// OfFeed tells that a feed was lost, and why, or that it is back.
+func OfFeed(name string, lost error) News {
+	if lost != nil {
+		return News{Kind: topology.FeedLost, Subject: name, Data: map[string]any{"feed": name, "reason": lost.Error()}}
+	}
+	return News{Kind: topology.FeedRestored, Subject: name, Data: map[string]any{"feed": name}}
+}
+
+// OfTopic tells that a topic was created or changed.
+func OfTopic(kind topology.OwnEvent, topic *topology.Topic) News {
+	return News{Kind: kind, Subject: topic.Name, Data: map[string]any{
+		"topic": topic.Name, "class": topic.Class, "partitions": topic.Partitions, "policy": topic.Policy(),
+	}}
+}
+
+// OfReload tells that a config was applied.
+func OfReload(file string) News {
+	return News{Kind: topology.ConfigReloaded, Subject: "config", Data: map[string]any{"file": file}}
+}
+
+// Publish sends news straight to Kafka, for a command that has no spool.
+func Publish(ctx context.Context, cluster *kafka.Cluster, topic *topology.Topic, news []News) error {
+	partitions, err := cluster.Partitions(ctx, topic.Name)
+	if err != nil {
+		return err
+	}
+	producer, err := cluster.NewProducer(ctx, partitions, kafka.DefaultBatchLimit)
+	if err != nil {
+		return err
+	}
+	defer producer.Close()
+	var source spool.Source
+	_, _ = rand.Read(source[:]) // never fails
+	round := producer.NewRound()
+	for number, each := range news {
+		key, data, headers := cloudevent.Record(each.Event(topic))
+		stamp := record.Stamp{Source: source.String(), Numbers: sequence.Range{From: uint64(number), To: uint64(number) + 1}}
+		round.Add(&kgo.Record{Key: []byte(key), Value: data, Headers: stamp.HeadersWith(headers)})
+	}
+	producer.Seal(round)
+	return producer.Send(ctx, round)
+}

@@ -1,0 +1,89 @@
+package tiering
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// shotDrain is how long a shot's samples get to reach Kafka before what is there is tiered without the rest.
+const shotDrain = 30 * time.Second
+
+// shotWatch follows the ends of shots for one topic.
+type shotWatch struct {
+	// tiered is the last end before which all samples are in Parquet, and noticed the one that is being worked on.
+	tiered, noticed int64
+	// Once drained is closed, Kafka has the samples from before noticed, unless drainErr is set.
+	drained  chan struct{}
+	drainErr error
+}
+
+func toldBookmark(machine string) string { return "tiered." + machine }
+
+// told returns the end of a machine's last shot that was told of as tiered. A new daemon starts from its own start.
+func (t *Tierer) told(machine string) (end int64, err error) {
+	if end = t.toldEnds[machine]; end != 0 {
+		return end, nil
+	}
+	if err = t.Bookmarks.Load(toldBookmark(machine), &end); err == nil && end == 0 {
+		end = t.started.UnixNano()
+		err = t.Bookmarks.Save(toldBookmark(machine), end)
+	}
+	if err == nil {
+		t.toldEnds[machine] = end
+	}
+	return end, err
+}
+
+func (t *Tierer) lastShotEnd(topic *topology.Topic) int64 {
+	return t.Timeline(topic.Machine()).LastEnd(time.Now().Add(-t.Settling).UnixNano())
+}
+
+// shotOver reports whether a shot has ended whose samples are now in Kafka. It waits for them in the background.
+func (t *Tierer) shotOver(ctx context.Context, topic *topology.Topic, watch *shotWatch) bool {
+	if end := t.lastShotEnd(topic); end > watch.tiered && watch.drained == nil {
+		drained := make(chan struct{})
+		watch.noticed, watch.drained = end, drained
+		t.drains.Go(func() {
+			defer close(drained)
+			ctx, cancel := context.WithTimeout(ctx, shotDrain)
+			defer cancel()
+			watch.drainErr = t.Drain(ctx, topic.Name)
+		})
+	}
+	select {
+	case <-watch.drained:
+		return true
+	default:
+		return false
+	}
+}
+
+// tellOfShots tells of each shot that every topic of a machine has tiered.
+func (t *Tierer) tellOfShots(machine string) error {
+	told, err := t.told(machine)
+	if err != nil {
+		return err
+	}
+	through := int64(math.MaxInt64)
+	for _, topic := range t.Topology().Topics() {
+		if topic.Tiered() && topic.Machine() == machine {
+			through = min(through, cmp.Or(t.topics[topic.Name], &topicState{}).shots.tiered)
+		}
+	}
+	if through <= told {
+		return nil
+	}
+	for _, s := range t.Timeline(machine).Shots() {
+		if told < s.Over() && s.Over() <= through {
+			if err := t.ShotTiered(machine, s); err != nil {
+				return err
+			}
+		}
+	}
+	t.toldEnds[machine] = through
+	return t.Bookmarks.Save(toldBookmark(machine), through)
+}

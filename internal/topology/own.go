@@ -1,0 +1,37 @@
+package topology
+
+// OwnEvent is one of ingestd's own events, as the entity and event of its name.
+type OwnEvent string
+
+// The own events.
+const (
+	ShotStarted    OwnEvent = "shot.started"
+	ShotEnded      OwnEvent = "shot.ended"
+	ShotTiered     OwnEvent = "shot.tiered"
+	FeedLost       OwnEvent = "feed.lost"
+	FeedRestored   OwnEvent = "feed.restored"
+	ConfigReloaded OwnEvent = "config.reloaded"
+	TopicCreated   OwnEvent = "topic.created"
+	TopicChanged   OwnEvent = "topic.changed"
+)
+
+const ownDomain = ".daq."
+
+// AddOwnEvents declares their topics under a site's prefix.
+func (t *Topology) AddOwnEvents(prefix string) error {
+	t.ownPrefix = prefix + ownDomain
+	for _, own := range []OwnEvent{ShotStarted, ShotEnded, ShotTiered, FeedLost, FeedRestored, ConfigReloaded, TopicCreated, TopicChanged} {
+		topic := Event.Defaults(t.ownPrefix + string(own))
+		topic.Naming, topic.Partitions, topic.Derived = ReverseDomainNaming, 1, true
+		if err := t.Add(topic); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Own returns the topic of an own event.
+func (t *Topology) Own(event OwnEvent) *Topic { return t.byName[t.ownPrefix+string(event)] }
+
+// OwnEvents reports whether the topic is one of those.
+func (t *Topic) OwnEvents() bool { return t.Class == Event && t.Derived }
