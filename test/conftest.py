@@ -6,6 +6,7 @@ import pytest
 from harness.brokers import Apache, Embedded, Guarded
 from harness.certificates import write_certificates
 from harness.daemon import Daemon
+from harness.endpoint import Endpoint
 from harness.process import SHARED
 
 _machines = itertools.count(1)
@@ -58,6 +59,13 @@ def embedded(tmp_path):
 @pytest.fixture(params=["embedded", "apache"])
 def broker(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def endpoint():
+    endpoint = Endpoint()
+    yield endpoint
+    endpoint.close()
 
 
 @pytest.fixture

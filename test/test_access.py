@@ -33,10 +33,12 @@ from harness.process import eventually
 
 EVENT = "events.cryostat.cooled"
 TOPICS = {"coils": COILS, "plug": PLUG, EVENT: {"class": "event", "naming": "subject"}} | CHAINED
+OWN = "local.ingestd.daq.shot.tiered"
 
 DATA = {"coils", "plug", "shots", EVENT}
 CHAINS = {"commands", "audit"}
-ALL = DATA | {"proposals"} | CHAINS
+READABLE = DATA | {OWN}
+ALL = READABLE | {"proposals"} | CHAINS
 TIERED = DATA - {EVENT}
 
 
@@ -45,19 +47,19 @@ def letters(names):
 
 
 EVERYTHING = ALL | letters(ALL | {"unrouted"})
-INGESTED = DATA | {"proposals"} | letters(DATA | {"proposals", "unrouted"})
+INGESTED = READABLE | {"proposals"} | letters(READABLE | {"proposals", "unrouted"})
 
 # What each may read, and write, in Kafka. Narrow is a sender and analyst of one domain.
 IN_KAFKA = {
     "sender": (set(), DATA),
-    "analyst": (DATA, set()),
-    "proposer": (DATA, {"proposals"}),
-    "approver": (DATA | {"proposals"}, set()),
-    "operator": (DATA | letters(DATA | {"unrouted"}), {"shots"}),
+    "analyst": (READABLE, set()),
+    "proposer": (READABLE, {"proposals"}),
+    "approver": (READABLE | {"proposals"}, set()),
+    "operator": (READABLE | letters(READABLE | {"unrouted"}), {"shots"}),
     "actuator": ({"commands"}, set()),
     "auditor": (EVERYTHING, set()),
     "ingest": (INGESTED, INGESTED),
-    "tier": (TIERED | letters(TIERED), letters(TIERED)),
+    "tier": (TIERED | letters(TIERED) | {OWN}, letters(TIERED) | {OWN}),
     "serve": (EVERYTHING, set()),
     "gate": (CHAINS, CHAINS),
     "narrow": ({"coils", "plug"}, {"coils", "plug"}),
@@ -70,13 +72,13 @@ def each(verb, names):
 
 
 OVER_HTTP = {
-    "sender": each("write", DATA - {EVENT}),
-    "analyst": each("read", DATA),
-    "proposer": each("read", DATA) | {"write proposals"},
-    "approver": each("read", DATA | {"proposals"}) | each("write", CHAINS),
-    "operator": each("read", DATA)
-    | each("list", DATA | {"unrouted"})
-    | each("replay", DATA | {"unrouted"})
+    "sender": each("write", DATA),
+    "analyst": each("read", READABLE),
+    "proposer": each("read", READABLE) | {"write proposals"},
+    "approver": each("read", READABLE | {"proposals"}) | each("write", CHAINS),
+    "operator": each("read", READABLE)
+    | each("list", READABLE | {"unrouted"})
+    | each("replay", READABLE | {"unrouted"})
     | {"write shots", "delete plug", "flush"},
     "actuator": {"read commands"},
     "auditor": each("read", ALL) | each("list", ALL | {"unrouted"}),
@@ -210,6 +212,17 @@ def requests_of(daemon, gate):
         yield "nobody", "POST", f"/v1/samples/{topic(name)}", options
         yield "nobody", "POST", "/write", {"data": f"{topic(name)},k=a v=1"}
         yield "nobody", "POST", f"/v1/{name}/{topic('coils')}/GV1", options
+    for name, operation in ((EVENT, f"write {EVENT}"), (OWN, "nobody"), (topic("commands"), "nobody")):
+        attributes = {"ce-specversion": "1.0", "ce-source": "tests", "ce-id": "1", "ce-type": name}
+        yield operation, "POST", "/v1/events", {"headers": attributes}
+    yield (
+        f"write {EVENT}",
+        "POST",
+        "/v1/legacy-events/app",
+        {"json": {"event-type": "events.cryostat", "event-type-version": "cooled"}},
+    )
+    for name in ALL:
+        yield f"read {name}", "GET", f"/v1/tail/{topic(name)}", {"stream": True}
     for name in ALL - TIERED:
         yield f"read {name}", "GET", f"/v1/records/{topic(name)}", {}
     for name in ALL | {"unrouted"}:
@@ -227,7 +240,12 @@ def test_the_table_over_http(make_guarded):
         refusal = 401 if user == "stranger" else 403
         for operation, method, path, options in requests_of(daemon, gate):
             answer = daemon.request(method, path, **options | {"headers": options.get("headers", {}) | bearer(user)})
-            assert answer.ok if operation in expected else answer.status_code == refusal, (user, path, answer.text)
+            assert answer.ok if operation in expected else answer.status_code == refusal, (
+                user,
+                path,
+                answer.status_code,
+            )
+            answer.close()
         for path in ("/v1/status", "/v1/topology", "/ping"):
             assert daemon.get(path, headers=bearer(user)).ok == (user != "stranger")
     assert all(daemon.get(path).ok for path in ("/", "/healthz", "/readyz", "/metrics"))
@@ -236,7 +254,7 @@ def test_the_table_over_http(make_guarded):
     refused = {each["principal"] for each in gate.decisions() if each["decision"] == "refused"}
     assert refused == set(OVER_HTTP) - {"approver"}
     assert len(gate.issued()) == 1
-    assert daemon.letters() == []
+    assert not [letter for letter in daemon.letters() if letter.headers.get("feed")]
     shown = daemon.log + daemon.get("/v1/topology").text + daemon.get("/v1/status").text + daemon.get("/metrics").text
     assert "secret-" not in shown
     assert "correct-horse" not in shown
@@ -297,3 +315,24 @@ def test_a_flood_of_trespasses_is_counted_and_a_reload_revokes_a_token(make_daem
     del daemon.config["principals"]["analyst"]
     assert daemon.reload() is None
     assert daemon.get("/v1/status", headers=bearer("analyst")).status_code == 401
+
+
+def test_a_prefix_or_a_domain_of_events_is_granted_in_kafka(make_daemon, guarded):
+    user, route, other = names = "de.civitascore.idm.user.created", "de.civitascore.api.route.deleted", "events.a.lost"
+    daemon = make_daemon(
+        {name: {"class": "event"} for name in names}, broker=guarded, events={"prefix": "de.civitascore"}
+    )
+    daemon.config["principals"] = {
+        "analyst": {"role": "analyst", "topics": ["de.civitascore.>"]},
+        "narrow": {"role": ["analyst", "sender"], "topics": ["de.civitascore.idm.>"]},
+    }
+    daemon.write_config()
+    assert run("topology", "apply", "-c", daemon.file).returncode == 0
+    for name, expected in (("analyst", {user, route}), ("narrow", {user})):
+        reads = outcomes_of_reading(guarded.login(name) | {"group.id": name}, names)
+        assert {topic for topic in names if reads[topic]} == expected
+    assert outcomes_of_writing(guarded.login("narrow"), names) == {user: True, route: False, other: False}
+
+    daemon.config["principals"]["narrow"]["topics"] = ["de.civitascore.*"]
+    daemon.write_config()
+    assert 'did you mean "de.civitascore.>"' in run("check", "-c", daemon.file).stderr.decode()

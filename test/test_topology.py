@@ -98,8 +98,14 @@ def test_grants_follow_the_config_and_others_are_left_alone(make_daemon, guarded
     assert f"- grant to twin on {commands}: write\n" in plan
     assert f"# ACL of User:legacy: ALLOW WRITE on {machine}.*" in plan
 
+    other = make_daemon({}, broker=guarded, principals={"neighbour": {"role": "daemon.ingest"}})
+    other.declare(f"other{machine}.diag.coils", COILS)
+    assert "twin" not in topology("apply", other)
+
     reads = {(name, "READ") for name in (daemon.topic("coils"), f"{machine}.shots", "twin", "twin.")}
-    assert grants("twin") == reads | {(f"{machine}.proposals", "WRITE"), ("payroll", "WRITE")}
+    own = {grant for grant in grants("twin") if grant[0].startswith("local.ingestd.daq.")}
+    assert {operation for _, operation in own} == {"READ"}
+    assert grants("twin") - own == reads | {(f"{machine}.proposals", "WRITE"), ("payroll", "WRITE")}
     assert (grants("plots"), len(grants("legacy"))) == (set(), 1)
     assert {"payroll", daemon.topic("old")} <= set(client.list_topics(timeout=30).topics)
     assert "No changes" in topology("plan", daemon)

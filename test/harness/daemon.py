@@ -111,6 +111,14 @@ class Daemon(Process):
         assert expect in (None, response.status_code), response.text
         return response
 
+    def emit(self, event_type, event_id, expect=204, **attributes):
+        event = {"specversion": "1.0", "source": "tests", "type": event_type, "id": str(event_id)} | attributes
+        response = self.request(
+            "POST", "/v1/events", json=event, headers={"Content-Type": "application/cloudevents+json"}
+        )
+        assert expect in (None, response.status_code), response.text
+        return response
+
     def feed_port(self, feed):
         return int(self.config["feeds"][feed]["listen"].rpartition(":")[2])
 
@@ -153,6 +161,14 @@ class Daemon(Process):
 
     def values(self, name, *flags, column="value"):
         return self.read(name, *flags)[column].to_pylist()
+
+    def own_events(self, name):
+        """The subject and data of each."""
+        self.flush()
+        found = records.consume(
+            self.brokers, f"{self.config.get('events', {}).get('prefix', 'local.ingestd')}.daq.{name}"
+        )
+        return [(record.key, json.loads(record.value)) for record in found]
 
     def state(self, name, *key):
         return json.loads(self.cli("state", self.topic(name), *key))
