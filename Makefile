@@ -2,6 +2,7 @@ CACHE  := .cache
 PYTHON := $(CACHE)/venv/bin/python
 KAFKA  := $(CACHE)/kafka
 REGISTRY := $(CACHE)/registry
+SERVERS := $(CACHE)/servers
 LINTER ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
 
 export CGO_ENABLED := 0
@@ -16,11 +17,12 @@ test: prerequisites test-go test-e2e
 test-go:
 	CGO_ENABLED=1 go test -race ./...
 
+WORKERS ?= 3
 # One file or test: make test-e2e ARGS="-k recordings"
 test-e2e: test-tools $(REGISTRY)/fetched
-	$(PYTHON) -m pytest test $(ARGS)
+	$(PYTHON) -m pytest test --numprocesses $(WORKERS) $(ARGS)
 
-test-tools: prerequisites build $(CACHE)/venv/installed $(KAFKA)/fetched
+test-tools: prerequisites build $(CACHE)/venv/installed $(KAFKA)/fetched $(SERVERS)/fetched
 
 prerequisites:
 	@test/prerequisites.sh
@@ -40,6 +42,10 @@ $(REGISTRY)/fetched:
 	mvn --batch-mode --quiet org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy \
 		-Dartifact=io.apicurio:apicurio-registry-app:2.3.1.Final:zip:all -DoutputDirectory="$(CURDIR)/$(REGISTRY)"
 	python3 -m zipfile --extract $(REGISTRY)/*.zip $(REGISTRY)
+	touch $@
+
+$(SERVERS)/fetched: test/servers.txt
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$(SERVERS)" --override-channels --channel conda-forge --file $<
 	touch $@
 
 lint: $(CACHE)/venv/installed

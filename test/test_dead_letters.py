@@ -76,10 +76,6 @@ def test_bad_json_rows(start):
     daemon.post("coils", b"\r\n".join([good % (2, 2), b'{"coil_id": oops', b"", good % (3, 3)]), expect=400)
     cut = b"[" + good % (9, 9) + b","
     assert "nothing was stored" in daemon.post("coils", cut, expect=400).text
-    assert (
-        daemon.request("POST", "/v1/samples/coils", data=good % (9, 9), headers={"Idempotency-Key": "a"}).status_code
-        == 501
-    )
     assert "as strings" in daemon.post("coils", b'{"coil_id":"a","value":NaN}', expect=400).text
     assert (
         daemon.request("POST", "/v1/samples/coils", data="a,b", headers={"Content-Type": "image/png"}).status_code

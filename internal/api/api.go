@@ -17,6 +17,7 @@ import (
 	"github.com/ingestd/ingestd/internal/ingest/eventfeed"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/query"
+	"github.com/ingestd/ingestd/internal/receipt"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/state"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -45,6 +46,7 @@ type Server struct {
 	Cluster       *kafka.Cluster
 	Events        *eventfeed.Feed
 	Subscriptions *events.Dispatcher
+	Receipts      *receipt.Books
 	Gate          *gate.Gate
 	Audit         *chain.Audit
 	Principals    func() *access.Table

@@ -46,7 +46,7 @@ func (s *Server) writeConverted(w http.ResponseWriter, r *http.Request, convert 
 	batch := s.newBatch(r, eventOrigin)
 	e, err := convert(body)
 	if err == nil {
-		return e, s.store(r.Context(), batch, cloudevent.Text(e), "event")
+		return e, s.store(r.Context(), batch, s.read, cloudevent.Text(e), "event")
 	}
 	reason := deadletter.Syntax
 	if errors.Is(err, cloudevent.ErrTooLarge) {

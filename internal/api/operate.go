@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/ingestd/ingestd/internal/ingest/epicsfeed"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -37,13 +38,14 @@ type SpoolStatus struct {
 
 // FeedStatus is one feed.
 type FeedStatus struct {
-	Name        string  `json:"name"`
-	Type        string  `json:"type"`
-	Address     string  `json:"address"`
-	Connections int64   `json:"connections"`
-	Samples     int64   `json:"samples"`
-	Rate        float64 `json:"samples_per_second"`
-	Lost        int64   `json:"lost"`
+	Name        string             `json:"name"`
+	Type        string             `json:"type"`
+	Address     string             `json:"address"`
+	Connections int64              `json:"connections"`
+	Samples     int64              `json:"samples"`
+	Rate        float64            `json:"samples_per_second"`
+	Lost        int64              `json:"lost"`
+	PVs         []epicsfeed.Status `json:"pvs,omitempty"`
 }
 
 // TopicStatus is one topic of samples.
@@ -79,7 +81,14 @@ func (s *Server) ready(w http.ResponseWriter, r *http.Request) error {
 	return say("ready\n")(w, r)
 }
 
-type topicDescription struct {
+// Topology is every topic, as the routes show them.
+type Topology struct {
+	Machines []string `json:"machines"`
+	Topics   []Topic  `json:"topics"`
+}
+
+// Topic is one of them.
+type Topic struct {
 	Name       string            `json:"name"`
 	Original   string            `json:"original_name,omitempty"`
 	Naming     string            `json:"naming,omitempty"`
@@ -89,6 +98,7 @@ type topicDescription struct {
 	Fields     []topology.Field  `json:"fields,omitempty"`
 	Counts     bool              `json:"counts,omitempty"`
 	Aliases    []string          `json:"aliases,omitempty"`
+	Ignore     []string          `json:"ignore,omitempty"`
 	Partitions int               `json:"partitions"`
 	Retention  string            `json:"retention"`
 	Policy     string            `json:"policy"`
@@ -96,11 +106,11 @@ type topicDescription struct {
 }
 
 func (s *Server) describeTopology(w http.ResponseWriter, _ *http.Request) error {
-	var topics []topicDescription
+	var topics []Topic
 	for _, t := range s.topology().Topics() {
-		topics = append(topics, topicDescription{
-			t.Name, t.Original, t.Naming, t.Class, t.Key, t.Labels, t.Fields, t.Counts, t.Aliases, t.Partitions, t.Kept(), t.Policy(), t.KafkaConfig(),
+		topics = append(topics, Topic{
+			t.Name, t.Original, t.Naming, t.Class, t.Key, t.Labels, t.Fields, t.Counts, t.Aliases, t.Ignore, t.Partitions, t.Kept(), t.Policy(), t.KafkaConfig(),
 		})
 	}
-	return reply(w, http.StatusOK, map[string]any{"machines": s.topology().Machines(), "topics": topics})
+	return reply(w, http.StatusOK, Topology{s.topology().Machines(), topics})
 }

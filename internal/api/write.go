@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"mime"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -47,12 +45,6 @@ func (s *Server) read(ctx context.Context, batch *ingest.Batch, body []byte, arr
 	}
 }
 
-// jsonTypes includes what curl and other simple clients send when told nothing.
-var jsonTypes = []string{
-	"application/json", "application/jsonl", "application/x-ndjson", "application/ndjson", "application/jsonlines",
-	"", "text/plain", "application/x-www-form-urlencoded",
-}
-
 func (s *Server) writeLines(w http.ResponseWriter, r *http.Request) error {
 	w.Header().Set(influxVersionHeader, influxVersion)
 	precision, err := lineproto.ParsePrecision(r.URL.Query().Get("precision"))
@@ -60,18 +52,6 @@ func (s *Server) writeLines(w http.ResponseWriter, r *http.Request) error {
 		return failf(http.StatusBadRequest, "%w", err)
 	}
 	return s.write(w, r, "line", record.Origin{Feed: Feed, Format: record.LineProtocolFormat, Precision: int64(precision)})
-}
-
-func (s *Server) writeRows(w http.ResponseWriter, r *http.Request) error {
-	if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); !slices.Contains(jsonTypes, mediaType) {
-		return failf(http.StatusUnsupportedMediaType, "the Content-Type %.64q is not supported: send application/json or application/jsonl", mediaType)
-	}
-	if r.Header.Get("Idempotency-Key") != "" {
-		return failf(http.StatusNotImplemented, "this version of ingestd cannot honour Idempotency-Key, so nothing was stored")
-	}
-	const longestName = 256
-	target := r.PathValue("topic")
-	return s.write(w, r, "row", record.Origin{Feed: Feed, Format: record.JSONFormat, Target: strings.ToValidUTF8(target[:min(len(target), longestName)], "")})
 }
 
 func (s *Server) newBatch(r *http.Request, origin record.Origin) *ingest.Batch {
@@ -87,17 +67,21 @@ func (s *Server) newBatch(r *http.Request, origin record.Origin) *ingest.Batch {
 
 func (s *Server) write(w http.ResponseWriter, r *http.Request, item string, origin record.Origin) error {
 	batch := s.newBatch(r, origin)
-	body, release, err := s.readBody(w, r, batch.Limits().BodySize, "limits.body_size: send it in parts")
+	body, release, err := s.readWhole(w, r, batch)
 	defer release()
 	if err != nil {
 		return err
 	}
-	return noContent(w, s.store(r.Context(), batch, body, item))
+	return noContent(w, s.store(r.Context(), batch, s.read, body, item))
 }
 
-func (s *Server) store(ctx context.Context, batch *ingest.Batch, body []byte, item string) error {
+func (s *Server) readWhole(w http.ResponseWriter, r *http.Request, batch *ingest.Batch) (body []byte, release func(), err error) {
+	return s.readBody(w, r, batch.Limits().BodySize, "limits.body_size: send it in parts")
+}
+
+func (s *Server) store(ctx context.Context, batch *ingest.Batch, read bodyReader, body []byte, item string) error {
 	s.Intake.Metrics.FeedBytes.WithLabelValues(Feed).Add(float64(len(body)))
-	if err := s.read(ctx, batch, bytes.TrimPrefix(body, []byte("\uFEFF")), time.Now()); err != nil {
+	if err := read(ctx, batch, bytes.TrimPrefix(body, []byte("\uFEFF")), time.Now()); err != nil {
 		return err
 	}
 	return commit(ctx, batch, item)

@@ -13,6 +13,7 @@ const (
 	labelPrefix   = "label."
 	startKey      = "start_ns"
 	rateKey       = "rate_hz"
+	triggerKey    = "trigger_ns"
 	unitKey       = "unit"
 )
 

@@ -163,6 +163,9 @@ func (b *Block) appendMetadata(f *flat, from int) {
 		set("", topology.SlopeColumn, strconv.FormatFloat(b.Slope, 'g', -1, 64))
 		set("", topology.InterceptColumn, strconv.FormatFloat(b.Intercept, 'g', -1, 64))
 	}
+	if b.Trigger != 0 {
+		set("", triggerKey, strconv.FormatInt(b.Trigger, 10))
+	}
 	if b.Even() {
 		set("", startKey, strconv.FormatInt(b.StartNS, 10))
 		set("", rateKey, strconv.FormatFloat(b.RateHz, 'f', -1, 64))

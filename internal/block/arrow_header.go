@@ -163,6 +163,11 @@ func (h *header) readMetadata(m metadata) error {
 	if h.Schema.Counts = m.get(topology.SlopeColumn) != ""; h.Schema.Counts {
 		h.Slope, h.Intercept = number(topology.SlopeColumn), number(topology.InterceptColumn)
 	}
+	if trigger := m.get(triggerKey); trigger != "" {
+		var err error
+		h.Trigger, err = strconv.ParseInt(trigger, 10, 64)
+		errs = append(errs, err)
+	}
 	if m.get(rateKey) != "" {
 		start, err := strconv.ParseInt(m.get(startKey), 10, 64)
 		if h.StartNS, h.RateHz = start, number(rateKey); err != nil || h.RateHz < MinRateHz || h.RateHz > MaxRateHz {

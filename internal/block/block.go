@@ -25,6 +25,8 @@ type Series struct {
 	Unit      string  `json:"unit,omitempty"`
 	Slope     float64 `json:"slope,omitempty"`
 	Intercept float64 `json:"intercept,omitempty"`
+	// Trigger is the time that a burst was anchored at, which stays its zero if the shot's is corrected.
+	Trigger int64 `json:"trigger_ns,omitempty"`
 }
 
 // Compare orders series by key and labels, the two things that tell them apart.
@@ -43,6 +45,7 @@ func (s *Series) AppendIdentity(dst []byte) []byte {
 	appendText(s.Unit)
 	dst = binary.LittleEndian.AppendUint64(dst, math.Float64bits(s.Slope))
 	dst = binary.LittleEndian.AppendUint64(dst, math.Float64bits(s.Intercept))
+	dst = binary.AppendVarint(dst, s.Trigger)
 	return strconv.AppendBool(dst, s.ShotInferred)
 }
 

@@ -48,6 +48,9 @@ func NewClock(rateHz float64) Clock {
 	return Clock{rateHz, whole.Uint64(), rest.Uint64(), period.Denom().Uint64()}
 }
 
+// Whole reports whether the period is a whole number of nanoseconds.
+func (c Clock) Whole() bool { return c.numerator == 0 }
+
 // Elapsed returns the nanoseconds from a burst's first row to the given one.
 func (c Clock) Elapsed(row int64) int64 { return int64(c.round(c.exact(row))) }
 
@@ -71,7 +74,7 @@ func (c Clock) round(whole, fraction uint64) uint64 {
 // its block began. A run ends before that happens, at a row from which the next
 // one reaches far, so that a few runs cover any span.
 func (c Clock) Run(first int64, rows int) int {
-	if c.numerator == 0 {
+	if c.Whole() {
 		return rows
 	}
 	reach, roundest := c.agreement(first, rows)

@@ -158,9 +158,14 @@ func ParseTime(text string) (int64, error) {
 	if err != nil {
 		return 0, fmt.Errorf("%.64q is no time: give RFC 3339 with a zone, as in 2025-03-01T12:00:00.5Z, or integer nanoseconds", text)
 	}
-	ns := parsed.UnixNano()
-	if !time.Unix(0, ns).Equal(parsed) {
-		return 0, fmt.Errorf("%s is outside the years 1678 to 2261, which 64-bit nanoseconds span", text)
+	return Nanoseconds(parsed)
+}
+
+// Nanoseconds returns a time as a sample has it.
+func Nanoseconds(at time.Time) (int64, error) {
+	ns := at.UnixNano()
+	if !time.Unix(0, ns).Equal(at) {
+		return 0, fmt.Errorf("%s is outside the years 1678 to 2261, which 64-bit nanoseconds span", at.Format(time.RFC3339Nano))
 	}
 	return ns, nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/url"
 	"path/filepath"
 
 	"github.com/ingestd/ingestd/internal/disk"
@@ -21,7 +22,9 @@ type file struct {
 	Value   json.RawMessage `json:"value"`
 }
 
-func (f Folder) path(name string) string { return filepath.Join(string(f), name+".json") }
+func (f Folder) path(name string) string {
+	return filepath.Join(string(f), url.PathEscape(name)+".json")
+}
 
 // Load fills value from the named bookmark, and leaves it alone if there is none.
 func (f Folder) Load(name string, value any) error {

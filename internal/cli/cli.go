@@ -32,6 +32,7 @@ type verbs struct {
 	Tail  tailVerb  `cmd:"" group:"Get data" help:"Follow topics from now on, a JSON line a sample or event."`
 	State stateVerb `cmd:"" group:"Get data" help:"Print the latest state as JSON, or delete a key."`
 
+	Send   sendVerb   `cmd:"" group:"Operate" help:"Import a file. Sending it again stores nothing twice."`
 	Shot   shotVerb   `cmd:"" group:"Operate" help:"Announce, correct and list shots."`
 	Flush  flushVerb  `cmd:"" group:"Operate" help:"Publish and tier all that was accepted so far, and wait for it."`
 	Status statusVerb `cmd:"" group:"Operate" help:"Show feeds, spool and lag. Exits 1 when something is wrong."`

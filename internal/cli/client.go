@@ -38,15 +38,28 @@ func (c *client) open(ctx context.Context, method, path string, body any) (*http
 			return nil, err
 		}
 	}
+	return c.do(ctx, method, path, http.Header{}, encoded.Bytes())
+}
+
+// refusal is a daemon's answer that is no success.
+type refusal struct {
+	api.Failure
+	status int
+	header http.Header
+}
+
+func (r *refusal) Error() string { return r.Failure.Error }
+
+func (c *client) do(ctx context.Context, method, path string, header http.Header, body []byte) (*http.Response, error) {
 	base := strings.TrimSuffix(c.url, "/")
 	if !strings.Contains(base, "://") {
 		base = "http://" + base
 	}
-	request, err := http.NewRequestWithContext(ctx, method, base+path, &encoded)
+	request, err := http.NewRequestWithContext(ctx, method, base+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, usageError{fmt.Errorf("--url: %w", err)}
 	}
-	if c.token != "" {
+	if request.Header = header; c.token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.token)
 	}
 	response, err := http.DefaultClient.Do(request)
@@ -57,11 +70,11 @@ func (c *client) open(ctx context.Context, method, path string, body any) (*http
 		return response, nil
 	}
 	defer response.Body.Close()
-	var failure api.Failure
-	if json.NewDecoder(response.Body).Decode(&failure) != nil || failure.Error == "" {
-		return nil, fmt.Errorf("%s answered %s", c.url, response.Status)
+	refused := &refusal{status: response.StatusCode, header: response.Header}
+	if json.NewDecoder(response.Body).Decode(&refused.Failure) != nil || refused.Failure.Error == "" {
+		refused.Failure.Error = fmt.Sprintf("%s answered %s", c.url, response.Status)
 	}
-	return nil, errors.New(failure.Error)
+	return nil, refused
 }
 
 // call decodes the JSON answer into result, if that is not nil.

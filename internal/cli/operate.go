@@ -7,6 +7,7 @@ import (
 	"math"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -77,5 +78,23 @@ func printStatus(s *api.Status) error {
 		topics.row(t.Name, humanize.Comma(t.Accepted), humanize.Comma(t.Published), humanize.Comma(t.Tiered),
 			humanize.Comma(t.DeadLetters), size(t.SpoolBytes), lag)
 	}
-	return errors.Join(err, topics.end())
+	return errors.Join(err, topics.end(), printPVs(s.Feeds))
+}
+
+func printPVs(feeds []api.FeedStatus) error {
+	if !slices.ContainsFunc(feeds, func(f api.FeedStatus) bool { return len(f.PVs) > 0 }) {
+		return nil
+	}
+	fmt.Println()
+	pvs := newTable(os.Stdout, "PV", "FEED", "STATE", "LAST UPDATE", "SEVERITY", "UNIT")
+	for _, f := range feeds {
+		for _, pv := range f.PVs {
+			age := "never"
+			if pv.Age != nil {
+				age = (time.Duration(*pv.Age) * time.Second).String() + " ago"
+			}
+			pvs.row(pv.Name, f.Name, map[bool]string{true: "connected", false: "disconnected"}[pv.Connected], age, pv.Severity, pv.Unit)
+		}
+	}
+	return pvs.end()
 }

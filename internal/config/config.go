@@ -111,7 +111,6 @@ func Parse(file string, source []byte) (*Config, error) {
 	}
 	c := defaults(root.document)
 	linger, site := 100*time.Millisecond, &topology.Conventions{Prefix: topology.DefaultPrefix}
-	later := func(*node) {} // these need the other settings first
 	root.read(settings{
 		"data_dir": path(&c.DataDir),
 		"services": each(&c.Services, func(into *string) setter { return oneOf(into, Ingest, Tier, Serve) }),

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -28,7 +29,7 @@ feeds:
 `
 
 func TestErrorsGiveTheLineTheCauseAndTheNearestName(t *testing.T) {
-	const field = "counts: {type: int16}"
+	const field, rate, mqtt = "counts: {type: int16}", "rate: 1e6", "feeds:\n  q: {type: mqtt, broker: 'mqtt://localhost', subscriptions: ["
 	for _, c := range [][3]string{
 		{"topics:", "topcs:", `:1: unknown key "topcs"; did you mean "topics"?`},
 		{"    key: coil_id", "    key: coil_id\n    partitons: 2", `:5: topics.m.d.counts: unknown key "partitons"; did you mean "partitions"?`},
@@ -69,6 +70,16 @@ func TestErrorsGiveTheLineTheCauseAndTheNearestName(t *testing.T) {
 		{"feeds:", "principals: {a: {role: sender, token: x}, b: {role: analyst, token: x}}\nfeeds:", ":6: principals.b: it has the same token as a"},
 		{"feeds:", "principals: {a: {role: sender}, a.b: {role: analyst}}\nfeeds:", ":6: principals.a.b: it would share consumer groups with a"},
 		{"feeds:", "gate: {name: main, token_keys: []}\nfeeds:", ":6: gate.token_keys: name at least one public key"},
+		{rate, rate + "\n    layout: {header: {size: 4, counter: {at: 2, type: uint32le}}}", ":13: feeds.adc.layout.header.counter: it ends at byte 6"},
+		{rate, rate + "\n    layout: {header: {size: 4}}", ":13: feeds.adc.layout: give rows or header.length"},
+		{rate, rate + "\n    layout: {rows: 1, header: {size: 4, magic: 0x057b}}", `:13: feeds.adc.layout.header.magic: "0x057b" is not bytes in hexadecimal`},
+		{rate, rate + "\n    layout: {bits: 14, shift: 4}", ":13: feeds.adc.layout: bits and shift together are more"},
+		{rate, rate + "\n    pretrigger: 5", ":13: feeds.adc.pretrigger: it needs `anchor: trigger`"},
+		{"listen: tcp", "dial: udp", ":7: feeds.adc: over UDP a feed listens"},
+		{"feeds:", "feeds:\n  e: {type: epics, topic: m.d.counts, pvs: [a, {pv: b, key: a}]}", ":7: feeds.e.pvs[1]: the PV on line 7 has the same name, or"},
+		{"feeds:", mqtt + `{filter: "a/{coil}", payload: number, topic: m.d.counts, key: k}]}`, `:7: feeds.q.subscriptions[0]: coil is not the key or a label`},
+		{"feeds:", mqtt + `{filter: "a/+", payload: number, topic: m.d.counts}]}`, ":7: feeds.q.subscriptions[0]: a number needs its key"},
+		{"feeds:", mqtt + `{filter: "a/#", payload: line_protocol}, {filter: "+", payload: line_protocol}]}`, ":7: feeds.q.subscriptions[1]: a message could match both"},
 		{"feeds:", "---\nfeeds:", ":7: a second YAML document starts here"},
 	} {
 		_, err := Parse("c.yaml", []byte(strings.Replace(valid, c[0], c[1], 1)))
@@ -113,6 +124,33 @@ func TestTheReferenceShowsTheDefaults(t *testing.T) {
 	}
 }
 
+// examples returns each file in configs, and the config on each feed's page.
+func examples(t testing.TB) map[string]string {
+	texts := map[string]string{}
+	files, _ := filepath.Glob("../../configs/*.yaml")
+	pages, _ := filepath.Glob("../../docs/feeds/*.md")
+	for _, name := range append(files, pages...) {
+		text, err := os.ReadFile(name)
+		testenv.Must(t, err)
+		if texts[name] = string(text); filepath.Ext(name) == ".md" {
+			_, rest, _ := strings.Cut(texts[name], "```yaml\n")
+			texts[name], _, _ = strings.Cut(rest, "```")
+		}
+	}
+	if len(files) == 0 || len(pages) == 0 {
+		t.Fatal("no examples were found")
+	}
+	return texts
+}
+
+func TestEveryExampleLoads(t *testing.T) {
+	for name, text := range examples(t) {
+		if _, err := Parse(name, []byte(text)); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
 func TestAddressesNeedNoQuotes(t *testing.T) {
 	c, err := Parse("c.yaml", []byte(valid+"kafka: {brokers: [kafka1:9092, 127.0.0.1:9093]}\nhttp: {listen: localhost:1}"))
 	testenv.Must(t, err)
@@ -131,7 +169,9 @@ func TestRelativePathsStartAtTheFile(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add(valid + "spool: &a {max_size: 1GiB, grace: 1d}\nlimits: {<<: [*a], series: 5}\nservices: [tier]")
-	f.Add(valid)
+	for _, text := range examples(f) {
+		f.Add(text)
+	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if strings.Contains(text, "tls") {
 			t.Skip("it would open whatever files the text names")

@@ -1,11 +1,8 @@
 package config
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"net/netip"
 	"slices"
 	"strings"
@@ -13,10 +10,11 @@ import (
 
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/ingest"
+	"github.com/ingestd/ingestd/internal/ingest/epicsfeed"
 	"github.com/ingestd/ingestd/internal/ingest/framefeed"
+	"github.com/ingestd/ingestd/internal/ingest/mqttfeed"
 	"github.com/ingestd/ingestd/internal/suggest"
 	"github.com/ingestd/ingestd/internal/topology"
-	"github.com/ingestd/ingestd/internal/wire/frames"
 	"github.com/ingestd/ingestd/internal/wire/lineproto"
 )
 
@@ -24,6 +22,8 @@ import (
 const (
 	Frames       = "frames"
 	LineProtocol = "line_protocol"
+	EPICS        = "epics"
+	MQTT         = "mqtt"
 )
 
 // When a feed's silence is a fault.
@@ -32,16 +32,22 @@ const (
 	Continuous = "continuous"
 )
 
-// Feed is one feed over TCP. It has one of Listen and Dial.
+// Feed is one feed. One of frames or of lines has one of Listen and Dial.
 type Feed struct {
-	Name, Type   string
+	Name, Type string
+	Expect     string
+	MaxSilence time.Duration
+
 	Listen, Dial string
-	Expect       string
-	MaxSilence   time.Duration
+	UDP          bool
 	Allow        []netip.Prefix
 	TLS          ServerTLS
-	Precision    time.Duration     // of line protocol
-	Frames       framefeed.Options // of frames
+
+	Precision time.Duration // of line protocol
+	Frames    framefeed.Options
+	EPICS     epicsfeed.Options
+	MQTT      mqttfeed.Options
+	BrokerTLS ClientTLS
 }
 
 func (c *Config) readFeeds(n *node, broken map[string]bool) {
@@ -52,10 +58,14 @@ func (c *Config) readFeeds(n *node, broken map[string]bool) {
 	}
 	for _, entry := range n.entries() {
 		feed := (&feedReader{topology: c.Rules.Topology, broken: broken}).read(entry)
-		if other, clash := taken[feed.Listen]; clash && feed.Listen != "" && !strings.HasSuffix(feed.Listen, ":0") {
+		port := feed.Listen
+		if feed.UDP {
+			port += "/udp"
+		}
+		if other, clash := taken[port]; clash && feed.Listen != "" && !strings.HasSuffix(feed.Listen, ":0") {
 			entry.at("listen").fail("%s is also the address of %s", feed.Listen, other)
 		}
-		taken[feed.Listen] = "the feed " + feed.Name
+		taken[port] = "the feed " + feed.Name
 		c.Feeds = append(c.Feeds, feed)
 		for _, channel := range feed.Frames.Channels {
 			c.Rules.Channels[ingest.ChannelName(channel.Topic, &channel.Series)] = channel.Series
@@ -69,71 +79,54 @@ type feedReader struct {
 }
 
 func (r *feedReader) read(n *node) Feed {
-	feed, before := Feed{Name: n.name, MaxSilence: 10 * time.Second}, len(n.document.problems)
+	feed := Feed{Name: n.name, MaxSilence: 10 * time.Second}
+	known := settings{"type": later, "expect": oneOf(&feed.Expect, DuringShot, Continuous), "max_silence": duration(&feed.MaxSilence, time.Second)}
 	if given := n.child("type"); given != nil {
-		oneOf(&feed.Type, Frames, LineProtocol)(given)
-	}
-	known := settings{
-		"type":        func(*node) {},
-		"listen":      parsed(&feed.Listen, parseTCP),
-		"dial":        parsed(&feed.Dial, parseTCP),
-		"allow":       each(&feed.Allow, source),
-		"tls":         feed.TLS.read,
-		"expect":      oneOf(&feed.Expect, DuringShot, Continuous),
-		"max_silence": duration(&feed.MaxSilence, time.Second),
-	}
-	lineSettings := settings{"precision": parsed(&feed.Precision, lineproto.ParsePrecision)}
-	var topic *topology.Topic
-	frameSettings := r.frameSettings(&feed.Frames, &topic)
-	// Until the type is known, the keys of every type are.
-	if feed.Type != Frames {
-		maps.Copy(known, lineSettings)
-	}
-	if feed.Type != LineProtocol {
-		maps.Copy(known, frameSettings)
-	}
-	if feed.Type == Frames {
-		feed.Frames.BurstGap, feed.Frames.MaxSkew = time.Second, time.Second
-		n.read(known, "sample", "rate", "channels")
+		oneOf(&feed.Type, Frames, LineProtocol, EPICS, MQTT)(given)
+	} else if at := slices.IndexFunc(n.entries(), func(entry *node) bool { return suggest.Nearest(entry.name, []string{"type"}) != "" }); at >= 0 {
+		n.children[at].fail(`unknown key; did you mean "type"?`)
 	} else {
-		n.read(known, "type")
+		n.fail("type is missing")
 	}
-	if len(n.document.problems) > before {
-		return feed
-	}
-	if (feed.Listen == "") == (feed.Dial == "") {
-		n.at("dial").fail("give one of listen and dial")
-	}
-	for _, name := range []string{"allow", "tls"} {
-		if given := n.child(name); given != nil && (feed.Dial != "" || len(given.items()) == 0) {
-			given.fail("it is for a feed that listens, and cannot be empty")
-		}
-	}
-	if feed.Type == Frames {
-		r.readChannels(n, &feed.Frames, topic)
+	switch feed.Type {
+	case Frames:
+		r.readFrames(n, &feed, known)
+	case LineProtocol:
+		known["precision"] = parsed(&feed.Precision, lineproto.ParsePrecision)
+		feed.readSocket(n, known)
+	case EPICS:
+		r.readEPICS(n, &feed.EPICS, known)
+	case MQTT:
+		r.readMQTT(n, &feed, known)
 	}
 	return feed
 }
 
-func parseTCP(url string) (string, error) {
-	address, ok := strings.CutPrefix(url, "tcp://")
-	if strings.HasPrefix(url, "udp://") {
-		return "", errors.New("this version of ingestd reads feeds over TCP only")
-	} else if !ok || validateAddress(address) != nil {
-		return "", fmt.Errorf("%q is not tcp://HOST:PORT", url)
+// readSocket reads a feed that listens or dials, and reports whether all is well.
+func (f *Feed) readSocket(n *node, known settings, required ...string) bool {
+	maps.Copy(known, settings{"listen": parsed(&f.Listen, f.parseSocket), "dial": parsed(&f.Dial, f.parseSocket), "allow": each(&f.Allow, source), "tls": f.TLS.read})
+	if !n.read(known, required...) {
+		return false
 	}
-	return address, nil
+	if (f.Listen == "") == (f.Dial == "") {
+		n.at("dial").fail("give one of listen and dial")
+	} else if f.UDP && (f.Dial != "" || n.child("tls") != nil) {
+		n.fail("over UDP a feed listens, and has no tls")
+	}
+	for _, name := range []string{"allow", "tls"} {
+		if given := n.child(name); given != nil && (f.Dial != "" || len(given.items()) == 0) {
+			given.fail("it is for a feed that listens, and cannot be empty")
+		}
+	}
+	return true
 }
 
-func (r *feedReader) frameSettings(options *framefeed.Options, topic **topology.Topic) settings {
-	return settings{
-		"topic":     r.topic(topic),
-		"sample":    parsed(&options.Sample, frames.ParseSample),
-		"rate":      number(&options.RateHz, block.MinRateHz, block.MaxRateHz),
-		"burst_gap": duration(&options.BurstGap, time.Millisecond),
-		"max_skew":  duration(&options.MaxSkew, 0),
-		"channels":  func(*node) {},
+func (f *Feed) parseSocket(url string) (string, error) {
+	scheme, address, _ := strings.Cut(url, "://")
+	if f.UDP = scheme == "udp"; !f.UDP && scheme != "tcp" || validateAddress(address) != nil {
+		return "", fmt.Errorf("%q is not tcp://HOST:PORT or udp://HOST:PORT", url)
 	}
+	return address, nil
 }
 
 func (r *feedReader) topic(into **topology.Topic) setter {
@@ -145,65 +138,18 @@ func (r *feedReader) topic(into **topology.Topic) setter {
 	})
 }
 
-func (r *feedReader) readChannels(feed *node, options *framefeed.Options, topic *topology.Topic) {
-	n := feed.child("channels")
-	if !n.is(list) {
-		return
-	} else if count := len(n.children); count == 0 || count > framefeed.MaxChannels {
-		n.fail("a feed has 1 to %d channels", framefeed.MaxChannels)
-		return
+// readLabels returns those under a node in their topic's order.
+func readLabels(n *node, topic *topology.Topic) []string {
+	labels := make([]string, len(topic.Labels))
+	if n = n.child("labels"); n == nil {
+		return labels
 	}
-	lines := map[string]int{}
-	for _, item := range n.children {
-		before := len(n.document.problems)
-		channel, named := r.readChannel(item, topic)
-		if channel.Topic == nil && !named && feed.child("topic") == nil {
-			feed.fail("topic is missing, here or on each channel")
-			return
-		}
-		if channel.Topic == nil || len(n.document.problems) > before || !item.check(channel.Validate(options.Sample)) {
-			return // the other channels would mostly say the same
-		}
-		identity := ingest.ChannelName(channel.Topic, &channel.Series)
-		if line, repeated := lines[identity]; repeated {
-			item.fail("the channel on line %d has the same key and labels", line)
-		}
-		lines[identity] = item.line
-		options.Channels = append(options.Channels, channel)
-	}
-}
-
-// readChannel also reports whether the channel names a topic of its own.
-func (r *feedReader) readChannel(n *node, topic *topology.Topic) (channel framefeed.Channel, named bool) {
-	given := block.Series{Slope: 1}
-	var labels *node
-	n.read(settings{
-		"topic":     r.topic(&topic),
-		"key":       text(&given.Key),
-		"labels":    func(n *node) { labels = n },
-		"slope":     number(&given.Slope, -math.MaxFloat64, math.MaxFloat64),
-		"intercept": number(&given.Intercept, -math.MaxFloat64, math.MaxFloat64),
-		"unit":      text(&given.Unit),
-	})
-	if named = n.child("topic") != nil; topic == nil {
-		return channel, named
-	}
-	if given.Slope == 0 {
-		n.at("slope").fail("a slope of 0 would give every sample the same value")
-	}
-	blank := ingest.NewIdentity(topic)
-	given.Labels, given.Unit = blank.Labels, cmp.Or(given.Unit, blank.Unit)
-	if n.child("key") == nil && !topic.ShotKeyed() && topic.Fed() {
-		n.fail("key is missing")
-	}
-	if labels != nil {
-		for _, label := range labels.entries() {
-			if at := slices.Index(topic.Labels, label.name); at >= 0 {
-				text(&given.Labels[at])(label)
-			} else {
-				label.fail("%s has no such label%s", topic.Name, suggest.Hint(label.name, topic.Labels))
-			}
+	for _, label := range n.entries() {
+		if at := slices.Index(topic.Labels, label.name); at >= 0 {
+			text(&labels[at])(label)
+		} else {
+			label.fail("%s has no such label%s", topic.Name, suggest.Hint(label.name, topic.Labels))
 		}
 	}
-	return framefeed.Channel{Topic: topic, Series: given}, named
+	return labels
 }

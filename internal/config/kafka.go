@@ -1,7 +1,6 @@
 package config
 
 import (
-	"crypto/tls"
 	"strings"
 
 	"github.com/ingestd/ingestd/internal/broker"
@@ -14,7 +13,7 @@ type Kafka struct {
 	Brokers     []string
 	Compression string
 	Replication int
-	TLS         struct{ CA, Cert, Key, ServerName string }
+	TLS         ClientTLS
 	SASL        struct{ Mechanism, User, Password string }
 }
 
@@ -39,7 +38,7 @@ func (c *Config) readKafka(n *node) {
 		"brokers":     each(&k.Brokers, address),
 		"compression": checked(&k.Compression, kafka.ValidateCompression),
 		"replication": integer(&k.Replication, 1, 16),
-		"tls":         c.readTLS,
+		"tls":         func(n *node) { c.Connection.TLS = k.TLS.read(n) },
 		"sasl":        c.readSASL,
 	})
 	c.Connection.Brokers, c.Connection.Compression = k.Brokers, k.Compression
@@ -48,30 +47,6 @@ func (c *Config) readKafka(n *node) {
 			setting.fail("the embedded broker has no %s: give kafka.brokers too", strings.ToUpper(name))
 		}
 	}
-}
-
-func (c *Config) readTLS(n *node) {
-	files, before := &c.Kafka.TLS, len(n.document.problems)
-	n.read(settings{"ca": path(&files.CA), "cert": path(&files.Cert), "key": path(&files.Key), "server_name": text(&files.ServerName)})
-	if len(n.document.problems) > before {
-		return
-	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: files.ServerName}
-	if files.CA != "" {
-		var err error
-		config.RootCAs, err = readAuthorities(files.CA)
-		n.at("ca").check(err)
-	}
-	if (files.Cert == "") != (files.Key == "") {
-		n.fail("cert and key go together")
-	} else if files.Cert != "" {
-		pair, err := tls.LoadX509KeyPair(files.Cert, files.Key)
-		if err != nil {
-			n.at("cert").fail("load it with its key: %v", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	c.Connection.TLS = config
 }
 
 func (c *Config) readSASL(n *node) {

@@ -25,9 +25,13 @@ type setter func(*node)
 // settings gives the keys that a mapping may have.
 type settings map[string]setter
 
+// later is for a setting that needs the others first.
+func later(*node) {}
+
 // read gives each of a mapping's values to its setter, and fails the keys that have none or are missing.
-func (n *node) read(known settings, required ...string) {
-	misspelt := false
+// It reports whether all is well.
+func (n *node) read(known settings, required ...string) bool {
+	misspelt, before := false, len(n.document.problems)
 	for _, entry := range n.entries() {
 		if set := known[entry.name]; set != nil {
 			set(entry)
@@ -47,10 +51,22 @@ func (n *node) read(known settings, required ...string) {
 			n.fail("%s is missing", name)
 		}
 	}
+	return len(n.document.problems) == before
 }
 
 func section(known settings) setter {
 	return func(n *node) { n.read(known) }
+}
+
+// bitPattern reads a whole number that is usually written as 0x1f.
+func bitPattern(into *uint64, bits int) setter {
+	return parsed(into, func(text string) (uint64, error) {
+		value, err := strconv.ParseUint(text, 0, bits)
+		if err != nil {
+			return 0, fmt.Errorf("%q is not a number of at most %d bits, such as 0x1f", text, bits)
+		}
+		return value, nil
+	})
 }
 
 // parsed returns a setter for a scalar that parse understands.

@@ -34,6 +34,7 @@ import (
 	"github.com/ingestd/ingestd/internal/metrics"
 	"github.com/ingestd/ingestd/internal/pause"
 	"github.com/ingestd/ingestd/internal/provision"
+	"github.com/ingestd/ingestd/internal/receipt"
 	"github.com/ingestd/ingestd/internal/registry"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/spool"
@@ -66,6 +67,7 @@ type Daemon struct {
 	tierer      *tiering.Tierer
 	registry    *registry.Registry
 	chains      chains
+	receipts    *receipt.Books
 	events      *eventfeed.Feed
 	dispatcher  *events.Dispatcher
 	presences   map[string]*presence // by feed; the watch's own
@@ -168,9 +170,12 @@ func (d *Daemon) openSpool() (err error) {
 			"max_size", humanize.IBytes(uint64(settings.MaxSize)), "free", humanize.IBytes(uint64(free)))
 	}
 	d.bookmarks = bookmark.Folder(filepath.Join(d.startup.DataDir, "bookmarks"))
+	if d.receipts, err = receipt.Open(filepath.Join(d.startup.DataDir, "receipts"), d.spool); err != nil {
+		return err
+	}
 	d.letters = &deadletter.Writer{Spool: d.spool, Metrics: d.metrics}
 	d.shots = &shot.Registry{Spool: d.spool, Bookmarks: d.bookmarks, Changed: d.shotChanged}
-	d.intake = &ingest.Intake{Rules: d.rules.Load, Spool: d.spool, Letters: d.letters, Timeline: d.shots.Timeline, Metrics: d.metrics}
+	d.intake = &ingest.Intake{Rules: d.rules.Load, Spool: d.spool, Letters: d.letters, Timeline: d.shots.Timeline, Metrics: d.metrics, Bookmarks: d.bookmarks}
 	d.events = &eventfeed.Feed{Intake: d.intake}
 	d.metrics.Gauge("spool_bytes", "Bytes in the spool that Kafka has not confirmed.", func() float64 { return float64(d.spool.Unconfirmed()) })
 	d.metrics.Gauge("spool_size_bytes", "Bytes of the spool on disk, confirmed ones included.", func() float64 { return float64(d.spool.Size()) })

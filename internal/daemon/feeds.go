@@ -10,26 +10,7 @@ import (
 	"time"
 
 	"github.com/ingestd/ingestd/internal/config"
-	"github.com/ingestd/ingestd/internal/ingest/framefeed"
-	"github.com/ingestd/ingestd/internal/ingest/linefeed"
-	"github.com/ingestd/ingestd/internal/ingest/socket"
 )
-
-// feed is one configured feed, running or about to.
-type feed struct {
-	config.Feed
-	socket   *socket.Feed
-	frames   *framefeed.Feed
-	listener *net.TCPListener
-	running  *group
-}
-
-func (f *feed) address() string {
-	if f.listener != nil {
-		return f.listener.Addr().String()
-	}
-	return f.Dial
-}
 
 // feeds is the running ones.
 type feeds struct {
@@ -72,7 +53,7 @@ func (fs *feeds) flush(ctx context.Context) {
 	defer cancel()
 	var flushing sync.WaitGroup
 	for _, f := range fs.all() {
-		flushing.Go(func() { _ = f.socket.Flush(ctx) })
+		flushing.Go(func() { _ = f.flush(ctx) })
 	}
 	flushing.Wait()
 }
@@ -93,14 +74,13 @@ func (d *Daemon) planFeeds(ctx context.Context, c *config.Config) (*feedPlan, er
 			plan.after = append(plan.after, plan.before[same])
 			continue
 		}
-		f := d.newFeed(wanted)
-		var err error
-		if f.socket.Guard.TLS, err = f.TLS.Load(); err == nil {
+		f, err := d.newFeed(wanted)
+		if err == nil {
 			err = plan.claimPort(ctx, f)
 		}
 		if err != nil {
 			plan.abandon()
-			return nil, fmt.Errorf("feed %s: %w", f.Name, err)
+			return nil, fmt.Errorf("feed %s: %w", wanted.Name, err)
 		}
 		plan.after = append(plan.after, f)
 	}
@@ -113,27 +93,12 @@ func (p *feedPlan) claimPort(ctx context.Context, f *feed) error {
 	}
 	_, port, _ := net.SplitHostPort(f.Listen)
 	for _, old := range p.before {
-		if old.Listen == f.Listen && (port != "0" || old.Name == f.Name) {
+		if old.Listen == f.Listen && old.UDP == f.UDP && (port != "0" || old.Name == f.Name) {
 			f.listener = old.listener
 			return nil
 		}
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", f.Listen)
-	if err == nil {
-		f.listener = listener.(*net.TCPListener)
-	}
-	return err
-}
-
-func (d *Daemon) newFeed(settings config.Feed) *feed {
-	f := &feed{Feed: settings, socket: &socket.Feed{Name: settings.Name, Intake: d.intake, Health: &d.health, Guard: socket.Guard{Sources: settings.Allow}}}
-	if settings.Type == config.Frames {
-		f.frames = framefeed.New(f.Name, f.Frames, d.intake)
-		f.socket.NewStream = func() socket.Stream { return f.frames.NewStream() }
-	} else {
-		f.socket.NewStream = func() socket.Stream { return linefeed.NewStream(d.intake, f.Name, f.Precision) }
-	}
-	return f
+	return f.listen(ctx)
 }
 
 func (d *Daemon) applyFeeds(plan *feedPlan) {
@@ -150,13 +115,7 @@ func (d *Daemon) applyFeeds(plan *feedPlan) {
 			}
 		}
 		f.running = newGroup()
-		f.running.run(func(ctx context.Context) {
-			if f.listener != nil {
-				f.socket.Listen(ctx, f.listener)
-			} else {
-				f.socket.Dial(ctx, f.Dial)
-			}
-		})
+		f.running.run(f.run)
 	}
 	d.feeds.mu.Lock()
 	defer d.feeds.mu.Unlock()

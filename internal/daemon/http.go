@@ -54,7 +54,8 @@ func (d *Daemon) serveHTTP() {
 		Daemon: d, Intake: d.intake, Shots: d.shots,
 		Queries: &query.Engine{Cluster: d.cluster, Store: d.store, Timeline: d.shots.Timeline, Scratch: d.startup.DataDir},
 		Queues:  &deadletter.Queues{Cluster: d.cluster, Bookmarks: d.bookmarks},
-		Cluster: d.cluster, Gate: d.chains.gate, Audit: d.chains.audit, Events: d.events, Subscriptions: d.dispatcher,
+		Cluster: d.cluster, Gate: d.chains.gate, Audit: d.chains.audit, Receipts: d.receipts,
+		Events: d.events, Subscriptions: d.dispatcher,
 		Principals: d.principals.Load, OnLoopback: d.startup.HTTP.OnLoopback() && !d.startup.HTTP.OpenAccess,
 		Ingests: d.startup.Runs(config.Ingest), Serves: d.startup.Runs(config.Serve),
 	}

@@ -46,7 +46,7 @@ func (d *Daemon) watchFeeds() {
 		}
 		d.health.Report("silence of feed "+f.Name, silent)
 		lost := silent
-		if lost == nil && f.Expect != config.DuringShot && !p.connected.IsZero() && now.Sub(p.connected) > reconnectTime {
+		if lost == nil && !f.UDP && f.Expect != config.DuringShot && !p.connected.IsZero() && now.Sub(p.connected) > reconnectTime {
 			lost = errors.New("its last connection has ended")
 		}
 		back := lost == nil && (delivered || f.Expect == "" && p.connected.Equal(now))

@@ -44,7 +44,11 @@ func (d *Daemon) Status() *api.Status {
 func (d *Daemon) feedStatuses() []api.FeedStatus {
 	statuses := []api.FeedStatus{}
 	for _, f := range d.feeds.all() {
-		statuses = append(statuses, api.FeedStatus{Name: f.Name, Type: f.Type, Address: f.address()})
+		status := api.FeedStatus{Name: f.Name, Type: f.Type, Address: f.address()}
+		if f.epics != nil {
+			status.PVs = f.epics.Statuses()
+		}
+		statuses = append(statuses, status)
 	}
 	if d.startup.Runs(config.Ingest) {
 		statuses = append(statuses, api.FeedStatus{Name: api.Feed, Type: "http", Address: d.http.listener.Addr().String()})

@@ -22,6 +22,8 @@ type Reason string
 const (
 	Syntax          Reason = "syntax"
 	Fragment        Reason = "fragment"
+	Misaligned      Reason = "misaligned"
+	Late            Reason = "late"
 	TooLarge        Reason = "too_large"
 	TooManySeries   Reason = "too_many_series"
 	UndeclaredTopic Reason = "undeclared_topic"
@@ -80,6 +82,8 @@ const (
 	formatHeader    = "format"
 	precisionHeader = "precision"
 	targetHeader    = "target"
+	fieldHeader     = "field"
+	tagsHeader      = "tags"
 	storedHeader    = "stored_fields"
 	partHeader      = "part"
 )
@@ -91,14 +95,13 @@ func (l *Letter) headers() map[string]string {
 		feedHeader:   l.Feed,
 		timeHeader:   block.FormatTime(l.Arrival),
 	}
-	if l.Format != "" {
-		headers[formatHeader] = l.Format
+	for name, value := range map[string]string{formatHeader: l.Format, targetHeader: l.Target, fieldHeader: l.Field, tagsHeader: l.Tags} {
+		if value != "" {
+			headers[name] = value
+		}
 	}
 	if l.Precision != 0 {
 		headers[precisionHeader] = time.Duration(l.Precision).String()
-	}
-	if l.Target != "" {
-		headers[targetHeader] = l.Target
 	}
 	if len(l.Stored) > 0 {
 		stored, _ := json.Marshal(l.Stored) // strings always marshal
@@ -115,6 +118,7 @@ func fromRecord(topic string, r *kgo.Record) *Letter {
 	l := &Letter{Topic: topic, Key: string(r.Key), Value: r.Value}
 	l.Reason, l.Detail = Reason(record.Header(r, reasonHeader)), record.Header(r, detailHeader)
 	l.Feed, l.Format, l.Target = record.Header(r, feedHeader), record.Header(r, formatHeader), record.Header(r, targetHeader)
+	l.Field, l.Tags = record.Header(r, fieldHeader), record.Header(r, tagsHeader)
 	l.Arrival, _ = block.ParseTime(record.Header(r, timeHeader))
 	l.Part, _ = strconv.Atoi(record.Header(r, partHeader))
 	precision, _ := time.ParseDuration(record.Header(r, precisionHeader))

@@ -38,6 +38,8 @@ type FS interface {
 	// List returns a folder's entries, sorted by name.
 	List(folder string) ([]Entry, error)
 	Remove(path string) error
+	// Cut durably shortens a file.
+	Cut(path string, size int64) error
 	Rename(from, to string) error
 	// Link gives a file a second name, and fails with fs.ErrExist if that is taken.
 	Link(from, to string) error

@@ -40,6 +40,14 @@ func (osFS) List(folder string) ([]Entry, error) {
 	return entries, nil
 }
 
+func (osFS) Cut(path string, size int64) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Truncate(size), file.Sync(), file.Close())
+}
+
 func (osFS) SyncFolder(folder string) error {
 	file, err := os.Open(folder)
 	if err != nil {

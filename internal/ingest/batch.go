@@ -34,17 +34,22 @@ type Batch struct {
 	Stored []string
 	// Permit, if set, says why the sender may not write to a topic. Once it has, the batch writes nothing more.
 	Permit func(*topology.Topic) error
+	// Receipt, if set, makes the batch of one topic be written all at once, behind the receipt that it returns.
+	Receipt func() []byte
 	// Refused counts the dead letters, and Refusals has the first few.
 	Refused  int
 	Refusals []Refusal
 
 	forbidden error
-	intake    *Intake
-	rules     *Rules
-	letters   *deadletter.Bag
-	topics    []*pending
-	written   map[*spool.Log]spool.Position
-	sample    Sample
+	durable   bool
+	// unkept is why samples were lost since the last Sync.
+	unkept  error
+	intake  *Intake
+	rules   *Rules
+	letters *deadletter.Bag
+	topics  []*pending
+	written map[*spool.Log]spool.Position
+	sample  Sample
 	// A replayed sample whose time is in a shot takes that one, since none may have been open when it came.
 	replay bool
 
@@ -178,6 +183,7 @@ func (b *Batch) refuse(letter *deadletter.Letter) {
 }
 
 func (b *Batch) lose(samples int, reason string, cause error) {
+	b.unkept = cause
 	b.intake.Metrics.Lost.WithLabelValues(b.Origin.Feed, reason).Add(float64(samples))
 	slog.Error("samples lost", "feed", b.Origin.Feed, "samples", samples, "reason", reason, "error", cause)
 }
@@ -277,42 +283,24 @@ func (b *Batch) Flush(ctx context.Context, by time.Time) {
 	}
 }
 
-// Offer is for a request, which can be refused: it writes everything, or nothing if there is no room.
-// But once a part of the request is written, a refusal would make the sender repeat that, so it waits a while.
-func (b *Batch) Offer(ctx context.Context) error {
-	const patience = 20 * time.Second
-	batches := b.take(time.Time{})
-	if len(batches) == 0 || b.forbidden != nil {
-		return b.forbidden
-	} else if len(b.written) == 0 {
-		return b.write(batches, b.intake.Spool.Append)
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	return b.persist(ctx, batches)
-}
-
-// Relieve offers the batch if it has outgrown what a request may hold in memory.
-func (b *Batch) Relieve(ctx context.Context) error {
-	const largestRequest = 16 << 20
-	if b.Size() < largestRequest && b.remembered < mostRemembered {
-		return nil
-	}
-	defer b.Arrive(b.arrival)
-	return b.Offer(ctx)
-}
-
-// Commit offers the batch, and waits until all that it ever wrote is durable.
-func (b *Batch) Commit(ctx context.Context) error {
-	if err := b.Offer(ctx); err != nil {
-		return err
-	}
+// Hasten writes everything if there is room before ctx ends, and otherwise leaves it for a later Flush.
+func (b *Batch) Hasten(ctx context.Context) {
 	b.letters.Flush()
-	for log, position := range b.written {
-		if err := log.WaitSynced(ctx, position); err != nil {
-			return err
+	if batches := b.take(time.Time{}); len(batches) > 0 && b.persist(ctx, batches) != nil {
+		for _, p := range b.topics {
+			b.touch(p)
 		}
 	}
-	_ = b.letters.Sync(ctx) // the sender hears of each refusal, and must not repeat the samples for a letter's sake
-	return nil
+}
+
+// Sync is Flush of everything, and returns nil once all that the batch has taken is durable.
+func (b *Batch) Sync(ctx context.Context) error {
+	b.Flush(ctx, time.Time{})
+	err, unbroken := b.unkept, context.WithoutCancel(ctx)
+	for log, position := range b.written {
+		err = errors.Join(err, log.WaitSynced(unbroken, position))
+	}
+	clear(b.written)
+	b.unkept = nil
+	return errors.Join(err, b.letters.Sync(unbroken))
 }

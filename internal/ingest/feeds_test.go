@@ -3,6 +3,7 @@ package ingest_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -17,6 +18,7 @@ import (
 	"github.com/ingestd/ingestd/internal/ingest/ingesttest"
 	"github.com/ingestd/ingestd/internal/ingest/jsonfeed"
 	"github.com/ingestd/ingestd/internal/ingest/linefeed"
+	"github.com/ingestd/ingestd/internal/ingest/tablefeed"
 	"github.com/ingestd/ingestd/internal/metrics"
 	"github.com/ingestd/ingestd/internal/record"
 	"github.com/ingestd/ingestd/internal/spool"
@@ -121,4 +123,37 @@ func TestAStreamThatStopsWithNoDiskCountsItsLoss(t *testing.T) {
 	if got := fmt.Sprint(metrics.By(intake.Metrics.Lost, "reason")); got != "map[spool_failed:2]" || intake.Holdup() == nil {
 		t.Errorf("lost %s, and the holdup is %v", got, intake.Holdup())
 	}
+}
+
+func FuzzArrow(f *testing.F) {
+	c := ingesttest.Config(f, topics)
+	table := &block.Table{Rows: 2, Columns: []block.Column{block.Text("k", "a"), block.Float64("v", 1.5), block.Text("g", "[[1,2]]")}}
+	var stream bytes.Buffer
+	writer := block.NewArrowWriter(&stream, table.Fields())
+	testenv.Must(f, errors.Join(writer.Write(table), writer.Close()))
+	f.Add(stream.Bytes())
+	f.Fuzz(func(t *testing.T, body []byte) {
+		intake := newIntake(t, c)
+		batch := intake.NewBatch(record.Origin{Target: "a"})
+		testenv.Must(t, tablefeed.ReadArrow(t.Context(), batch, body, time.Now()))
+		batch.Flush(t.Context(), time.Time{})
+		if samples, letters := stored(t, intake); letters < batch.Refused || len(samples)+letters < batch.Item {
+			t.Fatalf("%d rows gave %d samples and %d letters", batch.Item, len(samples), letters)
+		}
+	})
+}
+
+func FuzzValue(f *testing.F) {
+	c := ingesttest.Config(f, topics)
+	f.Add([]byte(" +01.5\n"), "v")
+	f.Add([]byte("[[1,2]]"), "g")
+	f.Fuzz(func(t *testing.T, body []byte, field string) {
+		intake := newIntake(t, c)
+		batch := intake.NewBatch(record.Origin{Format: record.ValueFormat, Target: "a", Field: field, Tags: "=key"})
+		testenv.Must(t, jsonfeed.ReadBody(t.Context(), batch, body, time.Now()))
+		batch.Flush(t.Context(), time.Time{})
+		if samples, _ := stored(t, intake); len(samples)+batch.Refused != 1 {
+			t.Fatalf("%q and %d letters", samples, batch.Refused)
+		}
+	})
 }

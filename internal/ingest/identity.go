@@ -3,6 +3,7 @@ package ingest
 import (
 	"cmp"
 	"math"
+	"net/url"
 	"slices"
 	"strconv"
 
@@ -99,22 +100,6 @@ func NewIdentity(topic *topology.Topic) Identity {
 	return id
 }
 
-// Takes reports whether a name is part of the identity, rather than a field.
-func (id *Identity) Takes(name string) bool {
-	topic := id.Topic
-	switch name {
-	case topic.Key, topology.ShotColumn, topology.ShotInferredColumn:
-		return true
-	case topology.UnitColumn:
-		return topic.Class == topology.Measurement && topic.HasUnit() && !slices.Contains(topic.Ignore, name)
-	case topology.SlopeColumn, topology.InterceptColumn:
-		if topic.Counts {
-			return true
-		}
-	}
-	return slices.Contains(topic.Labels, name)
-}
-
 // Set takes one tag.
 func (id *Identity) Set(name, value string) *deadletter.Refusal {
 	topic := id.Topic
@@ -122,7 +107,7 @@ func (id *Identity) Set(name, value string) *deadletter.Refusal {
 	case slices.Contains(topic.Ignore, name):
 	case topic.FieldIndex(name) >= 0:
 		return deadletter.Refuse(deadletter.UndeclaredTag, "%s is a field of %s, and came as a tag", name, topic.Name)
-	case !id.Takes(name):
+	case !topic.Identifies(name):
 		return deadletter.Refuse(deadletter.UndeclaredTag, "%s has no tag %.256q: declare it under labels, or under ignore%s",
 			topic.Name, name, hint(name, append([]string{topic.Key, topology.ShotColumn}, topic.Labels...)))
 	case len(value) > topology.MaxTextBytes:
@@ -141,6 +126,21 @@ func (id *Identity) Set(name, value string) *deadletter.Refusal {
 		return id.setScale(name, value)
 	}
 	return nil
+}
+
+// KeyTag stands for the key among an origin's tags, whatever its name.
+const KeyTag = ""
+
+// setTags takes those of an origin, which win over a sample's own.
+func (id *Identity) setTags(query string) (refusal *deadletter.Refusal) {
+	if query == "" {
+		return nil
+	}
+	tags, _ := url.ParseQuery(query) // ingestd wrote it
+	for name, values := range tags {
+		refusal = cmp.Or(refusal, id.Set(cmp.Or(name, id.Topic.Key), values[0]))
+	}
+	return refusal
 }
 
 func (id *Identity) setScale(name, value string) *deadletter.Refusal {

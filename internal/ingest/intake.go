@@ -5,11 +5,13 @@ package ingest
 import (
 	"context"
 	"hash/maphash"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/bookmark"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/metrics"
@@ -51,8 +53,11 @@ type Intake struct {
 	Letters  *deadletter.Writer
 	Timeline func(machine string) *shot.Timeline
 	Metrics  *metrics.Metrics
+	// Bookmarks has what feeds remember across a restart.
+	Bookmarks bookmark.Folder
 
 	lastHoldup atomic.Pointer[holdup]
+	lastLosses sync.Map // by feed: the second in which one was logged
 	censuses   sync.Map // by topic name
 }
 
@@ -68,6 +73,22 @@ func (in *Intake) Holdup() error {
 		return last.cause
 	}
 	return nil
+}
+
+// Why samples never reached a feed, or found no room in it.
+const (
+	Gap        = "gap"
+	KernelDrop = "kernel_drop"
+	QueueFull  = "queue_full"
+)
+
+// Lose counts such samples.
+func (in *Intake) Lose(feed, reason string, samples float64) {
+	in.Metrics.Lost.WithLabelValues(feed, reason).Add(samples)
+	now := time.Now().Unix()
+	if last, _ := in.lastLosses.Swap(feed, now); last != now {
+		slog.Warn("samples lost", "feed", feed, "samples", samples, "reason", reason)
+	}
 }
 
 // DeleteKey durably removes a key of a state topic, after every update taken so far.

@@ -23,6 +23,7 @@ type Sample struct {
 	// cells holds each field's bytes, where set says that it has any.
 	cells      [][]byte
 	set        []bool
+	text       []byte
 	mentioned  bool
 	undeclared []string
 	refusal    *deadletter.Refusal
@@ -84,6 +85,24 @@ func (s *Sample) SetJSON(name []byte, value jsontext.Value) {
 	s.settle(at, err)
 }
 
+// SetCell gives a field one row of a column. An array comes as JSON text.
+func (s *Sample) SetCell(name []byte, column *block.Column, row int) {
+	at := s.field(name)
+	if at < 0 || column.Null(row) {
+		return
+	}
+	field, text, err := &s.series.block.Columns[at].Field, column.Cell(row), error(nil)
+	if column.SameType(field) {
+		s.cells[at], s.set[at] = append(s.cells[at][:0], text...), true
+		return
+	} else if column.Type != topology.String || len(field.Shape) == 0 || !jsontext.Value(text).IsValid() {
+		s.text = column.AppendJSON(s.text[:0], row)
+		text = s.text
+	}
+	s.cells[at], err = block.AppendFromJSON(s.cells[at][:0], field, text)
+	s.settle(at, err)
+}
+
 func (s *Sample) settle(at int, err error) {
 	if s.set[at] = err == nil; err == nil || s.refusal != nil {
 		return
@@ -96,7 +115,10 @@ func (s *Sample) settle(at int, err error) {
 }
 
 // Finish stores the sample at a time. Whatever of it cannot be stored makes its input a dead letter.
-func (s *Sample) Finish(at int64, input []byte) {
+func (s *Sample) Finish(at int64, input []byte) { s.FinishFrom(at, func() []byte { return input }) }
+
+// FinishFrom is Finish for input that has to be made first, and mostly is not needed.
+func (s *Sample) FinishFrom(at int64, input func() []byte) {
 	refusal, stored := s.refusal, s.batch.Stored
 	if refusal == nil && s.mentioned {
 		if refusal = s.store(at, input); refusal == nil && len(s.undeclared) == 0 {
@@ -110,17 +132,17 @@ func (s *Sample) Finish(at int64, input []byte) {
 		refusal = deadletter.Refuse(deadletter.UndeclaredField, "%s takes counts, and has no field %.256q: send counts, or declare that under ignore", topic.Name, s.undeclared)
 	} else if refusal == nil && len(s.undeclared) > 0 {
 		refusal = deadletter.Refuse(deadletter.UndeclaredField, "%s has no field %.256q: declare it under fields, or under ignore%s",
-			topic.Name, s.undeclared, hint(s.undeclared[0], fieldNames(topic)))
+			topic.Name, s.undeclared, hint(s.undeclared[0], topic.FieldNames()))
 	} else if refusal == nil && stored != nil {
 		return // a replay, of which all that was left is now ignored
 	} else if refusal == nil {
 		refusal = noFields(topic)
 	}
-	s.batch.refuse(&deadletter.Letter{Topic: topic.Name, Key: s.series.Key(), Value: input, Refusal: *refusal, Stored: stored})
+	s.batch.refuse(&deadletter.Letter{Topic: topic.Name, Key: s.series.Key(), Value: input(), Refusal: *refusal, Stored: stored})
 }
 
 func (s *Sample) appendStored(names []string) []string {
-	for at, name := range fieldNames(s.series.Topic()) {
+	for at, name := range s.series.Topic().FieldNames() {
 		if s.set[at] {
 			names = append(names, name)
 		}
@@ -128,19 +150,11 @@ func (s *Sample) appendStored(names []string) []string {
 	return names
 }
 
-func fieldNames(topic *topology.Topic) []string {
-	names := make([]string, len(topic.Fields))
-	for i := range names {
-		names[i] = topic.Fields[i].Name
-	}
-	return names
-}
-
 func noFields(topic *topology.Topic) *deadletter.Refusal {
-	return deadletter.Refuse(deadletter.MissingFields, "the sample has none of the fields of %s: %q", topic.Name, fieldNames(topic))
+	return deadletter.Refuse(deadletter.MissingFields, "the sample has none of the fields of %s: %q", topic.Name, topic.FieldNames())
 }
 
-func (s *Sample) store(at int64, input []byte) *deadletter.Refusal {
+func (s *Sample) store(at int64, input func() []byte) *deadletter.Refusal {
 	b, series, p := s.batch, s.series, s.series.pending
 	shotAt := at
 	if p.shotKeyed && (!b.replay || p.timeline.At(at).Shot == "") {
@@ -150,7 +164,7 @@ func (s *Sample) store(at int64, input []byte) *deadletter.Refusal {
 		return refusal
 	}
 	if p.state {
-		return s.storeUpdate(at, input)
+		return s.storeUpdate(at, input())
 	}
 	size := p.fixedSize
 	for _, field := range p.varying {

@@ -44,7 +44,9 @@ func (s *Series) Key() string { return s.block.Key }
 // Series returns the series of an identity, which it keeps.
 func (b *Batch) Series(id *Identity) (*Series, *deadletter.Refusal) {
 	topic := id.Topic
-	if topic.ShotKeyed() {
+	if refusal := id.setTags(b.Origin.Tags); refusal != nil {
+		return nil, refusal
+	} else if topic.ShotKeyed() {
 		id.Shot = id.Key
 	} else if id.Key == "" {
 		return nil, deadletter.Refuse(deadletter.MissingKey, "a sample of %s needs its key, %s (in line protocol, as a tag)", topic.Name, topic.Key)
@@ -72,12 +74,17 @@ func (b *Batch) Series(id *Identity) (*Series, *deadletter.Refusal) {
 }
 
 // Recall returns the series that Remember was given for a feed's own spelling of it, or nil.
-func (b *Batch) Recall(spelling []byte) *Series { return b.spellings[string(spelling)] }
+func (b *Batch) Recall(spelling []byte) *Series {
+	if b.Origin.Tags != "" {
+		return nil
+	}
+	return b.spellings[string(spelling)]
+}
 
 // Remember spares a feed the work of parsing a series again.
 func (b *Batch) Remember(spelling []byte, s *Series) {
 	const entryOverhead = 64
-	if b.remembered < mostRemembered {
+	if b.remembered < mostRemembered && b.Origin.Tags == "" {
 		b.spellings[string(spelling)] = s
 		b.remembered += len(spelling) + entryOverhead
 	}
@@ -136,12 +143,8 @@ func (s *Series) TakesNumber(name []byte) bool {
 // AddNumber is the short way for a series that TakesNumber. Unless it reports success it
 // has done nothing, and the sample goes the long way, through Start.
 func (b *Batch) AddNumber(s *Series, at int64, value *block.Scalar) bool {
-	column, shotAt := &s.block.Columns[0], at
-	if s.pending.shotKeyed {
-		shotAt = b.Origin.Arrival
-	}
-	sameShot := s.named || s.timeline == s.pending.timeline && s.span.Covers(shotAt) && s.block.Key != ""
-	if !sameShot || len(column.Nulls) > 0 || b.replay {
+	column := &s.block.Columns[0]
+	if !b.takesShortWay(s, at) {
 		return false
 	}
 	data, err := block.AppendScalar(column.Data, column.Type, value)
@@ -151,6 +154,24 @@ func (b *Batch) AddNumber(s *Series, at int64, value *block.Scalar) bool {
 	column.Data = data
 	b.endRow(s, at, s.pending.fixedSize)
 	return true
+}
+
+// AddCell is AddNumber for a number that is of the field's type.
+func (b *Batch) AddCell(s *Series, at int64, cell []byte) bool {
+	if !b.takesShortWay(s, at) {
+		return false
+	}
+	s.block.Columns[0].Data = append(s.block.Columns[0].Data, cell...)
+	b.endRow(s, at, s.pending.fixedSize)
+	return true
+}
+
+func (b *Batch) takesShortWay(s *Series, at int64) bool {
+	if s.pending.shotKeyed {
+		at = b.Origin.Arrival
+	}
+	sameShot := s.named || s.timeline == s.pending.timeline && s.span.Covers(at) && s.block.Key != ""
+	return sameShot && len(s.block.Columns[0].Nulls) == 0 && !b.replay
 }
 
 // endRow completes a sample whose cells are in the series' columns.

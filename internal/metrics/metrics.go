@@ -21,6 +21,7 @@ type Metrics struct {
 	Rewinds, Files, Gaps                 *prometheus.CounterVec
 	RefusedConnections, Decisions        *prometheus.CounterVec
 	Events, RepeatedEvents, Deliveries   *prometheus.CounterVec
+	DroppedDatagrams, Untimed            *prometheus.CounterVec
 	FeedConnections                      *prometheus.GaugeVec
 	TieringLag, TieringAge, TieringSlack *prometheus.GaugeVec
 }
@@ -41,11 +42,13 @@ func New() *Metrics {
 	m.Tiered = counter("samples_tiered_total", "Samples written to Parquet.", "topic")
 	m.Repeats = counter("samples_deduplicated_total", "Resent samples that tiering left out.", "topic")
 	m.DeadLetters = counter("dead_letters_total", "Inputs set aside in a dead-letter topic.", "topic", "reason")
-	m.Lost = counter("samples_lost_total", "Samples and dead letters that were taken from a feed and could not be kept.", "feed", "reason")
+	m.Lost = counter("samples_lost_total", "Samples that never reached a feed, and samples and dead letters that could not be kept.", "feed", "reason")
 	m.FeedBytes = counter("feed_bytes_total", "Bytes read from a feed.", "feed")
 	m.FeedSamples = counter("feed_samples_total", "Samples that a feed wrote to the spool.", "feed")
 	m.Reanchors = counter("feed_reanchors_total", "Times that a stream drifted past max_skew and was anchored again.", "feed")
 	m.RefusedConnections = counter("feed_refused_connections_total", "Connections turned away: past limits.connections, or not allowed.", "feed")
+	m.DroppedDatagrams = counter("feed_dropped_datagrams_total", "Datagrams that the kernel had no room for.", "feed")
+	m.Untimed = counter("feed_untimed_samples_total", "Samples that took their arrival, because their own time was not valid.", "feed")
 	m.SpoolSyncs = counter("spool_syncs_total", "Group syncs of a topic's log.", "topic")
 	m.SpoolDamaged = counter("spool_damaged_bytes_total", "Bytes of the spool that were missing or failed their checksum.", "topic")
 	m.Rewinds = counter("publish_rewinds_total", "Times that Kafka had lost confirmed records, which were then sent again.", "topic")

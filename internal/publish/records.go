@@ -29,6 +29,8 @@ func (g *gatherer) add(entry *spool.Entry) error {
 	switch entry.Kind {
 	case spool.Block:
 		return g.addBlock(entry, entry.Value, stamp, partition)
+	case spool.Receipt:
+		return nil
 	case spool.Record:
 		return g.addRecord(entry, stamp, partition)
 	case spool.StateUpdate, spool.StateDelete, spool.StateRefresh:

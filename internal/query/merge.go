@@ -107,7 +107,7 @@ type output struct {
 func (o *output) add(b *block.Block) error {
 	const tableBytes = 1 << 20
 	g := o.gathered
-	alike := g.Compare(&b.Series) == 0 && g.Shot == b.Shot && g.Unit == b.Unit
+	alike := g.Compare(&b.Series) == 0 && g.Shot == b.Shot && g.Unit == b.Unit && g.Trigger == b.Trigger
 	if !alike || g.Rows+b.Rows > tableRows || g.Size() > tableBytes {
 		if err := o.flush(); err != nil {
 			return err

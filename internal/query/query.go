@@ -207,12 +207,15 @@ func (r *Result) table(b *block.Block) *block.Table {
 
 func (r *Result) shotTimes(b *block.Block) block.Column {
 	field := topology.Field{Name: topology.ShotTimeColumn, Type: topology.Float64, Unit: "s"}
-	if r.zero == nil {
+	zero := b.Trigger
+	if zero == 0 && r.zero == nil {
 		return block.Null(field)
+	} else if zero == 0 {
+		zero = r.zero.At
 	}
 	seconds := make([]float64, b.Rows)
 	for row := range seconds {
-		seconds[row] = float64(b.Time(row)-r.zero.At) / 1e9
+		seconds[row] = float64(b.Time(row)-zero) / 1e9
 	}
 	return block.Column{Field: field, Data: block.Bytes(seconds)}
 }

@@ -146,13 +146,14 @@ func (u *Update) Draft(topic *topology.Topic, original []byte) *spool.Draft {
 const (
 	LineProtocolFormat = "line_protocol"
 	JSONFormat         = "json"
+	ValueFormat        = "value"
 	CloudEventFormat   = "cloudevent"
 	// DeliveryFormat is an event for the subscription that Target names.
 	DeliveryFormat = "delivery"
 )
 
 // Formats is all of those.
-var Formats = []string{LineProtocolFormat, JSONFormat, CloudEventFormat, DeliveryFormat}
+var Formats = []string{LineProtocolFormat, JSONFormat, ValueFormat, CloudEventFormat, DeliveryFormat}
 
 // Origin is where and when some input arrived, and all that is needed to read it again.
 type Origin struct {
@@ -163,4 +164,8 @@ type Origin struct {
 	Precision int64 `json:"precision,omitempty"`
 	// Target is the topic that a route named, for formats that do not name their own.
 	Target string `json:"target,omitempty"`
+	// Field is what a lone value is for, if not the first.
+	Field string `json:"field,omitempty"`
+	// Tags is what an MQTT topic says of every sample, as a URL's query.
+	Tags string `json:"tags,omitempty"`
 }

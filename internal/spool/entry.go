@@ -65,6 +65,8 @@ const (
 	StateDelete Kind = 4
 	// StateRefresh publishes its key's state again, so that older records can be deleted.
 	StateRefresh Kind = 5
+	// Receipt is not published. Its meta names the request whose entries follow, and its value is their size.
+	Receipt Kind = 6
 )
 
 // Entry is one item of a log. Its slices last until the reader's next call.

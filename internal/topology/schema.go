@@ -270,3 +270,12 @@ func (s *Schema) Union(other *Schema) (*Schema, error) {
 	}
 	return &union, nil
 }
+
+// FieldNames returns them in a new slice.
+func (s *Schema) FieldNames() []string {
+	names := make([]string, len(s.Fields))
+	for i := range names {
+		names[i] = s.Fields[i].Name
+	}
+	return names
+}

@@ -57,6 +57,21 @@ func (t *Topic) Tiered() bool { return t.TierAfter > 0 }
 // Fed reports whether sample feeds may write to the topic.
 func (t *Topic) Fed() bool { return t.Class.HasSamples() && !t.Derived }
 
+// Identifies reports whether a column says which series a sample is of, and is no field.
+func (t *Topic) Identifies(name string) bool {
+	switch name {
+	case t.Key, ShotColumn, ShotInferredColumn:
+		return true
+	case UnitColumn:
+		return t.Class == Measurement && t.HasUnit() && !slices.Contains(t.Ignore, name)
+	case SlopeColumn, InterceptColumn:
+		if t.Counts {
+			return true
+		}
+	}
+	return slices.Contains(t.Labels, name)
+}
+
 // Topology is a set of topics. It is safe for concurrent use once the last Add has returned.
 type Topology struct {
 	topics    []*Topic

@@ -28,6 +28,10 @@ def frames(*keys, topic="counts", **settings):
     return {"type": "frames", "topic": topic, "sample": "int16le", "rate": 1000, "channels": channels} | settings
 
 
+def over_udp(feed):
+    return feed | {"listen": f"udp://127.0.0.1:{free_port()}"}
+
+
 def run(*arguments, env=None, cwd=None):
     command = [str(word) for word in (BINARY, *arguments)]
     return subprocess.run(command, capture_output=True, timeout=120, env=os.environ | (env or {}), cwd=cwd)
@@ -69,7 +73,8 @@ class Daemon(Process):
         return self.config["topics"][self.topic(name)]
 
     def add_feed(self, name, feed):
-        self.config["feeds"][name] = ({} if "dial" in feed else {"listen": f"tcp://127.0.0.1:{free_port()}"}) | feed
+        listens = "dial" not in feed and feed["type"] not in ("epics", "mqtt")
+        self.config["feeds"][name] = ({"listen": f"tcp://127.0.0.1:{free_port()}"} if listens else {}) | feed
 
     def write_config(self):
         self.file.write_text(json.dumps(self.config, indent=1))
@@ -126,6 +131,11 @@ class Daemon(Process):
         connection = socket.create_connection(("127.0.0.1", self.feed_port(feed)), timeout=120)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return connection
+
+    def datagrams(self, feed):
+        sender = socket.socket(type=socket.SOCK_DGRAM)
+        sender.connect(("127.0.0.1", self.feed_port(feed)))
+        return sender
 
     def connect_http(self):
         return socket.create_connection(("127.0.0.1", self.http_port), timeout=120)

@@ -10,15 +10,18 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("INGESTD_BINARY", ROOT / "bin" / "ingestd"))
+SERVERS = ROOT / ".cache" / "servers"
 SHARED = ROOT.parent / "shared"
 
 # Below the kernel's ephemeral range, so that no outgoing connection takes a port between two starts of its owner.
 _ports = itertools.count(os.getpid() * 997)
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_PORTS_EACH = 20000 // int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
 
 
 def free_port():
     while True:
-        port = 12000 + next(_ports) % 20000
+        port = 12000 + _WORKER * _PORTS_EACH + next(_ports) % _PORTS_EACH
         with socket.socket() as probe:
             try:
                 probe.bind(("127.0.0.1", port))
@@ -54,11 +57,11 @@ class Process:
         self.log_file = log_file
         self.child = None
 
-    def spawn(self, *command, env=None):
+    def spawn(self, *command, env=None, stdin=subprocess.DEVNULL):
         with open(self.log_file, "ab") as log:
             self.child = subprocess.Popen(
                 [str(word) for word in command],
-                stdin=subprocess.DEVNULL,
+                stdin=stdin,
                 stdout=log,
                 stderr=log,
                 env=os.environ | (env or {}),

@@ -132,6 +132,15 @@ func (d *Disk) Open(path string) (disk.File, error) {
 	return &file{d, found}, err
 }
 
+// Cut implements disk.FS.
+func (d *Disk) Cut(path string, size int64) error {
+	opened, err := d.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(opened.Truncate(size), opened.Sync())
+}
+
 // Mkdir implements disk.FS.
 func (d *Disk) Mkdir(path string) error { return d.name(path, newFolder(), false) }
 

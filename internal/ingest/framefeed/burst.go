@@ -25,6 +25,8 @@ type burst struct {
 	rows    int64 // written since the anchor
 	began   time.Time
 	window  window
+	// fixed is set where the times come from a trigger or from the device, and not from the host's clock.
+	fixed bool
 }
 
 // window watches how far the stream is behind the clock, over a stretch long enough to even out its jitter.
@@ -34,7 +36,12 @@ type window struct {
 	waited        time.Duration
 }
 
-func (b *burst) timeOf(row int64) int64 { return b.anchor + b.clock.Elapsed(row) }
+func (b *burst) timeOf(row int64) int64 {
+	if row < 0 {
+		return b.anchor - b.clock.Elapsed(-row)
+	}
+	return b.anchor + b.clock.Elapsed(row)
+}
 
 // start begins a burst at its arrival, but never before the last one's end.
 func (b *burst) start(arrival time.Time) {
@@ -42,12 +49,15 @@ func (b *burst) start(arrival time.Time) {
 }
 
 func (b *burst) anchorAt(anchor int64, now time.Time) {
-	b.anchor, b.rows, b.began, b.window = anchor, 0, now, window{began: now}
+	b.anchor, b.rows, b.began, b.window, b.fixed = anchor, 0, now, window{began: now}, false
 }
 
 // drift returns how far a steady stream has fallen behind, or run ahead if negative, once that is
 // past the limit; else 0. Received counts all rows since the anchor, and waited is the wait for the latest.
 func (b *burst) drift(now time.Time, received int64, waited time.Duration) time.Duration {
+	if b.fixed {
+		return 0
+	}
 	age := now.Sub(b.began)
 	behind := age - time.Duration(b.clock.Elapsed(received))
 	w := &b.window

@@ -1,4 +1,4 @@
-// Package framefeed takes in a digitizer's stream of interleaved binary rows.
+// Package framefeed takes in a digitizer's stream of binary samples.
 package framefeed
 
 import (
@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"slices"
 	"sort"
+	"sync/atomic"
 	"time"
 
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/record"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -30,12 +32,17 @@ type Options struct {
 	BurstGap time.Duration
 	MaxSkew  time.Duration
 	Channels []Channel
+	Layout   frames.Layout
+	// AtTrigger puts the row of each burst that Pretrigger counts at its shot's trigger.
+	AtTrigger  bool
+	Pretrigger int
 }
 
 // Channel says where one column of the rows goes.
 type Channel struct {
 	Topic *topology.Topic
 	block.Series
+	OffsetBinary bool
 }
 
 // Validate checks that the channel's topic can take such samples without loss.
@@ -49,6 +56,8 @@ func (c *Channel) Validate(sample frames.Sample) error {
 	switch {
 	case c.scaled() && to != topology.Float64:
 		return fmt.Errorf("a slope or an intercept needs a topic with counts, or with a float64 field, and %s has %s", topic.Name, to)
+	case c.OffsetBinary && (from.Float() || !from.Signed()):
+		return fmt.Errorf("offset binary is read into a signed integer, and the sample is %s", from)
 	case from != to && !wider:
 		return fmt.Errorf("%s holds %s, which cannot take every %s", topic.Name, to, from)
 	}
@@ -65,6 +74,8 @@ type Feed struct {
 	intake *ingest.Intake
 	linger time.Duration
 	turn   chan struct{}
+	// count is where the counter stood when the last connection ended.
+	count atomic.Pointer[frames.Count]
 
 	// The rest belongs to the connection that holds the turn.
 	batch    *ingest.Batch
@@ -73,16 +84,19 @@ type Feed struct {
 	oldest   time.Time
 	burst    burst
 	machines []string
+	// shot and trigger are set while the burst is anchored there.
+	shot    string
+	trigger int64
 }
 
 // New returns a feed for channels that are valid.
 func New(name string, options Options, intake *ingest.Intake) *Feed {
 	f := &Feed{
 		Options: options, name: name, intake: intake, linger: options.Channels[0].Topic.Linger, turn: make(chan struct{}, 1),
-		batch:    intake.NewBatch(record.Origin{Feed: name}),
 		splitter: frames.Splitter{Sample: options.Sample, Channels: len(options.Channels)},
 		burst:    burst{clock: block.NewClock(options.RateHz), maxSkew: options.MaxSkew},
 	}
+	f.batch = f.newBatch()
 	for _, channel := range options.Channels {
 		f.linger = min(f.linger, channel.Topic.Linger)
 		if machine := channel.Topic.Machine(); !slices.Contains(f.machines, machine) {
@@ -90,6 +104,15 @@ func New(name string, options Options, intake *ingest.Intake) *Feed {
 		}
 	}
 	return f
+}
+
+func (f *Feed) newBatch() *ingest.Batch { return f.intake.NewBatch(record.Origin{Feed: f.name}) }
+
+// refuse makes a dead letter of bytes that are no samples.
+func (f *Feed) refuse(ctx context.Context, batch *ingest.Batch, data []byte, refusal *deadletter.Refusal) {
+	batch.Arrive(time.Now())
+	batch.Refuse(f.Channels[0].Topic, "", data, refusal)
+	batch.Flush(ctx, time.Time{})
 }
 
 // Machines returns those that the channels belong to.
@@ -118,6 +141,7 @@ func (f *Feed) write(ctx context.Context) {
 	columns := f.splitter.Split(f.rows[:count*rowSize])
 	runs := f.cut(count)
 	for i := range f.Channels {
+		f.Sample.Unpack(columns[i], f.Channels[i].OffsetBinary)
 		f.writeChannel(&f.Channels[i], columns[i], runs)
 	}
 	f.burst.rows += int64(count)
@@ -141,9 +165,13 @@ func (f *Feed) cut(count int) (runs []run) {
 			span := f.intake.Timeline(machine).At(r.start)
 			r.to = from + sort.Search(r.to-from, func(row int) bool { return !span.Covers(timeOf(from + row)) })
 		}
-		if len(runs) < mostRuns {
-			r.to = from + f.burst.clock.Run(f.burst.rows+int64(from), r.to-from)
-		} else {
+		first := f.burst.rows + int64(from)
+		if first >= 0 && len(runs) < mostRuns {
+			r.to = from + f.burst.clock.Run(first, r.to-from)
+		} else if !f.burst.clock.Whole() {
+			if first < 0 {
+				r.to = from + int(min(int64(r.to-from), -first))
+			}
 			for row := from; row < r.to; row++ {
 				r.times = append(r.times, timeOf(row))
 			}
@@ -155,6 +183,9 @@ func (f *Feed) cut(count int) (runs []run) {
 
 func (f *Feed) writeChannel(channel *Channel, counts []byte, runs []run) {
 	id := ingest.Identity{Topic: channel.Topic, Series: channel.Series, Scaled: true}
+	if id.Shot, id.Trigger = f.shot, f.trigger; f.shot != "" && channel.Topic.ShotKeyed() && id.Key == "" {
+		id.Key = f.shot
+	}
 	stored := channel.Topic.Fields[0].Type
 	var values []byte
 	if channel.scaled() {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/ingestd/ingestd/internal/deadletter"
-	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/ingest/socket"
 )
 
 // secondLook is how long a silence is listened to again, since a process that was paused sees one too.
@@ -23,7 +23,15 @@ type Stream struct {
 	listening bool // a second time
 }
 
-// NewStream returns the reader for a new connection, whose first data starts a burst.
+// NewReader returns the reader for a new connection, whose first data starts a burst.
+func (f *Feed) NewReader() socket.Stream {
+	if f.Layout.Plain() {
+		return f.NewStream()
+	}
+	return f.NewDecoded()
+}
+
+// NewStream returns a reader of plain rows.
 func (f *Feed) NewStream() *Stream {
 	return &Stream{feed: f, own: make([]byte, 0, f.splitter.RowSize())}
 }
@@ -44,7 +52,8 @@ func (s *Stream) Received(ctx context.Context, n int, waited time.Duration) {
 	} else if s.own = s.own[:len(s.own)+n]; len(s.own) < f.splitter.RowSize() {
 		return
 	} else {
-		s.startBurst(now)
+		s.takeTurn()
+		f.anchor(now)
 		now, waited = time.Now(), 0
 	}
 	whole := len(f.rows) / f.splitter.RowSize()
@@ -60,10 +69,12 @@ func (s *Stream) Received(ctx context.Context, n int, waited time.Duration) {
 		f.intake.Metrics.Reanchors.WithLabelValues(f.name).Inc()
 		slog.Warn("the stream drifted past max_skew, and was anchored again", "feed", f.name, "behind", drift.String())
 	}
-	s.silentAt, s.listening = time.Now().Add(f.BurstGap), false
+	s.hear()
 }
 
-func (s *Stream) startBurst(arrival time.Time) {
+func (s *Stream) hear() { s.silentAt, s.listening = time.Now().Add(s.feed.BurstGap), false }
+
+func (s *Stream) takeTurn() {
 	f := s.feed
 	select {
 	case f.turn <- struct{}{}:
@@ -71,13 +82,9 @@ func (s *Stream) startBurst(arrival time.Time) {
 		slog.Info("a connection waits for another's burst to end", "feed", f.name)
 		f.turn <- struct{}{}
 	}
-	f.burst.start(arrival)
-	if ahead := time.Until(time.Unix(0, f.burst.anchor)); f.MaxSkew > 0 && ahead > f.MaxSkew {
-		slog.Warn("a burst starts ahead of the clock, because the last one came faster than its rate", "feed", f.name, "ahead", ahead.String())
-	}
-	f.burst.began = time.Now() // waiting for the turn is no drift
 	f.rows = append(slices.Grow(f.rows[:0], f.capacity()), s.own...)
 	s.own, s.inBurst = s.own[:0], true
+	s.hear()
 }
 
 // endBurst keeps a part of a row for the connection's next burst, which its bytes go on to complete.
@@ -126,9 +133,6 @@ func (s *Stream) Close(ctx context.Context) {
 		return
 	}
 	f := s.feed
-	batch := f.intake.NewBatch(record.Origin{Feed: f.name})
-	batch.Arrive(time.Now())
-	batch.Refuse(f.Channels[0].Topic, "", s.own, deadletter.Refuse(deadletter.Fragment,
+	f.refuse(ctx, f.newBatch(), s.own, deadletter.Refuse(deadletter.Fragment,
 		"the connection ended %d bytes into a row of %d: if the sender ended it, check sample and channels", len(s.own), f.splitter.RowSize()))
-	batch.Flush(ctx, time.Time{})
 }

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"testing"
 
+	"github.com/ingestd/ingestd/internal/bookmark"
 	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/disk"
@@ -37,7 +38,7 @@ func New(t testing.TB, c *config.Config, fsys disk.FS, folder string) *ingest.In
 	t.Cleanup(func() { testenv.Must(t, s.Close()) })
 	m := metrics.New()
 	return &ingest.Intake{
-		Rules: func() *ingest.Rules { return c.Rules }, Spool: s, Metrics: m,
+		Rules: func() *ingest.Rules { return c.Rules }, Spool: s, Metrics: m, Bookmarks: bookmark.Folder(t.TempDir()),
 		Letters: &deadletter.Writer{Spool: s, Metrics: m}, Timeline: new(shot.Registry).Timeline,
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/ingest"
+	"github.com/ingestd/ingestd/internal/record"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -37,7 +38,7 @@ type member struct {
 }
 
 // ReadBody adds the rows of a body to the topic that the batch's origin targets.
-// The body is one object, an array of them, or JSON Lines.
+// The body is one object, an array of them, or JSON Lines, unless the origin says that it is a lone value.
 func ReadBody(ctx context.Context, batch *ingest.Batch, body []byte, arrival time.Time) error {
 	batch.Arrive(arrival)
 	batch.Item = 1
@@ -47,6 +48,10 @@ func ReadBody(ctx context.Context, batch *ingest.Batch, body []byte, arrival tim
 		return nil
 	}
 	r := &reader{batch: batch, topic: topic}
+	if batch.Origin.Format == record.ValueFormat {
+		r.addValue(body)
+		return nil
+	}
 	err := checkSyntax(body)
 	if err == nil {
 		return r.readValues(ctx, body)
@@ -111,7 +116,7 @@ func (r *reader) readValues(ctx context.Context, text []byte) error {
 		if err != nil {
 			return err
 		}
-		r.add(row)
+		r.addMembers(row, r.split(row))
 		r.batch.Item++
 		if err := r.batch.Relieve(ctx); err != nil {
 			return err
@@ -120,16 +125,15 @@ func (r *reader) readValues(ctx context.Context, text []byte) error {
 	return nil
 }
 
-func (r *reader) add(row jsontext.Value) {
-	id := ingest.NewIdentity(r.topic)
-	at, refusal := r.batch.Origin.Arrival, r.split(row)
+func (r *reader) addMembers(row []byte, refusal *deadletter.Refusal) {
+	id, at := ingest.NewIdentity(r.topic), r.batch.Origin.Arrival
 	fields := r.members[:0]
 	for _, m := range r.members {
 		switch name := string(m.name); {
 		case name == topology.TimeColumn:
 			refusal = cmp.Or(refusal, readTime(m.value, &at))
 		case name == topology.ShotTimeColumn: // a read adds it, and works it out anew
-		case id.Takes(name):
+		case r.topic.Identifies(name):
 			refusal = cmp.Or(refusal, readTag(&id, name, m.value))
 		default:
 			fields = append(fields, m)

@@ -8,6 +8,7 @@ import (
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/ingest"
+	"github.com/ingestd/ingestd/internal/record"
 	"github.com/ingestd/ingestd/internal/topology"
 	"github.com/ingestd/ingestd/internal/wire/lineproto"
 )
@@ -19,6 +20,10 @@ type reader struct {
 	last   *lane
 	value  block.Scalar
 	era    int
+}
+
+func newReader(intake *ingest.Intake, feed string, precision time.Duration) reader {
+	return reader{batch: intake.NewBatch(record.Origin{Feed: feed, Format: record.LineProtocolFormat, Precision: int64(precision)})}
 }
 
 func (r *reader) arrive(at time.Time) {
@@ -33,13 +38,7 @@ func ReadBody(ctx context.Context, batch *ingest.Batch, body []byte, arrival tim
 	r := reader{batch: batch}
 	r.arrive(arrival)
 	for batch.Item = 1; len(body) > 0; batch.Item++ {
-		length := r.addExpected(body)
-		if length == 0 {
-			line, _ := lineproto.NextLine(body, false)
-			r.add(line)
-			length = min(len(line)+1, len(body))
-		}
-		body = body[length:]
+		body = body[r.addFirst(body):]
 		if batch.Item%linesPerCheck == 0 {
 			if err := batch.Relieve(ctx); err != nil {
 				return err
@@ -48,6 +47,16 @@ func ReadBody(ctx context.Context, batch *ingest.Batch, body []byte, arrival tim
 		}
 	}
 	return nil
+}
+
+// addFirst adds the first line of a body, and returns its length.
+func (r *reader) addFirst(body []byte) int {
+	if length := r.addExpected(body); length > 0 {
+		return length
+	}
+	line, _ := lineproto.NextLine(body, false)
+	r.add(line)
+	return min(len(line)+1, len(body))
 }
 
 func (r *reader) add(line []byte) {

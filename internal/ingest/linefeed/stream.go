@@ -33,8 +33,7 @@ type Stream struct {
 
 // NewStream returns a stream whose times are in units of precision.
 func NewStream(intake *ingest.Intake, feed string, precision time.Duration) *Stream {
-	origin := record.Origin{Feed: feed, Format: record.LineProtocolFormat, Precision: int64(precision)}
-	return &Stream{reader: reader{batch: intake.NewBatch(origin)}, buffer: make([]byte, 0, firstBuffer)}
+	return &Stream{reader: newReader(intake, feed, precision), buffer: make([]byte, 0, firstBuffer)}
 }
 
 // Buffer returns where the next bytes go.

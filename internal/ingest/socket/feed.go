@@ -1,4 +1,4 @@
-// Package socket runs the TCP side of a feed: listening or dialling, reading, and stopping without loss.
+// Package socket runs the network side of a feed: listening or dialling, reading, and stopping without loss.
 package socket
 
 import (
@@ -31,6 +31,11 @@ type Stream interface {
 	Buffer() []byte
 	// Received says that n bytes came into the buffer, after the given wait for them.
 	Received(ctx context.Context, n int, waited time.Duration)
+	Lingerer
+}
+
+// Lingerer holds samples until they are due.
+type Lingerer interface {
 	// Deadline is when Expired should be called if no bytes come, or zero.
 	Deadline() time.Time
 	Expired(ctx context.Context)
@@ -73,7 +78,7 @@ func (f *Feed) Listen(ctx context.Context, listener *net.TCPListener) {
 			time.Sleep(redialEvery)
 			continue
 		}
-		if err := f.Guard.checkSource(conn); err != nil {
+		if err := f.Guard.checkAddress(conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr()); err != nil {
 			f.turnAway(conn, err)
 		} else if f.Guard.TLS == nil {
 			if c := f.welcome(conn); c != nil {

@@ -20,8 +20,8 @@ type Guard struct {
 	TLS     *tls.Config
 }
 
-func (g *Guard) checkSource(conn net.Conn) error {
-	source := conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap().WithZone("")
+func (g *Guard) checkAddress(source netip.Addr) error {
+	source = source.Unmap().WithZone("")
 	if len(g.Sources) > 0 && !slices.ContainsFunc(g.Sources, func(allowed netip.Prefix) bool { return allowed.Contains(source) }) {
 		return fmt.Errorf("%s is not among the addresses under allow", source)
 	}

@@ -1,4 +1,4 @@
-// Package frames turns a digitizer's interleaved rows into a column a channel. It does no I/O.
+// Package frames turns a digitizer's stream into rows, and those into a column a channel. It does no I/O.
 package frames
 
 import (
@@ -15,6 +15,8 @@ import (
 type Sample struct {
 	Type      topology.Type
 	BigEndian bool
+	// Bits, if set, is how many of an integer's are the sample, above Shift others.
+	Bits, Shift int
 }
 
 // ParseSample reads a name such as int16le.
@@ -25,7 +27,7 @@ func ParseSample(name string) (Sample, error) {
 	} {
 		for _, order := range []string{"le", "be"} {
 			if name == t.String()+order {
-				return Sample{t, order == "be"}, nil
+				return Sample{Type: t, BigEndian: order == "be"}, nil
 			}
 			names = append(names, t.String()+order)
 		}

@@ -19,7 +19,7 @@ func FuzzSplit(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, data []byte, channels, format uint8) {
-		sample := Sample{[]topology.Type{topology.Int16, topology.Float32, topology.Float64}[format%3], format%2 == 1}
+		sample := Sample{Type: []topology.Type{topology.Int16, topology.Float32, topology.Float64}[format%3], BigEndian: format%2 == 1}
 		splitter, size := Splitter{Sample: sample, Channels: 1 + int(channels)}, sample.Type.Size()
 		data = data[:len(data)/splitter.RowSize()*splitter.RowSize()]
 		want := make([][]byte, splitter.Channels)

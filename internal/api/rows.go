@@ -1,0 +1,136 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"mime"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/ingest"
+	"github.com/ingestd/ingestd/internal/ingest/tablefeed"
+	"github.com/ingestd/ingestd/internal/receipt"
+	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/suggest"
+	"github.com/ingestd/ingestd/internal/wire/sheet"
+)
+
+// A request with the first is stored once, and the answer to a repeat has the second.
+const (
+	IdempotencyHeader = "Idempotency-Key"
+	RepeatedHeader    = "Ingestd-Repeated"
+)
+
+// jsonTypes includes what curl and other simple clients send when told nothing.
+var jsonTypes = []string{
+	"application/json", "application/jsonl", "application/x-ndjson", "application/ndjson", "application/jsonlines",
+	"", "text/plain", "application/x-www-form-urlencoded",
+}
+
+// bodyReader reads a body into a batch.
+type bodyReader func(ctx context.Context, batch *ingest.Batch, body []byte, arrival time.Time) error
+
+// rowReader returns the reader for a request's type, and what that calls a row.
+func (s *Server) rowReader(r *http.Request) (read bodyReader, item string, err error) {
+	switch mediaType, parameters, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); {
+	case slices.Contains(jsonTypes, mediaType):
+		return s.read, "row", nil
+	case mediaType == record.Arrow || mediaType == "application/vnd.apache.arrow.file":
+		return tablefeed.ReadArrow, "row", nil
+	case mediaType == "text/csv" || mediaType == "text/tab-separated-values":
+		options, err := csvOptions(r.URL.Query())
+		return func(ctx context.Context, batch *ingest.Batch, body []byte, arrival time.Time) error {
+			return tablefeed.ReadCSV(ctx, batch, body, arrival, parameters["charset"], options)
+		}, "line", err
+	default:
+		return nil, "", failf(http.StatusUnsupportedMediaType, "the Content-Type %.64q is not supported: send %s, application/jsonl, text/csv or %s", mediaType, record.JSON, record.Arrow)
+	}
+}
+
+// csvOptions takes flags of `ingestd send` as parameters, since the messages about a table name those.
+func csvOptions(query url.Values) (o sheet.Options, err error) {
+	texts := map[string]*string{
+		"key": &o.Key, "shot": &o.Shot, "zone": &o.Zone, "date-order": &o.DateOrder, "time-unit": &o.TimeUnit, "separator": &o.Separator, "decimal": &o.Decimal,
+	}
+	lists := map[string]*[]string{"label": &o.Labels, "column": &o.Columns, "channel": &o.Channels, "ignore": &o.Ignore, "scale": &o.Scales, "missing": &o.Missing}
+	for name, values := range query {
+		switch {
+		case texts[name] != nil:
+			*texts[name] = values[0]
+		case lists[name] != nil:
+			*lists[name] = values
+		case name == "start":
+			if o.Start, err = ParseMoment(values[0]); err != nil {
+				return o, failf(http.StatusBadRequest, "start: %w", err)
+			}
+		case name != "p":
+			known := append(slices.AppendSeq(slices.Sorted(maps.Keys(texts)), maps.Keys(lists)), "start")
+			return o, failf(http.StatusBadRequest, "unknown parameter %.64q%s; `ingestd send` has more flags", name, suggest.Hint(name, known))
+		}
+	}
+	return o, nil
+}
+
+func (s *Server) writeRows(w http.ResponseWriter, r *http.Request) error {
+	const longestName = 256
+	read, item, err := s.rowReader(r)
+	if err != nil {
+		return err
+	}
+	target := r.PathValue("topic")
+	batch := s.newBatch(r, record.Origin{Feed: Feed, Format: record.JSONFormat, Target: strings.ToValidUTF8(target[:min(len(target), longestName)], "")})
+	body, release, err := s.readWhole(w, r, batch)
+	defer release()
+	if err != nil {
+		return err
+	}
+	key, topic := r.Header.Get(IdempotencyHeader), s.topology().Lookup(target)
+	if key == "" || topic == nil || !topic.Fed() || batch.Permit(topic) != nil {
+		return noContent(w, s.store(r.Context(), batch, read, body, item))
+	}
+	book, err := s.Receipts.Book(topic.Name)
+	if err != nil {
+		return err
+	}
+	return noContent(w, s.storeOnce(w, r, book, receipt.For(key, body), batch, func() error {
+		// A caller that hangs up must not part its samples from their receipt.
+		return s.store(context.WithoutCancel(r.Context()), batch, read, body, item)
+	}))
+}
+
+func (s *Server) storeOnce(w http.ResponseWriter, r *http.Request, book *receipt.Book, own receipt.Receipt, batch *ingest.Batch, store func() error) error {
+	earlier, release, err := book.Claim(r.Context(), own)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if earlier != nil {
+		return answerRepeat(w, own, *earlier)
+	}
+	batch.Receipt = func() []byte {
+		own.Refused = uint32(batch.Refused)
+		return own.Bytes()
+	}
+	err = store()
+	if errors.Is(err, ingest.ErrTooMuch) {
+		return failf(http.StatusRequestEntityTooLarge, "%w", err)
+	} else if batch.Durable() {
+		return cmp.Or(book.Add(own), err)
+	}
+	return err
+}
+
+func answerRepeat(w http.ResponseWriter, own, earlier receipt.Receipt) error {
+	if own.Body != earlier.Body {
+		return failf(http.StatusUnprocessableEntity, "this %s came before with another body, so nothing was stored", IdempotencyHeader)
+	}
+	if w.Header().Set(RepeatedHeader, "true"); earlier.Refused > 0 {
+		return failf(http.StatusBadRequest, "partial write: this request came before, when %d were set aside as dead letters, and the rest stored", earlier.Refused)
+	}
+	return nil
+}

@@ -1,0 +1,173 @@
+package block
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"github.com/apache/arrow/go/v17/arrow"
+	"github.com/apache/arrow/go/v17/arrow/array"
+	"github.com/apache/arrow/go/v17/arrow/ipc"
+
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+const arrowFileMagic = "ARROW1\x00\x00"
+
+// ArrowReader reads the Arrow IPC of any writer. Dictionaries are spelled out, times of any unit
+// become nanoseconds in UTC, and lists become JSON text.
+type ArrowReader struct {
+	Fields []topology.Field
+	stream *ipc.Reader
+	memory allowance
+	record arrow.Record
+	done   int64
+}
+
+// NewArrowReader reads the schema of a stream or a file, whose batches may each take that many bytes.
+func NewArrowReader(source io.Reader, largestBatch int) (r *ArrowReader, err error) {
+	defer surviveArrow(&err)
+	buffered := bufio.NewReader(source)
+	if start, _ := buffered.Peek(len(arrowFileMagic)); string(start) == arrowFileMagic {
+		_, _ = buffered.Discard(len(start)) // a file is a stream with a footer
+	}
+	r = &ArrowReader{memory: allowance{limit: largestBatch}}
+	if r.stream, err = ipc.NewReader(&vetter{source: buffered}, ipc.WithAllocator(&r.memory)); err != nil {
+		return nil, fmt.Errorf("not valid Arrow: %s", err.Error())
+	}
+	for _, each := range r.stream.Schema().Fields() {
+		unit, _ := each.Metadata.GetValue(unitKey)
+		field := topology.Field{Name: each.Name, Type: typeFromArrow(each.Type), Unit: unit}
+		if field.Type == 0 || !utf8.ValidString(field.Name) {
+			return nil, fmt.Errorf("the column %.64q is of the type %.64s, which no field can take", each.Name, each.Type)
+		}
+		r.Fields = append(r.Fields, field)
+	}
+	return r, nil
+}
+
+func surviveArrow(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("not valid Arrow: %v", cause)
+	}
+}
+
+func typeFromArrow(t arrow.DataType) topology.Type {
+	switch t := t.(type) {
+	case *arrow.DictionaryType:
+		return typeFromArrow(t.ValueType)
+	case *arrow.TimestampType, *arrow.Date32Type:
+		return topology.Timestamp
+	case *arrow.LargeStringType, *arrow.StringViewType, *arrow.NullType:
+		return topology.String
+	case arrow.ListLikeType:
+		if typeFromArrow(t.Elem()) != 0 {
+			return topology.String
+		}
+	}
+	return topology.Type(max(slices.IndexFunc(arrowTypes[:], func(own arrow.DataType) bool { return own != nil && own.ID() == t.ID() }), 0))
+}
+
+// Next returns the next rows, which last until the next call, or io.EOF.
+func (r *ArrowReader) Next() (table *Table, err error) {
+	const tableRows = 16 << 10
+	defer surviveArrow(&err)
+	for r.record == nil || r.done >= r.record.NumRows() {
+		if r.memory.used, r.done = 0, 0; !r.stream.Next() && r.stream.Err() == nil {
+			return nil, io.EOF
+		} else if err := r.stream.Err(); err != nil {
+			return nil, fmt.Errorf("not valid Arrow: %s", err.Error())
+		}
+		r.record = r.stream.Record()
+		r.memory.take(int(r.record.NumRows()))
+	}
+	from, used := int(r.done), r.memory.used
+	defer func() { r.memory.used = used }()
+	table = &Table{Rows: int(min(r.record.NumRows()-r.done, tableRows))}
+	for i, field := range r.Fields {
+		table.Columns = append(table.Columns, r.column(field, r.record.Column(i), from, from+table.Rows))
+	}
+	r.done += int64(table.Rows)
+	return table, nil
+}
+
+func (r *ArrowReader) column(field topology.Field, values arrow.Array, from, to int) Column {
+	c := Column{Field: field}
+	_, coded := values.(*array.Dictionary)
+	if field.Type.Numeric() && !coded && len(values.NullBitmapBytes()) == 0 {
+		c.Data = fixedCells(values, field.Type, from, to)
+		return c
+	}
+	var cell []byte
+	for row := from; row < to; row++ {
+		var present bool
+		if cell, present = r.appendCell(cell[:0], values, row, field.Type); present {
+			r.memory.take(len(cell))
+			c.AppendCell(cell)
+		} else {
+			c.AppendNull()
+		}
+	}
+	if field.Type == topology.String && !utf8.Valid(c.Data) {
+		panic("text is not UTF-8")
+	}
+	return c
+}
+
+func fixedCells(values arrow.Array, t topology.Type, from, to int) []byte {
+	return slices.Clip(values.Data().Buffers()[1].Bytes())[from*t.Size() : to*t.Size()]
+}
+
+func (r *ArrowReader) appendCell(dst []byte, values arrow.Array, row int, t topology.Type) (_ []byte, present bool) {
+	if _, nothing := values.(*array.Null); nothing || values.IsNull(row) {
+		return dst, false
+	}
+	appendTime := func(count int64, unit time.Duration) []byte {
+		if count > math.MaxInt64/int64(unit) || count < math.MinInt64/int64(unit) {
+			panic("a time is outside the years 1678 to 2261")
+		}
+		return le.AppendUint64(dst, uint64(count*int64(unit)))
+	}
+	switch values := values.(type) {
+	case *array.Dictionary:
+		return r.appendCell(dst, values.Dictionary(), values.GetValueIndex(row), t)
+	case *array.Timestamp:
+		return appendTime(int64(values.Value(row)), values.DataType().(*arrow.TimestampType).Unit.Multiplier()), true
+	case *array.Date32:
+		return appendTime(int64(values.Value(row)), 24*time.Hour), true
+	case *array.Boolean:
+		return append(dst, Bool("", values.Value(row)).Data...), true
+	case interface{ Value(int) string }:
+		return append(dst, values.Value(row)...), true
+	case array.ListLike:
+		return r.appendList(dst, values, row), true
+	}
+	return append(dst, fixedCells(values, t, row, row+1)...), true
+}
+
+func (r *ArrowReader) appendList(dst []byte, list array.ListLike, row int) []byte {
+	items := list.ListValues()
+	_, nested := items.(array.ListLike)
+	from, to := list.ValueOffsets(row)
+	t, cell := typeFromArrow(items.DataType()), []byte(nil)
+	dst = append(dst, '[')
+	for item := from; item < to; item++ {
+		if r.memory.take(1); item > from {
+			dst = append(dst, ',')
+		}
+		var present bool
+		switch cell, present = r.appendCell(cell[:0], items, int(item), t); {
+		case !present:
+			dst = append(dst, "null"...)
+		case nested:
+			dst = append(dst, cell...)
+		default:
+			dst = appendScalarJSON(dst, t, cell)
+		}
+	}
+	return append(dst, ']')
+}

@@ -1,0 +1,125 @@
+package block
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/apache/arrow/go/v17/arrow/memory"
+	flatbuffers "github.com/google/flatbuffers/go"
+
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// Arrow's library allocates whatever a stream claims to need, and Go cannot recover from that.
+// So it reads others' streams through a vetter, and into an allowance.
+
+const (
+	dictionaryMessage = 2
+	unionKind         = 14
+
+	messageMetadataSlot, batchVariadicSlot = 12, 12
+	mostMetadata, mostForeignFields        = 8 << 20, 4 * topology.MaxColumns
+)
+
+// vetter passes on the messages of a stream once the counts in each are known to be modest.
+type vetter struct {
+	source  *bufio.Reader
+	message bytes.Reader
+	body    io.LimitedReader
+}
+
+func (v *vetter) Read(into []byte) (int, error) {
+	if v.message.Len() == 0 && v.body.N == 0 {
+		if err := v.next(); err != nil {
+			return 0, err
+		}
+	}
+	if v.message.Len() > 0 {
+		return v.message.Read(into)
+	}
+	n, err := v.body.Read(into)
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	return n, err
+}
+
+func (v *vetter) next() error {
+	data := make([]byte, 8)
+	if _, err := io.ReadFull(v.source, data); err != nil {
+		return err
+	}
+	size := le.Uint32(data[4:])
+	if le.Uint32(data) != continuation || size > mostMetadata {
+		return errors.New("not an Arrow IPC stream")
+	} else if size == 0 {
+		return io.EOF
+	}
+	data = append(data, make([]byte, size)...)
+	if _, err := io.ReadFull(v.source, data[8:]); err != nil {
+		return io.ErrUnexpectedEOF
+	}
+	message := flatbuffers.Table{Bytes: data[8:], Pos: flatbuffers.GetUOffsetT(data[8:])}
+	vetMessage(message)
+	v.message.Reset(data)
+	v.body = io.LimitedReader{R: v.source, N: message.GetInt64Slot(messageBodySlot, 0)}
+	return nil
+}
+
+// vetMessage panics at what is not modest.
+func vetMessage(message flatbuffers.Table) {
+	var header flatbuffers.Table
+	message.Union(&header, flatbuffers.UOffsetT(message.Offset(messageHeaderSlot)))
+	r := schemaReader{textLeft: 2 * len(message.Bytes)}
+	r.metadata(message, messageMetadataSlot)
+	switch message.GetByteSlot(messageKindSlot, 0) {
+	case schemaMessage:
+		r.metadata(header, schemaMetadataSlot)
+		fields := tables(header, schemaFieldsSlot, mostForeignFields)
+		for i := 0; i < len(fields); i++ {
+			r.text(fields[i], fieldNameSlot)
+			r.metadata(fields[i], fieldMetadataSlot)
+			if fields[i].GetByteSlot(fieldKindSlot, 0) == unionKind {
+				panic("a column is a union")
+			}
+			fields = append(fields, tables(fields[i], fieldChildrenSlot, mostForeignFields-len(fields))...)
+		}
+	case dictionaryMessage:
+		header.Pos = header.Indirect(header.Pos + flatbuffers.UOffsetT(header.Offset(secondSlot)))
+		fallthrough
+	case batchMessage:
+		buffers := int64(len(structs(header, batchBuffersSlot)))
+		if at := flatbuffers.UOffsetT(header.Offset(batchVariadicSlot)); at != 0 {
+			for _, count := range View[int64](header.Bytes[header.Vector(at):][:8*header.VectorLen(at)]) {
+				if count > buffers {
+					panic("a column has more buffers than its batch")
+				}
+			}
+		}
+	}
+}
+
+// allowance is the memory that one record batch may take.
+type allowance struct {
+	memory.GoAllocator
+	limit, used int
+}
+
+func (a *allowance) take(size int) {
+	if a.used += size; size < 0 || size > a.limit || a.used > a.limit {
+		panic(fmt.Sprintf("a record batch takes more than %d bytes, which is the limit: write smaller ones", a.limit))
+	}
+}
+
+func (a *allowance) Allocate(size int) []byte {
+	a.take(size)
+	return a.GoAllocator.Allocate(size)
+}
+
+func (a *allowance) Reallocate(size int, old []byte) []byte {
+	a.take(max(size-len(old), 0))
+	return a.GoAllocator.Reallocate(size, old)
+}

@@ -1,0 +1,196 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/ingestd/ingestd/internal/api"
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/suggest"
+	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/ingestd/ingestd/internal/wire/sheet"
+	"github.com/ingestd/ingestd/internal/wire/tabular"
+)
+
+type sendVerb struct {
+	Topic string `arg:"" help:"A measurement or state topic."`
+	File  string `arg:"" help:"CSV, JSON, JSON Lines, line protocol, Arrow or Parquet; - is stdin."`
+
+	Key   string   `group:"Series" placeholder:"K" help:"The key of every row."`
+	Shot  string   `group:"Series" placeholder:"ID" help:"The shot of every row. Relative times count from its trigger."`
+	Label []string `group:"Series" sep:"none" placeholder:"N=V" help:"A label of every row. Repeatable."`
+
+	Start     moment  `group:"Times" placeholder:"TIME" help:"What relative times, or rows, count from."`
+	Rate      float64 `group:"Times" placeholder:"HZ" help:"Rows a second, where they have no times or are numbered."`
+	TimeUnit  string  `group:"Times" placeholder:"UNIT" help:"Of times that are numbers: ns, us, ms, s, min, h or d."`
+	Zone      string  `group:"Times" placeholder:"ZONE" help:"Of dates that name none: UTC, Europe/Prague or +01:00."`
+	DateOrder string  `group:"Times" placeholder:"ORDER" help:"dmy, mdy or ymd, where the dates do not tell."`
+
+	Column    []string `group:"Columns, by heading or number" sep:"none" placeholder:"COL=NAME" help:"Store a column as time, the key, a label or a field."`
+	Channel   []string `group:"Columns, by heading or number" sep:"none" placeholder:"COL[=KEY]" help:"Store a column as a series of its own; * is all that are left."`
+	Ignore    []string `group:"Columns, by heading or number" sep:"none" placeholder:"COL" help:"Leave a column out; * is all that are left."`
+	Scale     []string `group:"Columns, by heading or number" sep:"none" placeholder:"COL=FACTOR" help:"Multiply a column, into the declared unit."`
+	KeepUnits bool     `group:"Columns, by heading or number" help:"Give each series the unit that the file has for it."`
+
+	Format     string   `group:"File" enum:",csv,json,jsonl,lp,arrow,parquet" default:"" placeholder:"NAME" help:"csv, json, jsonl, lp, arrow or parquet, if its content does not tell."`
+	Encoding   string   `group:"File" placeholder:"NAME" help:"Of text that is not UTF-8, such as latin1."`
+	Separator  string   `group:"File" placeholder:"C" help:"One character, tab or space."`
+	Decimal    string   `group:"File" placeholder:"MARK" help:"point or comma."`
+	HeaderLine *int     `group:"File" placeholder:"N" help:"The header's line, or 0 for none."`
+	Missing    []string `group:"File" sep:"none" placeholder:"TEXT" help:"A further spelling of no reading, such as -9999."`
+
+	SkipBadRows bool `help:"Store the other rows, instead of none, if some cannot be read."`
+	DryRun      bool `help:"Show how the file was understood, and store nothing."`
+}
+
+func (v *sendVerb) Run(ctx context.Context, c *client) error {
+	options, err := v.options(ctx, c)
+	if err != nil {
+		return err
+	}
+	file, err := openInput(v.File, v.Format, v.Encoding)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	// All of it is read before any is sent, so that a file that needs mending leaves nothing behind.
+	survey, err := v.survey(ctx, file, options)
+	if err != nil {
+		return fmt.Errorf("%s: %w\nnothing was stored", v.File, err)
+	}
+	for _, warning := range survey.reader.Warnings {
+		fmt.Fprintln(os.Stderr, "ingestd: warning:", warning)
+	}
+	if v.DryRun {
+		return survey.print()
+	}
+	up := &upload{client: c, topic: options.Topic.Name}
+	_, err = file.read(ctx, "Sending", options, func(*sheet.Row, error) error { return nil }, func(tables []*sheet.Table) error { return up.send(ctx, tables) })
+	if err != nil {
+		return fmt.Errorf("%w\n%s samples are stored so far: the same command goes on from there", err, humanize.Comma(up.stored+up.repeated))
+	}
+	fmt.Printf("%s: %s.\nStored %s, and %s were there already.\n", up.topic, survey.summary(), humanize.Comma(up.stored), humanize.Comma(up.repeated))
+	return up.refusal
+}
+
+func (v *sendVerb) options(ctx context.Context, c *client) (*sheet.Options, error) {
+	topic, err := c.describe(ctx, v.Topic)
+	if err != nil {
+		return nil, err
+	}
+	o := &sheet.Options{
+		Topic: topic, Key: v.Key, Shot: v.Shot, Labels: v.Label, Rate: v.Rate,
+		Columns: v.Column, Channels: v.Channel, Ignore: v.Ignore, Scales: v.Scale, KeepUnits: v.KeepUnits, Missing: v.Missing,
+		TimeUnit: v.TimeUnit, Zone: v.Zone, DateOrder: v.DateOrder, Separator: v.Separator, Decimal: v.Decimal, HeaderLine: v.HeaderLine,
+	}
+	if v.Start != "" {
+		o.Start, err = api.ParseMoment(string(v.Start))
+	} else if v.Shot != "" {
+		var shots []api.Shot
+		_ = c.call(ctx, http.MethodGet, route("shots", topic.Machine()), nil, &shots) // a sender may not read them, and then needs --start
+		if at := slices.IndexFunc(shots, func(s api.Shot) bool { return s.ID == v.Shot }); at >= 0 && cmp.Or(shots[at].Trigger, shots[at].Start) != nil {
+			o.Trigger, err = api.ParseMoment(*cmp.Or(shots[at].Trigger, shots[at].Start))
+		}
+	}
+	return o, err
+}
+
+// describe returns a topic that takes samples, as the daemon has it.
+func (c *client) describe(ctx context.Context, name string) (*topology.Topic, error) {
+	var described api.Topology
+	if err := c.call(ctx, http.MethodGet, route("topology"), nil, &described); err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, t := range described.Topics {
+		if !t.Class.HasSamples() || t.Name == topology.ShotsName(strings.Split(t.Name, ".")[0]) {
+			continue
+		} else if t.Name == name || slices.Contains(t.Aliases, name) {
+			schema := topology.Schema{Key: t.Key, Labels: t.Labels, Fields: t.Fields, Counts: t.Counts}
+			return &topology.Topic{Name: t.Name, Class: t.Class, Schema: schema, Aliases: t.Aliases, Ignore: t.Ignore}, nil
+		}
+		names = append(append(names, t.Name), t.Aliases...)
+	}
+	return nil, fmt.Errorf("no topic of samples is named %.256q%s", name, suggest.Hint(name, names))
+}
+
+// survey is what a first reading of a file found.
+type survey struct {
+	reader      *sheet.Reader
+	format      string
+	samples     int64
+	first, last int64
+	bad         int
+	preview     bytes.Buffer
+}
+
+func (v *sendVerb) survey(ctx context.Context, file *input, options *sheet.Options) (s *survey, err error) {
+	const mostNamed = 10
+	s = &survey{format: file.format, first: math.MaxInt64, last: math.MinInt64}
+	var causes []error
+	s.reader, err = file.read(ctx, "Checking", options, func(row *sheet.Row, cause error) error {
+		s.bad, cause = s.bad+1, fmt.Errorf("%s %d: %w", map[bool]string{true: "line", false: "row"}[row.Raw != nil], row.Number, cause)
+		if v.SkipBadRows {
+			fmt.Fprintln(os.Stderr, "ingestd: skipped", printable(cause.Error()))
+		} else if causes = append(causes, cause); s.bad == mostNamed {
+			return errors.New("and perhaps more")
+		}
+		return nil
+	}, s.add)
+	if len(causes) > 0 && s.samples == 0 && err != nil { // every row says the same
+		return nil, causes[0]
+	} else if len(causes) > 0 {
+		return nil, errors.Join(append(causes, err, errors.New("mend those, or give --skip-bad-rows"))...)
+	} else if err == nil && s.samples == 0 {
+		err = errors.New("it has no samples")
+	}
+	return s, err
+}
+
+func (s *survey) add(tables []*sheet.Table) error {
+	const previewed = 3
+	for i, table := range tables {
+		at := slices.IndexFunc(table.Columns, func(c block.Column) bool { return c.Name == topology.TimeColumn })
+		times := block.View[int64](table.Columns[at].Data)
+		s.first, s.last = min(s.first, slices.Min(times)), max(s.last, slices.Max(times))
+		if s.samples < int64(table.Rows*previewed) && i < previewed && s.preview.Len() < 1<<10 {
+			start := &block.Table{Rows: min(table.Rows, previewed), Columns: table.Columns}
+			lines := tabular.NewJSONLines(&s.preview, start)
+			_ = errors.Join(lines.Write(start), lines.Close()) // a buffer takes all
+		}
+		s.samples += int64(table.Rows)
+	}
+	return nil
+}
+
+func (s *survey) summary() string {
+	text := fmt.Sprintf("%s samples in %s rows, from %s to %s", humanize.Comma(s.samples), humanize.Comma(int64(s.reader.Rows)), block.FormatTime(s.first), block.FormatTime(s.last))
+	if s.reader.Skipped > 0 {
+		text += fmt.Sprintf("; %d rows are empty, comments or the header again", s.reader.Skipped)
+	}
+	if s.bad > 0 {
+		text += fmt.Sprintf("; %d bad rows were skipped", s.bad)
+	}
+	return text
+}
+
+func (s *survey) print() error {
+	fmt.Printf("%s.\n\n", printable(strings.Join(append([]string{"The format is " + s.format}, s.reader.Notes...), "; ")))
+	uses := newTable(os.Stdout, "FROM", "TO")
+	for _, use := range s.reader.Describe() {
+		uses.row(use[0], use[1])
+	}
+	err := uses.end()
+	fmt.Printf("\n%s\n%s. Nothing was stored.\n", &s.preview, s.summary())
+	return err
+}

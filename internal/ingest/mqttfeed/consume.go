@@ -1,0 +1,166 @@
+package mqttfeed
+
+import (
+	"bytes"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/eclipse/paho.golang/paho"
+
+	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/ingest/jsonfeed"
+	"github.com/ingestd/ingestd/internal/ingest/linefeed"
+	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+const (
+	// gatherTime lets messages share a sync. It is short, since some brokers send only twenty before they wait.
+	gatherTime = 5 * time.Millisecond
+	// The window bounds messages of QoS 1, and this those of QoS 0.
+	inboxBytes, messageOverhead = 32 << 20, 256
+	mostOrigins                 = 50_000
+)
+
+// inbox never holds up the client, which would then miss the broker's answers to its pings.
+type inbox struct {
+	mu       sync.Mutex
+	messages []message
+	size     int
+	arrived  chan struct{}
+}
+
+type message struct {
+	*paho.Publish
+	arrival time.Time
+}
+
+func (in *inbox) put(received *paho.Publish) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if received.QoS == 0 && in.size > inboxBytes {
+		return false
+	}
+	in.messages, in.size = append(in.messages, message{received, time.Now()}), in.size+messageOverhead+len(received.Payload)
+	select {
+	case in.arrived <- struct{}{}:
+	default:
+	}
+	return true
+}
+
+func (in *inbox) take() (messages []message) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	messages, in.messages, in.size = in.messages, nil, 0
+	return messages
+}
+
+// consume stores messages for as long as the session is connected.
+func (f *Feed) consume(ctx, connected context.Context, s *session) (err error) {
+	f.batch = f.intake.NewBatch(record.Origin{Feed: f.name})
+	f.latest = f.batch.NewLatest()
+	for tick := time.Tick(50 * time.Millisecond); err == nil && connected.Err() == nil; {
+		select {
+		case <-s.inbox.arrived:
+			time.Sleep(gatherTime)
+		case <-tick:
+		case <-connected.Done():
+		case flushed := <-f.flushes:
+			err = f.store(ctx, connected, s)
+			f.batch.Flush(ctx, time.Time{})
+			close(flushed)
+			continue
+		}
+		if err = f.store(ctx, connected, s); err == nil {
+			f.latest.Save(ctx)
+		}
+	}
+	if f.batch.Flush(ctx, time.Time{}); err == nil {
+		f.latest.SaveNow(ctx)
+	}
+	return err
+}
+
+func (f *Feed) store(ctx, connected context.Context, s *session) error {
+	// What cannot be acknowledged any more will come again.
+	cutOff := connected.Err() != nil && ctx.Err() == nil
+	var owed []*paho.Publish
+	for _, m := range s.inbox.take() {
+		if m.QoS > 0 && cutOff {
+			continue
+		} else if err := f.add(ctx, m); err != nil {
+			return err
+		} else if m.QoS > 0 {
+			owed = append(owed, m.Publish)
+		}
+		if f.batch.Ripe() {
+			f.batch.Flush(ctx, time.Time{})
+		}
+	}
+	if len(owed) == 0 {
+		f.batch.Flush(ctx, time.Now())
+		return nil
+	} else if err := f.batch.Sync(ctx); err != nil {
+		return err
+	}
+	for _, stored := range owed {
+		_ = s.Ack(stored) // if the connection is gone, it comes again
+	}
+	return nil
+}
+
+func (f *Feed) add(ctx context.Context, m message) error {
+	f.intake.Metrics.FeedBytes.WithLabelValues(f.name).Add(float64(len(m.Topic) + len(m.Payload)))
+	if f.latest.Note(m.Topic, m.Payload) && m.Retain {
+		return nil
+	}
+	f.batch.Origin = f.originOf(m.Topic)
+	f.batch.Arrive(m.arrival)
+	switch body, limit := bytes.TrimPrefix(m.Payload, []byte("\uFEFF")), f.batch.Limits().LineSize; {
+	case f.batch.Origin.Format == "":
+		f.batch.Refuse(nil, m.Topic, body, deadletter.Refuse(deadletter.UndeclaredTopic, "the MQTT topic %.256q matches no subscription, or is longer than %d bytes", m.Topic, topology.MaxTextBytes))
+	case len(body) > limit:
+		topic, _ := f.batch.Topic(f.batch.Origin.Target)
+		f.batch.Refuse(topic, m.Topic, body, deadletter.Refuse(deadletter.TooLarge, "the message is longer than %d bytes, which is limits.line_size", limit))
+	case f.batch.Origin.Format == record.LineProtocolFormat:
+		return linefeed.ReadBody(ctx, f.batch, body, m.arrival)
+	default:
+		return jsonfeed.ReadBody(ctx, f.batch, body, m.arrival)
+	}
+	return nil
+}
+
+// originOf has no format if the topic is none of the feed's.
+func (f *Feed) originOf(topic string) record.Origin {
+	origin, known := f.origins[topic]
+	if known {
+		return origin
+	}
+	for i := 0; !known && i < len(f.Subscriptions) && len(topic) <= topology.MaxTextBytes; i++ {
+		origin, known = f.Subscriptions[i].origin(topic)
+	}
+	if origin.Feed = f.name; known && len(f.origins) < mostOrigins {
+		f.origins[topic] = origin
+	}
+	return origin
+}
+
+// Flush writes the messages that have come so far to the spool.
+func (f *Feed) Flush(ctx context.Context) error {
+	const onTheirWay = 50 * time.Millisecond
+	time.Sleep(onTheirWay)
+	flushed := make(chan struct{})
+	select {
+	case f.flushes <- flushed:
+	case <-time.After(redialEvery): // it has no session, or no room
+		return nil
+	}
+	select {
+	case <-flushed:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

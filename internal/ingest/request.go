@@ -1,0 +1,69 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// Offer is for a request, which can be refused: it writes everything, or nothing if there is no room.
+// But once a part of the request is written, a refusal would make the sender repeat that, so it waits a while.
+func (b *Batch) Offer(ctx context.Context) error {
+	const patience = 20 * time.Second
+	batches := b.take(time.Time{})
+	if len(batches) == 0 || b.forbidden != nil {
+		return b.forbidden
+	} else if len(b.written) == 0 {
+		if b.Receipt != nil {
+			batches[0].Enclose(b.Receipt())
+		}
+		return b.write(batches, b.intake.Spool.Append)
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return b.persist(ctx, batches)
+}
+
+// ErrTooMuch refuses a request that would have to be written in parts, and must not be.
+var ErrTooMuch = errors.New("its samples take more than 64 MiB, and with an Idempotency-Key they are written at once: send it in parts")
+
+// Relieve offers the batch if it has outgrown what a request may hold in memory.
+func (b *Batch) Relieve(ctx context.Context) error {
+	const largestRequest = 16 << 20
+	if b.Receipt != nil && b.Size()+b.remembered > 4*largestRequest {
+		return ErrTooMuch
+	} else if b.Receipt != nil || b.Size() < largestRequest && b.remembered < mostRemembered {
+		return nil
+	}
+	defer b.Arrive(b.arrival)
+	return b.Offer(ctx)
+}
+
+// Commit offers the batch, and waits until all that it ever wrote is durable.
+func (b *Batch) Commit(ctx context.Context) error {
+	if err := b.Offer(ctx); err != nil {
+		return err
+	}
+	b.letters.Flush()
+	for log, position := range b.written {
+		if err := log.WaitSynced(ctx, position); err != nil {
+			return err
+		}
+	}
+	b.durable = len(b.written) > 0
+	_ = b.letters.Sync(ctx) // the sender hears of each refusal, and must not repeat the samples for a letter's sake
+	return nil
+}
+
+// Durable reports whether Commit has made any sample durable.
+func (b *Batch) Durable() bool { return b.durable }
+
+// Discard drops the samples so far, and reports whether it could: it cannot once some are written.
+func (b *Batch) Discard() bool {
+	if len(b.written) > 0 {
+		return false
+	}
+	b.topics, b.Refusals, b.Refused, b.letters = nil, nil, 0, b.intake.Letters.NewBag()
+	b.forget()
+	return true
+}

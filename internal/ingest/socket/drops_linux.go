@@ -1,0 +1,54 @@
+package socket
+
+import (
+	"cmp"
+	"encoding/binary"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+func (u *UDP) control(use func(descriptor uintptr) error) error {
+	raw, err := u.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var useErr error
+	err = raw.Control(func(descriptor uintptr) { useErr = use(descriptor) })
+	return cmp.Or(err, useErr)
+}
+
+func (u *UDP) countDrops() error {
+	return u.control(func(descriptor uintptr) error {
+		return unix.SetsockoptInt(int(descriptor), unix.SOL_SOCKET, unix.SO_RXQ_OVFL, 1)
+	})
+}
+
+// dropsIn reads the one control message that countDrops asked for. There is none until something is dropped.
+func (u *UDP) dropsIn(control []byte) uint32 {
+	if len(control) < unix.CmsgLen(4) {
+		return u.drops
+	}
+	return binary.NativeEndian.Uint32(control[unix.CmsgLen(0):])
+}
+
+// memoryInfo is all zeros if the kernel does not tell.
+func (u *UDP) memoryInfo() (info [unix.SK_MEMINFO_VARS]uint32) {
+	size := uint32(unsafe.Sizeof(info))
+	_ = u.control(func(descriptor uintptr) error {
+		_, _, _ = unix.Syscall6(unix.SYS_GETSOCKOPT, descriptor, unix.SOL_SOCKET, unix.SO_MEMINFO, uintptr(unsafe.Pointer(&info)), uintptr(unsafe.Pointer(&size)), 0)
+		return nil
+	})
+	return info
+}
+
+func (u *UDP) askDrops() uint32 { return cmp.Or(u.memoryInfo()[unix.SK_MEMINFO_DROPS], u.drops) }
+
+func (u *UDP) isEmpty() bool {
+	waiting := 0
+	_ = u.control(func(descriptor uintptr) (err error) {
+		waiting, err = unix.IoctlGetInt(int(descriptor), unix.SIOCINQ)
+		return err
+	})
+	return waiting == 0
+}

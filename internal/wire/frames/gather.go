@@ -1,0 +1,75 @@
+package frames
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/ingestd/ingestd/internal/block"
+)
+
+// gather adds a unit's samples to the plain rows.
+func (d *Decoder) gather(samples []byte, rows int) {
+	switch {
+	case d.Planar:
+		for group := cmp.Or(d.GroupRows, rows); len(samples) > 0; samples = samples[group*d.rowSize:] {
+			d.interleave(samples, group, group*d.sample.Size)
+		}
+	case d.Scratchpad == 0:
+		d.gathered = append(d.gathered, samples...)
+	default:
+		for ; len(samples) > 0; samples = samples[d.rowSize:] {
+			d.gathered = append(d.gathered, samples[:d.plainSize]...)
+		}
+	}
+}
+
+// interleave adds rows from channels that start a stride apart.
+func (d *Decoder) interleave(planes []byte, rows, stride int) {
+	start, size := len(d.gathered), d.sample.Size
+	d.gathered = slices.Grow(d.gathered, rows*d.plainSize)[:start+rows*d.plainSize]
+	for channel := 0; channel < d.channels && rows > 0; channel++ {
+		into, plane := d.gathered[start+channel*size:], planes[channel*stride:][:rows*size]
+		switch size {
+		case 2:
+			spread[uint16](into, plane, d.channels)
+		case 4:
+			spread[uint32](into, plane, d.channels)
+		default:
+			spread[uint64](into, plane, d.channels)
+		}
+	}
+}
+
+func spread[T block.Number](into, plane []byte, channels int) {
+	rows := block.View[T](into)
+	for row, value := range block.View[T](plane) {
+		rows[row*channels] = value
+	}
+}
+
+// Unpack leaves each of a column's integers with its own bits alone. Offset binary has zero at the middle of the range.
+func (s Sample) Unpack(column []byte, offsetBinary bool) {
+	width := 8 * s.Type.Size()
+	bits := cmp.Or(s.Bits, width)
+	switch above, below := width-bits-s.Shift, width-bits; {
+	case below == 0 && !offsetBinary:
+	case width == 16 && s.Type.Signed():
+		unpack(block.View[int16](column), above, below, offsetBinary)
+	case width == 16:
+		unpack(block.View[uint16](column), above, below, false)
+	case s.Type.Signed():
+		unpack(block.View[int32](column), above, below, offsetBinary)
+	default:
+		unpack(block.View[uint32](column), above, below, false)
+	}
+}
+
+func unpack[T int16 | uint16 | int32 | uint32](values []T, above, below int, offsetBinary bool) {
+	var sign T
+	if offsetBinary {
+		sign = 1 << (8*len(block.Bytes([]T{0})) - 1)
+	}
+	for i, value := range values {
+		values[i] = (value<<(above&31) ^ sign) >> (below & 31)
+	}
+}

@@ -1,0 +1,297 @@
+package sheet
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ingestd/ingestd/internal/suggest"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+type role int
+
+const (
+	unused role = iota
+	ignored
+	timeRole
+	identity
+	field
+	channel
+	undeclared
+)
+
+// column is one of a file's columns, and what becomes of it.
+type column struct {
+	index               int
+	heading, name, unit string
+	role                role
+	// target is the name that it is stored under, or a channel's key.
+	target string
+	field  *topology.Field
+	scale  float64
+	// problem keeps it from having a value. It is no error while it has none.
+	problem error
+
+	cell   []byte
+	absent bool
+}
+
+func (c *column) String() string {
+	if c.heading == "" {
+		return fmt.Sprintf("column %d", c.index+1)
+	}
+	return fmt.Sprintf("column %.64q", c.heading)
+}
+
+func (r *Reader) listColumns() {
+	for index := range r.grid.width() {
+		c := &column{index: index, scale: 1}
+		if index < len(r.grid.Names) {
+			c.heading = r.grid.Names[index]
+		}
+		if c.name, c.unit = splitUnit(c.heading); index < len(r.grid.Units) && !isMissing([]byte(r.grid.Units[index])) {
+			c.unit = r.grid.Units[index]
+		}
+		r.columns = append(r.columns, c)
+	}
+}
+
+// find returns the column that a flag names.
+func (r *Reader) find(flag, source string) (*column, error) {
+	number, _ := strconv.Atoi(strings.TrimPrefix(source, "#"))
+	for _, is := range []func(*column) bool{
+		func(c *column) bool { return c.heading == source },
+		func(c *column) bool { return c.index+1 == number },
+		func(c *column) bool {
+			return fold(source) != "" && (fold(c.heading) == fold(source) || fold(c.name) == fold(source))
+		},
+	} {
+		if found := r.where(is); len(found) == 1 {
+			return found[0], nil
+		} else if len(found) > 1 {
+			return nil, fmt.Errorf("%s: %d columns are named %.64q: give one's number, as #%d", flag, len(found), source, found[0].index+1)
+		}
+	}
+	return nil, fmt.Errorf("%s: the file has no column %.64q%s", flag, source, suggest.Hint(source, r.grid.Names))
+}
+
+func (r *Reader) where(is func(*column) bool) []*column {
+	return slices.DeleteFunc(slices.Clone(r.columns), func(c *column) bool { return !is(c) })
+}
+
+func (r *Reader) having(wanted role) []*column {
+	return r.where(func(c *column) bool { return c.role == wanted })
+}
+
+func (r *Reader) isTaken(target string) bool {
+	return len(r.where(func(c *column) bool { return c.target == target && c.role != channel })) > 0
+}
+
+// targets returns every name that a column can be stored under.
+func (r *Reader) targets() []string {
+	topic := r.options.Topic
+	names := slices.Concat([]string{topology.TimeColumn, topic.Key}, topic.Labels)
+	for _, each := range topic.Fields {
+		names = append(names, each.Name)
+	}
+	for _, name := range []string{topology.ShotColumn, topology.ShotInferredColumn, topology.UnitColumn, topology.SlopeColumn, topology.InterceptColumn} {
+		if topic.Identifies(name) && name != topic.Key {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func (r *Reader) assign(c *column, target string) error {
+	topic := r.options.Topic
+	if r.isTaken(target) {
+		return fmt.Errorf("%s and another would both be %s: give --ignore '#%d', or --column", c, target, c.index+1)
+	}
+	switch at := topic.FieldIndex(target); {
+	case target == topology.TimeColumn:
+		c.role, r.timeColumn = timeRole, c
+	case at >= 0:
+		c.role, c.field = field, &topic.Fields[at]
+	case topic.Identifies(target):
+		c.role = identity
+	default:
+		return fmt.Errorf("--column: %s has no %.64q%s", topic.Name, target, suggest.Hint(target, r.targets()))
+	}
+	c.target = target
+	return nil
+}
+
+// applyFlags takes what the user has said of the columns.
+func (r *Reader) applyFlags() error {
+	o := r.options
+	var errs []error
+	each := func(flag string, mappings []string, apply func(c *column, target string) error) {
+		for _, mapping := range mappings {
+			source, target := cutLast(mapping)
+			if c, err := r.find(flag, source); err == nil {
+				errs = append(errs, apply(c, target))
+			} else if source != "*" || target != "" {
+				errs = append(errs, err)
+			}
+		}
+	}
+	each("--column", o.Columns, r.assign)
+	each("--channel", o.Channels, r.makeChannel)
+	each("--ignore", o.Ignore, func(c *column, _ string) error {
+		c.role = ignored
+		return nil
+	})
+	each("--scale", o.Scales, func(c *column, factor string) (err error) {
+		if c.scale, err = strconv.ParseFloat(factor, 64); err != nil || c.scale == 0 || c.scale-c.scale != 0 {
+			return fmt.Errorf("--scale takes COLUMN=FACTOR, and %.32q is no factor", factor)
+		}
+		c.unit = ""
+		return nil
+	})
+	return errors.Join(errs...)
+}
+
+func (r *Reader) makeChannel(c *column, key string) error {
+	topic := r.options.Topic
+	if c.role, c.target, c.field = channel, cmp.Or(key, c.name), &topic.Fields[0]; len(topic.Fields) > 1 {
+		return fmt.Errorf("--channel is for a topic of one field, and %s has %d: use --key and --column", topic.Name, len(topic.Fields))
+	} else if c.target == "" {
+		return fmt.Errorf("%s has no heading, so give its key: --channel %d=KEY", c, c.index+1)
+	} else if len(r.where(func(other *column) bool { return other.role == channel && other.target == c.target })) > 1 {
+		return fmt.Errorf("two columns would be the channel %.64q: give one another key, as in --channel '#%d=KEY'", c.target, c.index+1)
+	}
+	return nil
+}
+
+// matchNames takes the columns whose headings say what they are: first to the letter, then loosely.
+func (r *Reader) matchNames() error {
+	for _, alike := range []func(c *column, name string) bool{
+		func(c *column, name string) bool { return c.heading == name },
+		func(c *column, name string) bool { return fold(name) != "" && fold(c.name) == fold(name) },
+	} {
+		for _, name := range r.options.Topic.Ignore {
+			for _, c := range r.where(func(c *column) bool { return c.role == unused && alike(c, name) }) {
+				c.role = ignored
+			}
+		}
+		for _, target := range slices.DeleteFunc(r.targets(), r.isTaken) {
+			for _, c := range r.where(func(c *column) bool { return c.role == unused && alike(c, target) }) {
+				if err := r.assign(c, target); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	r.findTimes()
+	return nil
+}
+
+func (r *Reader) findTimes() {
+	named := func(name string) *column {
+		return cmp.Or(r.where(func(c *column) bool { return c.role == unused && fold(c.name) == name })...)
+	}
+	for _, name := range timeNames {
+		if c := named(name); c != nil && r.timeColumn == nil {
+			_ = r.assign(c, topology.TimeColumn) // no other is
+		}
+	}
+	if first := cmp.Or(r.columns[:min(len(r.columns), 1)]...); r.timeColumn == nil && first != nil && first.role == unused {
+		if texts := r.grid.readings(0); timeUnits[symbolOf(first.unit)] > 0 || len(texts) > 0 && dateLike.Match(texts[0]) {
+			_ = r.assign(first, topology.TimeColumn)
+		}
+	}
+	if r.timeColumn == nil {
+		return
+	}
+	if day := named("date"); day != nil && !slices.ContainsFunc(r.grid.readings(r.timeColumn.index), datePattern.Match) {
+		day.role, r.dateColumn = timeRole, day
+	}
+	if seconds := named(topology.ShotTimeColumn); seconds != nil && seconds.heading == topology.ShotTimeColumn {
+		seconds.role = ignored // a read adds it, and works it out anew
+	}
+}
+
+// channelName is what the channels of a wide table differ in: the key, or the first label where the shot is the key.
+func (r *Reader) channelName() string {
+	if topic := r.options.Topic; topic.ShotKeyed() && len(topic.Labels) > 0 {
+		return topic.Labels[0]
+	}
+	return r.options.Topic.Key
+}
+
+// settleRest makes channels of the columns that are left if the table is wide, and else lets none have a value.
+func (r *Reader) settleRest() error {
+	o, topic := r.options, r.options.Topic
+	rest := r.where(func(c *column) bool {
+		return c.role == unused && (c.heading != "" || len(r.grid.Names) == 0 && len(r.grid.readings(c.index)) > 0)
+	})
+	misspelt := slices.ContainsFunc(rest, func(c *column) bool { return len(c.name) > 3 && suggest.Nearest(c.name, r.targets()) != "" })
+	_, fixed := r.constants[r.channelName()]
+	guess := !o.Posted && !misspelt && len(topic.Fields) == 1 && len(r.having(field))+len(r.having(channel)) == 0
+	switch {
+	case slices.Contains(o.Channels, "*"), guess && !fixed && !r.isTaken(r.channelName()):
+		for _, c := range rest {
+			if err := r.makeChannel(c, ""); err != nil {
+				return err
+			}
+		}
+	case guess && len(rest) == 1:
+		_ = r.assign(rest[0], topic.Fields[0].Name) // no other is
+	}
+	for _, c := range r.having(unused) {
+		switch {
+		case slices.Contains(o.Ignore, "*"):
+			c.role = ignored
+		case o.Posted && c.heading != "":
+			c.role, c.target = undeclared, c.heading
+		case c.heading == "" && len(r.grid.Names) > 0:
+			c.problem = fmt.Errorf("%s has a value and no heading: check --separator and --decimal, or give --ignore %d", c, c.index+1)
+		default:
+			c.problem = fmt.Errorf("%s is nothing that %s has%s. Give --column '%s=NAME', --channel or --ignore",
+				c, topic.Name, suggest.Hint(c.name, r.targets()), cmp.Or(c.name, strconv.Itoa(c.index+1)))
+		}
+	}
+	return nil
+}
+
+func (r *Reader) checkUnits() {
+	for _, c := range r.where(func(c *column) bool { return c.field != nil && c.field.Unit != "" && c.unit != "" }) {
+		if !SameUnit(c.unit, c.field.Unit) && !r.keepsUnits() {
+			c.problem = fmt.Errorf("%s is in %.32q, and %s is declared in %q: convert it with --scale '%s=FACTOR' (1 if only the spelling differs)%s",
+				c, c.unit, c.field.Name, c.field.Unit, c.name, map[bool]string{true: ", or give --keep-units"}[r.options.Topic.Identifies(topology.UnitColumn)])
+		}
+	}
+}
+
+func (r *Reader) keepsUnits() bool {
+	return r.options.KeepUnits && r.options.Topic.Identifies(topology.UnitColumn) && !r.isTaken(topology.UnitColumn)
+}
+
+// checkComplete says what the rows lack to be samples.
+func (r *Reader) checkComplete() error {
+	const mostNamed = 8
+	topic, channels := r.options.Topic, r.having(channel)
+	var errs []error
+	for _, c := range r.columns {
+		stray := c.heading == "" && len(r.grid.Names) > 0 // which is its row's fault
+		if c.problem != nil && !stray && len(r.grid.readings(c.index)) > 0 && len(errs) < mostNamed {
+			errs = append(errs, c.problem)
+		}
+	}
+	_, keyed := r.constants[topic.Key]
+	_, fixed := r.constants[r.channelName()]
+	switch {
+	case len(errs) > 0 || r.options.Posted && len(channels) == 0 || len(r.grid.sample) == 0:
+	case len(channels) > 0 && (fixed || r.isTaken(r.channelName()) || len(r.having(field)) > 0):
+		errs = append(errs, fmt.Errorf("with a column a channel, %s and %s come from nowhere else", r.channelName(), topic.Fields[0].Name))
+	case len(channels)+len(r.having(field)) == 0:
+		errs = append(errs, fmt.Errorf("no column is a field of %s: name one with --column NAME=%s", topic.Name, topic.Fields[0].Name))
+	case len(channels) == 0 && !keyed && !r.isTaken(topic.Key) && !topic.ShotKeyed():
+		errs = append(errs, fmt.Errorf("no column is the key, %s: give --key KEY, or --column NAME=%[1]s", topic.Key))
+	}
+	return errors.Join(errs...)
+}

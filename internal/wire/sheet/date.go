@@ -1,0 +1,143 @@
+package sheet
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	_ "time/tzdata" // for --zone, on hosts that have no zone files
+
+	"github.com/ingestd/ingestd/internal/block"
+)
+
+var (
+	datePattern = regexp.MustCompile(`(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?:(\d{4})(\d\d)(\d\d)|(\d{1,4}|[a-z]{3,9})([-/. ]) ?(\d{1,2}|[a-z]{3,9})[-/., ]+(\d{1,4}))(?:[T_, ]+|$)(.*)$`)
+	timePattern = regexp.MustCompile(`(?i)^(?:(\d{1,2}):?(\d\d)(?::?(\d\d)(?:[.,](\d+))?)?)? ?([ap]m)? ?(z|utc|gmt)?(?:([-+]\d\d?):?(\d\d)?)?$`)
+	dateOrders  = []string{"ymd", "dmy", "mdy"}
+
+	errNoDate = errors.New("it is no date and time, such as 2025-03-01 12:00:00.5")
+)
+
+// dates reads dates as one file writes them.
+type dates struct {
+	// order is one of dateOrders, for the dates that do not tell, or "".
+	order string
+	zone  *time.Location
+}
+
+func parseZone(name string) (*time.Location, error) {
+	for _, layout := range []string{"-07:00", "-0700", "-07"} {
+		if offset, err := time.Parse(layout, name); err == nil {
+			_, seconds := offset.Zone()
+			return time.FixedZone(name, seconds), nil
+		}
+	}
+	zone, err := time.LoadLocation(name)
+	if err != nil {
+		return nil, fmt.Errorf("unknown zone %.64q: give UTC, a name such as Europe/Prague, or an offset such as +01:00", name)
+	}
+	return zone, nil
+}
+
+// learnOrder settles day or month first, if only one reading makes every sampled date valid.
+func (d *dates) learnOrder(texts [][]byte) {
+	possible := slices.DeleteFunc([]string{"dmy", "mdy"}, func(order string) bool {
+		return slices.ContainsFunc(texts, func(text []byte) bool {
+			parts := datePattern.FindStringSubmatch(string(text))
+			return parts != nil && len(parts[7]) == 4 && number(parts[4+2*strings.Index(order, "m")]) > 12
+		})
+	})
+	if len(possible) == 1 {
+		d.order = possible[0]
+	}
+}
+
+func number(digits string) int {
+	value, _ := strconv.Atoi(digits) // a part that was left out is 0
+	return value
+}
+
+func monthOf(text string) int {
+	for month := time.January; month <= time.December; month++ {
+		if len(text) >= 3 && strings.HasPrefix(strings.ToLower(month.String()), strings.ToLower(text)) {
+			return int(month)
+		}
+	}
+	return number(text)
+}
+
+func (d *dates) dayOf(parts []string) (year, month, day int, err error) {
+	fields, order := []string{parts[4], parts[6], parts[7]}, d.order
+	switch {
+	case parts[1] != "":
+		fields, order = parts[1:4], "ymd"
+	case len(fields[0]) == 4 && fields[0][0] <= '9':
+		order = "ymd"
+	case fields[0][0] > '9':
+		order = "mdy"
+	case fields[1][0] > '9' && (len(fields[2]) == 4 || order != "ymd"), parts[5] == "." && order == "":
+		order = "dmy"
+	case order == "":
+		return 0, 0, 0, errors.New("the day or the month could come first: give --date-order dmy, mdy or ymd")
+	}
+	const firstTwoDigitYear = 70
+	years := fields[strings.Index(order, "y")]
+	if year = number(years); len(years) == 2 {
+		year = 1900 + firstTwoDigitYear + (year+100-firstTwoDigitYear)%100
+	}
+	return year, monthOf(fields[strings.Index(order, "m")]), number(fields[strings.Index(order, "d")]), nil
+}
+
+func (d *dates) parse(text string) (int64, error) {
+	if len(text) > len("2006-01-02T") && text[len("2006-01-02")] == 'T' {
+		if ns, err := block.ParseTime(text); err == nil {
+			return ns, nil
+		}
+	}
+	date := datePattern.FindStringSubmatch(text)
+	if date == nil {
+		return 0, errNoDate
+	}
+	clock := timePattern.FindStringSubmatch(date[8])
+	year, month, day, err := d.dayOf(date)
+	if err != nil || clock == nil {
+		return 0, cmp.Or(err, errors.New("its time of day or zone is not understood; a zone is Z, UTC or an offset"))
+	}
+	hour, minute, second := number(clock[1]), number(clock[2]), number(clock[3])
+	if half := strings.ToLower(clock[5]); half != "" && hour <= 12 {
+		hour = hour%12 + map[string]int{"pm": 12}[half]
+	}
+	wall := time.Date(year, time.Month(month), day, hour, minute, second, number((clock[4] + "000000000")[:9]), time.UTC)
+	if int(wall.Month()) != month || wall.Day() != day || wall.Minute() != minute || wall.Second() != second {
+		return 0, errors.New("there is no such day or time: see --date-order")
+	}
+	offset := number(clock[7])*3600 + number(clock[7][:min(len(clock[7]), 1)]+clock[8])*60
+	if clock[6]+clock[7] == "" {
+		if offset, err = d.offsetOf(wall); err != nil {
+			return 0, err
+		}
+	}
+	return block.Nanoseconds(wall.Add(-time.Duration(offset) * time.Second))
+}
+
+// offsetOf returns the zone's offset at a time on its clocks, which summer time can skip or repeat.
+func (d *dates) offsetOf(wall time.Time) (int, error) {
+	if d.zone == nil {
+		return 0, errors.New("it has no zone: give --zone, as UTC, Europe/Prague or +01:00")
+	}
+	offsetAt := func(at time.Time) int {
+		_, offset := at.In(d.zone).Zone()
+		return offset
+	}
+	offsets := slices.DeleteFunc(slices.Compact([]int{offsetAt(wall.AddDate(0, 0, -1)), offsetAt(wall.AddDate(0, 0, 1))}), func(offset int) bool {
+		return offsetAt(wall.Add(-time.Duration(offset)*time.Second)) != offset
+	})
+	if len(offsets) != 1 {
+		return 0, fmt.Errorf("summer time skips or repeats it in %s: give --zone a fixed offset, such as +01:00", d.zone)
+	}
+	return offsets[0], nil
+}

@@ -1,0 +1,121 @@
+// Package sheet reads the tables that people and instruments save, as samples of one topic.
+//
+// Each format first becomes a Grid of text. A Reader then works out what the columns are, and
+// refuses what it would have to guess, with the flag of `ingestd send` that settles it.
+package sheet
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"slices"
+)
+
+// Limits of a table.
+const (
+	MaxRowBytes = 4 << 20
+	MaxColumns  = 16_384
+	// How a file is written is learned from its first rows.
+	sampleRows, sampleBytes = 5000, 1 << 20
+)
+
+// Cell is one value. Without text and without quotes it is absent.
+type Cell struct {
+	Text   []byte
+	Quoted bool
+}
+
+// Row is one row, which lasts until the next is read.
+type Row struct {
+	Cells []Cell
+	// Number is its line in a file of text, or else its place, from 1.
+	Number int
+	// Raw is its line, where it has one.
+	Raw []byte
+}
+
+func (r *Row) cell(column int) Cell {
+	if column < len(r.Cells) {
+		return r.Cells[column]
+	}
+	return Cell{}
+}
+
+func (r *Row) filled() (count int) {
+	for _, cell := range r.Cells {
+		if len(cell.Text) > 0 {
+			count++
+		}
+	}
+	return count
+}
+
+func (r *Row) clone() *Row {
+	copied := &Row{slices.Clone(r.Cells), r.Number, bytes.Clone(r.Raw)}
+	for i := range copied.Cells {
+		copied.Cells[i].Text = bytes.Clone(r.Cells[i].Text)
+	}
+	return copied
+}
+
+// rows returns the next row, or io.EOF.
+type rows func() (*Row, error)
+
+// Grid is a file's columns and rows.
+type Grid struct {
+	// Names is empty for a file with no header. Units may be.
+	Names, Units []string
+	// Notes says how the file was understood.
+	Notes []string
+	// typed is set for formats that tell text from numbers, and have one way to write those.
+	typed     bool
+	separator byte
+	sample    []*Row
+	rest      rows
+	replayed  int
+}
+
+// takeSample reads ahead, and leaves those rows to be read again.
+func (g *Grid) takeSample(source rows) error {
+	g.rest = source
+	for size := 0; len(g.sample) < sampleRows && size < sampleBytes; {
+		row, err := source()
+		if errors.Is(err, io.EOF) {
+			g.rest = func() (*Row, error) { return nil, io.EOF }
+			break
+		} else if err != nil {
+			return err
+		}
+		g.sample = append(g.sample, row.clone())
+		for _, cell := range row.Cells {
+			size += 1 + len(cell.Text)
+		}
+	}
+	return nil
+}
+
+func (g *Grid) next() (*Row, error) {
+	if g.replayed < len(g.sample) {
+		g.replayed++
+		return g.sample[g.replayed-1], nil
+	}
+	return g.rest()
+}
+
+func (g *Grid) width() int {
+	width := len(g.Names)
+	for _, row := range g.sample {
+		width = max(width, len(row.Cells))
+	}
+	return width
+}
+
+// readings returns the sampled cells of a column that have a value.
+func (g *Grid) readings(column int) (texts [][]byte) {
+	for _, row := range g.sample {
+		if text := row.cell(column).Text; !isMissing(text) {
+			texts = append(texts, text)
+		}
+	}
+	return texts
+}

@@ -1,0 +1,256 @@
+package sheet
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// chunkBytes is about how much Next returns. What was sent is known again by its chunks, so this must stay.
+const chunkBytes = 1 << 20
+
+// Table is flat rows with the names of a topic's columns. An array is JSON text.
+type Table struct {
+	block.Table
+	// Numbers has each row's number in the file.
+	Numbers []int
+
+	sources []*column
+	// channel is the source without which a row is left out, in a wide table.
+	channel *column
+}
+
+// Reader turns a grid into tables.
+type Reader struct {
+	// Notes says how the file was understood, and Warnings where that may be wrong.
+	Notes, Warnings []string
+	// Refuse is told of each row that cannot be read. An error from it ends the reading.
+	Refuse func(row *Row, cause error) error
+	// Rows counts those that were read, and Skipped the empty ones, comments and repeated headers.
+	Rows, Skipped int
+
+	grid                   *Grid
+	options                *Options
+	columns, read          []*column
+	timeColumn, dateColumn *column
+	constants              map[string]string
+	numbers                numbers
+	timer                  timer
+	// counts is set if a row's time comes from how many of its series came before.
+	counts    bool
+	counted   map[string]int64
+	series    []byte
+	tables    []*Table
+	rowWeight int
+}
+
+// NewReader works out what a grid's columns are, or says why it cannot.
+func NewReader(g *Grid, o *Options) (r *Reader, err error) {
+	r = &Reader{grid: g, options: o, counted: map[string]int64{}}
+	r.listColumns()
+	for _, step := range []func() error{r.takeConstants, r.applyFlags, r.matchNames, r.overrideColumns, r.settleRest} {
+		if err := step(); err != nil {
+			return nil, err
+		}
+	}
+	r.checkUnits()
+	var numeric []int
+	for _, c := range r.where(func(c *column) bool { return c.role == timeRole || c.field != nil && c.field.Type.Numeric() }) {
+		if !slices.ContainsFunc(g.readings(c.index), dateLike.Match) {
+			numeric = append(numeric, c.index)
+		}
+	}
+	if r.numbers, err = learnNumbers(g, numeric, o.Decimal); err != nil {
+		return nil, err
+	}
+	r.Notes = slices.Clone(g.Notes)
+	if err := errors.Join(r.planTimes(), r.checkComplete()); err != nil {
+		return nil, err
+	}
+	r.read = r.where(func(c *column) bool { return c.role != ignored && c.role != timeRole })
+	r.planTables()
+	return r, nil
+}
+
+func (r *Reader) note(format string, args ...any) {
+	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
+}
+
+func (r *Reader) takeConstants() error {
+	o, topic := r.options, r.options.Topic
+	if topic.ShotKeyed() && o.Key != "" && o.Shot != "" && o.Key != o.Shot {
+		return fmt.Errorf("the key of %s is the shot, so --key and --shot cannot differ", topic.Name)
+	}
+	r.constants = map[string]string{topology.ShotColumn: o.Shot}
+	r.constants[topic.Key] = cmp.Or(o.Key, r.constants[topic.Key])
+	for _, label := range o.Labels {
+		name, value, _ := strings.Cut(label, "=")
+		if r.constants[name] = value; !slices.Contains(topic.Labels, name) || value == "" {
+			return fmt.Errorf("--label takes NAME=VALUE, and the labels of %s are %v", topic.Name, topic.Labels)
+		}
+	}
+	maps.DeleteFunc(r.constants, func(_, value string) bool { return value == "" })
+	return nil
+}
+
+// overrideColumns lets --shot replace a column. Another flag may not, or it would merge series.
+func (r *Reader) overrideColumns() error {
+	for _, c := range r.having(identity) {
+		given, shot := r.constants[c.target], r.constants[topology.ShotColumn] != ""
+		if shot && (c.target == topology.ShotColumn || c.target == topology.ShotInferredColumn) {
+			c.role, c.target = ignored, ""
+		} else if given != "" && slices.ContainsFunc(r.grid.readings(c.index), func(text []byte) bool { return string(text) != given }) {
+			return fmt.Errorf("%s has other values of %s than the flag's: leave that out, or --ignore the column", c, c.target)
+		} else if given != "" && len(r.grid.readings(c.index)) > 0 {
+			delete(r.constants, c.target)
+		} else if given != "" {
+			c.role, c.target = ignored, ""
+		}
+	}
+	return nil
+}
+
+// Describe returns what becomes of each column: its heading, and its use.
+func (r *Reader) Describe() (uses [][2]string) {
+	for _, c := range r.columns {
+		use := map[role]string{ignored: "ignored", timeRole: "time", unused: "empty", channel: r.channelName() + "=" + c.target}[c.role]
+		if use = cmp.Or(use, c.target); c.scale != 1 {
+			use += fmt.Sprintf(", times %g", c.scale)
+		}
+		if c.role != unused || c.heading != "" {
+			uses = append(uses, [2]string{c.String(), use})
+		}
+	}
+	return uses
+}
+
+// planTables makes one table of a long file, and one a channel of a wide one. All have the same columns.
+func (r *Reader) planTables() {
+	shared, channels := r.where(func(c *column) bool { return c.role == identity || c.role == field || c.role == undeclared }), r.having(channel)
+	if len(channels) == 0 {
+		channels = []*column{nil}
+	}
+	for _, own := range channels {
+		t, constants := &Table{sources: shared, channel: own}, maps.Clone(r.constants)
+		if own != nil {
+			t.sources, constants[r.channelName()] = append(slices.Clip(shared), own), own.target
+		}
+		for _, c := range t.sources {
+			stored := topology.Field{Name: c.target, Type: topology.String}
+			if c.field != nil && r.keepsUnits() {
+				constants[topology.UnitColumn] = cmp.Or(c.unit, c.field.Unit)
+			}
+			if c.field != nil {
+				if stored.Name = c.field.Name; len(c.field.Shape) == 0 {
+					stored.Type = c.field.Type
+				}
+			}
+			t.Columns = append(t.Columns, block.Column{Field: stored})
+		}
+		if r.timer != nil {
+			t.Columns = append(t.Columns, block.Column{Field: topology.Field{Name: topology.TimeColumn, Type: topology.Timestamp}})
+		}
+		weight := 8
+		for _, name := range slices.Sorted(maps.Keys(constants)) {
+			t.Columns, weight = append(t.Columns, block.Text(name, constants[name])), weight+4+len(constants[name])
+		}
+		r.tables, r.rowWeight = append(r.tables, t), max(r.rowWeight, weight)
+	}
+}
+
+// Next returns the next tables, which last until the next call, or io.EOF.
+func (r *Reader) Next() (tables []*Table, err error) {
+	for _, t := range r.tables {
+		t.Rows, t.Numbers = 0, t.Numbers[:0]
+		for i := range t.Columns {
+			if !t.Columns[i].Constant {
+				t.Columns[i].Reset()
+			}
+		}
+	}
+	for size := 0; size < chunkBytes && err == nil; {
+		var row *Row
+		if row, err = r.grid.next(); err != nil {
+			break
+		} else if r.isFiller(row) {
+			r.Skipped++
+		} else if at, cause := r.convert(row); cause != nil {
+			err = r.Refuse(row, cause)
+		} else {
+			size += r.add(row, at)
+		}
+	}
+	tables = slices.DeleteFunc(slices.Clone(r.tables), func(t *Table) bool { return t.Rows == 0 })
+	if len(tables) > 0 && errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return tables, err
+}
+
+func (r *Reader) isFiller(row *Row) bool {
+	first, names := row.cell(0).Text, r.grid.Names
+	switch {
+	case len(first) == 0:
+		return row.filled() == 0
+	case r.grid.typed:
+		return false
+	case first[0] == '#' && !isMissing(first):
+		return row.filled() == 1 && len(r.columns) > 1 || r.columns[0].role == timeRole
+	}
+	return len(names) > 1 && string(first) == names[0] && string(row.cell(1).Text) == names[1]
+}
+
+// convert leaves each column's cell in it, and returns the row's time.
+func (r *Reader) convert(row *Row) (at int64, err error) {
+	if extra := (Row{Cells: row.Cells[min(len(row.Cells), len(r.columns)):]}); extra.filled() > 0 && !slices.Contains(r.options.Ignore, "*") {
+		return 0, fmt.Errorf("it has %d cells, and the rows before it had %d", len(row.Cells), len(r.columns))
+	}
+	r.series = r.series[:0]
+	for _, c := range r.read {
+		if cause := r.convertCell(c, row.cell(c.index)); cause != nil && err == nil {
+			err = cause
+		} else if c.role == identity && r.counts {
+			r.series = append(append(r.series, c.cell...), 0)
+		}
+	}
+	var count int64
+	if r.counts { // a bad row still took its turn
+		count = r.counted[string(r.series)]
+		r.counted[string(r.series)]++
+	}
+	if r.timer == nil {
+		return 0, err
+	}
+	at, timeErr := r.timer(row, count)
+	return at, cmp.Or(timeErr, err)
+}
+
+func (r *Reader) add(row *Row, at int64) (size int) {
+	r.Rows++
+	for _, t := range r.tables {
+		if t.channel != nil && t.channel.absent {
+			continue
+		}
+		for i, c := range t.sources {
+			if size += 4 + len(c.cell); c.absent {
+				t.Columns[i].AppendNull()
+			} else {
+				t.Columns[i].AppendCell(c.cell)
+			}
+		}
+		if r.timer != nil {
+			times := &t.Columns[len(t.sources)]
+			times.Data = binary.LittleEndian.AppendUint64(times.Data, uint64(at))
+		}
+		t.Rows, t.Numbers, size = t.Rows+1, append(t.Numbers, row.Number), size+r.rowWeight
+	}
+	return size
+}

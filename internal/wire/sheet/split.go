@@ -1,0 +1,105 @@
+package sheet
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"unicode/utf8"
+)
+
+// splitter cuts text into rows and cells. encoding/csv cannot: it hides whether an
+// empty cell was quoted, bounds no row, and knows neither runs of spaces nor a lone CR.
+type splitter struct {
+	lines     *bufio.Scanner
+	separator byte
+	row       Row
+	nextLine  int
+	unquoted  []byte
+	// spans is set while the latest row has a line break inside quotes.
+	spans bool
+}
+
+func newSplitter(source io.Reader, separator byte) *splitter {
+	s := &splitter{lines: bufio.NewScanner(source), separator: separator, nextLine: 1}
+	s.lines.Buffer(make([]byte, 64<<10), MaxRowBytes)
+	s.lines.Split(s.scanRow)
+	return s
+}
+
+// scanRow splits the cells as it finds the row's end.
+func (s *splitter) scanRow(data []byte, atEOF bool) (advance int, row []byte, err error) {
+	s.row.Cells, s.unquoted, s.spans = s.row.Cells[:0], s.unquoted[:0], false
+	for at := 0; len(data) > 0; at++ {
+		var cell Cell
+		if cell, at = s.scanCell(data, at); len(s.row.Cells) == MaxColumns {
+			return 0, nil, fmt.Errorf("it has more than %d columns, which is the limit", MaxColumns)
+		} else if at < 0 && atEOF {
+			return 0, nil, errors.New("a quote opens and never closes")
+		} else if at < 0 || !atEOF && (at == len(data) || at == len(data)-1 && data[at] == '\r') {
+			break
+		}
+		if s.separator != ' ' || len(cell.Text) > 0 || cell.Quoted {
+			s.row.Cells = append(s.row.Cells, cell)
+		}
+		switch rest := data[at:]; {
+		case bytes.HasPrefix(rest, []byte("\r\n")):
+			return at + 2, data[:at], nil
+		case len(rest) == 0 || rest[0] != s.separator:
+			return min(at+1, len(data)), data[:at], nil
+		}
+	}
+	return 0, nil, nil
+}
+
+// scanCell returns the cell that starts at an offset, and where it ends, or -1 inside quotes.
+func (s *splitter) scanCell(data []byte, at int) (Cell, int) {
+	for at < len(data) && data[at] == ' ' {
+		at++
+	}
+	from, quoted := at, at < len(data) && data[at] == '"'
+	start := len(s.unquoted)
+	for quoted && at < len(data) && data[at] == '"' {
+		length := bytes.IndexByte(data[at+1:], '"')
+		if length < 0 {
+			return Cell{}, -1
+		} else if at > from {
+			s.unquoted = append(s.unquoted, '"')
+		}
+		s.unquoted, at = append(s.unquoted, data[at+1:][:length]...), at+length+2
+	}
+	closed := at
+	for at < len(data) && data[at] != s.separator && data[at] != '\n' && data[at] != '\r' {
+		at++
+	}
+	if quoted && len(bytes.TrimSpace(data[closed:at])) == 0 {
+		s.spans = s.spans || bytes.IndexByte(s.unquoted[start:], '\n') >= 0
+		return Cell{s.unquoted[start:], true}, at
+	}
+	return Cell{Text: bytes.TrimSpace(data[from:at])}, at
+}
+
+func (s *splitter) next() (*Row, error) {
+	s.row.Number = s.nextLine
+	if !s.lines.Scan() {
+		err := s.lines.Err()
+		if errors.Is(err, bufio.ErrTooLong) {
+			err = fmt.Errorf("it is longer than %d bytes, which is the limit: is a quote left open?", MaxRowBytes)
+		} else if err == nil {
+			return nil, io.EOF
+		}
+		return nil, fmt.Errorf("line %d: %w", s.row.Number, err)
+	}
+	if s.row.Raw, s.nextLine = s.lines.Bytes(), s.nextLine+1; s.spans {
+		s.nextLine += bytes.Count(s.row.Raw, []byte("\n"))
+	}
+	return &s.row, checkText(s.row.Raw, s.row.Number)
+}
+
+func checkText(text []byte, line int) error {
+	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
+		return fmt.Errorf("line %d is not UTF-8 text: name its encoding, as in --encoding latin1", line)
+	}
+	return nil
+}
