@@ -51,8 +51,9 @@ $(SERVERS)/fetched: test/servers.txt
 lint: $(CACHE)/venv/installed
 	go vet ./...
 	$(LINTER) run
-	$(PYTHON) -m ruff check test
-	$(PYTHON) -m ruff format --check test
+	$(PYTHON) -m ruff check test python
+	$(PYTHON) -m ruff format --check test python
+	cd python && ../$(PYTHON) -m mypy src
 
 test-spark: test-tools
 	$(PYTHON) -m pip install --quiet pyspark==4.3.0

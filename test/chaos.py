@@ -24,6 +24,7 @@ from confluent_kafka import KafkaException
 from harness.brokers import Apache, admin
 from harness.daemon import COILS, Daemon, frames
 from harness.process import eventually
+from harness.servers import Seaweed
 
 CELLS = 5
 TOPICS = {
@@ -36,24 +37,25 @@ TOPICS = {
 class Senders:
     """Each sample has a time of its own and a random value, and is sent once whatever the answer."""
 
-    def __init__(self, daemon, ledger):
+    def __init__(self, daemon, second, ledger):
         self.daemon, self.ledger = daemon, ledger
         self.times, self.lock, self.done = itertools.count(1), threading.Lock(), threading.Event()
         self.acknowledged = 0
-        jobs = [(self.post, "coils", 100), (self.post, "coils", 20), (self.post, "plug", 2), (self.stream,)]
+        jobs = [(self.post, daemon, "coils", 100), (self.post, second, "coils", 20), (self.post, daemon, "plug", 2)]
+        jobs.append((self.stream,))
         self.threads = [threading.Thread(target=job[0], args=job[1:], daemon=True) for job in jobs]
         ledger.write("topic,coil_id,time,value,acknowledged\n")
         for thread in self.threads:
             thread.start()
 
-    def post(self, topic, count):
+    def post(self, daemon, topic, count):
         session = requests.Session()
         session.trust_env = False
         while not self.done.wait(0.04):
             samples = [(f"c{random.randrange(CELLS)}", next(self.times), random.random()) for _ in range(count)]
             body = "\n".join(f"{topic},coil_id={key} value={value!r} {at}" for key, at, value in samples)
             try:
-                stored = session.post(self.daemon.url + "/write", body, timeout=120).status_code == 204
+                stored = session.post(daemon.url + "/write", body, timeout=120).status_code == 204
             except requests.RequestException:
                 stored = False
             with self.lock:
@@ -76,14 +78,15 @@ class Senders:
 
 
 class Faults:
-    def __init__(self, dice, cluster, daemon, disk):
+    def __init__(self, dice, cluster, daemon, disk, tierers, seaweed):
         self.dice, self.cluster, self.daemon, self.disk = dice, cluster, daemon, disk
+        self.tierers, self.seaweed = tierers, seaweed
 
     def deck(self):
         """Every kind comes up in each round, so that a short run meets them all."""
         kinds = [self.kill_daemon, self.pause_daemon, self.cut_connections] * 2
         kinds += [self.stop_daemon, self.late_requests, self.fill_disk, self.pause_broker, self.kill_broker]
-        kinds += [self.reload]
+        kinds += [self.reload, self.kill_and_pause_tierers, self.pause_store]
         for lap in itertools.count():
             yield from self.dice.sample(kinds, len(kinds))
             if lap % 6 == 5:
@@ -110,6 +113,18 @@ class Faults:
     def reload(self):
         self.daemon.config["batch"] = {"linger": f"{self.dice.randrange(1, 200)}ms"}
         assert self.daemon.reload() is None
+
+    def kill_and_pause_tierers(self):
+        """The pause outlasts the group's timeout, so the paused one wakes with a file that is no longer its own."""
+        killed, paused = self.dice.sample(self.tierers, 2)
+        paused.signal(signal.SIGSTOP)
+        killed.kill()
+        killed.start()
+        time.sleep(12)
+        paused.signal(signal.SIGCONT)
+
+    def pause_store(self):
+        self.pause(self.seaweed, 5)
 
     def cut_connections(self):
         for node in self.cluster.nodes:
@@ -156,7 +171,7 @@ class Faults:
         return self.dice.choice(self.cluster.nodes)
 
 
-def judge(daemon, ledger):
+def judge(daemon, cold, ledger):
     """Returns the count of each kind of harm."""
     database = duckdb.connect()
     database.sql(f"create table ledger as from read_csv('{ledger}', types = {{'value': 'double'}})")
@@ -166,7 +181,7 @@ def judge(daemon, ledger):
         return database.sql(f"select count(*) from ({query})").fetchall()[0][0]
 
     def files(name):
-        return f"'{daemon.cold / daemon.topic(name)}/**/*.parquet'"
+        return f"'{cold / daemon.topic(name)}/**/*.parquet'"
 
     for name in ("coils", "plug"):
         database.register("answer", daemon.read(name).select(["coil_id", "time", "value"]))
@@ -204,13 +219,25 @@ def campaign(folder, seed, count):
         )
         cleanup.callback(daemon.kill)
         daemon.start().flush()
+        # Two more hosts tier the same topics to a bucket, and one more only ingests.
+        seaweed = Seaweed(folder)
+        cleanup.callback(seaweed.kill)
+        bucket = {"services": ["tier", "serve"], "cold": seaweed.start().cold(), "seaweed": seaweed}
+        *tierers, second = (
+            Daemon(folder / f"host{n}", "chaos", TOPICS, None, cluster.proxied_addresses, **settings)
+            for n, settings in enumerate([bucket, bucket, {"services": ["ingest"]}])
+        )
+        for host in (*tierers, second):
+            cleanup.callback(host.kill)
+            host.start()
         (partition, *_) = (
             admin(cluster.addresses).list_topics(timeout=30).topics["chaos.diag.coils"].partitions.values()
         )
         assert len(partition.replicas) == 3
 
-        senders, dice, kinds = Senders(daemon, ledger), random.Random(seed), collections.Counter()
-        for number, fault in zip(range(1, count + 1), Faults(dice, cluster, daemon, disk).deck(), strict=False):
+        senders, dice, kinds = Senders(daemon, second, ledger), random.Random(seed), collections.Counter()
+        faults = Faults(dice, cluster, daemon, disk, tierers, seaweed).deck()
+        for number, fault in zip(range(1, count + 1), faults, strict=False):
             # A fault that meets an idle publisher proves little.
             before = daemon.metric("ingestd_samples_published_total")
             eventually(lambda before=before: daemon.metric("ingestd_samples_published_total") > before, timeout=240)
@@ -221,7 +248,7 @@ def campaign(folder, seed, count):
         senders.stop()
         ledger.flush()
         cluster.start()
-        eventually(lambda: daemon.run("flush").returncode == 0, timeout=300)
+        eventually(lambda: all(host.run("flush").returncode == 0 for host in (second, daemon, *tierers)), timeout=300)
 
         numbers = [
             (r.headers["ingestd-source"], r.partition, r.headers["ingestd-seq"]) for r in daemon.records("coils")
@@ -230,8 +257,9 @@ def campaign(folder, seed, count):
         print(
             f"{senders.acknowledged} samples acknowledged; Kafka has {len(numbers) - len(set(numbers))} records twice"
         )
-        harm = judge(daemon, folder / "ledger.csv")
-        harm["crashes"] = daemon.log.count("panic")
+        harm = judge(daemon, daemon.cold, folder / "ledger.csv")
+        harm.update(judge(tierers[0], tierers[0].cold, folder / "ledger.csv"))
+        harm["crashes"] = sum(host.log.count("panic") for host in (daemon, second, *tierers))
         print(", ".join(f"{total} {kind}" for kind, total in harm.items()))
         return senders.acknowledged > 0 and not any(harm.values())
 

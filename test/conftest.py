@@ -8,6 +8,7 @@ from harness.certificates import write_certificates
 from harness.daemon import Daemon
 from harness.endpoint import Endpoint
 from harness.process import SHARED
+from harness.servers import Seaweed
 
 _machines = itertools.count(1)
 
@@ -59,6 +60,26 @@ def embedded(tmp_path):
 @pytest.fixture(params=["embedded", "apache"])
 def broker(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def seaweed_server(tmp_path_factory):
+    server = Seaweed(tmp_path_factory.mktemp("s3"))
+    yield server
+    server.kill()
+
+
+@pytest.fixture
+def seaweed(seaweed_server):
+    return seaweed_server.start()
+
+
+@pytest.fixture(params=["folder", "s3"])
+def store(request, tmp_path):
+    """Makes the settings of daemons that share a cold store, of each kind."""
+    seaweed = request.getfixturevalue("seaweed") if request.param == "s3" else None
+    cold = seaweed.cold() if seaweed else {"url": str(tmp_path / "cold")}
+    return lambda **more: {"cold": cold | more, "seaweed": seaweed}
 
 
 @pytest.fixture

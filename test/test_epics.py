@@ -128,3 +128,7 @@ def test_each_side_dies_and_returns(start, ioc):
     heard_again()
     daemon.flush()
     assert daemon.tiered("gauges") == [1, 1, 0, 2]
+    daemon.config["feeds"]["ioc"]["pvs"] = [{"pv": "current", "key": "moved"}]
+    assert daemon.reload() is None
+    daemon.accepted(1)
+    assert daemon.values("gauges", "--key", "moved") == [2]

@@ -147,16 +147,42 @@ def test_two_digitizers_align_at_the_trigger(start):
     assert daemon.read("counts", "--key", "fast")["shot_id"].null_count == 1
 
 
-@pytest.mark.parametrize("layout", [{}, {"header": {"size": 4, "counter": {"at": 0, "type": "uint32be"}}}])
+def test_a_counter_keeps_a_burst_at_its_trigger(start):
+    feed = over_udp(frames("a", layout=COUNTED, anchor="trigger", pretrigger=20, burst_gap="100ms"))
+    daemon = start({"counts": COUNTS}, {"adc": feed})
+    with daemon.datagrams("adc") as board:
+        for shot, firsts in ("1", [0, 500]), ("2", [10, 400]):
+            daemon.shot("trigger", shot)
+            for first in firsts:
+                board.send(packet(first))
+                time.sleep(0.4)
+            daemon.flush()
+            table = daemon.read("counts", "--shot", shot)
+            assert table.num_rows == 20
+            assert table["t"].to_pylist() == [(value - 20) / 1000 for value in table["value"].to_pylist()]
+
+
+def test_a_spoiled_length_holds_back_no_later_packet(start):
+    header = COUNTED["header"] | {"size": 6, "length": {"at": 4, "type": "uint16le"}}
+    daemon = start({"counts": COUNTS}, {"adc": frames("a", layout={"header": header})})
+    packets = [packet(row)[:4] + (b"\x14" if row == 100 else b"\x14\0") + packet(row)[4:] for row in range(0, 300, 10)]
+    daemon.send(b"".join(packets), "adc")
+    assert stored(daemon, "a", 10**6) == {row: row for row in range(300) if row // 10 != 10}
+
+
+@pytest.mark.parametrize("layout", [{}, {"header": {"size": 4, "counter": {"at": 0, "type": "uint32be"}}}, COUNTED])
 def test_received_and_lost_datagrams_are_those_sent(start, layout):
     feeds = {"adc": over_udp(frames("a", layout=layout | {"rows": 10_000}, rate=1e6, max_skew="0s", burst_gap="1m"))}
     daemon = start({"counts": COUNTS}, feeds)
     sent = 0
 
+    def header(row):
+        return packet(row)[:4] if layout is COUNTED else struct.pack(">I", row)
+
     def send(count):
         nonlocal sent
         for _ in range(count):
-            board.send((struct.pack(">I", sent) if layout else b"") + packet(sent, 10_000)[4:])
+            board.send((b"" if not layout else header(sent)) + packet(sent, 10_000)[4:])
             sent += 10_000
 
     with daemon.datagrams("adc") as board:

@@ -104,6 +104,7 @@ AS_SAVED = {
     "another case": CLEAN.replace("time,coil_id,value", " Time , Coil ID,VALUE"),
     "a title": "Coil currents, run 7\nOperator: shift B\n\n" + CLEAN,
     "units below": CLEAN.replace("value\n", "value\n,,Amperes\n"),
+    "no units below": CLEAN.replace("value\n", "value\n,,-\n"),
     "a unit in the header": CLEAN.replace("value", "value [A]"),
     "empty rows": CLEAN.replace("\n", "\n,,\n\n"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
@@ -192,6 +193,27 @@ def test_files_of_other_writers(start, tmp_path):
     for key in "parquet", "feather", "json":
         whole = (tmp_path / key).read_bytes()
         assert "nothing was stored" in refusal(daemon, "coils", saved(tmp_path, whole[: len(whole) // 2]), "--key", "x")
+
+
+def test_nothing_is_misread_in_silence(start, tmp_path):
+    daemon, rate = start({"coils": COILS}), ["--start", NOON, "--rate", 1]
+    send(daemon, "coils", saved(tmp_path, "A,B\nNA,1\nNA,NA\n3.5,3\n4.5,4\n"), *rate)
+    assert series(daemon, "coils", "--key", "B") == [(NOON, 1), (NOON + 2 * 10**9, 3), (NOON + 3 * 10**9, 4)]
+    assert b"line 3" in daemon.run("send", "coils", saved(tmp_path, "C,D\n1,2\n,\n3,4\n"), *rate).stderr
+    for text, flags, cause in [
+        ("time A B\n0.1 1 2\n0.2   3\n0.3 1 2\n", rate[:2], "spaces do not tell"),
+        ("time,A,B,C\n0.1,1,2,3\ntime,A,C,B\n0.2,1,3,2\n", rate[:2], "line 3"),
+        ("time (ms),A\n0.5,1\n", [*rate[:2], "--scale", "time=0.001"], "--time-unit"),
+        ("Date,Time,A\n2025-03-01,0.5,1\n", rate[:2], "--ignore"),
+        ("time,A\n25.03.01 12:00Z,1\n", [], "--date-order"),
+    ]:
+        assert cause in refusal(daemon, "coils", saved(tmp_path, text), *flags)
+    for write in pyarrow.parquet.write_table, pyarrow.feather.write_feather:
+        write(pa.table({"time": pa.array([NOON // 1000], pa.timestamp("us")), "E": [1]}), tmp_path / "naive")
+        send(daemon, "coils", tmp_path / "naive", "--zone", "+01:00", "--shot", write.__name__)
+        write(pa.table({"time": pa.array([253402214400 * 10**6], pa.timestamp("us")), "E": [1]}), tmp_path / "far")
+        assert "2261" in refusal(daemon, "coils", tmp_path / "far")
+    assert series(daemon, "coils", "--key", "E") == [(NOON - 3600 * 10**9, 1)] * 2
 
 
 def test_a_wide_table_counts_from_the_trigger(start, tmp_path):

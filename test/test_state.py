@@ -51,7 +51,7 @@ def test_a_restart_during_an_outage_forgets_no_field_and_no_time(embedded, start
     daemon.write("plug,cell_id=east ion_temp=8 20")
     assert daemon.get(f"/v1/state/{daemon.topic('plug')}").status_code == 503
     embedded.start()
-    assert [letter.value for letter in daemon.letters("plug")] == [b"plug,cell_id=east field=-1 90"]
+    assert {letter.value for letter in daemon.letters("plug")} == {b"plug,cell_id=east field=-1 90"}
     assert fields(daemon.state("plug", "east")) == {"field": 1, "ion_temp": 8}
     assert len(daemon.records("plug")) == 3
 

@@ -25,16 +25,16 @@ def noise(count):
     return np.random.default_rng(count).integers(-2000, 2000, count, dtype="<i2")
 
 
-def test_a_silent_topic_is_tiered_by_age(broker, start):
-    daemon = start({"coils": COILS | {"tier_after": "3s"}, "later": COILS}, broker=broker)
+def test_a_silent_topic_is_tiered_by_age(broker, start, store):
+    daemon = start({"coils": COILS | {"tier_after": "3s"}, "later": COILS}, broker=broker, **store())
     daemon.write(*lines(0, 3), "later,coil_id=PF1 value=1")
     eventually(lambda: daemon.metric("ingestd_samples_tiered_total", topic="coils") == 3)
     assert daemon.tiered("coils") == [0, 1, 2]
     assert daemon.files("later") == []
 
 
-def test_the_end_of_a_shot_tiers_its_machine(start):
-    daemon = start({"coils": COILS, "other.diag.coils": COILS | {"aliases": []}})
+def test_the_end_of_a_shot_tiers_its_machine(start, store):
+    daemon = start({"coils": COILS, "other.diag.coils": COILS | {"aliases": []}}, **store())
     daemon.shot("start", "1")
     daemon.write("coils,coil_id=PF1 value=1", "other.diag.coils,coil_id=PF1 value=1")
     daemon.shot("end", "1")
@@ -43,8 +43,8 @@ def test_the_end_of_a_shot_tiers_its_machine(start):
     assert daemon.files("other.diag.coils") == []
 
 
-def test_a_full_file_is_written_without_waiting(start):
-    daemon = start({"counts": COUNTS | ONE}, {"adc": frames("M01", "M02", rate=1e6)}, cold={"file_size": "1MiB"})
+def test_a_full_file_is_written_without_waiting(start, store):
+    daemon = start({"counts": COUNTS | ONE}, {"adc": frames("M01", "M02", rate=1e6)}, **store(file_size="1MiB"))
     sent = noise(4_000_000)
     daemon.send(sent.tobytes(), "adc")
     eventually(lambda: len(daemon.files("counts")) >= 4)
@@ -54,8 +54,8 @@ def test_a_full_file_is_written_without_waiting(start):
     assert np.array_equal(daemon.read("counts", "--raw")["counts"], sent.reshape(-1, 2).T.ravel())
 
 
-def test_late_samples_and_many_series_still_make_one_large_file(start):
-    daemon = start({"coils": COILS | ONE})
+def test_late_samples_and_many_series_still_make_one_large_file(start, store):
+    daemon = start({"coils": COILS | ONE}, **store())
     for step in range(20):
         at = (10**18, 5, 10**17)[step % 3] + step
         daemon.write(*(f"coils,coil_id=c{n} value={step} {at}" for n in range(500)))
@@ -84,10 +84,10 @@ def test_a_kill_while_tiering_shows_no_partial_file(embedded, start):
     assert not any(daemon.cold.glob(".staging/*"))
 
 
-def test_two_daemons_tier_one_range_and_each_sample_is_there_once(broker, start, tmp_path):
-    cold = {"url": str(tmp_path / "cold"), "file_size": "16KiB"}
-    first = start({"coils": COILS}, broker=broker, cold=cold)
-    second = start({"coils": COILS}, broker=broker, cold=cold, services=["tier"])
+def test_two_daemons_tier_one_range_and_each_sample_is_there_once(broker, start, store):
+    cold = store(file_size="16KiB")
+    first = start({"coils": COILS}, broker=broker, **cold)
+    second = start({"coils": COILS}, broker=broker, services=["tier"], **cold)
     for step in range(6):
         first.write(*(line for n in range(8) for line in lines(8000 * step + 1000 * n, 1000, f"PF{n}")))
         first.published()
@@ -100,8 +100,8 @@ def test_two_daemons_tier_one_range_and_each_sample_is_there_once(broker, start,
     assert sum(daemon.metric("ingestd_samples_tiered_total") for daemon in (first, second)) == 48000
 
 
-def test_unusable_records_are_dead_letters_and_the_partition_moves_on(broker, start):
-    daemon = start({"coils": COILS | ONE}, broker=broker)
+def test_unusable_records_are_dead_letters_and_the_partition_moves_on(broker, start, store):
+    daemon = start({"coils": COILS | ONE}, broker=broker, **store())
     daemon.write(*lines(0, 2))
     daemon.published()
     (real,) = daemon.records("coils")
@@ -136,11 +136,10 @@ def test_another_writer_that_follows_the_documented_format_is_tiered(start):
     ]
 
 
-def test_a_field_that_the_tiering_host_does_not_know_is_tiered(embedded, start, tmp_path):
-    cold = {"url": str(tmp_path / "cold")}
+def test_a_field_that_the_tiering_host_does_not_know_is_tiered(embedded, start, store):
     wider = COILS | ONE | {"fields": COILS["fields"] | {"volts": FLOAT}}
-    new = start({"coils": wider}, broker=embedded, cold=cold, services=["ingest"])
-    old = start({"coils": COILS | ONE}, broker=embedded, cold=cold)
+    new = start({"coils": wider}, broker=embedded, services=["ingest"], **store())
+    old = start({"coils": COILS | ONE}, broker=embedded, **store())
     for step in range(0, 10, 2):
         old.write(*lines(step, 1))
         old.published()
@@ -154,10 +153,10 @@ def test_a_field_that_the_tiering_host_does_not_know_is_tiered(embedded, start, 
     assert len(old.files("coils")) == 2
 
 
-def test_files_do_not_depend_on_the_local_zone(start):
+def test_files_do_not_depend_on_the_local_zone(start, store):
     found = []
     for zone in ("UTC", "Australia/Lord_Howe"):
-        daemon = start({"coils": COILS}, env={"TZ": zone})
+        daemon = start({"coils": COILS}, env={"TZ": zone}, **store(url=f"{store()['cold']['url']}/{zone}"))
         daemon.write(*(f"coils,coil_id=PF1 value=1 {1743865200 + 900 * n}" for n in range(-4, 4)), precision="s")
         daemon.flush()
         files = daemon.files("coils")
@@ -198,8 +197,8 @@ def test_falling_behind_shows_before_data_expires(start):
     assert daemon.tiered("coils") == [0, 1, 2]
 
 
-def test_a_gap_is_recorded_and_reads_across_it_say_so(apache, start):
-    daemon = start({"coils": COILS | ONE}, broker=apache)
+def test_a_gap_is_recorded_and_reads_across_it_say_so(apache, start, store):
+    daemon = start({"coils": COILS | ONE}, broker=apache, **store())
     daemon.write(*lines(0, 10))
     daemon.flush()
     for first in (10, 20, 30):

@@ -31,6 +31,7 @@ type Daemon interface {
 	State(ctx context.Context, topic string) (table *state.Table, warning string, err error)
 	// RefreshShots picks up what other daemons have announced.
 	RefreshShots(ctx context.Context, machine string)
+	Expected() []Expected
 	Flush(ctx context.Context) error
 	Status() *Status
 	Ready() bool

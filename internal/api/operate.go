@@ -20,6 +20,18 @@ type Status struct {
 	Topics   []TopicStatus `json:"topics"`
 	Unrouted int64         `json:"unrouted_dead_letters"`
 	Reload   *ReloadStatus `json:"last_reload"`
+	Hosts    []HostStatus  `json:"hosts,omitempty"`
+}
+
+// HostStatus is another daemon that shares a topic with this one.
+type HostStatus struct {
+	ID       string       `json:"id"`
+	Host     string       `json:"host"`
+	Services []string     `json:"services"`
+	Heard    float64      `json:"heard_seconds_ago"`
+	Silent   bool         `json:"silent"`
+	Problems []string     `json:"problems"`
+	Feeds    []FeedStatus `json:"feeds"`
 }
 
 // KafkaStatus is the cluster as the daemon sees it.
@@ -38,14 +50,17 @@ type SpoolStatus struct {
 
 // FeedStatus is one feed.
 type FeedStatus struct {
-	Name        string             `json:"name"`
-	Type        string             `json:"type"`
-	Address     string             `json:"address"`
-	Connections int64              `json:"connections"`
-	Samples     int64              `json:"samples"`
-	Rate        float64            `json:"samples_per_second"`
-	Lost        int64              `json:"lost"`
-	PVs         []epicsfeed.Status `json:"pvs,omitempty"`
+	Name        string  `json:"name"`
+	Type        string  `json:"type"`
+	Address     string  `json:"address"`
+	Connections int64   `json:"connections"`
+	Samples     int64   `json:"samples"`
+	Rate        float64 `json:"samples_per_second"`
+	Lost        int64   `json:"lost"`
+	// Expect is as in the config. Machines is those of its channels, if it has any.
+	Expect   string             `json:"expect,omitempty"`
+	Machines []string           `json:"machines,omitempty"`
+	PVs      []epicsfeed.Status `json:"pvs,omitempty"`
 }
 
 // TopicStatus is one topic of samples.

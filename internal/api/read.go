@@ -2,103 +2,115 @@ package api
 
 import (
 	"cmp"
-	"fmt"
+	"io"
 	"log/slog"
-	"maps"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/query"
-	"github.com/ingestd/ingestd/internal/suggest"
 	"github.com/ingestd/ingestd/internal/wire/tabular"
 )
 
 // WarningHeader says what a read may lack. There is one for each warning.
 const WarningHeader = "Ingestd-Warning"
 
-var readParameters = []string{"key", "label", "shot", "from", "to", "raw", "format"}
+// labelsHeader counts the columns after the key that are labels, which a client could not tell from fields of text.
+const labelsHeader = "Ingestd-Labels"
 
-func (s *Server) readSamples(w http.ResponseWriter, r *http.Request) error {
+// queryOf also brings the daemon up to date with what the caller may have just written.
+func (s *Server) queryOf(r *http.Request, others ...string) (q query.Query, err error) {
 	topic, err := s.topicOf(r)
 	if err != nil {
-		return err
+		return q, err
 	}
-	q, format, err := parseRead(r.URL.RawQuery)
+	parameters, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return q, failf(http.StatusBadRequest, "%w", err)
+	} else if q, err = query.Parse(parameters, others...); err != nil {
+		return q, err
+	}
+	if q.Topic = topic; !q.Live {
+		s.Daemon.Settle(r.Context(), topic.Name)
+		s.Daemon.RefreshShots(r.Context(), topic.Machine())
+	}
+	return q, nil
+}
+
+func warn(w http.ResponseWriter, warnings []string) {
+	for _, warning := range warnings {
+		w.Header().Add(WarningHeader, strings.Join(strings.Fields(warning), " "))
+	}
+}
+
+func (s *Server) readSamples(w http.ResponseWriter, r *http.Request) error {
+	format, err := tabular.Find(cmp.Or(r.URL.Query().Get("format"), "csv"))
 	if err != nil {
 		return failf(http.StatusBadRequest, "%w", err)
 	}
-	q.Topic = topic
-	s.Daemon.Settle(r.Context(), topic.Name)
-	s.Daemon.RefreshShots(r.Context(), topic.Machine())
+	q, err := s.queryOf(r, "format")
+	if err != nil {
+		return err
+	}
 	result, err := s.Queries.Plan(r.Context(), q)
 	if err != nil {
 		return err
 	}
 	defer result.Close()
 	w.Header().Set("Content-Type", format.ContentType)
-	for _, warning := range result.Warnings {
-		w.Header().Add(WarningHeader, warning)
-	}
-	writer := format.NewWriter(w, result.Layout())
-	if err = result.Each(writer.Write); err == nil {
-		err = writer.Close()
-	}
-	if err != nil {
+	w.Header().Set(labelsHeader, strconv.Itoa(len(result.LabelNames())))
+	warn(w, result.Warnings)
+	if err := WriteResult(w, result, format); err != nil {
 		if r.Context().Err() == nil {
-			slog.Error("a read failed partway", "topic", topic.Name, "error", err)
+			slog.Error("a read failed partway", "topic", q.Topic.Name, "error", err)
 		}
 		panic(http.ErrAbortHandler) // breaks the connection, so that a part is not taken for the whole
 	}
 	return nil
 }
 
-func parseRead(rawQuery string) (q query.Query, format tabular.Format, err error) {
-	parameters, err := url.ParseQuery(rawQuery)
-	if err != nil {
-		return q, format, err
+// WriteResult streams a result in a format.
+func WriteResult(out io.Writer, result *query.Result, format tabular.Format) error {
+	writer := format.NewWriter(out, result.Layout())
+	if err := result.Each(writer.Write); err != nil {
+		return err
 	}
-	for _, name := range slices.Sorted(maps.Keys(parameters)) {
-		if !slices.Contains(readParameters, name) {
-			return q, format, fmt.Errorf("unknown parameter %.64q%s", name, suggest.Hint(name, readParameters))
-		}
-	}
-	q = query.Query{Keys: parameters["key"], Shot: parameters.Get("shot"), Labels: map[string][]string{}}
-	for _, label := range parameters["label"] {
-		name, value, found := strings.Cut(label, "=")
-		if !found {
-			return q, format, fmt.Errorf("the label %.64q is not NAME=VALUE", label)
-		}
-		q.Labels[name] = append(q.Labels[name], value)
-	}
-	for name, into := range map[string]**int64{"from": &q.From, "to": &q.To} {
-		if parameters.Has(name) {
-			if *into, err = ParseMoment(parameters.Get(name)); err != nil {
-				return q, format, fmt.Errorf("%s: %w", name, err)
-			}
-		}
-	}
-	if parameters.Has("raw") {
-		if q.Raw, err = strconv.ParseBool(cmp.Or(parameters.Get("raw"), "true")); err != nil {
-			return q, format, fmt.Errorf("raw is true or false, not %.64q", parameters.Get("raw"))
-		}
-	}
-	format, err = tabular.Find(cmp.Or(parameters.Get("format"), "csv"))
-	return q, format, err
+	return writer.Close()
 }
 
-// ParseMoment reads a time, "now", or a span back from now such as -1h.
-func ParseMoment(text string) (*int64, error) {
-	at, err := block.ParseTime(text)
-	if err == nil {
-		return &at, nil
+// Series is one that a topic has. Topic, Feed and Holes are for the series of a shot.
+type Series struct {
+	Topic  string            `json:"topic,omitempty"`
+	Feed   string            `json:"feed,omitempty"`
+	Key    string            `json:"key"`
+	Labels map[string]string `json:"labels"`
+	Unit   string            `json:"unit"`
+	First  string            `json:"first"`
+	Last   string            `json:"last"`
+	Count  int64             `json:"count"`
+	Holes  int64             `json:"holes,omitempty"`
+}
+
+// ShowSeries returns tallies as the routes show them.
+func ShowSeries(tallies []*query.Tally) []Series {
+	shown := make([]Series, len(tallies))
+	for i, t := range tallies {
+		shown[i] = Series{Key: t.Key, Labels: t.Labels, Unit: t.Unit, First: block.FormatTime(t.First), Last: block.FormatTime(t.Last), Count: t.Count}
 	}
-	if ago, agoErr := time.ParseDuration(text); text == "now" || agoErr == nil && ago < 0 {
-		return new(time.Now().Add(ago).UnixNano()), nil
+	return shown
+}
+
+func (s *Server) listKeys(w http.ResponseWriter, r *http.Request) error {
+	q, err := s.queryOf(r)
+	if err != nil {
+		return err
 	}
-	return nil, fmt.Errorf("%w; or now, or a span back in h, m or s, such as -36h", err)
+	tallies, warnings, err := s.Queries.Tally(r.Context(), q, false)
+	if err != nil {
+		return err
+	}
+	warn(w, warnings)
+	return reply(w, http.StatusOK, ShowSeries(tallies))
 }

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/tail"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -18,7 +19,7 @@ func (s *Server) listRecords(w http.ResponseWriter, r *http.Request) error {
 	}
 	from := new(int64)
 	if text := r.URL.Query().Get("from"); text != "" {
-		if from, err = ParseMoment(text); err != nil {
+		if from, err = query.ParseMoment(text); err != nil {
 			return failf(http.StatusBadRequest, "from: %w", err)
 		}
 	}

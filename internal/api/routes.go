@@ -33,6 +33,8 @@ func (s *Server) endpoints() map[string]endpoint {
 
 		"POST /v1/samples/{topic}":          {sends, ingests(s.writeRows)},
 		"GET /v1/samples/{topic}":           {reads, serves(s.readSamples)},
+		"GET /v1/keys/{topic}":              {reads, serves(s.listKeys)},
+		"GET /v1/shots/{machine}/{id...}":   {s.onShots(access.Read), serves(s.showDelivery)},
 		"GET /v1/state/{topic}":             {reads, serves(s.listState)},
 		"GET /v1/state/{topic}/{key...}":    {reads, serves(s.getState)},
 		"DELETE /v1/state/{topic}/{key...}": {s.onTopic(access.DeleteKey), ingests(s.deleteState)},

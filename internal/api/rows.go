@@ -14,6 +14,7 @@ import (
 
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/ingest/tablefeed"
+	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/receipt"
 	"github.com/ingestd/ingestd/internal/record"
 	"github.com/ingestd/ingestd/internal/suggest"
@@ -53,19 +54,19 @@ func (s *Server) rowReader(r *http.Request) (read bodyReader, item string, err e
 }
 
 // csvOptions takes flags of `ingestd send` as parameters, since the messages about a table name those.
-func csvOptions(query url.Values) (o sheet.Options, err error) {
+func csvOptions(parameters url.Values) (o sheet.Options, err error) {
 	texts := map[string]*string{
 		"key": &o.Key, "shot": &o.Shot, "zone": &o.Zone, "date-order": &o.DateOrder, "time-unit": &o.TimeUnit, "separator": &o.Separator, "decimal": &o.Decimal,
 	}
 	lists := map[string]*[]string{"label": &o.Labels, "column": &o.Columns, "channel": &o.Channels, "ignore": &o.Ignore, "scale": &o.Scales, "missing": &o.Missing}
-	for name, values := range query {
+	for name, values := range parameters {
 		switch {
 		case texts[name] != nil:
 			*texts[name] = values[0]
 		case lists[name] != nil:
 			*lists[name] = values
 		case name == "start":
-			if o.Start, err = ParseMoment(values[0]); err != nil {
+			if o.Start, err = query.ParseMoment(values[0]); err != nil {
 				return o, failf(http.StatusBadRequest, "start: %w", err)
 			}
 		case name != "p":

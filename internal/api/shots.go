@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/suggest"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -63,7 +64,7 @@ func (s *Server) announceShot(w http.ResponseWriter, r *http.Request) error {
 		} else if string(value) == "null" {
 			continue
 		}
-		if *into, err = ParseMoment(strings.Trim(string(value), `"`)); err != nil {
+		if *into, err = query.ParseMoment(strings.Trim(string(value), `"`)); err != nil {
 			return failf(http.StatusBadRequest, "%s: %w", name, err)
 		}
 	}

@@ -14,6 +14,7 @@ const (
 	startKey      = "start_ns"
 	rateKey       = "rate_hz"
 	triggerKey    = "trigger_ns"
+	feedKey       = "feed"
 	unitKey       = "unit"
 )
 

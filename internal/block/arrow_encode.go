@@ -142,7 +142,7 @@ func (f *flat) entry(from int, entry *metadataEntry) {
 }
 
 func (b *Block) appendMetadata(f *flat, from int) {
-	entries := make([]metadataEntry, 0, 12)
+	entries := make([]metadataEntry, 0, 14)
 	set := func(prefix, key, value string) {
 		if value != "" {
 			entries = append(entries, metadataEntry{prefix, key, value})
@@ -163,7 +163,7 @@ func (b *Block) appendMetadata(f *flat, from int) {
 		set("", topology.SlopeColumn, strconv.FormatFloat(b.Slope, 'g', -1, 64))
 		set("", topology.InterceptColumn, strconv.FormatFloat(b.Intercept, 'g', -1, 64))
 	}
-	if b.Trigger != 0 {
+	if set("", feedKey, b.Feed); b.Trigger != 0 {
 		set("", triggerKey, strconv.FormatInt(b.Trigger, 10))
 	}
 	if b.Even() {

@@ -163,6 +163,7 @@ func (h *header) readMetadata(m metadata) error {
 	if h.Schema.Counts = m.get(topology.SlopeColumn) != ""; h.Schema.Counts {
 		h.Slope, h.Intercept = number(topology.SlopeColumn), number(topology.InterceptColumn)
 	}
+	h.Feed = m.get(feedKey)
 	if trigger := m.get(triggerKey); trigger != "" {
 		var err error
 		h.Trigger, err = strconv.ParseInt(trigger, 10, 64)

@@ -22,10 +22,12 @@ const arrowFileMagic = "ARROW1\x00\x00"
 // become nanoseconds in UTC, and lists become JSON text.
 type ArrowReader struct {
 	Fields []topology.Field
-	stream *ipc.Reader
-	memory allowance
-	record arrow.Record
-	done   int64
+	// Zoneless marks the fields whose timestamps name no zone.
+	Zoneless map[int]bool
+	stream   *ipc.Reader
+	memory   allowance
+	record   arrow.Record
+	done     int64
 }
 
 // NewArrowReader reads the schema of a stream or a file, whose batches may each take that many bytes.
@@ -35,7 +37,7 @@ func NewArrowReader(source io.Reader, largestBatch int) (r *ArrowReader, err err
 	if start, _ := buffered.Peek(len(arrowFileMagic)); string(start) == arrowFileMagic {
 		_, _ = buffered.Discard(len(start)) // a file is a stream with a footer
 	}
-	r = &ArrowReader{memory: allowance{limit: largestBatch}}
+	r = &ArrowReader{Zoneless: map[int]bool{}, memory: allowance{limit: largestBatch}}
 	if r.stream, err = ipc.NewReader(&vetter{source: buffered}, ipc.WithAllocator(&r.memory)); err != nil {
 		return nil, fmt.Errorf("not valid Arrow: %s", err.Error())
 	}
@@ -45,6 +47,8 @@ func NewArrowReader(source io.Reader, largestBatch int) (r *ArrowReader, err err
 		if field.Type == 0 || !utf8.ValidString(field.Name) {
 			return nil, fmt.Errorf("the column %.64q is of the type %.64s, which no field can take", each.Name, each.Type)
 		}
+		stamp, _ := each.Type.(*arrow.TimestampType)
+		r.Zoneless[len(r.Fields)] = stamp != nil && stamp.TimeZone == ""
 		r.Fields = append(r.Fields, field)
 	}
 	return r, nil

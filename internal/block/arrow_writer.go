@@ -1,6 +1,7 @@
 package block
 
 import (
+	"bytes"
 	"io"
 
 	"github.com/apache/arrow/go/v17/arrow"
@@ -15,6 +16,8 @@ import (
 type ArrowWriter struct {
 	schema *arrow.Schema
 	stream *ipc.Writer
+	// spelled has each constant column of the last table with a cell a row, since the next mostly has the same.
+	spelled []Column
 }
 
 // NewArrowWriter starts a stream of tables with those fields.
@@ -24,16 +27,29 @@ func NewArrowWriter(out io.Writer, fields []topology.Field) *ArrowWriter {
 		arrowFields[i] = toArrowField(&fields[i])
 	}
 	schema := arrow.NewSchema(arrowFields, nil)
-	return &ArrowWriter{schema, ipc.NewWriter(out, ipc.WithSchema(schema))}
+	return &ArrowWriter{schema, ipc.NewWriter(out, ipc.WithSchema(schema)), make([]Column, len(fields))}
 }
 
 // Write adds the table as one record batch.
 func (w *ArrowWriter) Write(table *Table) error {
 	arrays := make([]arrow.Array, len(table.Columns))
 	for i := range arrays {
-		arrays[i] = toArrowArray(&table.Columns[i], w.schema.Field(i).Type, table.Rows)
+		arrays[i] = toArrowArray(w.spell(i, &table.Columns[i], table.Rows), w.schema.Field(i).Type, table.Rows)
 	}
 	return w.stream.Write(array.NewRecord(w.schema, arrays, int64(table.Rows)))
+}
+
+func (w *ArrowWriter) spell(at int, c *Column, rows int) *Column {
+	if !c.Constant {
+		return c
+	}
+	spelled := &w.spelled[at]
+	if spelled.Len() == 0 || spelled.Null(0) != c.Null(0) || !bytes.Equal(spelled.Cell(0), c.Cell(0)) {
+		spelled.Field = c.Field
+		spelled.Reset()
+	}
+	spelled.Append(c, max(rows, 1)-min(spelled.Len(), max(rows, 1)))
+	return new(spelled.Slice(0, rows))
 }
 
 // Close ends the stream.
@@ -72,11 +88,6 @@ func toArrowField(field *topology.Field) arrow.Field {
 }
 
 func toArrowArray(c *Column, dataType arrow.DataType, rows int) arrow.Array {
-	if c.Constant {
-		spelled := Column{Field: c.Field}
-		spelled.Append(c, rows)
-		c = &spelled
-	}
 	data := toArrowData(c, dataType, rows)
 	if len(c.Nulls) == 0 {
 		return array.MakeFromData(data)
@@ -108,6 +119,9 @@ func toArrowData(c *Column, dataType arrow.DataType, length int) arrow.ArrayData
 
 // rebase returns offsets that start at zero and count items of the given size.
 func rebase(offsets []int32, itemSize int) []int32 {
+	if len(offsets) > 0 && offsets[0] == 0 && itemSize == 1 {
+		return offsets
+	}
 	rebased := make([]int32, max(len(offsets), 1))
 	for i, offset := range offsets {
 		rebased[i] = (offset - offsets[0]) / int32(itemSize)

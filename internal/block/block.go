@@ -27,6 +27,9 @@ type Series struct {
 	Intercept float64 `json:"intercept,omitempty"`
 	// Trigger is the time that a burst was anchored at, which stays its zero if the shot's is corrected.
 	Trigger int64 `json:"trigger_ns,omitempty"`
+	// Feed is the one that took the samples in, and Rate is its rows a second, where it has a rate.
+	Feed string  `json:"feed,omitempty"`
+	Rate float64 `json:"rate_hz,omitempty"`
 }
 
 // Compare orders series by key and labels, the two things that tell them apart.
@@ -45,7 +48,8 @@ func (s *Series) AppendIdentity(dst []byte) []byte {
 	appendText(s.Unit)
 	dst = binary.LittleEndian.AppendUint64(dst, math.Float64bits(s.Slope))
 	dst = binary.LittleEndian.AppendUint64(dst, math.Float64bits(s.Intercept))
-	dst = binary.AppendVarint(dst, s.Trigger)
+	appendText(s.Feed)
+	dst = binary.AppendVarint(binary.LittleEndian.AppendUint64(dst, math.Float64bits(s.Rate)), s.Trigger)
 	return strconv.AppendBool(dst, s.ShotInferred)
 }
 

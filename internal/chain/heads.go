@@ -5,7 +5,6 @@ import (
 	"crypto/ed25519"
 	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
 	"path"
 	"slices"
@@ -42,7 +41,7 @@ func headsFolder(topic string) string { return path.Join(topic, "heads") }
 // Keeper puts signed heads in the cold store, which Kafka's administrators cannot change.
 type Keeper struct {
 	Cluster   *kafka.Cluster
-	Store     *coldstore.Folder
+	Store     coldstore.Store
 	Bookmarks bookmark.Folder
 	Signer    *Signer
 	Trusted   Trusted
@@ -75,31 +74,24 @@ func (k *Keeper) Keep(ctx context.Context, topic string) error {
 	if err != nil || len(grown) == 0 {
 		return err
 	}
-	if err := k.write(topic, slices.Collect(maps.Values(grown))); err != nil {
+	if err := k.write(ctx, topic, slices.Collect(maps.Values(grown))); err != nil {
 		return err
 	}
 	return k.Bookmarks.Save("head."+topic, last)
 }
 
-func (k *Keeper) write(topic string, records []Ref) error {
+func (k *Keeper) write(ctx context.Context, topic string, records []Ref) error {
 	now := time.Now().UnixNano()
 	text, _ := json.Marshal(head{Version, topic, block.FormatTime(now), records}) // it holds only text and numbers
 	file := signedHead{Head: string(text), Signer: KeyID(k.Signer.Public())}
 	file.Signature = ed25519.Sign(k.Signer.Key, file.digest())
-	upload, err := k.Store.NewUpload()
-	if err != nil {
-		return err
-	}
-	defer upload.Close()
-	if err := json.NewEncoder(upload).Encode(file); err != nil {
-		return err
-	}
-	return upload.Commit(path.Join(headsFolder(topic), fmt.Sprintf("%d-%s.json", now, file.Signer)))
+	content, _ := json.Marshal(file) // likewise
+	return coldstore.Put(ctx, k.Store, path.Join(headsFolder(topic), fmt.Sprintf("%d-%s.json", now, file.Signer)), append(content, '\n'))
 }
 
 // readHeads visits each head of a topic, or what is wrong with its file.
-func readHeads(store *coldstore.Folder, trusted Trusted, topic string, visit func(name string, h *head, problem error)) error {
-	entries, err := store.List(headsFolder(topic))
+func readHeads(ctx context.Context, store coldstore.Store, trusted Trusted, topic string, visit func(name string, h *head, problem error)) error {
+	entries, err := store.List(ctx, headsFolder(topic), "")
 	if err != nil {
 		return err
 	}
@@ -108,13 +100,13 @@ func readHeads(store *coldstore.Folder, trusted Trusted, topic string, visit fun
 			continue
 		}
 		name := path.Join(headsFolder(topic), entry.Name)
-		source, err := store.Open(name)
+		content, err := coldstore.Get(ctx, store, name, entry.Size)
 		if err != nil {
 			return err
 		}
 		var file signedHead
 		var h head
-		switch err := json.NewDecoder(io.NewSectionReader(source, 0, entry.Size)).Decode(&file); {
+		switch err := json.Unmarshal(content, &file); {
 		case err != nil || trusted[file.Signer] == nil || !ed25519.Verify(trusted[file.Signer], file.digest(), file.Signature):
 			visit(name, nil, fmt.Errorf("%w: it is not a head that a trusted key signed", errChanged))
 		case json.Unmarshal([]byte(file.Head), &h) != nil || h.Version > Version:
@@ -124,7 +116,6 @@ func readHeads(store *coldstore.Folder, trusted Trusted, topic string, visit fun
 		default:
 			visit(name, &h, nil)
 		}
-		source.Close()
 	}
 	return nil
 }

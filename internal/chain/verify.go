@@ -26,10 +26,10 @@ type Report struct {
 }
 
 // Verify checks every record of a topic against its chain, and the chains against the heads in the cold store.
-func Verify(ctx context.Context, cluster *kafka.Cluster, store *coldstore.Folder, trusted Trusted, topic string) (*Report, error) {
+func Verify(ctx context.Context, cluster *kafka.Cluster, store coldstore.Store, trusted Trusted, topic string) (*Report, error) {
 	v := newVerifier(trusted, topic)
 	// The heads come first, so that none is newer than the records.
-	if err := readHeads(store, trusted, topic, v.addHead); err != nil {
+	if err := readHeads(ctx, store, trusted, topic, v.addHead); err != nil {
 		return nil, fmt.Errorf("read the heads in the cold store: %w", err)
 	}
 	partitions, err := cluster.Partitions(ctx, topic)

@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/ingestd/ingestd/internal/chain"
-	"github.com/ingestd/ingestd/internal/coldstore"
-	"github.com/ingestd/ingestd/internal/disk"
 	"github.com/ingestd/ingestd/internal/gate"
 )
 
@@ -80,14 +78,18 @@ func (v *verifyVerb) Run(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("no key to trust (see chain.trusted_keys): %w", err)
 	}
-	report, err := chain.Verify(ctx, cluster, coldstore.NewFolder(disk.OS, c.Cold.Folder, ""), trusted, topic.Name)
+	store, err := c.Cold.Open("", "")
+	if err != nil {
+		return err
+	}
+	report, err := chain.Verify(ctx, cluster, store, trusted, topic.Name)
 	if err != nil {
 		return err
 	}
 	if v.JSON {
 		err = printJSON(report)
 	} else {
-		printReport(topic.Name, c.Cold.Folder, report)
+		printReport(topic.Name, c.Cold.String(), report)
 	}
 	if len(report.Problems) > 0 {
 		return fmt.Errorf("%s does not verify (%d listed)", topic.Name, len(report.Problems))

@@ -29,11 +29,12 @@ type verbs struct {
 	Broker brokerVerb `cmd:"" group:"Run" help:"Run the embedded broker alone."`
 
 	Read  readVerb  `cmd:"" group:"Get data" help:"Print samples from Parquet and Kafka, series by series in time order."`
+	Keys  keysVerb  `cmd:"" group:"Get data" help:"List the series of a topic, with their units, times and counts."`
 	Tail  tailVerb  `cmd:"" group:"Get data" help:"Follow topics from now on, a JSON line a sample or event."`
 	State stateVerb `cmd:"" group:"Get data" help:"Print the latest state as JSON, or delete a key."`
 
 	Send   sendVerb   `cmd:"" group:"Operate" help:"Import a file. Sending it again stores nothing twice."`
-	Shot   shotVerb   `cmd:"" group:"Operate" help:"Announce, correct and list shots."`
+	Shot   shotVerb   `cmd:"" group:"Operate" help:"Announce, correct and list shots, and show what one has."`
 	Flush  flushVerb  `cmd:"" group:"Operate" help:"Publish and tier all that was accepted so far, and wait for it."`
 	Status statusVerb `cmd:"" group:"Operate" help:"Show feeds, spool and lag. Exits 1 when something is wrong."`
 	Dlq    dlqVerb    `cmd:"" group:"Operate" help:"List and replay dead letters."`

@@ -84,7 +84,7 @@ func (c *client) call(ctx context.Context, method, path string, body, result any
 		return err
 	}
 	defer response.Body.Close()
-	if result == nil {
+	if printWarnings(response.Header.Values(api.WarningHeader)); result == nil {
 		return nil
 	}
 	return json.NewDecoder(response.Body).Decode(result)
@@ -97,13 +97,17 @@ func (c *client) print(ctx context.Context, path string) error {
 		return err
 	}
 	defer response.Body.Close()
-	for _, warning := range response.Header.Values(api.WarningHeader) {
-		fmt.Fprintln(os.Stderr, "ingestd: warning:", warning)
-	}
+	printWarnings(response.Header.Values(api.WarningHeader))
 	if _, err := io.Copy(os.Stdout, response.Body); err != nil {
 		return fmt.Errorf("the result is incomplete: %w", err)
 	}
 	return nil
+}
+
+func printWarnings(warnings []string) {
+	for _, warning := range warnings {
+		fmt.Fprintln(os.Stderr, "ingestd: warning:", printable(warning))
+	}
 }
 
 // jsonFlag is for the verbs that otherwise print a table.

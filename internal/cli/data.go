@@ -7,11 +7,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"os"
-	"strings"
 
 	"github.com/ingestd/ingestd/internal/api"
+	"github.com/ingestd/ingestd/internal/query"
 )
 
 // moment is a flag that holds a time. The daemon's clock settles what "now" is.
@@ -21,37 +20,8 @@ func (m moment) Validate() error {
 	if m == "" {
 		return nil
 	}
-	_, err := api.ParseMoment(string(m))
+	_, err := query.ParseMoment(string(m))
 	return err
-}
-
-type readVerb struct {
-	Topic  string   `arg:"" help:"A measurement topic, or a state topic that keeps its history."`
-	Key    []string `sep:"none" placeholder:"K" help:"Only this key. Repeatable."`
-	Label  []string `sep:"none" placeholder:"N=V" help:"Only series with this label. Repeatable."`
-	Shot   string   `placeholder:"ID" help:"Only this shot. Adds t, the seconds from its trigger."`
-	From   moment   `placeholder:"T" help:"From this time on: RFC 3339, nanoseconds, or a span back such as -1h."`
-	To     moment   `placeholder:"T" help:"Up to, but not including, this time."`
-	Raw    bool     `help:"Give the digitizer's counts instead of values."`
-	Format string   `enum:"csv,jsonl,arrow,parquet" default:"csv" help:"One of ${enum}."`
-}
-
-func (v *readVerb) Run(ctx context.Context, c *client) error {
-	for _, label := range v.Label {
-		if !strings.Contains(label, "=") {
-			return usageError{fmt.Errorf("--label takes NAME=VALUE, not %q", label)}
-		}
-	}
-	parameters := url.Values{"key": v.Key, "label": v.Label, "format": {v.Format}}
-	for name, value := range map[string]string{"shot": v.Shot, "from": string(v.From), "to": string(v.To)} {
-		if value != "" {
-			parameters.Set(name, value)
-		}
-	}
-	if v.Raw {
-		parameters.Set("raw", "true")
-	}
-	return c.print(ctx, route("samples", v.Topic)+"?"+parameters.Encode())
 }
 
 type tailVerb struct {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/ingestd/ingestd/internal/disk"
 	"github.com/ingestd/ingestd/internal/wire/lineproto"
 	"github.com/ingestd/ingestd/internal/wire/sheet"
 )
@@ -42,10 +43,7 @@ func openInput(name, format, encoding string) (in *input, err error) {
 	}
 	if in.size = info.Size(); !info.Mode().IsRegular() {
 		pipe := in.File
-		if in.File, err = os.CreateTemp("", "ingestd-send-*"); err != nil {
-			return nil, err
-		}
-		if err = os.Remove(in.Name()); err == nil {
+		if in.File, err = disk.Unnamed(""); err == nil {
 			in.size, err = io.Copy(in.File, pipe)
 		}
 	}

@@ -78,7 +78,23 @@ func printStatus(s *api.Status) error {
 		topics.row(t.Name, humanize.Comma(t.Accepted), humanize.Comma(t.Published), humanize.Comma(t.Tiered),
 			humanize.Comma(t.DeadLetters), size(t.SpoolBytes), lag)
 	}
-	return errors.Join(err, topics.end(), printPVs(s.Feeds))
+	return errors.Join(err, topics.end(), printPVs(s.Feeds), printHosts(s.Hosts))
+}
+
+func printHosts(hosts []api.HostStatus) error {
+	if len(hosts) == 0 {
+		return nil
+	}
+	fmt.Println()
+	rows := newTable(os.Stdout, "OTHER DAEMON", "SERVICES", "HEARD", "FEEDS", "PROBLEMS")
+	for _, h := range hosts {
+		heard := (time.Duration(h.Heard) * time.Second).String() + " ago"
+		if h.Silent {
+			heard += ", SILENT"
+		}
+		rows.row(h.Host+" "+h.ID, strings.Join(h.Services, ", "), heard, len(h.Feeds), len(h.Problems))
+	}
+	return rows.end()
 }
 
 func printPVs(feeds []api.FeedStatus) error {

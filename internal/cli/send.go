@@ -16,6 +16,7 @@ import (
 
 	"github.com/ingestd/ingestd/internal/api"
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/suggest"
 	"github.com/ingestd/ingestd/internal/topology"
 	"github.com/ingestd/ingestd/internal/wire/sheet"
@@ -68,9 +69,7 @@ func (v *sendVerb) Run(ctx context.Context, c *client) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w\nnothing was stored", v.File, err)
 	}
-	for _, warning := range survey.reader.Warnings {
-		fmt.Fprintln(os.Stderr, "ingestd: warning:", warning)
-	}
+	printWarnings(survey.reader.Warnings)
 	if v.DryRun {
 		return survey.print()
 	}
@@ -94,12 +93,12 @@ func (v *sendVerb) options(ctx context.Context, c *client) (*sheet.Options, erro
 		TimeUnit: v.TimeUnit, Zone: v.Zone, DateOrder: v.DateOrder, Separator: v.Separator, Decimal: v.Decimal, HeaderLine: v.HeaderLine,
 	}
 	if v.Start != "" {
-		o.Start, err = api.ParseMoment(string(v.Start))
+		o.Start, err = query.ParseMoment(string(v.Start))
 	} else if v.Shot != "" {
 		var shots []api.Shot
 		_ = c.call(ctx, http.MethodGet, route("shots", topic.Machine()), nil, &shots) // a sender may not read them, and then needs --start
 		if at := slices.IndexFunc(shots, func(s api.Shot) bool { return s.ID == v.Shot }); at >= 0 && cmp.Or(shots[at].Trigger, shots[at].Start) != nil {
-			o.Trigger, err = api.ParseMoment(*cmp.Or(shots[at].Trigger, shots[at].Start))
+			o.Trigger, err = query.ParseMoment(*cmp.Or(shots[at].Trigger, shots[at].Start))
 		}
 	}
 	return o, err

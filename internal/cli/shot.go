@@ -3,8 +3,13 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"maps"
 	"net/http"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/alecthomas/kong"
 
@@ -16,6 +21,7 @@ type shotVerb struct {
 	Trigger announceVerb `cmd:"" help:"Set the moment that a shot's t counts from."`
 	End     announceVerb `cmd:"" help:"End a shot, which sends it to Parquet."`
 	List    shotListVerb `cmd:"" help:"List a machine's shots."`
+	Show    shotShowVerb `cmd:"" help:"Show what each feed delivered in a shot, and what is missing."`
 }
 
 type announceVerb struct {
@@ -49,6 +55,43 @@ func (v *shotListVerb) Run(ctx context.Context, c *client) error {
 		return printJSON(shots)
 	}
 	return printShots(shots...)
+}
+
+type shotShowVerb struct {
+	Machine string `arg:"" help:"The first segment of the machine's topics."`
+	ID      string `arg:"" help:"The shot."`
+	jsonFlag
+}
+
+func (v *shotShowVerb) Run(ctx context.Context, c *client) error {
+	var d api.Delivery
+	if err := c.call(ctx, http.MethodGet, route("shots", v.Machine, v.ID), nil, &d); err != nil {
+		return err
+	} else if printWarnings(d.Warnings); v.JSON {
+		return printJSON(d)
+	}
+	err := printShots(d.Shot)
+	fmt.Println()
+	feeds := newTable(os.Stdout, "FEED", "TOPIC", "SERIES", "SAMPLES")
+	for _, feed := range d.Feeds {
+		byTopic := map[string]api.FeedDelivery{}
+		for _, series := range d.Series {
+			if sum := byTopic[series.Topic]; series.Feed == feed.Name {
+				byTopic[series.Topic] = api.FeedDelivery{Series: sum.Series + 1, Samples: sum.Samples + series.Count}
+			}
+		}
+		for _, topic := range slices.Sorted(maps.Keys(byTopic)) {
+			feeds.row(cmp.Or(feed.Name, "-"), topic, byTopic[topic].Series, byTopic[topic].Samples)
+		}
+	}
+	err = errors.Join(err, feeds.end())
+	if fmt.Println(); len(d.Missing) == 0 {
+		fmt.Println("Every expected feed and series has delivered.")
+	}
+	for _, m := range d.Missing {
+		fmt.Printf("MISSING %s: %s\n", printable(strings.TrimSpace(m.Feed+" "+m.Topic+" "+nameSeries(m.Key, m.Labels))), printable(m.Why))
+	}
+	return err
 }
 
 func printShots(shots ...api.Shot) error {

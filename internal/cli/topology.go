@@ -103,7 +103,8 @@ func announce(ctx context.Context, planner *provision.Planner, plan provision.Pl
 		if len(news) == 0 {
 			continue
 		}
-		if err := events.Publish(ctx, planner.Cluster, planner.Topology.Own(own), news); err != nil {
+		direct := &events.Direct{Cluster: planner.Cluster}
+		if err := errors.Join(direct.Publish(ctx, planner.Topology.Own(own), news...), direct.Close()); err != nil {
 			return fmt.Errorf("the changes were made, but their events could not be published: %w", err)
 		}
 	}

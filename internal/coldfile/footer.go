@@ -2,6 +2,7 @@
 package coldfile
 
 import (
+	"context"
 	"fmt"
 	"hash/crc32"
 	"path"
@@ -79,10 +80,10 @@ type index struct {
 
 // Ref is one file of the store.
 type Ref struct {
-	Topic     string
-	Partition int32
-	Number    int64
-	Size      int64
+	Topic     string `json:"-"`
+	Partition int32  `json:"-"`
+	Number    int64  `json:"number"`
+	Size      int64  `json:"size"`
 }
 
 // Folder is the name of the folder of the file's partition.
@@ -91,10 +92,13 @@ func (r Ref) Folder() string { return path.Join(r.Topic, fmt.Sprintf(folderPatte
 // Name is the file's name in the store.
 func (r Ref) Name() string { return path.Join(r.Folder(), fmt.Sprintf(filePattern, r.Number)) }
 
-// List returns the files of a partition, oldest first.
-func List(store *coldstore.Folder, topic string, partition int32) ([]Ref, error) {
-	ref := Ref{Topic: topic, Partition: partition}
-	entries, err := store.List(ref.Folder())
+// List returns the files of a partition, from a number on.
+func List(ctx context.Context, store coldstore.Store, topic string, partition int32, from int64) ([]Ref, error) {
+	ref, after := Ref{Topic: topic, Partition: partition}, ""
+	if from > 0 {
+		after = fmt.Sprintf(filePattern, from-1)
+	}
+	entries, err := store.List(ctx, ref.Folder(), after)
 	var refs []Ref
 	for _, entry := range entries {
 		if _, err := fmt.Sscanf(entry.Name, filePattern, &ref.Number); err == nil && entry.Name == path.Base(ref.Name()) {
@@ -106,11 +110,11 @@ func List(store *coldstore.Folder, topic string, partition int32) ([]Ref, error)
 }
 
 // Latest returns the progress in the last of a partition's files.
-func Latest(store *coldstore.Folder, files []Ref) (Progress, error) {
+func Latest(ctx context.Context, store coldstore.Store, files []Ref) (Progress, error) {
 	if len(files) == 0 {
 		return Progress{}, nil
 	}
-	file, err := Open(store, files[len(files)-1])
+	file, err := Open(ctx, store, files[len(files)-1])
 	if err != nil {
 		return Progress{}, err
 	}
@@ -119,8 +123,8 @@ func Latest(store *coldstore.Folder, files []Ref) (Progress, error) {
 }
 
 // Partitions returns the partitions of a topic that have files.
-func Partitions(store *coldstore.Folder, topic string) ([]int32, error) {
-	entries, err := store.List(topic)
+func Partitions(ctx context.Context, store coldstore.Store, topic string) ([]int32, error) {
+	entries, err := store.List(ctx, topic, "")
 	var partitions []int32
 	for _, entry := range entries {
 		var partition int32

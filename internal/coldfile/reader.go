@@ -1,6 +1,7 @@
 package coldfile
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -29,8 +30,8 @@ type Run struct {
 }
 
 // Open reads a file's footer. The caller must Close the file.
-func Open(store *coldstore.Folder, ref Ref) (*File, error) {
-	source, err := store.Open(ref.Name())
+func Open(ctx context.Context, store coldstore.Store, ref Ref) (*File, error) {
+	source, err := store.Open(ctx, ref.Name(), ref.Size)
 	if err != nil {
 		return nil, err
 	}
@@ -81,24 +82,41 @@ func (f *File) Progress() (progress Progress, err error) {
 	return progress, f.wrap(err)
 }
 
+// Sum is the checksum of the footer.
+func (f *File) Sum() string { return f.table.Metadata(sumKey) }
+
+// Contents is the part of a footer that says what a file has, as JSON.
+type Contents struct{ Schema, Index string }
+
+// Contents returns the file's.
+func (f *File) Contents() Contents {
+	return Contents{f.table.Metadata(schemaKey), f.table.Metadata(indexKey)}
+}
+
 // Runs returns every run, in the file's order.
 func (f *File) Runs() ([]Run, error) {
-	var stored index
-	if err := json.Unmarshal([]byte(f.table.Metadata(indexKey)), &stored); err != nil {
-		return nil, f.wrap(err)
+	_, runs, err := f.Contents().Parse()
+	return runs, f.wrap(err)
+}
+
+// Parse reads the contents of a file that has been opened before.
+func (c Contents) Parse() (*topology.Schema, []Run, error) {
+	schema, stored := &topology.Schema{}, index{}
+	if err := errors.Join(json.Unmarshal([]byte(c.Schema), schema), json.Unmarshal([]byte(c.Index), &stored)); err != nil {
+		return nil, nil, err
 	}
 	runs := make([]Run, len(stored.Runs))
 	for i, entry := range stored.Runs {
 		group, series, rows := int(entry[0]), int(entry[1]), int(entry[2])
-		if group < 0 || series < 0 || series >= len(stored.Series) || rows < 1 || len(stored.Series[series].Labels) != len(f.Schema.Labels) {
-			return nil, f.wrap(errDamagedIndex)
+		if group < 0 || series < 0 || series >= len(stored.Series) || rows < 1 || len(stored.Series[series].Labels) != len(schema.Labels) {
+			return nil, nil, errDamagedIndex
 		}
 		runs[i] = Run{Series: stored.Series[series], Group: group, Rows: rows, First: entry[3], Last: entry[4]}
 		if i > 0 && runs[i-1].Group == group {
 			runs[i].Offset = runs[i-1].Offset + runs[i-1].Rows
 		}
 	}
-	return runs, nil
+	return schema, runs, nil
 }
 
 var errDamagedIndex = errors.New("its index is damaged")

@@ -1,8 +1,8 @@
-// Package coldstore keeps the cold tier's files: whole or absent, and never replaced.
 package coldstore
 
 import (
 	"bufio"
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/ingestd/ingestd/internal/disk"
@@ -18,10 +19,9 @@ import (
 // stagingFolder is outside every topic's folder, so that no reader's pattern matches an unfinished file.
 const stagingFolder = ".staging"
 
-// ErrExists means that another writer took the name first.
-var ErrExists = fs.ErrExist
+const uploadBuffer = 256 << 10
 
-// Folder is a store on a file system. Names are relative, with forward slashes.
+// Folder is a store on a file system.
 type Folder struct {
 	fs          disk.FS
 	root, owner string
@@ -32,24 +32,33 @@ func NewFolder(fsys disk.FS, root, owner string) *Folder { return &Folder{fsys, 
 
 func (f *Folder) path(name string) string { return filepath.Join(f.root, filepath.FromSlash(name)) }
 
-// List returns the entries of a folder in the store, by name; none if it does not exist.
-func (f *Folder) List(folder string) ([]disk.Entry, error) {
+// List implements Store.
+func (f *Folder) List(_ context.Context, folder, after string) ([]disk.Entry, error) {
+	return f.list(folder, after)
+}
+
+func (f *Folder) list(folder, after string) ([]disk.Entry, error) {
 	entries, err := f.fs.List(f.path(folder))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	return entries, err
+	return slices.DeleteFunc(entries, func(e disk.Entry) bool { return e.Name <= after }), err
 }
 
-// Open opens a file for reading.
-func (f *Folder) Open(name string) (disk.File, error) { return f.fs.Open(f.path(name)) }
+// Size implements Store.
+func (f *Folder) Size(_ context.Context, name string) (int64, error) { return f.fs.Size(f.path(name)) }
 
-// Sync makes a folder's names durable. A file that a killed writer left is visible before it is that.
+// Open implements Store.
+func (f *Folder) Open(_ context.Context, name string, _ int64) (File, error) {
+	return f.fs.Open(f.path(name))
+}
+
+// Sync implements Store.
 func (f *Folder) Sync(folder string) error { return f.fs.SyncFolder(f.path(folder)) }
 
-// Sweep removes what this owner left unfinished. No upload of its own may be under way.
+// Sweep implements Store.
 func (f *Folder) Sweep() error {
-	entries, err := f.List(stagingFolder)
+	entries, err := f.list(stagingFolder, "")
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name, f.owner) {
 			err = errors.Join(err, f.fs.Remove(f.path(path.Join(stagingFolder, entry.Name))))
@@ -58,16 +67,15 @@ func (f *Folder) Sweep() error {
 	return err
 }
 
-// Upload is a file that no reader sees yet.
-type Upload struct {
+type folderUpload struct {
 	*bufio.Writer
 	store  *Folder
 	file   disk.File
 	staged string
 }
 
-// NewUpload starts a file. The caller must Close it.
-func (f *Folder) NewUpload() (*Upload, error) {
+// NewUpload implements Store.
+func (f *Folder) NewUpload() (Upload, error) {
 	if err := disk.MakeFolder(f.fs, f.path(stagingFolder)); err != nil {
 		return nil, err
 	}
@@ -76,11 +84,10 @@ func (f *Folder) NewUpload() (*Upload, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Upload{bufio.NewWriterSize(io.NewOffsetWriter(file, 0), 256<<10), f, file, staged}, nil
+	return &folderUpload{bufio.NewWriterSize(io.NewOffsetWriter(file, 0), uploadBuffer), f, file, staged}, nil
 }
 
-// Commit durably gives the file its name, or returns ErrExists.
-func (u *Upload) Commit(name string) error {
+func (u *folderUpload) Commit(_ context.Context, name string) error {
 	target := u.store.path(name)
 	if err := errors.Join(u.Flush(), u.file.Sync()); err != nil {
 		return fmt.Errorf("write %s: %w", target, err)
@@ -95,5 +102,4 @@ func (u *Upload) Commit(name string) error {
 	return u.store.fs.SyncFolder(filepath.Dir(target))
 }
 
-// Close removes the staged name. A committed file stays.
-func (u *Upload) Close() error { return errors.Join(u.file.Close(), u.store.fs.Remove(u.staged)) }
+func (u *folderUpload) Close() error { return errors.Join(u.file.Close(), u.store.fs.Remove(u.staged)) }

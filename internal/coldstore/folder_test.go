@@ -12,18 +12,6 @@ import (
 	"github.com/ingestd/ingestd/internal/testenv"
 )
 
-func upload(store *Folder, name string, content []byte) error {
-	u, err := store.NewUpload()
-	if err != nil {
-		return err
-	}
-	defer u.Close()
-	if _, err := u.Write(content); err != nil {
-		return err
-	}
-	return u.Commit(name)
-}
-
 func TestFilesAreWholeOrAbsentAndNeverReplaced(t *testing.T) {
 	const folder, names = "topic/p0", 12
 	commits := 0
@@ -39,7 +27,7 @@ func TestFilesAreWholeOrAbsentAndNeverReplaced(t *testing.T) {
 				name := fmt.Sprintf("%s/%d", folder, random.IntN(names))
 				content := bytes.Repeat(fmt.Appendf(nil, "%s try %d;", name, len(tried)), 1+random.IntN(20))
 				tried[string(content)] = true
-				if upload(store, name, content) != nil {
+				if Put(t.Context(), store, name, content) != nil {
 					continue
 				} else if committed[name] != nil {
 					t.Fatalf("%s was committed twice", name)
@@ -71,10 +59,10 @@ func TestTheSecondWriterOfANameLosesAndSweepsOnlyItsOwn(t *testing.T) {
 	root := t.TempDir()
 	first, second := NewFolder(disk.OS, root, "first"), NewFolder(disk.OS, root, "second")
 	slow, err := first.NewUpload()
-	testenv.Must(t, errors.Join(err, upload(second, "t/p0/0", []byte("won")), second.Sweep()))
+	testenv.Must(t, errors.Join(err, Put(t.Context(), second, "t/p0/0", []byte("won")), second.Sweep()))
 	defer slow.Close()
-	if err := slow.Commit("t/p0/0"); !errors.Is(err, ErrExists) {
+	if err := slow.Commit(t.Context(), "t/p0/0"); !errors.Is(err, ErrExists) {
 		t.Errorf("got %v, want ErrExists", err)
 	}
-	testenv.Must(t, slow.Commit("t/p0/1"))
+	testenv.Must(t, slow.Commit(t.Context(), "t/p0/1"))
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/ingestd/ingestd/internal/access"
@@ -80,13 +79,6 @@ type Spool struct {
 	Grace   time.Duration
 }
 
-// Cold is the cold store's settings.
-type Cold struct {
-	Folder   string
-	FileSize int64
-	Settling time.Duration
-}
-
 // Runs reports whether the daemon runs a service.
 func (s *Startup) Runs(service string) bool { return slices.Contains(s.Services, service) }
 
@@ -125,7 +117,7 @@ func Parse(file string, source []byte) (*Config, error) {
 		"chain":    c.Chain.read,
 		"topics":   later, "feeds": later, "gate": later, "principals": later, "subscriptions": later,
 	}, "topics")
-	if c.Cold.Folder == "" {
+	if c.Cold.Folder == "" && c.Cold.S3.Bucket == "" {
 		c.Cold.Folder = filepath.Join(c.DataDir, "cold")
 	}
 	if slices.Sort(c.Services); len(c.Services) == 0 && root.child("gate") == nil {
@@ -176,17 +168,6 @@ func defaults(d *document) *Config {
 
 func (h *HTTP) read(n *node) {
 	n.read(settings{"listen": address(&h.Listen), "open_access": truth(&h.OpenAccess), "tls": h.TLS.read})
-}
-
-func (c *Cold) read(n *node) {
-	n.read(settings{"url": c.readURL, "file_size": size(&c.FileSize, kibibyte, 4*gibibyte), "shot_settling": duration(&c.Settling, 0)})
-}
-
-func (c *Cold) readURL(n *node) {
-	if n.text = strings.TrimPrefix(n.text, "file://"); strings.Contains(n.text, "://") {
-		n.fail("this version of ingestd tiers to a folder only")
-	}
-	path(&c.Folder)(n)
 }
 
 func readLimits(limits *ingest.Limits) setter {

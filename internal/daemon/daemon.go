@@ -21,6 +21,7 @@ import (
 	"github.com/ingestd/ingestd/internal/api"
 	"github.com/ingestd/ingestd/internal/bookmark"
 	"github.com/ingestd/ingestd/internal/broker"
+	"github.com/ingestd/ingestd/internal/catalog"
 	"github.com/ingestd/ingestd/internal/coldstore"
 	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/deadletter"
@@ -33,6 +34,7 @@ import (
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/metrics"
 	"github.com/ingestd/ingestd/internal/pause"
+	"github.com/ingestd/ingestd/internal/peers"
 	"github.com/ingestd/ingestd/internal/provision"
 	"github.com/ingestd/ingestd/internal/receipt"
 	"github.com/ingestd/ingestd/internal/registry"
@@ -48,10 +50,11 @@ const lastPublishing = 3 * time.Second
 // Daemon is a running ingestd.
 type Daemon struct {
 	startup    config.Startup
-	file       string
+	id, file   string
 	brokers    []string
 	started    time.Time
 	rules      atomic.Pointer[ingest.Rules]
+	declared   atomic.Pointer[[]config.Feed]
 	principals atomic.Pointer[access.Table]
 
 	health      health.Board
@@ -63,7 +66,10 @@ type Daemon struct {
 	intake      *ingest.Intake
 	cluster     *kafka.Cluster
 	provisioner *provision.Provisioner
-	store       *coldstore.Folder
+	store       coldstore.Store
+	catalog     *catalog.Catalog
+	coldShots   sync.Map // by machine: when to try reading them again, or zero once that is done
+	network     *peers.Network
 	tierer      *tiering.Tierer
 	registry    *registry.Registry
 	chains      chains
@@ -117,11 +123,12 @@ func Start(ctx context.Context, c *config.Config) (*Daemon, error) {
 	d := &Daemon{startup: c.Startup, file: c.File, started: time.Now(), metrics: metrics.New(), stages: newGroup()}
 	d.rules.Store(c.Rules)
 	d.principals.Store(c.Principals)
+	d.declared.Store(&c.Feeds)
 	if err := d.start(ctx, c); err != nil {
 		d.feeds.stop()
 		return nil, errors.Join(err, d.close())
 	}
-	slog.Info("ready", "url", d.URL(), "brokers", d.brokers, "data_dir", c.DataDir, "cold", c.Cold.Folder)
+	slog.Info("ready", "url", d.URL(), "brokers", d.brokers, "data_dir", c.DataDir, "cold", c.Cold.String())
 	return d, nil
 }
 
@@ -207,7 +214,10 @@ func (d *Daemon) connect(ctx context.Context, options kafka.Options) (err error)
 func (d *Daemon) startStages(ctx context.Context, c *config.Config) error {
 	host, _ := os.Hostname() // without it, the folder alone names this daemon
 	owner := sha256.Sum256([]byte(host + d.startup.DataDir))
-	d.store = coldstore.NewFolder(disk.OS, d.startup.Cold.Folder, fmt.Sprintf("%x", owner[:8]))
+	d.id = fmt.Sprintf("%x", owner[:8])
+	if err := d.openStore(ctx); err != nil {
+		return err
+	}
 	d.provisioner = &provision.Provisioner{
 		Cluster: d.cluster, Topology: d.topology, Health: &d.health, Replication: d.startup.Kafka.Replication, Created: d.topicCreated,
 	}
@@ -227,6 +237,9 @@ func (d *Daemon) startStages(ctx context.Context, c *config.Config) error {
 	if err := d.openGate(ctx, c); err != nil {
 		return err
 	}
+	if d.network = d.newNetwork(); d.startup.Runs(config.Tier) {
+		d.tierer = d.newTierer()
+	}
 	d.runSubscriptions(c)
 	d.stages.run(func(ctx context.Context) {
 		<-ctx.Done()
@@ -238,24 +251,15 @@ func (d *Daemon) startStages(ctx context.Context, c *config.Config) error {
 		return nil
 	}
 	d.stages.every(time.Second, d.followState)
-	d.stages.run(d.loadColdShots)
+	d.stages.run(d.network.Run)
 	d.stages.run((&janitor.Janitor{
 		Cluster: d.cluster, Store: d.store, Spool: d.spool, Topology: d.topology, Health: &d.health,
 		Active: func() bool { return d.provisioner.Ready() && d.provisioner.Embedded() },
 		Latest: d.latestState, MaxSize: d.startup.Kafka.Embedded.MaxSize,
 	}).Run)
-	if !d.startup.Runs(config.Tier) {
-		return nil
+	if d.tierer != nil {
+		d.stages.run(d.tierer.Run)
 	}
-	if err := d.store.Sweep(); err != nil { // a store that is away delays tiering and nothing else
-		slog.Warn("could not clear unfinished cold files", "error", err)
-	}
-	d.tierer = tiering.New(tiering.Options{
-		Cluster: d.cluster, Store: d.store, FileSize: d.startup.Cold.FileSize, Topology: d.topology, Timeline: d.shots.Timeline,
-		Letters: d.letters, Metrics: d.metrics, Health: &d.health, KafkaReady: d.provisioner.Ready, Drain: d.drainShot,
-		Settling: d.startup.Cold.Settling, ShotTiered: d.shotTiered, Bookmarks: d.bookmarks,
-	})
-	d.stages.run(d.tierer.Run)
 	return nil
 }
 

@@ -62,12 +62,6 @@ func (d *Daemon) runSubscriptions(c *config.Config) {
 	}
 }
 
-// drainShot waits until Kafka has what a topic's feeds were sent, however long their linger.
-func (d *Daemon) drainShot(ctx context.Context, topic string) error {
-	d.feeds.flush(ctx)
-	return d.drainTopic(ctx, topic)
-}
-
 func (d *Daemon) shotTiered(machine string, s shot.Shot) error {
 	return d.announce(events.OfShot(topology.ShotTiered, machine, s, s.Over()))
 }

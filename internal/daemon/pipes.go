@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"sync/atomic"
@@ -124,43 +123,4 @@ func (d *Daemon) drainTopic(ctx context.Context, topic string) error {
 		cancel(fmt.Errorf("nothing of %s has reached Kafka for %s, and the spool keeps it: see `ingestd status`", topic, flushPatience))
 	}()
 	return p.publisher.Drain(ctx)
-}
-
-// Flush publishes and tiers all that has arrived so far.
-func (d *Daemon) Flush(ctx context.Context) error {
-	d.feeds.flush(ctx)
-	drain := func(deadLetters bool) error {
-		for _, topic := range d.topology().Topics() {
-			if (topic.Class == topology.DeadLetter) != deadLetters {
-				continue
-			}
-			if err := d.drainTopic(ctx, topic.Name); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	if err := drain(false); err != nil {
-		return err
-	}
-	// Publishing and tiering can both make dead letters, so those go last.
-	return errors.Join(d.tierAll(ctx), d.keepHeads(ctx), drain(true))
-}
-
-// tierAll rides out a broker that is still starting, or a change of leader.
-func (d *Daemon) tierAll(ctx context.Context) error {
-	if d.tierer == nil {
-		return nil
-	}
-	var giveUp time.Time
-	for {
-		err := d.tierer.Flush(ctx)
-		if giveUp.IsZero() {
-			giveUp = time.Now().Add(flushPatience / 2)
-		}
-		if err == nil || ctx.Err() != nil || time.Now().After(giveUp) {
-			return err
-		}
-		time.Sleep(250 * time.Millisecond)
-	}
 }

@@ -6,9 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/api"
 	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/events"
 	"github.com/ingestd/ingestd/internal/metrics"
+	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -72,4 +74,27 @@ func (d *Daemon) expectsData(f *feed) bool {
 		machines = f.frames.Machines()
 	}
 	return slices.ContainsFunc(machines, func(machine string) bool { return d.shots.Timeline(machine).At(time.Now().UnixNano()).Shot != "" })
+}
+
+// Expected returns the digitizers, and the other feeds that have an expect: those of this config, run or not, and of other daemons.
+func (d *Daemon) Expected() (expected []api.Expected) {
+	for _, f := range *d.declared.Load() {
+		e := api.Expected{Feed: f.Name, Machines: f.Frames.Machines(), Channels: map[string][]*query.Tally{}}
+		for _, channel := range f.Frames.Channels {
+			e.Channels[channel.Topic.Name] = append(e.Channels[channel.Topic.Name], query.NewTally(&channel.Topic.Schema, &channel.Series))
+		}
+		if f.Expect != "" || len(e.Machines) > 0 {
+			expected = append(expected, e)
+		}
+	}
+	var others api.Status
+	d.addHosts(&others)
+	for _, host := range others.Hosts {
+		for _, f := range host.Feeds {
+			if f.Expect != "" || len(f.Machines) > 0 {
+				expected = append(expected, api.Expected{Feed: f.Name, Machines: f.Machines})
+			}
+		}
+	}
+	return expected
 }

@@ -51,6 +51,7 @@ func (d *Daemon) reload(ctx context.Context) error {
 	d.openPipes(c.Rules.Topology)
 	before := d.rules.Swap(c.Rules)
 	d.principals.Store(c.Principals)
+	d.declared.Store(&c.Feeds)
 	d.chains.gate.Settings.Store(c.Gate)
 	d.runSubscriptions(c)
 	d.provisioner.Poke()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -76,6 +75,17 @@ func (d *Daemon) catchUp(ctx context.Context, p *pipe) error {
 
 // RefreshShots picks up what other daemons have announced, if Kafka answers soon.
 func (d *Daemon) RefreshShots(ctx context.Context, machine string) {
+	d.loadColdShots(ctx, machine)
+	d.catchUpShots(ctx, machine)
+}
+
+func (d *Daemon) learnAllShots(ctx context.Context) {
+	for _, machine := range d.topology().Machines() {
+		d.catchUpShots(ctx, machine)
+	}
+}
+
+func (d *Daemon) catchUpShots(ctx context.Context, machine string) {
 	ctx, cancel := d.briefly(ctx)
 	defer cancel()
 	if p := d.pipe(topology.ShotsName(machine)); p != nil && p.table.CatchUp(ctx) == nil {
@@ -103,14 +113,4 @@ func (d *Daemon) recallShots(declared *topology.Topology) error {
 		}
 	}
 	return nil
-}
-
-// loadColdShots brings back the shots of an archive that is older than the cluster.
-func (d *Daemon) loadColdShots(ctx context.Context) {
-	for _, machine := range d.topology().Machines() {
-		shots, err := shot.FromCold(ctx, d.store, machine)
-		if err = errors.Join(err, d.shots.Learn(machine, shots)); ctx.Err() == nil && err != nil {
-			slog.Warn("could not read the shots in the cold store", "machine", machine, "error", err)
-		}
-	}
 }

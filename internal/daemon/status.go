@@ -24,7 +24,6 @@ func (d *Daemon) Status() *api.Status {
 		Topics:   []api.TopicStatus{},
 		Reload:   d.lastReload.Load(),
 	}
-	status.OK = len(status.Problems) == 0
 	m := d.metrics
 	accepted, published, tiered := metrics.By(m.Accepted, "topic"), metrics.By(m.Published, "topic"), metrics.By(m.Tiered, "topic")
 	letters, lag, age := metrics.By(m.DeadLetters, "topic"), metrics.By(m.TieringLag, "topic"), metrics.By(m.TieringAge, "topic")
@@ -38,13 +37,15 @@ func (d *Daemon) Status() *api.Status {
 		}
 	}
 	status.Unrouted = int64(letters["unrouted"])
+	d.addHosts(status)
+	status.OK = len(status.Problems) == 0
 	return status
 }
 
 func (d *Daemon) feedStatuses() []api.FeedStatus {
 	statuses := []api.FeedStatus{}
 	for _, f := range d.feeds.all() {
-		status := api.FeedStatus{Name: f.Name, Type: f.Type, Address: f.address()}
+		status := api.FeedStatus{Name: f.Name, Type: f.Type, Address: f.address(), Expect: f.Expect, Machines: f.Frames.Machines()}
 		if f.epics != nil {
 			status.PVs = f.epics.Statuses()
 		}
@@ -66,6 +67,7 @@ func (d *Daemon) feedStatuses() []api.FeedStatus {
 // watch keeps up what status and the metrics cannot work out when asked.
 func (d *Daemon) watch(context.Context) {
 	d.health.Report("spool", d.intake.Holdup())
+	d.health.Report("other daemons", d.untiered())
 	d.watchFeeds()
 	d.rates.note(metrics.By(d.metrics.FeedSamples, "feed"))
 }

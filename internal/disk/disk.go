@@ -34,6 +34,7 @@ type FS interface {
 	// Create opens a new or emptied file for reading and writing.
 	Create(path string) (File, error)
 	Open(path string) (File, error)
+	Size(path string) (int64, error)
 	Mkdir(path string) error
 	// List returns a folder's entries, sorted by name.
 	List(folder string) ([]Entry, error)
@@ -96,6 +97,15 @@ func ReadFile(fsys FS, path string) ([]byte, error) {
 	}
 	defer file.Close()
 	return io.ReadAll(io.NewSectionReader(file, 0, 1<<30))
+}
+
+// Unnamed returns a scratch file on a folder's disk, which goes when it is closed or the process ends.
+func Unnamed(folder string) (*os.File, error) {
+	file, err := os.CreateTemp(folder, ".scratch-*")
+	if err == nil {
+		err = os.Remove(file.Name())
+	}
+	return file, err
 }
 
 // Full reports whether err means that the disk has no room.

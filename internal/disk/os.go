@@ -63,3 +63,11 @@ func (osFS) Space(folder string) (free, total int64, err error) {
 	}
 	return int64(stat.Bavail * uint64(stat.Bsize)), int64(stat.Blocks * uint64(stat.Bsize)), nil
 }
+
+func (osFS) Size(path string) (int64, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
+}

@@ -3,7 +3,6 @@ package events
 
 import (
 	"cmp"
-	"context"
 	"crypto/rand"
 	"fmt"
 	"net/url"
@@ -11,14 +10,9 @@ import (
 	"time"
 
 	"github.com/cloudevents/sdk-go/v2/event"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ingestd/ingestd/internal/cloudevent"
-	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/record"
-	"github.com/ingestd/ingestd/internal/sequence"
 	"github.com/ingestd/ingestd/internal/shot"
-	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -26,7 +20,7 @@ import (
 type News struct {
 	Kind    topology.OwnEvent
 	Subject string
-	Data    map[string]any
+	Data    any
 	// id, if set, is the same whenever the same thing is told.
 	id string
 }
@@ -70,27 +64,4 @@ func OfTopic(kind topology.OwnEvent, topic *topology.Topic) News {
 // OfReload tells that a config was applied.
 func OfReload(file string) News {
 	return News{Kind: topology.ConfigReloaded, Subject: "config", Data: map[string]any{"file": file}}
-}
-
-// Publish sends news straight to Kafka, for a command that has no spool.
-func Publish(ctx context.Context, cluster *kafka.Cluster, topic *topology.Topic, news []News) error {
-	partitions, err := cluster.Partitions(ctx, topic.Name)
-	if err != nil {
-		return err
-	}
-	producer, err := cluster.NewProducer(ctx, partitions, kafka.DefaultBatchLimit)
-	if err != nil {
-		return err
-	}
-	defer producer.Close()
-	var source spool.Source
-	_, _ = rand.Read(source[:]) // never fails
-	round := producer.NewRound()
-	for number, each := range news {
-		key, data, headers := cloudevent.Record(each.Event(topic))
-		stamp := record.Stamp{Source: source.String(), Numbers: sequence.Range{From: uint64(number), To: uint64(number) + 1}}
-		round.Add(&kgo.Record{Key: []byte(key), Value: data, Headers: stamp.HeadersWith(headers)})
-	}
-	producer.Seal(round)
-	return producer.Send(ctx, round)
 }

@@ -39,6 +39,12 @@ func (l *Latest) Note(source string, message []byte) (same bool) {
 	return same
 }
 
+// Forget is for a message that was not stored after all.
+func (l *Latest) Forget(source string) {
+	delete(l.sums, source)
+	l.changed = true
+}
+
 // Save is SaveNow, but only now and then.
 func (l *Latest) Save(ctx context.Context) {
 	if time.Since(l.saved) >= saveEvery {

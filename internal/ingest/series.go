@@ -59,6 +59,7 @@ func (b *Batch) Series(id *Identity) (*Series, *deadletter.Refusal) {
 		}
 	}
 	p := b.pendingOf(topic)
+	id.Feed = b.Origin.Feed
 	b.identity = id.AppendIdentity(b.identity[:0])
 	if s := p.series[string(b.identity)]; s != nil {
 		return s, nil

@@ -32,7 +32,7 @@ const (
 // Janitor deletes what the embedded broker no longer needs, and never what is still to be tiered.
 type Janitor struct {
 	Cluster  *kafka.Cluster
-	Store    *coldstore.Folder
+	Store    coldstore.Store
 	Spool    *spool.Spool
 	Topology func() *topology.Topology
 	Health   *health.Board
@@ -142,14 +142,14 @@ func (j *Janitor) sweepTopic(ctx context.Context, topic *topology.Topic, oversiz
 }
 
 func (j *Janitor) tieredUpTo(ctx context.Context, topic *topology.Topic, partition *kafka.Partition) (int64, error) {
-	files, err := coldfile.List(j.Store, topic.Name, partition.Index)
+	files, err := coldfile.List(ctx, j.Store, topic.Name, partition.Index, 0)
 	if err != nil || len(files) == 0 {
 		return 0, err
 	}
 	if err := j.Store.Sync(files[0].Folder()); err != nil {
 		return 0, err
 	}
-	progress, err := coldfile.Latest(j.Store, files)
+	progress, err := coldfile.Latest(ctx, j.Store, files)
 	if err != nil {
 		return 0, err
 	}

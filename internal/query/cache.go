@@ -1,10 +1,12 @@
 package query
 
 import (
+	"context"
 	"io"
 	"slices"
 
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/catalog"
 	"github.com/ingestd/ingestd/internal/coldfile"
 	"github.com/ingestd/ingestd/internal/coldstore"
 )
@@ -16,13 +18,14 @@ const (
 
 // source is a file of the store, or of the scratch space if it has a reader.
 type source struct {
-	ref    coldfile.Ref
-	reader io.ReaderAt
+	entry  *catalog.Entry
+	reader *io.SectionReader
 }
 
 // fileCache keeps the latest files open and the latest row groups decoded, since short series share them.
 type fileCache struct {
-	store      *coldstore.Folder
+	ctx        context.Context // the query's
+	store      coldstore.Store
 	files      []openFile
 	groups     []decodedGroup
 	groupBytes int
@@ -44,9 +47,9 @@ func (c *fileCache) open(from *source) (file *coldfile.File, err error) {
 		return c.files[at].File, nil
 	}
 	if from.reader != nil {
-		file, err = coldfile.Read(from.reader, from.ref)
+		file, err = coldfile.Read(from.reader, coldfile.Ref{Topic: "scratch", Size: from.reader.Size()})
 	} else {
-		file, err = coldfile.Open(c.store, from.ref)
+		file, err = from.entry.Open(c.ctx, c.store)
 	}
 	if err != nil {
 		return nil, err
@@ -57,6 +60,16 @@ func (c *fileCache) open(from *source) (file *coldfile.File, err error) {
 	}
 	c.files = append(c.files, openFile{file, from})
 	return file, nil
+}
+
+// check finds out, before any of the result is sent, whether a file is still as it was indexed.
+func (c *fileCache) check(from *source) error {
+	if len(c.files) < mostOpenFiles {
+		_, err := c.open(from)
+		return err
+	}
+	_, err := c.store.Size(c.ctx, from.entry.Name())
+	return err
 }
 
 func (c *fileCache) group(from *source, number int) (*block.Block, error) {

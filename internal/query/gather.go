@@ -4,130 +4,213 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
+	"time"
 
 	"github.com/ingestd/ingestd/internal/backlog"
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/catalog"
 	"github.com/ingestd/ingestd/internal/coldfile"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/twmb/franz-go/pkg/kerr"
 )
+
+// ErrUnavailable means that Kafka failed in the middle of a read, which may work if tried again.
+var ErrUnavailable = errors.New("the read was cut short by Kafka")
+
+// errStale asks for a thorough look at the store.
+var errStale = errors.New("the index is out of date")
 
 // gather takes each partition's files, then Kafka from where those end.
 func (r *Result) gather(ctx context.Context, e *Engine) error {
 	// The files come first: one written later must not seem to reach past Kafka's end.
-	tiered := map[int32]*tieredPart{}
-	indexes, err := coldfile.Partitions(e.Store, r.query.Topic.Name)
+	var tiered []catalog.Partition
+	var away error
+	if !r.Live {
+		if tiered, away = e.Catalog.Partitions(ctx, r.Topic.Name, r.thorough); away != nil && (!errors.Is(away, catalog.ErrAway) || e.Cluster == nil) {
+			return away
+		}
+	}
+	partitions, err := r.inKafka(ctx, e, away)
 	if err != nil {
 		return err
 	}
-	for _, index := range indexes {
-		tiered[index] = &tieredPart{}
-		if err := r.addFiles(ctx, e, index, tiered[index]); err != nil {
-			return err
-		}
+	progress := map[int32]coldfile.Progress{}
+	for i := range tiered {
+		progress[tiered[i].Index] = tiered[i].Progress
 	}
-	partitions, err := e.Cluster.Partitions(ctx, r.query.Topic.Name)
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	} else if err != nil && !errors.Is(err, kafka.ErrNoTopic) {
-		r.warn(fmt.Sprintf("only what is in Parquet was read, so recent samples may be missing: %v", err))
-	}
-	for i := range partitions {
+	for i := range partitions { // before the files, which will not expire meanwhile
 		partition := &partitions[i]
-		if tiered[partition.Index] == nil {
-			tiered[partition.Index] = &tieredPart{}
+		if progress[partition.Index].Next < partition.Start && !r.Live && away == nil {
+			err = r.checkExpired(ctx, e, partition.Index, progress[partition.Index])
 		}
-		if err := r.addBacklog(ctx, e, partition, tiered[partition.Index]); err != nil {
+		if err == nil {
+			progress[partition.Index], err = r.addBacklog(ctx, e, partition, progress[partition.Index])
+		}
+		if err != nil {
 			return err
 		}
 	}
-	for index, part := range tiered {
-		for _, gap := range part.progress.Gaps {
-			if r.crosses(gap) {
+	for i := range tiered {
+		if err := r.addFiles(&tiered[i]); err != nil {
+			return err
+		}
+	}
+	for index, each := range progress {
+		for _, gap := range each.Gaps {
+			if r.crosses(gap.From, gap.To) && !r.Live && away == nil {
 				r.warn(fmt.Sprintf("gap in partition %d: %s", index, gap))
 			}
+		}
+	}
+	for i := 0; r.Previous && i < len(tiered); i++ {
+		if err := r.addPrevious(&tiered[i]); err != nil {
+			return err
 		}
 	}
 	return r.finishScratch()
 }
 
-// tieredPart is how much of a partition has been taken.
-type tieredPart struct {
-	nextFile int64
-	progress coldfile.Progress
-}
-
-func (r *Result) addFiles(ctx context.Context, e *Engine, index int32, part *tieredPart) error {
-	refs, err := coldfile.List(e.Store, r.query.Topic.Name, index)
-	if err != nil {
-		return err
-	}
-	for i, ref := range refs {
-		if ref.Number < part.nextFile {
-			continue
-		} else if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		if part.nextFile > 0 && ref.Number > part.nextFile {
-			r.warn(fmt.Sprintf("the cold store lacks %d files before %s", ref.Number-part.nextFile, ref.Name()))
-		}
-		file, err := r.addFile(&source{ref: ref})
-		if err == nil && i == len(refs)-1 {
-			part.progress, err = file.Progress()
-		}
-		if err != nil {
-			return err
-		}
-		part.nextFile = ref.Number + 1
-	}
-	return nil
-}
-
-func (r *Result) addFile(from *source) (*coldfile.File, error) {
-	file, err := r.files.open(from)
-	if err != nil {
-		return nil, err
-	}
-	runs, err := file.Runs()
-	schema := r.presented(file.Schema)
-	for _, run := range runs {
-		r.eachSelected(file.Schema, run.Series, run.First, run.Last, func(series block.Series, first, last int64) {
-			r.pieces = append(r.pieces, piece{series, schema, first, last, from, &run, len(r.pieces)})
-		})
-	}
-	return file, err
-}
-
-func (r *Result) addBacklog(ctx context.Context, e *Engine, partition *kafka.Partition, part *tieredPart) error {
-	if part.progress.Next < partition.Start { // it may have been tiered and deleted since the files were listed
-		if err := r.addFiles(ctx, e, partition.Index, part); err != nil {
-			return err
-		}
-		if part.progress.TopicID == partition.TopicID() && part.progress.Next >= partition.End {
-			return nil
-		}
-	}
-	topic := r.query.Topic
-	cursor, err := backlog.Resume(ctx, e.Cluster, partition, topic.Key, part.progress)
-	if err != nil {
-		return fmt.Errorf("%w: %w", ErrUnavailable, err)
-	}
-	var scratchErr error
-	err = cursor.Scan(ctx, backlog.Visitor{
-		Wanted:   func(key []byte) bool { return topic.ShotKeyed() || r.wantsKey(string(key)) },
-		Unusable: func(int64, *deadletter.Letter) error { return nil }, // tiering makes the dead letter
-		Samples: func(parts []*block.Block) error {
-			for _, b := range parts {
-				scratchErr = errors.Join(scratchErr, r.keep(b))
-			}
-			return scratchErr
-		},
-	})
-	if part.progress = cursor.Progress; err != nil && scratchErr == nil {
-		return fmt.Errorf("%w: %w", ErrUnavailable, err)
+// checkExpired returns nil only if the records that Kafka has dropped were never tiered.
+func (r *Result) checkExpired(ctx context.Context, e *Engine, index int32, before coldfile.Progress) error {
+	now, err := e.Catalog.Partitions(ctx, r.Topic.Name, false)
+	if slices.ContainsFunc(now, func(p catalog.Partition) bool { return p.Index == index && p.Progress.Next != before.Next }) {
+		return fmt.Errorf("%w: %w", ErrUnavailable, kerr.OffsetOutOfRange)
+	} else if err == nil && !r.thorough {
+		return errStale
 	}
 	return err
 }
 
-// ErrUnavailable means that Kafka failed in the middle of a read, which may work if tried again.
-var ErrUnavailable = errors.New("the read was cut short by Kafka")
+// inKafka goes on without one tier, but not without both.
+func (r *Result) inKafka(ctx context.Context, e *Engine, storeAway error) ([]kafka.Partition, error) {
+	if e.Cluster == nil {
+		return nil, nil
+	}
+	partitions, err := e.Cluster.Partitions(ctx, r.Topic.Name)
+	switch kafkaAway := err != nil && !errors.Is(err, kafka.ErrNoTopic); {
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case kafkaAway && (storeAway != nil || r.Live):
+		return nil, errors.Join(storeAway, err)
+	case kafkaAway:
+		r.warn(fmt.Sprintf("only what is in Parquet was read, so recent samples may be missing: %v", err))
+		return nil, nil
+	case storeAway != nil:
+		r.warn(fmt.Sprintf("only what is in Kafka was read, so older samples may be missing: %v", storeAway))
+	}
+	return partitions, nil
+}
+
+func (r *Result) addFiles(partition *catalog.Partition) error {
+	wanted := false
+	for _, name := range partition.Series {
+		if wanted = wanted || r.wantsSeries(name); len(r.Keys) > 0 {
+			r.keys.note(name.Key())
+		} else if wanted {
+			break
+		}
+	}
+	lastNumber, lastTime := int64(-1), int64(math.MinInt64)
+	for _, file := range partition.Files {
+		if lacking := file.Number - lastNumber - 1; lacking > 0 && r.crosses(min(lastTime, file.First), max(lastTime, file.First)) {
+			if !r.thorough {
+				return errStale // they may have been put back
+			} else if lastNumber >= 0 {
+				r.warn(fmt.Sprintf("the cold store lacks %d files before %s", lacking, file.Name()))
+			}
+		}
+		if lastNumber, lastTime = file.Number, file.Last; wanted && file.First <= r.to && file.Last >= r.from && r.mayHaveShots(file) {
+			if err := r.addFile(file); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *Result) addFile(file *catalog.Entry) error {
+	schema, runs, err := file.Contents(r.files.ctx, r.files.store)
+	from, before := &source{entry: file}, len(r.pieces)
+	if err == nil {
+		err = r.addRuns(from, schema, runs)
+	}
+	if err != nil || len(r.pieces) == before {
+		return err
+	}
+	return r.files.check(from)
+}
+
+func (r *Result) addRuns(from *source, schema *topology.Schema, runs []coldfile.Run) (err error) {
+	presented := r.presented(schema)
+	for _, run := range runs {
+		r.eachSelected(schema, run.Series, run.First, run.Last, func(series block.Series, first, last int64) {
+			p := piece{series: series, schema: presented, from: first, to: last, file: from, run: &run, order: len(r.pieces)}
+			if from.entry == nil {
+				p.order += math.MaxInt32 // Kafka has the later samples
+			}
+			if r.tally == nil {
+				r.pieces = append(r.pieces, p)
+			} else if err == nil {
+				err = r.count(&p)
+			}
+		})
+	}
+	return err
+}
+
+func (r *Result) addBacklog(ctx context.Context, e *Engine, partition *kafka.Partition, tiered coldfile.Progress) (_ coldfile.Progress, err error) {
+	if r.Live {
+		if tiered.Next, err = r.liveStart(ctx, e, partition); err != nil {
+			return tiered, err
+		}
+	}
+	cursor, err := backlog.Resume(ctx, e.Cluster, partition, r.Topic.Key, tiered)
+	if err != nil {
+		return tiered, fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	var keepErr error
+	err = cursor.Scan(ctx, backlog.Visitor{
+		Wanted:   func(key []byte) bool { return r.keys.noteBytes(key) || r.Topic.ShotKeyed() || len(r.Keys) == 0 },
+		Unusable: func(int64, *deadletter.Letter) error { return nil }, // tiering makes the dead letter
+		Samples: func(parts []*block.Block) error {
+			for _, b := range parts {
+				keepErr = errors.Join(keepErr, r.keep(b))
+			}
+			return keepErr
+		},
+	})
+	if err != nil && keepErr == nil {
+		err = fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	return cursor.Progress, err
+}
+
+// liveStart is the first offset that was published in the window, in a partition that a wanted key goes to.
+func (r *Result) liveStart(ctx context.Context, e *Engine, partition *kafka.Partition) (int64, error) {
+	if len(r.Keys) > 0 && !slices.ContainsFunc(r.Keys, func(key string) bool { return kafka.PartitionOf(key, r.Topic.Partitions) == partition.Index }) {
+		return partition.End, nil
+	}
+	return e.Cluster.OffsetAt(ctx, partition, time.Unix(0, max(r.from, 0)))
+}
+
+// keyring knows which of a query's keys the topic has, and some others to offer.
+type keyring struct {
+	wanted, others map[string]bool
+}
+
+const mostOffered = 20_000
+
+func (k *keyring) note(key string) (wanted bool) {
+	if _, wanted = k.wanted[key]; wanted {
+		k.wanted[key] = true
+	} else if len(k.wanted) > 0 && len(k.others) < mostOffered {
+		k.others[key] = true
+	}
+	return wanted
+}
+
+func (k *keyring) noteBytes(key []byte) bool { return len(k.wanted) > 0 && k.note(string(key)) }

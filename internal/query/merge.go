@@ -3,6 +3,7 @@ package query
 import (
 	"container/heap"
 	"math"
+	"sort"
 
 	"github.com/ingestd/ingestd/internal/block"
 )
@@ -14,9 +15,27 @@ const tableRows = 16 << 10
 // Only pieces that overlap in time are in memory together.
 func (r *Result) Each(visit func(*block.Table) error) error {
 	out := output{result: r, visit: visit, gathered: block.Empty(r.layout)}
+	for rest := r.pieces; len(rest) > 0; {
+		count := sort.Search(len(rest), func(i int) bool { return rest[i].series.Compare(&rest[0].series) > 0 })
+		add, finish, err := r.thin(rest[:count], out.add)
+		if err == nil {
+			err = r.merge(rest[:count], add)
+		}
+		if err != nil {
+			return err
+		} else if err := finish(); err != nil {
+			return err
+		}
+		rest = rest[count:]
+	}
+	return out.flush()
+}
+
+// merge puts the pieces of one series in time order.
+func (r *Result) merge(waiting []piece, add func(*block.Block) error) error {
 	var open cursors
-	for waiting := r.pieces; len(waiting) > 0 || len(open) > 0; {
-		if len(open) == 0 || len(waiting) > 0 && open[0].reaches(&waiting[0]) {
+	for len(waiting) > 0 || len(open) > 0 {
+		if len(open) == 0 || len(waiting) > 0 && waiting[0].from <= open[0].Times[open[0].row] {
 			b, err := r.load(&waiting[0])
 			if err != nil {
 				return err
@@ -32,26 +51,27 @@ func (r *Result) Each(visit func(*block.Table) error) error {
 		if len(open) > 0 {
 			until = open[0].Times[open[0].row]
 		}
-		if len(waiting) > 0 && waiting[0].series.Compare(&earliest.Series) == 0 {
+		if len(waiting) > 0 {
 			until = min(until, waiting[0].from)
 		}
 		end := max(earliest.Search(until), earliest.row+1)
-		if err := out.add(earliest.Slice(earliest.row, end)); err != nil {
+		if err := add(earliest.Slice(earliest.row, end)); err != nil {
 			return err
 		}
 		if earliest.row = end; end < earliest.Rows {
 			heap.Push(&open, earliest)
 		}
 	}
-	return out.flush()
+	return nil
 }
 
-func (r *Result) load(p *piece) (*block.Block, error) {
-	group, err := r.files.group(p.file, p.run.Group)
-	if err != nil {
-		return nil, err
+// cut returns the samples of a piece as they are stored.
+func (r *Result) cut(p *piece) (b *block.Block, err error) {
+	if b = p.held; b == nil {
+		if b, err = r.files.group(p.file, p.run.Group); err == nil {
+			b, err = p.run.Cut(b)
+		}
 	}
-	b, err := p.run.Cut(group)
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +79,14 @@ func (r *Result) load(p *piece) (*block.Block, error) {
 	if p.to < math.MaxInt64 {
 		end = b.Search(p.to + 1)
 	}
-	b = b.Slice(b.Search(p.from), end)
+	return b.Slice(b.Search(p.from), end), nil
+}
+
+func (r *Result) load(p *piece) (*block.Block, error) {
+	b, err := r.cut(p)
+	if err != nil {
+		return nil, err
+	}
 	if b.Schema.Counts && !p.schema.Counts {
 		b.Columns[0] = b.Values()
 	}
@@ -73,10 +100,6 @@ func (r *Result) load(p *piece) (*block.Block, error) {
 type cursor struct {
 	*block.Block
 	row, order int
-}
-
-func (c *cursor) reaches(p *piece) bool {
-	return p.series.Compare(&c.Series) == 0 && p.from <= c.Times[c.row]
 }
 
 // cursors is a heap of the open pieces of one series, by their next time.

@@ -2,12 +2,14 @@ package query
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"math"
 	"os"
 
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/coldfile"
+	"github.com/ingestd/ingestd/internal/disk"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -34,14 +36,11 @@ func (s *spill) Write(data []byte) (int, error) {
 		return len(data), nil
 	}
 	if s.file == nil {
-		file, err := os.CreateTemp(s.folder, "read-*")
+		file, err := disk.Unnamed(s.folder)
 		if err != nil {
 			return 0, err
 		}
 		s.file = file
-		if err := os.Remove(file.Name()); err != nil {
-			return 0, err
-		}
 		if _, err := file.Write(s.memory); err != nil {
 			return 0, err
 		}
@@ -64,12 +63,19 @@ func (s *spill) close() {
 }
 
 // keep stores a block from Kafka if the query selects any of it.
-func (r *Result) keep(b *block.Block) error {
+func (r *Result) keep(b *block.Block) (err error) {
 	first, last := b.Span()
+	r.eachBefore(b.Schema, b.Series, first, last, func(series block.Series, from, to int64) {
+		err = errors.Join(err, r.offerPrevious(b.Schema, piece{series: series, from: from, to: to, held: b.Sorted()}, true))
+	})
 	selected := false
-	r.eachSelected(b.Schema, b.Series, first, last, func(block.Series, int64, int64) { selected = true })
-	if !selected {
-		return nil
+	r.eachSelected(b.Schema, b.Series, first, last, func(series block.Series, from, to int64) {
+		if series.Rate, selected = b.RateHz, true; r.tally != nil {
+			err = errors.Join(err, r.count(&piece{series: series, schema: b.Schema, from: from, to: to, held: b.Sorted()}))
+		}
+	})
+	if !selected || r.tally != nil || err != nil {
+		return err
 	}
 	s := &r.scratch
 	if s.writer == nil || !coldfile.Holds(s.layout, b.Schema) {
@@ -97,7 +103,11 @@ func (r *Result) finishScratch() error {
 		return err
 	}
 	s.writer = nil
-	size := s.size - s.start
-	_, err := r.addFile(&source{coldfile.Ref{Topic: "scratch", Size: size}, io.NewSectionReader(s, s.start, size)})
-	return err
+	from := &source{reader: io.NewSectionReader(s, s.start, s.size-s.start)}
+	file, err := r.files.open(from)
+	if err != nil {
+		return err
+	}
+	runs, err := file.Runs()
+	return errors.Join(err, r.addRuns(from, file.Schema, runs))
 }

@@ -3,14 +3,10 @@ package shot
 import (
 	"bytes"
 	"cmp"
-	"context"
-	"errors"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/coldfile"
-	"github.com/ingestd/ingestd/internal/coldstore"
 	"github.com/ingestd/ingestd/internal/record"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -65,25 +61,19 @@ func FromRecords(records []*kgo.Record) (shots []Shot) {
 	return shots
 }
 
-// FromCold reads every announcement of a machine that has been tiered.
-func FromCold(ctx context.Context, store *coldstore.Folder, machine string) (shots []Shot, err error) {
-	refs, err := coldfile.List(store, topology.ShotsName(machine), 0)
-	if err != nil {
-		return nil, err
+// FromHistory reads the announcements in a block of a shots topic.
+func FromHistory(b *block.Block) (shots []Shot) {
+	for row := range b.Rows {
+		shots = append(shots, fromRow(b, row, nil))
 	}
-	for _, ref := range refs {
-		file, err := coldfile.Open(store, ref)
-		if err != nil {
-			return shots, err
-		}
-		err = file.Each(func(b *block.Block) {
-			for row := range b.Rows {
-				shots = append(shots, fromRow(b, row, nil))
-			}
-		})
-		if err := errors.Join(err, file.Close(), ctx.Err()); err != nil {
-			return shots, err
-		}
+	return shots
+}
+
+// TimelineOf returns the shots that some announcements add up to.
+func TimelineOf(announcements []Shot) *Timeline {
+	byID := map[string]Shot{}
+	for _, heard := range announcements {
+		byID[heard.ID] = byID[heard.ID].merge(heard)
 	}
-	return shots, nil
+	return NewTimeline(byID)
 }

@@ -27,7 +27,7 @@ type file struct {
 	cursor    *backlog.Cursor
 	knownGaps []coldfile.Gap
 
-	upload      *coldstore.Upload
+	upload      coldstore.Upload
 	out         io.Writer
 	writer      *coldfile.Writer
 	columns     *topology.Schema
@@ -134,10 +134,10 @@ func (f *file) commit(ctx context.Context) error {
 		return err
 	}
 	f.lettered = max(f.lettered, f.cursor.Next)
-	if err := f.upload.Commit(f.ref.Name()); err != nil {
+	if err := f.upload.Commit(ctx, f.ref.Name()); err != nil {
 		return err
 	}
-	if !f.topic.Derived {
+	if f.member.Load().Show(ctx, f.topic.Name, f.ref.Partition, f.cursor.Next); !f.topic.Derived {
 		f.Metrics.Tiered.WithLabelValues(f.topic.Name).Add(float64(f.writer.Rows()))
 		f.Metrics.Repeats.WithLabelValues(f.topic.Name).Add(float64(f.cursor.Repeats))
 	}

@@ -25,6 +25,12 @@ type partition struct {
 	layout *topology.Schema
 	// lettered is the offset before which unusable records have their dead letters, should a file be tried again.
 	lettered int64
+	// lastFile is the last one's number when the store was looked at, from which the next listing starts.
+	lastFile int64
+	looked   time.Time
+	// The records before owedEnd have been due since a shot ended.
+	owedEnd   int64
+	owedSince time.Time
 }
 
 // pending is the offsets that wait in Kafka, and when the first was published.
@@ -36,7 +42,13 @@ type pending struct {
 	unrecorded bool
 }
 
-func (p *partition) tier(ctx context.Context, all bool) error {
+func (p *partition) tier(ctx context.Context, flush bool) error {
+	if !flush && !p.owned() {
+		if overdue, err := p.watch(ctx); !overdue {
+			return err
+		}
+	}
+	all := flush || p.owed()
 	known := p.pending
 	p.pending.end = p.source.End
 	// While the log only grows, what was learned of its oldest record stays true.
@@ -93,15 +105,19 @@ func (p *partition) probablyFull() bool { return p.pending.end-p.pending.from >=
 
 // nextFile reads from the store where the partition's files end, and learns what is pending there.
 func (p *partition) nextFile(ctx context.Context) (*file, error) {
-	files, err := coldfile.List(p.Store, p.topic.Name, p.source.Index)
+	files, err := coldfile.List(ctx, p.Store, p.topic.Name, p.source.Index, p.lastFile)
+	if err == nil && len(files) == 0 && p.lastFile > 0 {
+		files, err = coldfile.List(ctx, p.Store, p.topic.Name, p.source.Index, 0)
+	}
 	if err != nil {
 		return nil, err
 	}
 	ref := coldfile.Ref{Topic: p.topic.Name, Partition: p.source.Index}
-	if len(files) > 0 {
-		ref.Number = files[len(files)-1].Number + 1
+	if p.looked, p.lastFile = time.Now(), 0; len(files) > 0 {
+		p.lastFile = files[len(files)-1].Number
+		ref.Number = p.lastFile + 1
 	}
-	tiered, err := coldfile.Latest(p.Store, files)
+	tiered, err := coldfile.Latest(ctx, p.Store, files)
 	if err != nil {
 		return nil, err
 	}

@@ -78,7 +78,7 @@ func (t *Tierer) tellOfShots(machine string) error {
 		return nil
 	}
 	for _, s := range t.Timeline(machine).Shots() {
-		if told < s.Over() && s.Over() <= through {
+		if told < s.Over() && s.Over() <= through && t.member.Load().Owns(topology.ShotsName(machine), 0) {
 			if err := t.ShotTiered(machine, s); err != nil {
 				return err
 			}

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ingestd/ingestd/internal/bookmark"
@@ -28,7 +29,7 @@ const passEvery = time.Second
 // Options configures a tierer.
 type Options struct {
 	Cluster  *kafka.Cluster
-	Store    *coldstore.Folder
+	Store    coldstore.Store
 	FileSize int64
 	Topology func() *topology.Topology
 	Timeline func(machine string) *shot.Timeline
@@ -44,6 +45,8 @@ type Options struct {
 	// ShotTiered is told of each shot whose samples are all in Parquet, at least once.
 	ShotTiered func(machine string, s shot.Shot) error
 	Bookmarks  bookmark.Folder
+	// Group starts the name of the consumer group, or is "" for none.
+	Group func() string
 }
 
 // Tierer tiers every topic that asks for it, a file at a time, which bounds its memory.
@@ -54,6 +57,7 @@ type Tierer struct {
 	topics   map[string]*topicState
 	toldEnds map[string]int64
 	drains   sync.WaitGroup
+	member   atomic.Pointer[kafka.Member]
 }
 
 type topicState struct {
@@ -69,6 +73,7 @@ func New(options Options) *Tierer {
 // Run tiers what is due until ctx ends.
 func (t *Tierer) Run(ctx context.Context) {
 	defer t.drains.Wait()
+	defer func() { t.member.Load().Leave() }()
 	ticker := time.NewTicker(passEvery)
 	defer ticker.Stop()
 	for {
@@ -76,6 +81,9 @@ func (t *Tierer) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
+		}
+		if t.KafkaReady() {
+			t.share(ctx)
 		}
 		for _, topic := range t.Topology().Topics() {
 			if topic.Tiered() && t.KafkaReady() {
@@ -113,8 +121,11 @@ func (t *Tierer) pass(ctx context.Context, topic *topology.Topic, flush bool) er
 		t.topics[topic.Name] = state
 	}
 	shotOver := !flush && t.shotOver(ctx, topic, &state.shots)
-	err := t.tierTopic(ctx, topic, state, flush || shotOver)
-	if shotOver && err == nil {
+	owed, err := t.tierTopic(ctx, topic, state, flush, shotOver)
+	if shotOver && !owed && err == nil {
+		for _, p := range state.partitions {
+			p.owedSince = time.Time{}
+		}
 		if state.shots.drained = nil; state.shots.drainErr == nil {
 			state.shots.tiered = state.shots.noticed
 		}
@@ -126,10 +137,11 @@ func (t *Tierer) pass(ctx context.Context, topic *topology.Topic, flush bool) er
 	return err
 }
 
-func (t *Tierer) tierTopic(ctx context.Context, topic *topology.Topic, state *topicState, all bool) error {
+// tierTopic reports whether samples of a shot that is over still wait for another daemon.
+func (t *Tierer) tierTopic(ctx context.Context, topic *topology.Topic, state *topicState, flush, shotOver bool) (owed bool, err error) {
 	partitions, err := t.Cluster.Partitions(ctx, topic.Name)
 	if err != nil {
-		return err
+		return false, err
 	}
 	var errs []error
 	var lag lag
@@ -139,12 +151,19 @@ func (t *Tierer) tierTopic(ctx context.Context, topic *topology.Topic, state *to
 			p = &partition{Tierer: t}
 			state.partitions[source.Index] = p
 		}
-		p.topic, p.source = topic, source
-		errs = append(errs, p.tier(ctx, all))
+		if p.topic, p.source = topic, source; shotOver && p.owedSince.IsZero() {
+			p.owedEnd, p.owedSince = source.End, time.Now()
+		}
+		if len(errs) > 0 && errors.Is(errs[len(errs)-1], context.DeadlineExceeded) { // a store that hangs would do so for each
+			p.guessPending(ctx)
+		} else {
+			errs = append(errs, p.tier(ctx, flush))
+		}
+		owed = owed || p.owed()
 		lag.add(p.pending)
 	}
 	t.reportLag(topic, lag)
-	return errors.Join(errs...)
+	return owed, errors.Join(errs...)
 }
 
 // lag is the records of a topic that wait in Kafka, and the age of the oldest.

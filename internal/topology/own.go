@@ -1,5 +1,7 @@
 package topology
 
+import "time"
+
 // OwnEvent is one of ingestd's own events, as the entity and event of its name.
 type OwnEvent string
 
@@ -13,6 +15,8 @@ const (
 	ConfigReloaded OwnEvent = "config.reloaded"
 	TopicCreated   OwnEvent = "topic.created"
 	TopicChanged   OwnEvent = "topic.changed"
+	// HostReported is how daemons know of each other. It comes every few seconds, so no wildcard matches it.
+	HostReported OwnEvent = "host.reported"
 )
 
 const ownDomain = ".daq."
@@ -20,9 +24,12 @@ const ownDomain = ".daq."
 // AddOwnEvents declares their topics under a site's prefix.
 func (t *Topology) AddOwnEvents(prefix string) error {
 	t.ownPrefix = prefix + ownDomain
-	for _, own := range []OwnEvent{ShotStarted, ShotEnded, ShotTiered, FeedLost, FeedRestored, ConfigReloaded, TopicCreated, TopicChanged} {
+	for _, own := range []OwnEvent{ShotStarted, ShotEnded, ShotTiered, FeedLost, FeedRestored, ConfigReloaded, TopicCreated, TopicChanged, HostReported} {
 		topic := Event.Defaults(t.ownPrefix + string(own))
 		topic.Naming, topic.Partitions, topic.Derived = ReverseDomainNaming, 1, true
+		if own == HostReported {
+			topic.Retention = time.Hour
+		}
 		if err := t.Add(topic); err != nil {
 			return err
 		}

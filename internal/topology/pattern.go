@@ -64,7 +64,9 @@ func (t *Topology) Pattern(text string) (Pattern, error) {
 // Select returns the topics that a pattern matches. It matches dead letters only if it starts with their prefix.
 func (t *Topology) Select(pattern Pattern) (selected []*Topic) {
 	for _, topic := range t.topics {
-		if pattern.Selects(topic) && (topic.Class != DeadLetter || strings.HasPrefix(string(pattern), deadLetterPrefix)) {
+		if topic == t.Own(HostReported) && string(pattern) != topic.Name {
+			continue
+		} else if pattern.Selects(topic) && (topic.Class != DeadLetter || strings.HasPrefix(string(pattern), deadLetterPrefix)) {
 			selected = append(selected, topic)
 		}
 	}

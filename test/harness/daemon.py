@@ -40,11 +40,11 @@ def run(*arguments, env=None, cwd=None):
 class Daemon(Process):
     """Tests name topics by their last segment, which is also their alias. There is always a feed named lines."""
 
-    def __init__(self, folder, machine, topics, feeds=None, brokers=None, env=None, **settings):
+    def __init__(self, folder, machine, topics, feeds=None, brokers=None, env=None, seaweed=None, **settings):
         folder.mkdir(exist_ok=True)
         super().__init__(folder / "daemon.log")
         self.machine, self.env, self.token = machine, env, ""
-        self.file, self.data, self.cold = folder / "ingestd.yaml", folder / "data", folder / "data" / "cold"
+        self.file, self.seaweed = folder / "ingestd.yaml", seaweed
         self.http_port = free_port()
         self.url = f"http://127.0.0.1:{self.http_port}"
         self.brokers = brokers or [f"127.0.0.1:{free_port()}"]
@@ -54,11 +54,16 @@ class Daemon(Process):
         kafka = {"brokers": brokers} if brokers else {"embedded": {"listen": self.brokers[0]}}
         self.config["kafka"] = kafka | settings.get("kafka", {})
         self.data = folder / self.config.get("data_dir", "data")
-        self.cold = folder / self.config.get("cold", {}).get("url", self.data / "cold")
         for name, topic in topics.items():
             self.declare(name, topic)
         for name, feed in ({"lines": {"type": "line_protocol"}} | (feeds or {})).items():
             self.add_feed(name, feed)
+
+    @property
+    def cold(self):
+        """The store's folder, or a copy of its bucket as that is now."""
+        url = self.config.get("cold", {}).get("url", self.data / "cold")
+        return self.seaweed.mirror(url, self.file.parent / "mirror") if self.seaweed else self.file.parent / url
 
     def topic(self, name):
         if name in ("proposals", "commands", "audit", "shots"):
@@ -152,7 +157,7 @@ class Daemon(Process):
             assert connection.recv(1) == b""
 
     def run(self, *arguments):
-        return run(*arguments, env={"INGESTD_URL": self.url, "INGESTD_TOKEN": self.token})
+        return run(*arguments, env={"INGESTD_URL": self.url, "INGESTD_TOKEN": self.token} | (self.env or {}))
 
     def cli(self, *arguments):
         result = self.run(*arguments)

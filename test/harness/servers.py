@@ -1,8 +1,14 @@
-"""mosquitto and softIoc, on loopback."""
+"""mosquitto, softIoc and SeaweedFS, on loopback."""
 
+import contextlib
+import json
 import os
 import subprocess
+import uuid
 
+import boto3
+import botocore.config
+import botocore.exceptions
 import paho.mqtt.client as mqtt
 
 from .process import SERVERS, Process, accepts, eventually, free_port
@@ -67,3 +73,59 @@ class SoftIoc(Process):
 
     def put(self, *arguments):
         self.tool("caput", "-c", *arguments)
+
+
+class Seaweed(Process):
+    bucket, access_key, secret_key = "archive", "tests", "not-a-secret"
+
+    def __init__(self, folder):
+        super().__init__(folder / "seaweed.log")
+        self.folder, self.port = folder / "seaweed", free_port()
+        self.folder.mkdir()
+        self.endpoint = f"http://127.0.0.1:{self.port}"
+        credentials = [{"accessKey": self.access_key, "secretKey": self.secret_key}]
+        identity = {"name": "tests", "credentials": credentials, "actions": ["Admin", "Read", "Write", "List"]}
+        (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        self.flags = [f"-dir={self.folder}", f"-s3.config={self.folder / 's3.json'}", f"-s3.port={self.port}"]
+        for port in "master.port", "volume.port", "filer.port":
+            self.flags += [f"-{port}={free_port()}", f"-{port}.grpc={free_port()}"]
+        self.flags += [f"-s3.port.grpc={free_port()}", "-s3.port.iceberg=0"]
+        self.flags += [f"-{part}.localSocket={self.folder / part}.sock" for part in ("s3", "filer")]
+        self.env = {
+            "AWS_ENDPOINT_URL": self.endpoint,
+            "AWS_ACCESS_KEY_ID": self.access_key,
+            "AWS_SECRET_ACCESS_KEY": self.secret_key,
+            "AWS_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+        once = botocore.config.Config(retries={"total_max_attempts": 1}, read_timeout=10, proxies={})
+        keys = {"aws_access_key_id": self.access_key, "aws_secret_access_key": self.secret_key}
+        self.client = boto3.client("s3", "us-east-1", endpoint_url=self.endpoint, config=once, **keys)
+
+    def start(self):
+        if not self.running:
+            local = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.ip.bind=127.0.0.1", "-master.telemetry=false"]
+            small = ["-master.volumeSizeLimitMB=256", "-volume.max=30", "-volume.minFreeSpace=100MiB"]
+            self.spawn(SERVERS / "bin" / "weed", "server", "-s3", *local, *small, *self.flags)
+            self.wait_until(self._writable, timeout=180)
+        return self
+
+    def _writable(self):
+        with contextlib.suppress(botocore.exceptions.ClientError, botocore.exceptions.BotoCoreError):
+            if not self.client.list_buckets().get("Buckets"):
+                self.client.create_bucket(Bucket=self.bucket)
+            return self.client.put_object(Bucket=self.bucket, Key="ready", Body=bytes(100_000))
+
+    def cold(self):
+        """The settings of a new, empty store."""
+        login = {"endpoint": self.endpoint, "access_key": self.access_key, "secret_key": self.secret_key}
+        return {"url": f"s3://{self.bucket}/site/{uuid.uuid4()}", "s3": login}
+
+    def mirror(self, url, folder):
+        prefix = url.removeprefix(f"s3://{self.bucket}/") + "/"
+        for page in self.client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=prefix):
+            for found in page.get("Contents", []):
+                if not (copy := folder / found["Key"].removeprefix(prefix)).exists():
+                    copy.parent.mkdir(parents=True, exist_ok=True)
+                    copy.write_bytes(self.client.get_object(Bucket=self.bucket, Key=found["Key"])["Body"].read())
+        return folder

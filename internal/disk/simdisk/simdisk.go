@@ -132,6 +132,12 @@ func (d *Disk) Open(path string) (disk.File, error) {
 	return &file{d, found}, err
 }
 
+// Size implements disk.FS.
+func (d *Disk) Size(path string) (int64, error) {
+	content, err := disk.ReadFile(d, path)
+	return int64(len(content)), err
+}
+
 // Cut implements disk.FS.
 func (d *Disk) Cut(path string, size int64) error {
 	opened, err := d.Open(path)

@@ -172,7 +172,7 @@ func (c *circuit) subscribe(to *channel, created *ca.Message) {
 	if to.status.Connected {
 		return
 	}
-	c.monitors[id], to.status.Connected = &monitor{PV: &to.PV, first: true}, true
+	c.monitors[id], to.status.Connected = newMonitor(&to.PV), true
 	if native == ca.Enum {
 		c.send(ca.Subscribing(created.Second, 2*id+1, ca.EnumNames, 1, ca.OnProperty))
 	} else if native != ca.String {

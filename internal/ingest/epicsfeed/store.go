@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/ingestd/ingestd/internal/block"
@@ -24,10 +25,16 @@ const SeverityColumn = "severity"
 // monitor is one subscription to a PV.
 type monitor struct {
 	*PV
+	// route is the PV with where it goes, since a new place has yet to get its value.
+	route         string
 	unit, problem string
 	names         []string
 	// first is set until the present value has come, which may have been stored before.
 	first bool
+}
+
+func newMonitor(pv *PV) *monitor {
+	return &monitor{PV: pv, first: true, route: strings.Join(append([]string{pv.Name, pv.Topic.Name, pv.Field.Name, pv.Key}, pv.Labels...), " ")}
 }
 
 func (m *monitor) setUnit(unit string) {
@@ -46,7 +53,7 @@ func (f *Feed) store(ctx context.Context, from *monitor, m *ca.Message, now time
 		f.batch.Refuse(from.Topic, from.Key, m.Payload, deadletter.Refuse(deadletter.Syntax, "%s: %v", from.Name, err))
 		return 0
 	}
-	repeat := f.latest.Note(from.Name, update.AppendContent(nil)) && from.first
+	repeat := f.latest.Note(from.route, update.AppendContent(nil)) && from.first
 	if from.first = false; repeat {
 		return update.Severity
 	}
@@ -54,7 +61,11 @@ func (f *Feed) store(ctx context.Context, from *monitor, m *ca.Message, now time
 		update.Time = now.UnixNano()
 		f.intake.Metrics.Untimed.WithLabelValues(f.name).Inc()
 	}
-	if f.add(from, &update); f.batch.Ripe() {
+	refused := f.batch.Refused
+	if f.add(from, &update); f.batch.Refused > refused {
+		f.latest.Forget(from.route)
+	}
+	if f.batch.Ripe() {
 		f.batch.Flush(ctx, time.Time{})
 	}
 	return update.Severity

@@ -19,14 +19,10 @@ const (
 
 // anchor gives a new burst its time.
 func (f *Feed) anchor(arrival time.Time) {
-	f.shot, f.trigger = "", 0
-	if f.AtTrigger {
-		if s, found := f.freshShot(arrival); found {
-			f.shot, f.trigger = s.ID, s.Zero().At
-			f.burst.anchorAt(f.trigger, time.Now())
-			f.burst.rows, f.burst.fixed = -int64(f.Pretrigger), true
-			return
-		}
+	if f.anchorAtTrigger(arrival) {
+		return
+	}
+	if f.shot, f.trigger = "", 0; f.AtTrigger {
 		slog.Warn("a burst is anchored at its arrival, because no shot is under way whose trigger this feed has not used", "feed", f.name)
 	}
 	f.burst.start(arrival)
@@ -34,6 +30,19 @@ func (f *Feed) anchor(arrival time.Time) {
 		slog.Warn("a burst starts ahead of the clock, because the last one came faster than its rate", "feed", f.name, "ahead", ahead.String())
 	}
 	f.burst.began = time.Now() // waiting for the turn is no drift
+}
+
+func (f *Feed) anchorAtTrigger(arrival time.Time) bool {
+	if !f.AtTrigger {
+		return false
+	}
+	s, found := f.freshShot(arrival)
+	if found {
+		f.shot, f.trigger = s.ID, s.Zero().At
+		f.burst.anchorAt(f.trigger, time.Now())
+		f.burst.rows, f.burst.fixed = -int64(f.Pretrigger), true
+	}
+	return found
 }
 
 // usedTrigger is kept across restarts, or the rest of a burst would lie on top of its start.
@@ -76,7 +85,10 @@ func (s *Stream) skip(ctx context.Context, rows float64) bool {
 	lead := float64(f.burst.timeOf(f.burst.rows)-now.UnixNano())/1e9 + length
 	fitsClock := !f.AtTrigger && math.Abs(lead) <= max(f.MaxSkew, time.Second).Seconds()
 	possible := length <= longestGap.Seconds() || fitsClock || !afterSilence && !f.burst.fixed && lead <= longestGap.Seconds()
-	if fitsClock || possible && !afterSilence {
+	if afterSilence && f.anchorAtTrigger(now) {
+		slog.Warn("the counter jumped between two bursts: if this one's start was lost, its times are early", "feed", f.name, "rows", rows)
+		return possible
+	} else if fitsClock || possible && (!afterSilence || f.shot != "") {
 		f.burst.rows += int64(rows)
 		return true
 	} else if !afterSilence {

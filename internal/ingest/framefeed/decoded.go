@@ -65,6 +65,11 @@ func (d *Decoded) decode(ctx context.Context, idle bool) {
 	d.buffer = d.buffer[:copy(d.buffer, d.buffer[d.decoder.Decode(d.buffer, idle):])]
 }
 
+func (d *Decoded) salvage(ctx context.Context) {
+	d.sink.ctx = ctx
+	d.buffer = d.buffer[:copy(d.buffer, d.buffer[d.decoder.Salvage(d.buffer):])]
+}
+
 // Take reads one datagram.
 func (d *Decoded) Take(ctx context.Context, datagram []byte, waited time.Duration) {
 	d.sink.ctx, d.sink.waited = ctx, d.sink.waited+waited
@@ -84,6 +89,7 @@ func (d *Decoded) Dropped(ctx context.Context, datagrams int) {
 	f.intake.Lose(f.name, ingest.KernelDrop, rows*float64(len(f.Channels)))
 	if f.Layout.Counter.Size > 0 {
 		d.sink.counted += rows
+		d.decoder.Dropped(rows)
 	} else if d.plain.inBurst {
 		d.plain.skip(ctx, rows)
 	}
@@ -103,6 +109,9 @@ func (d *Decoded) Expired(ctx context.Context) {
 		d.decode(ctx, true)
 		return
 	}
+	if d.plain.listening {
+		d.salvage(ctx)
+	}
 	if d.plain.Expired(ctx); !d.plain.inBurst {
 		d.decoder.Pause()
 	}
@@ -116,7 +125,7 @@ func (d *Decoded) Flush(ctx context.Context) {
 
 // Close ends the burst, and makes a dead letter of a last part of a unit.
 func (d *Decoded) Close(ctx context.Context) {
-	if d.decode(ctx, true); len(d.buffer) > 0 {
+	if d.salvage(ctx); len(d.buffer) > 0 {
 		d.sink.refuse(d.buffer, deadletter.Refuse(deadletter.Fragment, "the connection ended %d bytes into a packet or a row: if the sender ended it, check the layout", len(d.buffer)))
 	}
 	d.plain.feed.count.Store(&d.decoder.Count)
@@ -148,8 +157,12 @@ func (s *sink) Gap(rows float64) {
 	s.counted = 0
 }
 
-func (s *sink) Restart() {
-	s.plain.endBurst(s.ctx)
+func (s *sink) Restart(missing float64) {
+	if s.plain.endBurst(s.ctx); missing > 0 {
+		s.plain.takeTurn()
+		s.plain.feed.anchor(time.Now())
+		s.Gap(missing)
+	}
 	s.counted = 0
 }
 

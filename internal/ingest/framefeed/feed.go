@@ -38,6 +38,16 @@ type Options struct {
 	Pretrigger int
 }
 
+// Machines returns those that the channels belong to.
+func (o *Options) Machines() (machines []string) {
+	for _, channel := range o.Channels {
+		if machine := channel.Topic.Machine(); !slices.Contains(machines, machine) {
+			machines = append(machines, machine)
+		}
+	}
+	return machines
+}
+
 // Channel says where one column of the rows goes.
 type Channel struct {
 	Topic *topology.Topic
@@ -96,12 +106,9 @@ func New(name string, options Options, intake *ingest.Intake) *Feed {
 		splitter: frames.Splitter{Sample: options.Sample, Channels: len(options.Channels)},
 		burst:    burst{clock: block.NewClock(options.RateHz), maxSkew: options.MaxSkew},
 	}
-	f.batch = f.newBatch()
+	f.batch, f.machines = f.newBatch(), options.Machines()
 	for _, channel := range options.Channels {
 		f.linger = min(f.linger, channel.Topic.Linger)
-		if machine := channel.Topic.Machine(); !slices.Contains(f.machines, machine) {
-			f.machines = append(f.machines, machine)
-		}
 	}
 	return f
 }
@@ -114,9 +121,6 @@ func (f *Feed) refuse(ctx context.Context, batch *ingest.Batch, data []byte, ref
 	batch.Refuse(f.Channels[0].Topic, "", data, refusal)
 	batch.Flush(ctx, time.Time{})
 }
-
-// Machines returns those that the channels belong to.
-func (f *Feed) Machines() []string { return f.machines }
 
 // Follow makes the feed's first burst start no earlier than the last one of a stopped feed ended.
 func (f *Feed) Follow(stopped *Feed) { f.burst.anchor = stopped.burst.timeOf(stopped.burst.rows) }

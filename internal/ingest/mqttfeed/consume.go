@@ -36,7 +36,10 @@ type message struct {
 	arrival time.Time
 }
 
-func (in *inbox) put(received *paho.Publish) bool {
+func (in *inbox) put(received *paho.Publish, limit int) bool {
+	if len(received.Payload) > limit {
+		received.Payload = bytes.Clone(received.Payload[:limit+1])
+	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if received.QoS == 0 && in.size > inboxBytes {
@@ -113,17 +116,23 @@ func (f *Feed) store(ctx, connected context.Context, s *session) error {
 
 func (f *Feed) add(ctx context.Context, m message) error {
 	f.intake.Metrics.FeedBytes.WithLabelValues(f.name).Add(float64(len(m.Topic) + len(m.Payload)))
-	if f.latest.Note(m.Topic, m.Payload) && m.Retain {
+	f.batch.Origin = f.originOf(m.Topic)
+	route, refused := m.Topic+" "+f.batch.Origin.Target+" "+f.batch.Origin.Field+" "+f.batch.Origin.Tags, f.batch.Refused
+	if f.latest.Note(route, m.Payload) && m.Retain {
 		return nil
 	}
-	f.batch.Origin = f.originOf(m.Topic)
+	defer func() {
+		if f.batch.Refused > refused && f.batch.Origin.Format == record.ValueFormat { // of another, a part may be stored
+			f.latest.Forget(route)
+		}
+	}()
 	f.batch.Arrive(m.arrival)
 	switch body, limit := bytes.TrimPrefix(m.Payload, []byte("\uFEFF")), f.batch.Limits().LineSize; {
 	case f.batch.Origin.Format == "":
 		f.batch.Refuse(nil, m.Topic, body, deadletter.Refuse(deadletter.UndeclaredTopic, "the MQTT topic %.256q matches no subscription, or is longer than %d bytes", m.Topic, topology.MaxTextBytes))
-	case len(body) > limit:
+	case len(m.Payload) > limit:
 		topic, _ := f.batch.Topic(f.batch.Origin.Target)
-		f.batch.Refuse(topic, m.Topic, body, deadletter.Refuse(deadletter.TooLarge, "the message is longer than %d bytes, which is limits.line_size", limit))
+		f.batch.Refuse(topic, m.Topic, body, deadletter.Refuse(deadletter.TooLarge, "the message is longer than %d bytes, which is limits.line_size, and only its start is kept", limit))
 	case f.batch.Origin.Format == record.LineProtocolFormat:
 		return linefeed.ReadBody(ctx, f.batch, body, m.arrival)
 	default:

@@ -24,6 +24,8 @@ func ParseFilter(text string) (Filter, error) {
 		switch {
 		case text == "" || strings.ContainsRune(text, 0):
 			return nil, errors.New("a filter is text such as lab/{coil_id}/current")
+		case i == 0 && segment == "$share":
+			return nil, errors.New("a shared subscription would split a series between daemons: give each a filter of its own")
 		case segment == "#" && i < len(filter)-1:
 			return nil, errors.New("# can only be the last segment")
 		case nameOf(segment) != "" && slices.Index(filter, segment) < i:

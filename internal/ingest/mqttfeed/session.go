@@ -84,7 +84,7 @@ func (f *Feed) attend(ctx context.Context) error {
 	s.Client = paho.NewClient(paho.ClientConfig{
 		Conn: packets.NewThreadSafeConn(conn), EnableManualAcknowledgment: true, SendAcksInterval: ackInterval, PacketTimeout: answerTime,
 		OnPublishReceived: []func(paho.PublishReceived) (bool, error){func(received paho.PublishReceived) (bool, error) {
-			if !s.inbox.put(received.Packet) {
+			if !s.inbox.put(received.Packet, f.intake.Rules().Limits.LineSize) {
 				f.intake.Lose(f.name, ingest.QueueFull, 1)
 			}
 			return true, nil

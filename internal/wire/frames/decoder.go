@@ -1,6 +1,7 @@
 package frames
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -11,7 +12,9 @@ const (
 	convincingRun = 4
 	// A slip spoils only a few units, and a network reorders only a few.
 	slipReach, lateReach = 8, 64
-	gatheredBytes        = 64 << 10
+	// More late datagrams in a row are rather a gap of nearly a whole turn of the counter.
+	mostLate      = 8
+	gatheredBytes = 64 << 10
 )
 
 // Sink takes what a Decoder finds, in the order of the stream.
@@ -20,8 +23,8 @@ type Sink interface {
 	Rows(rows []byte)
 	// Gap says that so many rows are missing, by a counter that may also have jumped for another reason.
 	Gap(rows float64)
-	// Restart says that the device counts from its beginning again.
-	Restart()
+	// Restart says that the device counts from its beginning again, and that so many of its first rows are missing.
+	Restart(missing float64)
 	// Time gives the next row's time.
 	Time(at int64)
 	// Skipped takes bytes that are no part of any unit.
@@ -32,6 +35,8 @@ type Sink interface {
 type Count struct {
 	known      bool
 	next, step uint64
+	// base is 1 for a device that counts from there.
+	base uint64
 }
 
 // Decoder turns a stream of some layout into plain rows.
@@ -44,6 +49,9 @@ type Decoder struct {
 	sink            Sink
 	paused, slipped bool
 	gathered        []byte
+	// dropped is about the rows that are known to be missing before the next unit.
+	dropped float64
+	lateRun int
 }
 
 // NewDecoder returns a decoder for a valid layout.
@@ -53,6 +61,22 @@ func NewDecoder(layout *Layout, sample Sample, channels int, sink Sink) *Decoder
 
 // Pause says that the stream fell silent, after which a device may count anew.
 func (d *Decoder) Pause() { d.paused = true }
+
+// Dropped says that about so many rows are missing, which may be more than the counter can show.
+func (d *Decoder) Dropped(rows float64) { d.dropped += rows }
+
+// Salvage is Decode for the end of a burst. If a spoiled length waits for bytes that will not come, it finds the units behind that.
+func (d *Decoder) Salvage(data []byte) (done int) {
+	done = d.Decode(data, true)
+	for at := done + 1; at < len(data) && d.Header.Length.Size > 0 && len(d.Header.Magic) > 0; at++ {
+		if _, v := d.confirm(data[at:], true); v == yes {
+			d.skip(data[done:at])
+			done = at + d.Decode(data[at:], true)
+			at = done
+		}
+	}
+	return done
+}
 
 // Decode takes the units at the start of data, and returns how many bytes it is done with.
 // Idle says that no more are on their way to confirm the last.
@@ -99,7 +123,7 @@ func (d *Decoder) after(count Count, u *unit) Count {
 	if u.event || d.counter.Size == 0 {
 		return count
 	}
-	return Count{true, (u.counter + u.step) & d.counter.largest(), max(u.step, 1)}
+	return Count{true, (u.counter + u.step) & d.counter.largest(), max(u.step, 1), count.base}
 }
 
 func (d *Decoder) ahead(count Count, u *unit) uint64 {
@@ -157,8 +181,8 @@ func (d *Decoder) Datagram(data []byte) (rows int, err error) {
 		if rest = rest[u.size:]; u.event {
 			continue
 		}
-		behind := (d.next - u.counter) & d.counter.largest()
-		if first && d.known && !d.paused && behind > 0 && behind <= min(lateReach*d.step*uint64(len(data)/u.size), d.counter.largest()/4) {
+		if first && d.isLate(&u, len(data)/u.size) {
+			d.lateRun++
 			return 0, ErrLate
 		}
 		rows, first = rows+u.rows, false
@@ -172,21 +196,41 @@ func (d *Decoder) Datagram(data []byte) (rows int, err error) {
 	return rows, nil
 }
 
+func (d *Decoder) isLate(u *unit, unitsPerDatagram int) bool {
+	behind, reach := (d.next-u.counter)&d.counter.largest(), min(lateReach*d.step*uint64(unitsPerDatagram), d.counter.largest()/4)
+	return d.known && !d.paused && d.dropped == 0 && d.lateRun < mostLate && behind > 0 && behind <= reach
+}
+
+// tellOfJump says what a counter that is not the expected one means.
+func (d *Decoder) tellOfJump(u *unit) {
+	ahead, rowsPerCount := d.ahead(d.Count, u), float64(cmp.Or(d.CountRows, u.rows))
+	missing, turn := float64(ahead)*rowsPerCount, (float64(d.counter.largest())+1)*rowsPerCount
+	missing += turn * max(math.Round((d.dropped-missing)/turn), 0)
+	if missing == 0 {
+		return
+	}
+	d.flush()
+	switch backwards := ahead > d.counter.largest()/2; {
+	case u.counter <= 1 && d.dropped == 0 && (d.paused || backwards):
+		d.base = u.counter
+		d.sink.Restart(0)
+	case d.paused && backwards && u.counter > 1 && u.counter <= slipReach*d.step:
+		d.sink.Restart(float64(u.counter-d.base) * rowsPerCount)
+	default:
+		d.sink.Gap(missing)
+	}
+}
+
 func (d *Decoder) take(data []byte, u *unit) {
 	if u.event {
 		return
 	}
-	if ahead := d.ahead(d.Count, u); d.known && ahead > 0 {
-		d.flush()
-		if u.counter <= 1 && (d.paused || ahead > d.counter.largest()/2) {
-			d.sink.Restart()
-		} else if d.CountRows > 0 {
-			d.sink.Gap(float64(ahead) * float64(d.CountRows))
-		} else {
-			d.sink.Gap(float64(ahead) * float64(u.rows))
-		}
+	if d.known {
+		d.tellOfJump(u)
+	} else if u.counter == 1 {
+		d.base = 1
 	}
-	d.Count, d.paused = d.after(d.Count, u), false
+	d.Count, d.paused, d.dropped, d.lateRun = d.after(d.Count, u), false, 0, 0
 	if h := &d.Header; h.Size == 0 {
 		d.gather(data[:u.size], u.rows)
 	} else {

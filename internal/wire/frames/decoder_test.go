@@ -24,7 +24,7 @@ func (t *tally) Rows(rows []byte) {
 }
 
 func (t *tally) Gap(rows float64)    { t.next += int(min(rows, 1<<20)) }
-func (t *tally) Restart()            { t.next += 1 << 20 }
+func (t *tally) Restart(float64)     { t.next += 1 << 20 }
 func (t *tally) Time(int64)          {}
 func (t *tally) Skipped(data []byte) { t.skipped += len(data) }
 
@@ -36,7 +36,7 @@ func decode(layout *Layout, stream []byte, readSize int) (found *tally, left int
 		buffer = append(buffer, read...)
 		buffer = buffer[decoder.Decode(buffer, false):]
 	}
-	return found, len(buffer) - decoder.Decode(buffer, true)
+	return found, len(buffer) - decoder.Salvage(buffer)
 }
 
 var layouts = []Layout{

@@ -18,7 +18,7 @@ type Reader struct{ file *parquetgo.File }
 // Open reads a file's footer.
 func Open(source io.ReaderAt, size int64) (r *Reader, err error) {
 	defer survive(&err)
-	file, err := parquetgo.OpenFile(source, size, parquetgo.SkipPageIndex(true), parquetgo.SkipBloomFilters(true))
+	file, err := parquetgo.OpenFile(source, size, parquetgo.SkipPageIndex(true), parquetgo.SkipBloomFilters(true), parquetgo.SkipMagicBytes(true))
 	return &Reader{file}, err
 }
 

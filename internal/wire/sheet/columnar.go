@@ -23,7 +23,7 @@ func Arrow(source io.Reader) (*Grid, error) {
 	if err != nil {
 		return nil, err
 	}
-	g, table, at := &Grid{typed: true}, &block.Table{}, 0
+	g, table, at := &Grid{typed: true, zoneless: reader.Zoneless}, &block.Table{}, 0
 	for _, each := range reader.Fields {
 		g.Names, g.Units = append(g.Names, each.Name), append(g.Units, each.Unit)
 	}
@@ -52,10 +52,12 @@ func Parquet(source io.ReaderAt, size int64) (g *Grid, err error) {
 	if err != nil {
 		return nil, err
 	}
-	g = &Grid{typed: true}
+	g = &Grid{typed: true, zoneless: map[int]bool{}}
 	var leaves []parquet.LeafColumn
 	for _, path := range file.Schema().Columns() {
 		leaf, _ := file.Schema().Lookup(path...)
+		stamp, _ := cmp.Or(leaf.Node.Type().LogicalType(), &format.LogicalType{}).Value.(*format.TimestampType)
+		g.zoneless[len(leaves)] = stamp != nil && !stamp.IsAdjustedToUTC
 		unit, _ := file.Lookup("unit." + path[0])
 		g.Names, g.Units, leaves = append(g.Names, path[0]), append(g.Units, unit), append(leaves, leaf)
 	}
@@ -108,23 +110,27 @@ func parquetCell(text []byte, leaf *parquet.LeafColumn, values []parquet.Value) 
 }
 
 func appendParquetValue(text []byte, leaf *parquet.LeafColumn, value parquet.Value) []byte {
-	const julianDayOf1970 = 2440588
+	const julianDayOf1970, secondsPerDay = 2440588, 86400
 	logical := cmp.Or(leaf.Node.Type().LogicalType(), &format.LogicalType{}).Value
 	stamp, _ := logical.(*format.TimestampType)
 	decimal, _ := logical.(*format.DecimalType)
 	integer, _ := logical.(*format.IntType)
 	_, date := logical.(*format.DateType)
-	asTime := func(ns int64) []byte { return append(text, block.FormatTime(ns)...) }
+	// A year that a sample cannot have is written as it is, and refused with its row.
+	asTime := func(seconds, ns int64) []byte {
+		return time.Unix(seconds, ns).UTC().AppendFormat(text, time.RFC3339Nano)
+	}
 	switch kind := value.Kind(); {
 	case value.IsNull():
 		return append(text, "null"...)
 	case stamp != nil:
-		return asTime(value.Int64() * int64(stamp.Unit.Value.Duration()))
+		unit := stamp.Unit.Value.Duration()
+		return asTime(value.Int64()/int64(time.Second/unit), value.Int64()%int64(time.Second/unit)*int64(unit))
 	case date:
-		return asTime(int64(value.Int32()) * 24 * int64(time.Hour))
+		return asTime(int64(value.Int32())*secondsPerDay, 0)
 	case kind == parquet.Int96:
 		words := value.Int96()
-		return asTime((int64(words[2])-julianDayOf1970)*24*int64(time.Hour) + int64(words[1])<<32 + int64(words[0]))
+		return asTime((int64(words[2])-julianDayOf1970)*secondsPerDay, int64(words[1])<<32+int64(words[0]))
 	case decimal != nil:
 		return fmt.Appendf(text, "%se-%d", unscaled(value), decimal.Scale)
 	case integer != nil && !integer.IsSigned && kind == parquet.Int32:

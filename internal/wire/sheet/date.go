@@ -79,10 +79,10 @@ func (d *dates) dayOf(parts []string) (year, month, day int, err error) {
 		order = "ymd"
 	case fields[0][0] > '9':
 		order = "mdy"
-	case fields[1][0] > '9' && (len(fields[2]) == 4 || order != "ymd"), parts[5] == "." && order == "":
+	case fields[1][0] > '9' && (len(fields[2]) == 4 || order != "ymd"), parts[5] == "." && order == "" && len(fields[2]) == 4:
 		order = "dmy"
 	case order == "":
-		return 0, 0, 0, errors.New("the day or the month could come first: give --date-order dmy, mdy or ymd")
+		return 0, 0, 0, errors.New("the day, the month or the year could come first: give --date-order dmy, mdy or ymd")
 	}
 	const firstTwoDigitYear = 70
 	years := fields[strings.Index(order, "y")]

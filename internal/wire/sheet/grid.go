@@ -50,6 +50,11 @@ func (r *Row) filled() (count int) {
 	return count
 }
 
+// blank reports whether the row has nothing but marks of no reading.
+func (r *Row) blank() bool {
+	return !slices.ContainsFunc(r.Cells, func(cell Cell) bool { return !isMissing(cell.Text) })
+}
+
 func (r *Row) clone() *Row {
 	copied := &Row{slices.Clone(r.Cells), r.Number, bytes.Clone(r.Raw)}
 	for i := range copied.Cells {
@@ -70,9 +75,13 @@ type Grid struct {
 	// typed is set for formats that tell text from numbers, and have one way to write those.
 	typed     bool
 	separator byte
-	sample    []*Row
-	rest      rows
-	replayed  int
+	// zoneless marks the columns of timestamps that name no zone, and are written as UTC.
+	zoneless map[int]bool
+	// doubted is a line that was taken for no data, though nothing shows what else it is.
+	doubted  int
+	sample   []*Row
+	rest     rows
+	replayed int
 }
 
 // takeSample reads ahead, and leaves those rows to be read again.

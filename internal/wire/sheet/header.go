@@ -81,6 +81,12 @@ func (s signature) hits(row *Row) int {
 
 func (s signature) leads(row *Row) bool { return len(s) > 0 && slices.Contains(dataColumns(row), s[0]) }
 
+// lacksReadings reports whether a row is data but for readings that are missing.
+func (s signature) lacksReadings(row *Row) bool {
+	numbers := dataColumns(row)
+	return len(s) > 0 && !slices.ContainsFunc(s, func(column int) bool { return !isMissing(row.cell(column).Text) && !slices.Contains(numbers, column) })
+}
+
 // knownNames counts the different names in a row that say what their column is.
 func (o *Options) knownNames(row *Row) int {
 	known := slices.Concat(timeNames, []string{o.Topic.Key, topology.ShotColumn}, o.Topic.Labels)
@@ -132,6 +138,9 @@ func (g *Grid) findHeader(o *Options) error {
 			}
 		}
 		g.Notes = append(g.Notes, fmt.Sprintf("line %d describes the columns", rows[last].Number))
+		if !slices.ContainsFunc(rows[last].Cells, func(cell Cell) bool { return isUnit(string(cell.Text)) }) {
+			g.doubted = rows[last].Number
+		}
 	}
 	g.sample = g.sample[slices.Index(g.sample, rows[last])+1:]
 	return nil
@@ -164,7 +173,11 @@ func guessHeader(rows []*Row, s signature, o *Options) int {
 	if data < 0 {
 		return min(len(rows)-1, 0)
 	}
-	for data > 0 && s.leads(rows[data-1]) && o.knownNames(rows[data-1]) == 0 {
+	// A first row that starts with an empty cell is rather a header of numbers.
+	isData := func(at int) bool {
+		return s.leads(rows[at]) || s.lacksReadings(rows[at]) && (at > 0 || len(rows[at].cell(0).Text) > 0)
+	}
+	for data > 0 && isData(data-1) && o.knownNames(rows[data-1]) == 0 {
 		data--
 	}
 	header, best := -1, -1

@@ -181,7 +181,9 @@ func (r *Reader) Next() (tables []*Table, err error) {
 		if row, err = r.grid.next(); err != nil {
 			break
 		} else if r.isFiller(row) {
-			r.Skipped++
+			if r.Skipped++; row.filled() == 0 && r.Rows > 0 {
+				r.grid.doubted = cmp.Or(r.grid.doubted, row.Number)
+			}
 		} else if at, cause := r.convert(row); cause != nil {
 			err = r.Refuse(row, cause)
 		} else {
@@ -198,20 +200,28 @@ func (r *Reader) Next() (tables []*Table, err error) {
 func (r *Reader) isFiller(row *Row) bool {
 	first, names := row.cell(0).Text, r.grid.Names
 	switch {
-	case len(first) == 0:
-		return row.filled() == 0
+	case len(first) == 0 && row.filled() == 0:
+		return true
 	case r.grid.typed:
 		return false
-	case first[0] == '#' && !isMissing(first):
+	case isMissing(first):
+		return !r.counts && row.blank()
+	case first[0] == '#':
 		return row.filled() == 1 && len(r.columns) > 1 || r.columns[0].role == timeRole
 	}
-	return len(names) > 1 && string(first) == names[0] && string(row.cell(1).Text) == names[1]
+	return len(names) > 1 && string(first) == names[0] &&
+		slices.EqualFunc(row.Cells, names, func(cell Cell, name string) bool { return strings.TrimSpace(string(cell.Text)) == name })
 }
 
 // convert leaves each column's cell in it, and returns the row's time.
 func (r *Reader) convert(row *Row) (at int64, err error) {
 	if extra := (Row{Cells: row.Cells[min(len(row.Cells), len(r.columns)):]}); extra.filled() > 0 && !slices.Contains(r.options.Ignore, "*") {
 		return 0, fmt.Errorf("it has %d cells, and the rows before it had %d", len(row.Cells), len(r.columns))
+	} else if r.grid.separator == ' ' && len(row.Cells) < len(r.grid.Names) {
+		return 0, fmt.Errorf("it has %d of %d cells, and spaces do not tell which are empty", len(row.Cells), len(r.grid.Names))
+	}
+	if line := r.grid.doubted; r.counts && line > 0 && len(r.Warnings) == 0 {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("line %d, and any like it, was not counted as a row: if it stands for missing readings, write NA there, or later times are early", line))
 	}
 	r.series = r.series[:0]
 	for _, c := range r.read {

@@ -9,6 +9,7 @@ import (
 	"math/big"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/ingestd/ingestd/internal/block"
@@ -31,7 +32,9 @@ func (r *Reader) planTimes() (err error) {
 		texts = r.grid.readings(times.index)
 	}
 	switch {
-	case len(texts) == 0 && o.Rate == 0 && o.Posted:
+	case times != nil && times.scale != 1:
+		err = fmt.Errorf("%s has the times, whose unit is given by --time-unit and not by --scale", times)
+	case len(texts) == 0 && o.Rate == 0 && o.Posted && o.Start == nil:
 	case len(texts) == 0 && o.Rate == 0 && len(r.grid.sample) > 0:
 		err = errors.New("no column has times: name one with --column NAME=time, or give --start and --rate")
 	case len(texts) == 0 && o.Rate == 0:
@@ -39,6 +42,8 @@ func (r *Reader) planTimes() (err error) {
 		err = r.planRate(nil)
 	case 2*countFunc(texts, func(text []byte) bool { return dateLike.Match(text) || !numberLike.Match(text) }) > len(texts):
 		err = r.planDates(texts)
+	case r.dateColumn != nil:
+		err = fmt.Errorf("%s has dates, and %s numbers that are no time of day: --ignore one of them", r.dateColumn, times)
 	case o.Rate != 0 && timeUnits[symbolOf(times.unit)] == 0 && !slices.ContainsFunc(texts, isFractional):
 		err = r.planRate(times)
 	case o.Rate != 0:
@@ -111,8 +116,12 @@ func (r *Reader) planDates(texts [][]byte) (err error) {
 	if reader.order != "" {
 		r.note("dates are in the order %s", reader.order)
 	}
+	zoneless := o.Zone != "" && r.grid.zoneless[times.index]
 	r.timer = func(row *Row, _ int64) (int64, error) {
 		text := string(row.cell(times.index).Text)
+		if zoneless {
+			text = strings.TrimSuffix(text, "Z")
+		}
 		if day != nil {
 			text = string(row.cell(day.index).Text) + " " + text
 		}
@@ -174,7 +183,7 @@ func (r *Reader) timeUnit(texts [][]byte, size float64) (time.Duration, error) {
 		return 0, errors.New("--time-unit is ns, us, ms, s, min, h or d")
 	case given != "" && fold(given) != "utc" && !isMissing([]byte(given)):
 		return 0, fmt.Errorf("%s is in %.32q, which is no unit of time: give --rate if it numbers the rows, or else --time-unit", times, given)
-	case whole && (o.Posted || size >= earliestEpoch):
+	case whole && (o.Posted && o.Start == nil || size >= earliestEpoch):
 		return time.Nanosecond, nil
 	case nowIn(1e9) || nowIn(1e6) || nowIn(1e3) || nowIn(1):
 		return 0, fmt.Errorf("%s looks like a count since 1970, as in %.32s, and has no unit: give --time-unit s, ms, us or ns", times, texts[0])

@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/ingestd/ingestd/internal/catalog"
+	"github.com/ingestd/ingestd/internal/coldstore"
+	"github.com/ingestd/ingestd/internal/query"
+	"github.com/ingestd/ingestd/internal/shot"
+)
+
+// inArchive runs a query on a cold store, which it never writes to. The index goes in the user's cache.
+func inArchive(ctx context.Context, place, topic string, q query.Query, run func(*query.Engine, query.Query) error) (err error) {
+	var location coldstore.Location
+	if place = strings.TrimPrefix(place, "file://"); strings.Contains(place, "://") {
+		location.S3, err = coldstore.ParseS3(place)
+	} else if _, err = os.Stat(place); err == nil {
+		location.Folder, err = filepath.Abs(place)
+	}
+	if err != nil {
+		return fmt.Errorf("--archive: %w", err)
+	}
+	store, err := location.Open("", "")
+	if err != nil {
+		return err
+	}
+	cache, _ := os.UserCacheDir() // a user may have no home
+	name := sha256.Sum256([]byte(location.S3.Endpoint + location.String()))
+	index := &catalog.Catalog{Store: store, Folder: filepath.Join(cmp.Or(cache, os.DevNull), "ingestd", fmt.Sprintf("%x", name[:8]))}
+	defer index.Close()
+	if q.Topic, err = index.Topic(ctx, topic); err != nil {
+		return err
+	}
+	shots, err := index.Shots(ctx, q.Topic.Machine())
+	if err != nil {
+		return err
+	}
+	timeline := shot.TimelineOf(shots)
+	return run(&query.Engine{Catalog: index, Timeline: func(string) *shot.Timeline { return timeline }}, q)
+}

@@ -1,0 +1,112 @@
+package daemon
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/api"
+	"github.com/ingestd/ingestd/internal/config"
+	"github.com/ingestd/ingestd/internal/events"
+	"github.com/ingestd/ingestd/internal/metrics"
+	"github.com/ingestd/ingestd/internal/peers"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+func (d *Daemon) newNetwork() *peers.Network {
+	tasks, direct := map[string]func(context.Context) error{}, &events.Direct{Cluster: d.cluster}
+	if d.startup.Runs(config.Ingest) {
+		tasks[peers.Ingest] = d.publishAll
+	}
+	if d.startup.Runs(config.Tier) {
+		tasks[peers.Tier] = d.tierAll
+	}
+	d.closers = append(d.closers, direct.Close)
+	topic := func() *topology.Topic { return d.topology().Own(topology.HostReported) }
+	return peers.New(peers.Options{
+		Cluster: d.cluster, Topic: func() string { return topic().Name }, Describe: d.report, Tasks: tasks, Speaks: len(tasks) == 1,
+		Send: func(ctx context.Context, report *peers.Report) error {
+			report.Problems = d.health.Problems()
+			d.addFigures(report)
+			return direct.Publish(ctx, topic(), events.News{Kind: topology.HostReported, Subject: report.ID, Data: report})
+		},
+	})
+}
+
+func (d *Daemon) report() peers.Report {
+	host, _ := os.Hostname() // without it, the id still tells daemons apart
+	report := peers.Report{ID: d.id, Host: host, Services: d.startup.Services}
+	for _, topic := range d.topology().Topics() {
+		if topic.Fed() {
+			report.Topics = append(report.Topics, topic.Name)
+		}
+	}
+	return report
+}
+
+func (d *Daemon) addFigures(report *peers.Report) {
+	feeds := d.feedStatuses()
+	for i := range feeds {
+		feeds[i].PVs = nil // they can be thousands, and those in trouble are among the problems
+	}
+	report.Feeds, _ = json.Marshal(feeds) // they hold only text and finite numbers
+	report.Lag = map[string]peers.Lag{}
+	ages := metrics.By(d.metrics.TieringAge, "topic")
+	for topic, records := range metrics.By(d.metrics.TieringLag, "topic") {
+		report.Lag[topic] = peers.Lag{Records: int64(records), Seconds: ages[topic]}
+	}
+}
+
+// addHosts gives a status the other daemons, with the problems and the lag of the services that this one leaves to them.
+func (d *Daemon) addHosts(status *api.Status) {
+	for _, p := range d.network.Peers() {
+		host := api.HostStatus{ID: p.ID, Host: p.Host, Services: p.Services, Problems: p.Problems, Silent: p.Silent(), Heard: time.Since(p.Heard).Seconds()}
+		_ = json.Unmarshal(p.Feeds, &host.Feeds) // another version's may not fit
+		if status.Hosts = append(status.Hosts, host); host.Silent || !d.reliesOn(&p) {
+			continue
+		}
+		for _, problem := range p.Problems {
+			status.Problems = append(status.Problems, "on "+p.Host+", "+problem)
+		}
+		for i := range status.Topics {
+			if topic := &status.Topics[i]; d.tierer == nil && p.Lag[topic.Name].Records > topic.LagRecords {
+				topic.LagRecords, topic.LagSeconds = p.Lag[topic.Name].Records, p.Lag[topic.Name].Seconds
+			}
+		}
+	}
+}
+
+func (d *Daemon) reliesOn(p *peers.Peer) bool {
+	return slices.ContainsFunc([]string{config.Ingest, config.Tier}, func(service string) bool {
+		return slices.Contains(p.Services, service) && !d.startup.Runs(service)
+	})
+}
+
+// untiered names the topics whose every tiering daemon has fallen silent.
+func (d *Daemon) untiered() error {
+	if d.tierer != nil || !d.provisioner.Up() {
+		return nil
+	}
+	tiered := map[string]bool{}
+	for _, p := range d.network.Peers() {
+		for _, topic := range p.Topics {
+			if slices.Contains(p.Services, config.Tier) {
+				tiered[topic] = tiered[topic] || !p.Silent()
+			}
+		}
+	}
+	var left []string
+	for _, topic := range d.topology().Topics() {
+		if alive, known := tiered[topic.Name]; known && !alive && topic.Tiered() {
+			left = append(left, topic.Name)
+		}
+	}
+	if len(left) == 0 {
+		return nil
+	}
+	return fmt.Errorf("every daemon that tiered %.300s has fallen silent: start one before Kafka's retention runs out", strings.Join(left, ", "))
+}

@@ -1,0 +1,124 @@
+package query
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/suggest"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// arrange settles the result's columns, and puts its pieces in order.
+func (r *Result) arrange() error {
+	declared := r.presented(&r.Topic.Schema)
+	var stored *topology.Schema
+	merged := map[*topology.Schema]bool{}
+	for _, p := range r.pieces {
+		if merged[p.schema] {
+			continue
+		}
+		if merged[p.schema] = true; stored == nil {
+			stored = p.schema
+		}
+		union, err := stored.Union(p.schema)
+		if err != nil {
+			return fmt.Errorf("%w: %w; narrow the window to one side of the change", ErrInvalid, err)
+		}
+		r.warnOfUnits(union, p.schema)
+		stored = union
+	}
+	if r.layout = declared; stored != nil {
+		var err error
+		if r.layout, err = declared.Union(stored); err != nil {
+			r.layout = stored // the config has changed since, and the samples are what counts
+		}
+		r.adoptUnits(stored)
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Labels)) {
+		if !slices.Contains(r.layout.Labels, name) {
+			return fmt.Errorf("%w: %s has no label %.256q%s", ErrInvalid, r.Topic.Name, name, suggest.Hint(name, r.layout.Labels))
+		}
+	}
+	for i := range r.pieces {
+		r.pieces[i].series = r.pieces[i].series.Relabel(r.pieces[i].schema, r.layout)
+	}
+	slices.SortStableFunc(r.pieces, comparePieces)
+	return nil
+}
+
+// adoptUnits makes the layout say the units that the samples were stored with.
+func (r *Result) adoptUnits(stored *topology.Schema) {
+	layout := *r.layout
+	layout.Fields = slices.Clone(layout.Fields)
+	for _, field := range stored.Fields {
+		layout.Fields[layout.FieldIndex(field.Name)].Unit = field.Unit
+	}
+	if layout.HasUnit() {
+		layout.Fields[0].Unit = r.pieces[0].series.Unit
+		if slices.ContainsFunc(r.pieces, func(p piece) bool { return p.series.Unit != layout.Fields[0].Unit }) {
+			layout.Fields[0].Unit = "" // only the unit column can tell
+		}
+	}
+	r.layout = &layout
+}
+
+func (r *Result) warnOfUnits(union, schema *topology.Schema) {
+	for _, field := range schema.Fields {
+		if shown := union.Fields[union.FieldIndex(field.Name)].Unit; !union.HasUnit() && shown != field.Unit {
+			r.warn(fmt.Sprintf("%s is in %q in some samples and in %q in others", field.Name, shown, field.Unit))
+		}
+	}
+}
+
+func (r *Result) warn(warning string) {
+	const mostWarnings = 20
+	if len(r.Warnings) < mostWarnings && !slices.Contains(r.Warnings, warning) {
+		r.Warnings = append(r.Warnings, warning)
+	}
+}
+
+// presented returns the schema that samples have in the result, where counts become values.
+func (r *Result) presented(schema *topology.Schema) *topology.Schema {
+	if !schema.Counts || r.Raw {
+		return schema
+	}
+	value := topology.Field{Name: topology.ValueColumn, Type: topology.Float64, Unit: schema.Fields[0].Unit}
+	return &topology.Schema{Key: schema.Key, Labels: schema.Labels, Fields: []topology.Field{value}}
+}
+
+// Layout returns a table with the result's columns and no rows.
+func (r *Result) Layout() *block.Table { return r.table(block.Empty(r.layout)) }
+
+// LabelNames returns those among the columns.
+func (r *Result) LabelNames() []string { return r.layout.Labels }
+
+func (r *Result) table(b *block.Block) *block.Table {
+	columns := b.Identity(r.layout)
+	for _, field := range r.layout.Fields {
+		columns = append(columns, b.Column(field))
+	}
+	if r.layout.HasUnit() {
+		columns = append(columns, block.Text(topology.UnitColumn, b.Unit))
+	}
+	if r.Shot != "" {
+		columns = append(columns, r.shotTimes(b))
+	}
+	return &block.Table{Rows: b.Rows, Columns: columns}
+}
+
+func (r *Result) shotTimes(b *block.Block) block.Column {
+	field := topology.Field{Name: topology.ShotTimeColumn, Type: topology.Float64, Unit: "s"}
+	zero := b.Trigger
+	if zero == 0 && r.zero == nil {
+		return block.Null(field)
+	} else if zero == 0 {
+		zero = r.zero.At
+	}
+	seconds := make([]float64, b.Rows)
+	for row := range seconds {
+		seconds[row] = float64(b.Time(row)-zero) / 1e9
+	}
+	return block.Column{Field: field, Data: block.Bytes(seconds)}
+}

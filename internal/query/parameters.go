@@ -1,0 +1,100 @@
+package query
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/suggest"
+)
+
+// Parse reads a query from the parameters of a route, of which the caller may know others.
+func Parse(parameters url.Values, others ...string) (q Query, err error) {
+	q = Query{Keys: parameters["key"], Shot: parameters.Get("shot"), Labels: map[string][]string{}}
+	readers := map[string]func(text string) error{
+		"label": func(text string) error {
+			name, value, found := strings.Cut(text, "=")
+			if q.Labels[name] = append(q.Labels[name], value); !found {
+				return fmt.Errorf("%.64q is not NAME=VALUE", text)
+			}
+			return nil
+		},
+		"from": into(&q.From, ParseMoment), "to": into(&q.To, ParseMoment), "t0": into(&q.T0, parseSeconds), "t1": into(&q.T1, parseSeconds),
+		"raw": into(&q.Raw, parseTruth), "previous": into(&q.Previous, parseTruth), "live": into(&q.Live, parseTruth),
+		"points": into(&q.Points, parsePoints), "key": nil, "shot": nil,
+	}
+	for _, name := range slices.Sorted(maps.Keys(parameters)) {
+		read, known := readers[name]
+		if !known && !slices.Contains(others, name) {
+			return q, fmt.Errorf("%w: unknown parameter %.64q%s", ErrInvalid, name, suggest.Hint(name, append(slices.Sorted(maps.Keys(readers)), others...)))
+		}
+		for i := 0; read != nil && i < len(parameters[name]); i++ {
+			if err := read(parameters[name][i]); err != nil {
+				return q, fmt.Errorf("%w: %s: %w", ErrInvalid, name, err)
+			}
+		}
+	}
+	switch {
+	case cmp.Or(q.T0, q.T1) != nil && q.Shot == "":
+		err = fmt.Errorf("%w: t0 and t1 count from the trigger of a shot, so name one", ErrInvalid)
+	case q.Live && q.From == nil:
+		err = fmt.Errorf("%w: live needs from", ErrInvalid)
+	}
+	return q, err
+}
+
+func into[T any](value *T, parse func(string) (T, error)) func(string) error {
+	return func(text string) (err error) {
+		*value, err = parse(text)
+		return err
+	}
+}
+
+func parseTruth(text string) (bool, error) {
+	value, err := strconv.ParseBool(cmp.Or(text, "true"))
+	if err != nil {
+		return false, fmt.Errorf("it is true or false, not %.64q", text)
+	}
+	return value, nil
+}
+
+func parsePoints(text string) (int, error) {
+	points, err := strconv.Atoi(text)
+	if err != nil || points < 1 || points > MaxPoints {
+		return 0, fmt.Errorf("%.64q is not a whole number from 1 to %d", text, MaxPoints)
+	}
+	return points, nil
+}
+
+func parseSeconds(text string) (*int64, error) {
+	const furthest = 1e9
+	seconds, err := strconv.ParseFloat(text, 64)
+	if err != nil || math.IsNaN(seconds) || math.Abs(seconds) > furthest {
+		return nil, fmt.Errorf("%.64q is not a number of seconds, such as -0.005", text)
+	}
+	return new(int64(math.Round(seconds * 1e9))), nil
+}
+
+// ParseMoment reads a time, "now", or a span back from now such as -1h.
+func ParseMoment(text string) (*int64, error) {
+	at, err := block.ParseTime(text)
+	if err == nil {
+		return &at, nil
+	}
+	ago, agoErr := time.ParseDuration(text)
+	if days, inDays := strings.CutSuffix(text, "d"); inDays {
+		ago, agoErr = time.ParseDuration(days + "h")
+		ago = 24 * max(ago, math.MinInt64/24)
+	}
+	if text == "now" || agoErr == nil && ago < 0 {
+		return new(time.Now().Add(ago).UnixNano()), nil
+	}
+	return nil, fmt.Errorf("%w; or now, or a span back in d, h, m or s, such as -36h", err)
+}

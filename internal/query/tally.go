@@ -1,0 +1,95 @@
+package query
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/catalog"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// Tally is what a query selects of one series.
+type Tally struct {
+	Name        catalog.SeriesName
+	Key         string
+	Labels      map[string]string
+	Unit, Feed  string
+	First, Last int64
+	Count       int64
+	rate        float64
+}
+
+// NewTally returns that of a series with no samples.
+func NewTally(schema *topology.Schema, series *block.Series) *Tally {
+	t := &Tally{Name: catalog.NameOf(schema, series), Key: series.Key, Labels: map[string]string{}, Unit: series.Unit, First: math.MaxInt64, Last: math.MinInt64}
+	for i, label := range series.Labels {
+		if label != "" {
+			t.Labels[schema.Labels[i]] = label
+		}
+	}
+	return t
+}
+
+// Holes is how many samples the series' rate leaves room for between its first and its last.
+func (t *Tally) Holes() int64 {
+	return max(int64(math.Round(float64(t.Last-t.First)*t.rate/1e9))+1-t.Count, 0)
+}
+
+type tallyKey struct {
+	name       catalog.SeriesName
+	unit, feed string
+}
+
+type tallies struct {
+	byFeed bool
+	found  map[tallyKey]*Tally
+}
+
+// Tally counts instead of reading. A series has one for each of its units, and perhaps each of its feeds.
+func (e *Engine) Tally(ctx context.Context, q Query, byFeed bool) (found []*Tally, warnings []string, err error) {
+	r, err := e.plan(ctx, q, func(r *Result) {
+		r.tally = &tallies{byFeed, map[tallyKey]*Tally{}}
+		r.thorough = r.thorough || q.Shot == "" && q.From == nil // since it opens no file, and would miss that one is gone
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	defer r.Close()
+	return slices.SortedFunc(maps.Values(r.tally.found), func(a, b *Tally) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.First, b.First), cmp.Compare(a.Feed, b.Feed))
+	}), r.Warnings, nil
+}
+
+// measure reads a piece only if it is not a whole run.
+func (r *Result) measure(p *piece) (first, last int64, rows int, err error) {
+	if p.run != nil && p.from == p.run.First && p.to == p.run.Last {
+		return p.from, p.to, p.run.Rows, nil
+	}
+	b, err := r.cut(p)
+	if err != nil || b.Rows == 0 {
+		return 0, 0, 0, err
+	}
+	return b.Time(0), b.Time(b.Rows - 1), b.Rows, nil
+}
+
+func (r *Result) count(p *piece) error {
+	first, last, rows, err := r.measure(p)
+	if rows == 0 {
+		return err
+	}
+	key := tallyKey{name: catalog.NameOf(p.schema, &p.series), unit: p.series.Unit}
+	if r.tally.byFeed {
+		key.feed = p.series.Feed
+	}
+	t := r.tally.found[key]
+	if t == nil {
+		t = NewTally(p.schema, &p.series)
+		t.Feed, r.tally.found[key] = key.feed, t
+	}
+	t.First, t.Last, t.Count, t.rate = min(t.First, first), max(t.Last, last), t.Count+int64(rows), cmp.Or(t.rate, p.series.Rate)
+	return nil
+}

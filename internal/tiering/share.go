@@ -1,0 +1,62 @@
+package tiering
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/coldstore"
+)
+
+const (
+	// A consumer group only spares daemons the same work, since the store decides who wins. So where a partition's
+	// owner has not done in this long what is due, any other does it.
+	ownerPatience = 20 * time.Second
+	// lookEvery is how often the store is asked how far another's partition has come.
+	lookEvery = 5 * time.Second
+)
+
+// share keeps the daemon in the group of all that tier to the same store.
+func (t *Tierer) share(ctx context.Context) {
+	var topics []string
+	for _, topic := range t.Topology().Topics() {
+		if topic.Tiered() {
+			topics = append(topics, topic.Name)
+		}
+	}
+	member := t.member.Load()
+	if t.Group() == "" || member != nil && slices.Equal(member.Topics, topics) {
+		return
+	}
+	id, err := coldstore.ID(ctx, t.Store)
+	if err != nil {
+		return // the pass reports it
+	}
+	member.Leave()
+	if member, err = t.Cluster.Join(t.Group()+"."+id, topics); err != nil {
+		member = nil
+		slog.Warn("could not join the tiering group, so this daemon tiers every partition", "error", err)
+	}
+	t.member.Store(member)
+}
+
+func (p *partition) owned() bool { return p.member.Load().Owns(p.topic.Name, p.source.Index) }
+
+// watch reads how far the owner has come, and reports whether it is overdue.
+func (p *partition) watch(ctx context.Context) (overdue bool, err error) {
+	if waiting := p.pending.from < p.source.End; p.owed() || p.pending.topicID != p.source.TopicID() || waiting && time.Since(p.looked) > lookEvery {
+		if _, err := p.nextFile(ctx); err != nil {
+			p.guessPending(ctx)
+			return false, err
+		}
+	}
+	p.pending.end = p.source.End
+	late := !p.pending.oldest.IsZero() && time.Since(p.pending.oldest) > p.topic.TierAfter+min(ownerPatience, (p.topic.HistoryKept()-p.topic.TierAfter)/4)
+	return late || p.owed() && time.Since(p.owedSince) > ownerPatience, nil
+}
+
+// owed reports whether records from before the end of a shot still wait.
+func (p *partition) owed() bool {
+	return !p.owedSince.IsZero() && (p.pending.topicID != p.source.TopicID() || p.pending.from < min(p.owedEnd, p.source.End))
+}

@@ -1,0 +1,101 @@
+"""Users' arrays, frames and times, as the daemon takes them."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+Moment = str | int | datetime.datetime | np.datetime64
+
+_BODY_BYTES = 4 << 20
+
+
+def encode_moment(moment: Moment | None) -> str | int | None:
+    """Text is left to the daemon, which also reads "-1h". NumPy's times, which have no zone, are UTC."""
+    if isinstance(moment, datetime.datetime):
+        if moment.tzinfo is None:
+            raise ValueError(f"{moment} has no zone: give it a tzinfo")
+        return moment.isoformat()
+    if isinstance(moment, np.datetime64):
+        return int(moment.astype("datetime64[ns]").astype("int64"))
+    return moment
+
+
+def _nanoseconds(moment: Moment) -> int:
+    encoded = encode_moment(moment)
+    return int(pa.scalar(encoded).cast(pa.timestamp("ns", "UTC")).value)
+
+
+def _column(values: Any) -> pa.Array:
+    if not isinstance(values, np.ndarray):
+        return pa.array(values)
+    flat = values.ravel() if values.dtype.isnative else values.ravel().astype(values.dtype.newbyteorder())
+    column = pa.array(flat)
+    for length in reversed(values.shape[1:]):
+        column = pa.FixedSizeListArray.from_arrays(column, length)
+    return column
+
+
+def _from_pandas(frame: Any) -> pa.Table:
+    if frame.index.name == "time" or (frame.index.dtype.kind == "M" and "time" not in frame):
+        frame = frame.rename_axis("time").reset_index()
+    # A float's NaN stays one, where Arrow would take it for a null.
+    floats = {name: isinstance(dtype, np.dtype) and dtype.kind == "f" for name, dtype in frame.dtypes.items()}
+    return pa.table({str(name): pa.array(frame[name], from_pandas=not floats[name]) for name in frame})
+
+
+def make_table(
+    data: Any,
+    fields: Sequence[Mapping[str, Any]],
+    constants: Mapping[str, object],
+    time: Any,
+    start: Moment | None,
+    rate: float | None,
+) -> pa.Table:
+    if isinstance(data, Mapping):
+        table = pa.table({name: _column(values) for name, values in data.items()})
+    elif hasattr(data, "to_arrow"):
+        table = data.to_arrow()
+    elif isinstance(data, pa.Table):
+        table = data
+    elif hasattr(data, "columns"):
+        table = _from_pandas(data)
+    elif len(fields) == 1:
+        table = pa.table({fields[0]["name"]: _column(np.asanyarray(data))})
+    else:
+        raise ValueError(f"the topic has the fields {[field['name'] for field in fields]}, so give a dict of arrays")
+    if (start is None) != (rate is None) or (time is not None) + (rate is not None) + (
+        "time" in table.schema.names
+    ) > 1:
+        raise ValueError("give one of: a column named time, time=, or start= with rate=")
+    if start is not None and rate is not None:
+        if not 0 < rate <= 1e9:
+            raise ValueError(f"a rate of {rate} is not above 0 and at most 1e9")
+        time = _nanoseconds(start) + np.round(np.arange(table.num_rows) * 1e9 / rate).astype("int64")
+    if time is not None:
+        table = table.append_column("time", _column(time))
+    if "time" not in table.schema.names and table.num_rows > 1:
+        raise ValueError("the rows would all have the time of their arrival: give time=, or start= with rate=")
+    if "time" in table.schema.names and pa.types.is_floating(table["time"].type):
+        raise ValueError("times are datetimes or integer nanoseconds since 1970, and not floats")
+    for name, value in constants.items():
+        if value is not None:
+            table = table.select([other for other in table.schema.names if other != name])
+            table = table.append_column(name, pa.repeat(str(value), table.num_rows))
+    return table
+
+
+def split(table: pa.Table) -> Iterator[bytes]:
+    """Arrow streams, each small enough for one request."""
+    if table.nbytes > _BODY_BYTES and table.num_rows > 1:
+        yield from split(table.slice(0, table.num_rows // 2))
+        yield from split(table.slice(table.num_rows // 2))
+    elif table.num_rows:
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, table.schema) as stream:
+            stream.write_table(table)
+        yield sink.getvalue().to_pybytes()
