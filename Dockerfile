@@ -4,7 +4,7 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY cmd cmd
 COPY internal internal
-RUN CGO_ENABLED=0 go build -trimpath -o /out/ingestd ./cmd/ingestd && mkdir /out/data
+RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -w" -o /out/ingestd ./cmd/ingestd && mkdir /out/data
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
@@ -13,6 +13,7 @@ COPY --from=build --chown=65532:65532 /out/data /data
 USER 65532:65532
 VOLUME /data
 EXPOSE 9470
+HEALTHCHECK --interval=10s --timeout=5s --start-period=30s CMD ["/ingestd", "status", "--ready"]
 ENTRYPOINT ["/ingestd"]
-# Mount a config here, with data_dir: /data and http: {listen: "0.0.0.0:9470", open_access: true}.
+# Mount a config here, such as deploy/ingestd.yaml.
 CMD ["run", "-c", "/etc/ingestd/ingestd.yaml"]

@@ -3,11 +3,13 @@ PYTHON := $(CACHE)/venv/bin/python
 KAFKA  := $(CACHE)/kafka
 REGISTRY := $(CACHE)/registry
 SERVERS := $(CACHE)/servers
+PROMTOOL := $(CACHE)/promtool
+VERSION ?= $(shell git describe --tags --always --dirty)
 LINTER ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
 
 export CGO_ENABLED := 0
 
-.PHONY: build test test-go test-e2e test-spark test-tools prerequisites lint chaos scale fuzz bench bench-plot clean
+.PHONY: build release soak test-install test test-go test-e2e test-spark test-tools prerequisites lint chaos scale fuzz bench bench-plot clean
 
 build:
 	go build -o bin/ingestd ./cmd/ingestd
@@ -22,7 +24,7 @@ WORKERS ?= 3
 test-e2e: test-tools $(REGISTRY)/fetched
 	$(PYTHON) -m pytest test --numprocesses $(WORKERS) $(ARGS)
 
-test-tools: prerequisites build $(CACHE)/venv/installed $(KAFKA)/fetched $(SERVERS)/fetched
+test-tools: prerequisites build $(CACHE)/venv/installed $(KAFKA)/fetched $(SERVERS)/fetched $(PROMTOOL)
 
 prerequisites:
 	@test/prerequisites.sh
@@ -48,16 +50,43 @@ $(SERVERS)/fetched: test/servers.txt
 	micromamba create --yes --quiet --prefix "$(CURDIR)/$(SERVERS)" --override-channels --channel conda-forge --file $<
 	touch $@
 
-lint: $(CACHE)/venv/installed
+# conda-forge's Prometheus lacks it, and installing Debian's would start a server.
+$(PROMTOOL):
+	mkdir -p $(CACHE)/debian
+	command -v promtool || (cd $(CACHE)/debian && apt-get download -qq prometheus && dpkg -x prometheus_*.deb .)
+	cp "$$(command -v promtool || echo $(CACHE)/debian/usr/bin/promtool)" $@
+	rm -r $(CACHE)/debian
+
+lint: $(CACHE)/venv/installed $(SERVERS)/fetched
 	go vet ./...
 	$(LINTER) run
 	$(PYTHON) -m ruff check test python
 	$(PYTHON) -m ruff format --check test python
 	cd python && ../$(PYTHON) -m mypy src
+	$(SERVERS)/bin/biome ci --error-on-warnings
 
 test-spark: test-tools
 	$(PYTHON) -m pip install --quiet pyspark==4.3.0
 	SPARK_LOCAL_IP=127.0.0.1 $(PYTHON) test/spark.py
+
+ARCHITECTURES ?= amd64 arm64
+release:
+	rm -rf dist
+	for arch in $(ARCHITECTURES); do \
+		name=ingestd-$(VERSION)-linux-$$arch && mkdir -p dist/$$name && \
+		GOOS=linux GOARCH=$$arch go build -trimpath -o dist/$$name/ingestd \
+			-ldflags "-s -w -X github.com/ingestd/ingestd/internal/cli.version=$(VERSION)" ./cmd/ingestd && \
+		git archive HEAD LICENSE README.md configs deploy docs | tar -x -C dist/$$name && \
+		tar -czf dist/$$name.tar.gz --owner=0 --group=0 -C dist $$name && rm -r dist/$$name || exit; \
+	done
+	cd dist && sha256sum *.tar.gz > SHA256SUMS
+
+test-install: test-tools release
+	$(PYTHON) -m pytest test/install.py $(ARGS)
+
+MINUTES ?= 30
+soak: test-tools
+	$(PYTHON) test/soak.py $(MINUTES)
 
 FAULTS ?= 200
 chaos: test-tools
@@ -78,8 +107,7 @@ bench: test-tools
 	$(PYTHON) test/bench.py $(ARGS)
 
 bench-plot: $(CACHE)/venv/installed
-	$(PYTHON) -m pip install --quiet matplotlib
 	go test -run '^$$' -bench BlockSize ./bench | $(PYTHON) test/bench_plot.py docs/block-size.png
 
 clean:
-	rm -rf bin $(CACHE)
+	rm -rf bin dist $(CACHE)

@@ -13,5 +13,7 @@ java_version=$(java -version 2>&1 | sed -n 's/.* version "\([0-9]*\).*/\1/p')
 command -v mvn >/dev/null || lack "Maven, to fetch Apache Kafka (Debian: apt install maven)"
 python3 -c 'import ensurepip, sys, venv; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ||
 	lack "Python 3.11 or later with venv, to read the results (Debian: apt install python3-venv)"
+command -v chromium >/dev/null || lack "Chromium, to open the page (Debian: apt install chromium)"
+command -v systemd-analyze >/dev/null || lack "systemd-analyze, to check the unit (Debian: apt install systemd)"
 command -v micromamba >/dev/null || lack "micromamba, to fetch mosquitto, EPICS, SeaweedFS and Prometheus from conda-forge"
 exit $missing

@@ -153,7 +153,7 @@ def test_the_readmes_config_passes(tmp_path):
 def test_the_reference_lists_every_metric():
     declared = re.findall(
         r'(?:counter|gauge|Gauge)\("(\w+)"',
-        (ROOT / "internal/metrics/metrics.go").read_text() + (ROOT / "internal/daemon/daemon.go").read_text(),
+        (ROOT / "internal/metrics/metrics.go").read_text() + (ROOT / "internal/daemon/gauges.go").read_text(),
     )
     listed = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/reference.md").read_text().partition("## Metrics")[2], re.M)
     assert sorted(declared) == sorted(re.findall(r"\w+", " ".join(listed)))
@@ -168,7 +168,7 @@ def test_every_command_that_the_demo_prints_works(tmp_path):
         demo.wait_until(lambda: "Ctrl-C" in demo.log)
         assert "simulated" in demo.log
         commands = [line for line in demo.log.splitlines() if "--url" in line]
-        assert len(commands) == 8
+        assert len(commands) == 9
         for command in commands:
             result = subprocess.run(command, shell=True, capture_output=True, cwd=tmp_path)
             assert (result.returncode, result.stderr) == (0, b""), command

@@ -46,6 +46,8 @@ type SpoolStatus struct {
 	Unconfirmed int64 `json:"unconfirmed"`
 	Size        int64 `json:"size"`
 	MaxSize     int64 `json:"max_size"`
+	// FullIn is in seconds, while it is filling.
+	FullIn float64 `json:"full_in_seconds,omitempty"`
 }
 
 // FeedStatus is one feed.
@@ -57,6 +59,8 @@ type FeedStatus struct {
 	Samples     int64   `json:"samples"`
 	Rate        float64 `json:"samples_per_second"`
 	Lost        int64   `json:"lost"`
+	Problem     string  `json:"problem,omitempty"`
+	Silent      bool    `json:"silent,omitempty"`
 	// Expect is as in the config. Machines is those of its channels, if it has any.
 	Expect   string             `json:"expect,omitempty"`
 	Machines []string           `json:"machines,omitempty"`
@@ -118,14 +122,20 @@ type Topic struct {
 	Retention  string            `json:"retention"`
 	Policy     string            `json:"policy"`
 	Kafka      map[string]string `json:"kafka_config"`
+	Tiered     bool              `json:"tiered"`
 }
 
 func (s *Server) describeTopology(w http.ResponseWriter, _ *http.Request) error {
+	return reply(w, http.StatusOK, Describe(s.topology()))
+}
+
+// Describe returns a topology as the routes show it.
+func Describe(declared *topology.Topology) Topology {
 	var topics []Topic
-	for _, t := range s.topology().Topics() {
+	for _, t := range declared.Topics() {
 		topics = append(topics, Topic{
-			t.Name, t.Original, t.Naming, t.Class, t.Key, t.Labels, t.Fields, t.Counts, t.Aliases, t.Ignore, t.Partitions, t.Kept(), t.Policy(), t.KafkaConfig(),
+			t.Name, t.Original, t.Naming, t.Class, t.Key, t.Labels, t.Fields, t.Counts, t.Aliases, t.Ignore, t.Partitions, t.Kept(), t.Policy(), t.KafkaConfig(), t.Tiered(),
 		})
 	}
-	return reply(w, http.StatusOK, Topology{s.topology().Machines(), topics})
+	return Topology{append([]string{}, declared.Machines()...), topics}
 }

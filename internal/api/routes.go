@@ -1,11 +1,13 @@
 package api
 
 import (
+	"cmp"
 	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/ingestd/ingestd/internal/access"
+	"github.com/ingestd/ingestd/internal/page"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -56,9 +58,10 @@ func (s *Server) endpoints() map[string]endpoint {
 		"GET /v1/status":              {anyPrincipal, s.status},
 		"GET /v1/topology":            {anyPrincipal, s.describeTopology},
 
-		"GET /healthz": {public, say("ok\n")},
-		"GET /readyz":  {public, s.ready},
-		"GET /{$}":     {public, say("ingestd: see /v1/status, /v1/topology and /metrics\n")},
+		"GET /healthz":        {public, say("ok\n")},
+		"GET /readyz":         {public, s.ready},
+		"GET /{$}":            {public, servePage},
+		"GET /page/{file...}": {public, servePage},
 		"GET /metrics": {public, func(w http.ResponseWriter, r *http.Request) error {
 			metrics.ServeHTTP(w, r)
 			return nil
@@ -75,6 +78,11 @@ func (s *Server) Handler() http.Handler {
 	}
 	// A web page in a user's browser must not be able to write to a daemon on loopback.
 	return http.NewCrossOriginProtection().Handler(mux)
+}
+
+func servePage(w http.ResponseWriter, r *http.Request) error {
+	page.Serve(w, r, cmp.Or(r.PathValue("file"), "index.html"))
+	return nil
 }
 
 func needs(runs bool, service string) func(route) route {

@@ -14,7 +14,7 @@ import (
 )
 
 func TestEveryRouteButTheNamedOnesNeedsAToken(t *testing.T) {
-	open := []string{"GET /healthz", "GET /readyz", "GET /metrics", "GET /{$}"}
+	open := []string{"GET /healthz", "GET /readyz", "GET /metrics", "GET /{$}", "GET /page/{file...}"}
 	s := &Server{Intake: &ingest.Intake{Metrics: metrics.New()}, Principals: func() *access.Table { return new(access.Table) }}
 	for pattern, each := range s.endpoints() {
 		if each.rule == nil {

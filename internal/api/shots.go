@@ -3,6 +3,7 @@ package api
 import (
 	"encoding/json"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"github.com/ingestd/ingestd/internal/query"
@@ -37,8 +38,15 @@ func (s *Server) listShots(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	s.Daemon.RefreshShots(r.Context(), topic.Machine())
-	shots := []Shot{}
-	for _, each := range s.Shots.Timeline(topic.Machine()).Shots() {
+	shots, known := []Shot{}, s.Shots.Timeline(topic.Machine()).Shots()
+	if text := r.URL.Query().Get("last"); text != "" {
+		last, err := strconv.ParseUint(text, 10, 31)
+		if err != nil {
+			return failf(http.StatusBadRequest, "last is a count of shots, not %.32q", text)
+		}
+		known = known[max(len(known)-int(last), 0):]
+	}
+	for _, each := range known {
 		shots = append(shots, showShot(each))
 	}
 	return reply(w, http.StatusOK, shots)

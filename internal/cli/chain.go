@@ -24,7 +24,7 @@ func (v *keygenVerb) Run() error {
 }
 
 type tokenVerb struct {
-	Topic      string        `arg:"" help:"The command topic."`
+	Topic      string        `arg:"" predictor:"topic" help:"The command topic."`
 	Key        string        `arg:"" help:"The command's key."`
 	Body       string        `arg:"" help:"A file with the very bytes that will be sent; - is stdin."`
 	SigningKey string        `required:"" placeholder:"FILE" help:"A private key whose public half is among gate.token_keys."`
@@ -59,7 +59,7 @@ func (v *tokenVerb) Run() error {
 
 type verifyVerb struct {
 	clusterFlags
-	Topic string `arg:"" help:"A command or audit topic."`
+	Topic string `arg:"" predictor:"topic" help:"A command or audit topic."`
 }
 
 func (v *verifyVerb) Run(ctx context.Context) error {

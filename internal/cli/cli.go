@@ -24,6 +24,7 @@ const exitFailure, exitUsage = 1, 2
 
 type verbs struct {
 	Demo   demoVerb   `cmd:"" group:"Run" help:"Run everything on the embedded broker, with simulated feeds."`
+	Init   initVerb   `cmd:"" group:"Run" help:"Print a commented config to start from."`
 	Run    runVerb    `cmd:"" group:"Run" help:"Run the daemon. SIGTERM drains it, SIGHUP reloads its config."`
 	Check  checkVerb  `cmd:"" group:"Run" help:"Check a config, and print its topics."`
 	Broker brokerVerb `cmd:"" group:"Run" help:"Run the embedded broker alone."`
@@ -44,6 +45,10 @@ type verbs struct {
 	Mint     tokenVerb    `cmd:"" name:"token" group:"Secure" help:"Print a token that lets one command through a gate."`
 	Verify   verifyVerb   `cmd:"" group:"Secure" help:"Check the chains of a command or audit topic. Exits 1 on tampering."`
 
+	Schema     schemaVerb     `cmd:"" group:"Set up" help:"Print the config's JSON Schema, for editors."`
+	Completion completionVerb `cmd:"" group:"Set up" help:"Print what makes a shell complete verbs, flags and topics."`
+	Version    versionVerb    `cmd:"" group:"Set up" help:"Print the version."`
+
 	URL   string `env:"INGESTD_URL" default:"http://${address}" placeholder:"URL" help:"The daemon to talk to."`
 	Token string `env:"INGESTD_TOKEN" hidden:""`
 }
@@ -61,7 +66,9 @@ func Main(args []string) int {
 		kong.WithHyphenPrefixedParameters(true), // --from -1h
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 	)
-	if len(args) > 0 && args[0] == "help" {
+	if completeLine(parser); len(args) == 1 && args[0] == "--version" {
+		args = []string{"version"}
+	} else if len(args) > 0 && args[0] == "help" {
 		args = append(args[1:len(args):len(args)], "--help")
 	}
 	command, err := parser.Parse(args)

@@ -11,7 +11,9 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/ingestd/ingestd/internal/api"
 )
 
@@ -98,7 +100,11 @@ func (c *client) print(ctx context.Context, path string) error {
 	}
 	defer response.Body.Close()
 	printWarnings(response.Header.Values(api.WarningHeader))
-	if _, err := io.Copy(os.Stdout, response.Body); err != nil {
+	var copied byteCount
+	if info, err := os.Stdout.Stat(); err == nil && info.Mode().IsRegular() { // elsewhere it could be mixed with the result
+		defer showWhile(func(time.Duration) string { return "Read " + humanize.IBytes(copied.Load()) })()
+	}
+	if _, err := io.Copy(io.MultiWriter(os.Stdout, &copied), response.Body); err != nil {
 		return fmt.Errorf("the result is incomplete: %w", err)
 	}
 	return nil

@@ -25,7 +25,7 @@ func (m moment) Validate() error {
 }
 
 type tailVerb struct {
-	Pattern string `arg:"" help:"A topic, or a pattern in quotes: * is one segment, and > one or more at the end."`
+	Pattern string `arg:"" predictor:"topic" help:"A topic, or a pattern in quotes: * is one segment, and > one or more at the end."`
 }
 
 func (v *tailVerb) Run(ctx context.Context, c *client) error {
@@ -42,7 +42,7 @@ func (v *tailVerb) Run(ctx context.Context, c *client) error {
 }
 
 type stateVerb struct {
-	Topic  string `arg:"" help:"A state topic."`
+	Topic  string `arg:"" predictor:"topic" help:"A state topic."`
 	Key    string `arg:"" optional:"" help:"One key. Without it, a list of all."`
 	Delete bool   `help:"Delete the key."`
 }

@@ -20,14 +20,21 @@ import (
 type flushVerb struct{}
 
 func (*flushVerb) Run(ctx context.Context, c *client) error {
+	defer showWhile(func(waited time.Duration) string { return "Publishing and tiering: " + waited.String() })()
 	return c.call(ctx, http.MethodPost, route("flush"), nil, nil)
 }
 
-type statusVerb struct{ jsonFlag }
+type statusVerb struct {
+	jsonFlag
+	Ready bool `help:"Only say, by the exit code, whether feeds are accepted. For health checks."`
+}
 
 func (v *statusVerb) Run(ctx context.Context, c *client) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
+	if v.Ready {
+		return c.call(ctx, http.MethodGet, "/readyz", nil, nil)
+	}
 	var status api.Status
 	err := c.call(ctx, http.MethodGet, route("status"), nil, &status)
 	if err != nil {

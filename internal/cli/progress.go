@@ -1,10 +1,14 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"os"
+	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/pause"
 	"golang.org/x/term"
 )
 
@@ -29,4 +33,29 @@ func (p *progress) clear() {
 	if p.drawn {
 		fmt.Fprint(os.Stderr, "\r\x1b[K")
 	}
+}
+
+// showWhile keeps a line of progress current until the result is called.
+func showWhile(describe func(waited time.Duration) string) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var showing sync.WaitGroup
+	showing.Go(func() {
+		shown, began := newProgress(), time.Now()
+		defer shown.clear()
+		for pause.For(ctx, 500*time.Millisecond) {
+			shown.show("%s", describe(time.Since(began).Truncate(time.Second)))
+		}
+	})
+	return func() {
+		cancel()
+		showing.Wait()
+	}
+}
+
+// byteCount counts what is written to it.
+type byteCount struct{ atomic.Uint64 }
+
+func (c *byteCount) Write(data []byte) (int, error) {
+	c.Add(uint64(len(data)))
+	return len(data), nil
 }

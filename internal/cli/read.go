@@ -17,7 +17,7 @@ import (
 
 // selecting is the flags that read and keys share.
 type selecting struct {
-	Topic   string   `arg:"" help:"A measurement topic, or a state topic that keeps its history."`
+	Topic   string   `arg:"" predictor:"topic" help:"A measurement topic, or a state topic that keeps its history."`
 	Key     []string `sep:"none" placeholder:"K" help:"Only this key. Repeatable."`
 	Label   []string `sep:"none" placeholder:"N=V" help:"Only series with this label. Repeatable."`
 	Shot    string   `placeholder:"ID" help:"Only this shot."`

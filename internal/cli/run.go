@@ -8,6 +8,9 @@ import (
 	"os/signal"
 	"syscall"
 
+	systemd "github.com/coreos/go-systemd/v22/daemon"
+
+	"github.com/ingestd/ingestd/internal/api"
 	"github.com/ingestd/ingestd/internal/broker"
 	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/daemon"
@@ -38,6 +41,7 @@ func (v *runVerb) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	_, _ = systemd.SdNotify(true, systemd.SdNotifyReady) // it does nothing unless systemd is waiting
 	for {
 		select {
 		case <-reloads:
@@ -48,7 +52,10 @@ func (v *runVerb) Run(ctx context.Context) error {
 	}
 }
 
-type checkVerb struct{ configFlag }
+type checkVerb struct {
+	configFlag
+	jsonFlag
+}
 
 func (v *checkVerb) Run() error {
 	c, err := config.Load(v.Config)
@@ -56,6 +63,8 @@ func (v *checkVerb) Run() error {
 		return err
 	} else if err := c.CheckPrivateFiles(); err != nil {
 		return err
+	} else if v.JSON {
+		return printJSON(api.Describe(c.Rules.Topology))
 	}
 	topics := newTable(os.Stdout, "TOPIC", "CLASS", "KEY", "PARTITIONS", "POLICY")
 	for _, derived := range []bool{false, true} {

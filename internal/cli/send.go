@@ -24,7 +24,7 @@ import (
 )
 
 type sendVerb struct {
-	Topic string `arg:"" help:"A measurement or state topic."`
+	Topic string `arg:"" predictor:"topic" help:"A measurement or state topic."`
 	File  string `arg:"" help:"CSV, JSON, JSON Lines, line protocol, Arrow or Parquet; - is stdin."`
 
 	Key   string   `group:"Series" placeholder:"K" help:"The key of every row."`

@@ -25,7 +25,7 @@ type shotVerb struct {
 }
 
 type announceVerb struct {
-	Machine string `arg:"" help:"The first segment of the machine's topics."`
+	Machine string `arg:"" predictor:"machine" help:"The first segment of the machine's topics."`
 	ID      string `arg:"" help:"The shot."`
 	At      moment `placeholder:"TIME" help:"When, if not now: RFC 3339 or nanoseconds. Announce again to correct it."`
 	jsonFlag
@@ -43,7 +43,7 @@ func (v *announceVerb) Run(ctx context.Context, c *client, command *kong.Context
 }
 
 type shotListVerb struct {
-	Machine string `arg:"" help:"The first segment of the machine's topics."`
+	Machine string `arg:"" predictor:"machine" help:"The first segment of the machine's topics."`
 	jsonFlag
 }
 
@@ -58,7 +58,7 @@ func (v *shotListVerb) Run(ctx context.Context, c *client) error {
 }
 
 type shotShowVerb struct {
-	Machine string `arg:"" help:"The first segment of the machine's topics."`
+	Machine string `arg:"" predictor:"machine" help:"The first segment of the machine's topics."`
 	ID      string `arg:"" help:"The shot."`
 	jsonFlag
 }

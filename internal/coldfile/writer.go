@@ -67,9 +67,7 @@ func Holds(layout, schema *topology.Schema) bool {
 
 // Add copies a block that the layout holds.
 func (w *Writer) Add(b *block.Block) error {
-	series := b.Relabel(b.Schema, w.layout)
-	series.Rate = cmp.Or(series.Rate, b.RateHz)
-	number := w.numberOf(series)
+	number := w.numberOf(b.Relabel(b.Schema, w.layout))
 	gathered := w.gathered[number]
 	if gathered == nil {
 		if last := len(w.spare) - 1; last >= 0 {

@@ -101,6 +101,10 @@ func Parse(file string, source []byte) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
+	return interpret(root)
+}
+
+func interpret(root *node) (*Config, error) {
 	c := defaults(root.document)
 	linger, site := 100*time.Millisecond, &topology.Conventions{Prefix: topology.DefaultPrefix}
 	root.read(settings{

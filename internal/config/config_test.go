@@ -126,7 +126,7 @@ func TestTheReferenceShowsTheDefaults(t *testing.T) {
 
 // examples returns each file in configs, and the config on each feed's page.
 func examples(t testing.TB) map[string]string {
-	texts := map[string]string{}
+	texts := map[string]string{"starter.yaml": Starter}
 	files, _ := filepath.Glob("../../configs/*.yaml")
 	pages, _ := filepath.Glob("../../docs/feeds/*.md")
 	for _, name := range append(files, pages...) {

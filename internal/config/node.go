@@ -40,6 +40,8 @@ type document struct {
 	file     string
 	problems []problem
 	nodes    int
+	// asked, if set, is told each key that a mapping may have.
+	asked func(path, key string)
 }
 
 type problem struct {

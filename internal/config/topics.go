@@ -53,7 +53,7 @@ func readTopic(n *node, linger time.Duration, site *topology.Conventions) *topol
 	}
 	before := len(n.document.problems)
 	n.read(settings{
-		"class":      func(*node) {},
+		"class":      later,
 		"key":        text(&t.Key),
 		"labels":     each(&t.Labels, text),
 		"aliases":    each(&t.Aliases, text),

@@ -32,6 +32,11 @@ func later(*node) {}
 // It reports whether all is well.
 func (n *node) read(known settings, required ...string) bool {
 	misspelt, before := false, len(n.document.problems)
+	for key := range known {
+		if n.document.asked != nil {
+			n.document.asked(n.path, key)
+		}
+	}
 	for _, entry := range n.entries() {
 		if set := known[entry.name]; set != nil {
 			set(entry)

@@ -33,7 +33,6 @@ import (
 	"github.com/ingestd/ingestd/internal/janitor"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/metrics"
-	"github.com/ingestd/ingestd/internal/pause"
 	"github.com/ingestd/ingestd/internal/peers"
 	"github.com/ingestd/ingestd/internal/provision"
 	"github.com/ingestd/ingestd/internal/receipt"
@@ -81,41 +80,13 @@ type Daemon struct {
 	feeds       feeds
 	http        *httpServer
 	rates       rates
+	forecast    forecast
 
 	stages     *group
 	closers    []func() error // run in reverse, once the stages have stopped
 	stopping   atomic.Bool
 	reloading  sync.Mutex
 	lastReload atomic.Pointer[api.ReloadStatus]
-}
-
-// group is goroutines that stop together.
-type group struct {
-	ctx     context.Context
-	cancel  context.CancelFunc
-	running sync.WaitGroup
-}
-
-func newGroup() *group {
-	g := &group{}
-	g.ctx, g.cancel = context.WithCancel(context.Background())
-	return g
-}
-
-func (g *group) run(task func(context.Context)) { g.running.Go(func() { task(g.ctx) }) }
-
-func (g *group) every(period time.Duration, task func(context.Context)) {
-	g.run(func(ctx context.Context) {
-		for task(ctx); pause.For(ctx, period); {
-			task(ctx)
-		}
-	})
-}
-
-func (g *group) stop() error {
-	g.cancel()
-	g.running.Wait()
-	return nil
 }
 
 // Start returns once feeds are accepted, with or without Kafka. Ctx only bounds the start.
@@ -184,9 +155,6 @@ func (d *Daemon) openSpool() (err error) {
 	d.shots = &shot.Registry{Spool: d.spool, Bookmarks: d.bookmarks, Changed: d.shotChanged}
 	d.intake = &ingest.Intake{Rules: d.rules.Load, Spool: d.spool, Letters: d.letters, Timeline: d.shots.Timeline, Metrics: d.metrics, Bookmarks: d.bookmarks}
 	d.events = &eventfeed.Feed{Intake: d.intake}
-	d.metrics.Gauge("spool_bytes", "Bytes in the spool that Kafka has not confirmed.", func() float64 { return float64(d.spool.Unconfirmed()) })
-	d.metrics.Gauge("spool_size_bytes", "Bytes of the spool on disk, confirmed ones included.", func() float64 { return float64(d.spool.Size()) })
-	d.metrics.Gauge("spool_max_bytes", "The configured spool.max_size.", func() float64 { return float64(settings.MaxSize) })
 	return nil
 }
 
@@ -224,12 +192,7 @@ func (d *Daemon) startStages(ctx context.Context, c *config.Config) error {
 	d.dispatcher = &events.Dispatcher{
 		Cluster: d.cluster, Bookmarks: d.bookmarks, Letters: d.letters, Metrics: d.metrics, Health: &d.health, KafkaReady: d.provisioner.Ready,
 	}
-	d.metrics.Gauge("kafka_up", "Whether Kafka answered the last check.", func() float64 {
-		if d.provisioner.Up() {
-			return 1
-		}
-		return 0
-	})
+	d.addGauges()
 	if err := errors.Join(d.recallShots(d.topology()), d.openChains(), d.events.Recall()); err != nil {
 		return err
 	}

@@ -47,6 +47,7 @@ func (d *Daemon) watchFeeds() {
 			silent = fmt.Errorf("nothing has come for over %s, and its expect is %s: check the sender", topology.FormatDuration(f.MaxSilence), f.Expect)
 		}
 		d.health.Report("silence of feed "+f.Name, silent)
+		d.metrics.FeedSilent.WithLabelValues(f.Name).Set(metrics.Flag(silent != nil))
 		lost := silent
 		if lost == nil && !f.UDP && f.Expect != config.DuringShot && !p.connected.IsZero() && now.Sub(p.connected) > reconnectTime {
 			lost = errors.New("its last connection has ended")
@@ -60,6 +61,7 @@ func (d *Daemon) watchFeeds() {
 	for name := range d.presences {
 		if known[name] == nil {
 			d.health.Report("silence of feed "+name, nil)
+			d.metrics.FeedSilent.DeleteLabelValues(name)
 		}
 	}
 	d.presences = known

@@ -24,7 +24,7 @@ func (d *Daemon) Reload(ctx context.Context) {
 	err := d.reload(ctx)
 	outcome := &api.ReloadStatus{Time: block.FormatTime(time.Now().UnixNano())}
 	if err != nil {
-		outcome.Error, err = err.Error(), fmt.Errorf("refused, and the config from before still runs: %w", err)
+		outcome.Error, err = err.Error(), fmt.Errorf("refused, and the config from before still runs; mend the file and reload again: %w", err)
 	} else {
 		slog.Info("reloaded", "file", d.file)
 	}

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -13,13 +14,13 @@ import (
 
 // Status returns the daemon's account of itself.
 func (d *Daemon) Status() *api.Status {
-	d.health.Report("spool", d.intake.Holdup())
+	d.health.Report("spool", d.spoolProblem())
 	status := &api.Status{
 		Problems: d.health.Problems(),
 		Started:  block.FormatTime(d.started.UnixNano()),
 		Services: d.startup.Services,
 		Kafka:    api.KafkaStatus{Up: d.provisioner.Up(), Embedded: d.provisioner.Embedded(), Brokers: d.brokers},
-		Spool:    api.SpoolStatus{Unconfirmed: d.spool.Unconfirmed(), Size: d.spool.Size(), MaxSize: d.startup.Spool.MaxSize},
+		Spool:    api.SpoolStatus{Unconfirmed: d.spool.Unconfirmed(), Size: d.spool.Size(), MaxSize: d.startup.Spool.MaxSize, FullIn: d.fullIn().Seconds()},
 		Feeds:    d.feedStatuses(),
 		Topics:   []api.TopicStatus{},
 		Reload:   d.lastReload.Load(),
@@ -46,7 +47,8 @@ func (d *Daemon) feedStatuses() []api.FeedStatus {
 	statuses := []api.FeedStatus{}
 	for _, f := range d.feeds.all() {
 		status := api.FeedStatus{Name: f.Name, Type: f.Type, Address: f.address(), Expect: f.Expect, Machines: f.Frames.Machines()}
-		if f.epics != nil {
+		silence := d.health.Problem("silence of feed " + f.Name)
+		if status.Problem, status.Silent = cmp.Or(silence, d.health.Problem("feed "+f.Name)), silence != ""; f.epics != nil {
 			status.PVs = f.epics.Statuses()
 		}
 		statuses = append(statuses, status)
@@ -66,7 +68,7 @@ func (d *Daemon) feedStatuses() []api.FeedStatus {
 
 // watch keeps up what status and the metrics cannot work out when asked.
 func (d *Daemon) watch(context.Context) {
-	d.health.Report("spool", d.intake.Holdup())
+	d.watchSpool()
 	d.health.Report("other daemons", d.untiered())
 	d.watchFeeds()
 	d.rates.note(metrics.By(d.metrics.FeedSamples, "feed"))

@@ -83,7 +83,7 @@ func ifFree(ctx context.Context, address string) string {
 }
 
 func greet(out io.Writer, d *daemon.Daemon, c *config.Config, shot int) {
-	fmt.Fprintf(out, "\nShot %d is done, and another follows every %s.\n\n  API      %s\n  Kafka    %s\n  Parquet  %s (the latest %d MiB)\n",
+	fmt.Fprintf(out, "\nShot %d is done, and another follows every %s.\n\n  Page     %s   <- open this in a browser\n  Kafka    %s\n  Parquet  %s (the latest %d MiB)\n",
 		shot, shotEvery, d.URL(), d.Brokers()[0], c.Cold.Folder, largestArchive>>20)
 	fmt.Fprint(out, "\nTry these in another terminal:\n\n")
 	self, url := invocation(), ""
@@ -93,6 +93,7 @@ func greet(out io.Writer, d *daemon.Daemon, c *config.Config, shot int) {
 	for _, arguments := range []string{
 		"status%[1]s",
 		"shot list breeder%[1]s",
+		"shot show breeder %[2]d%[1]s",
 		"read breeder.diag.neutron_flux --shot %[2]d --label detector=fission_chamber%[1]s",
 		"read breeder.magnetics.coil_current --key PF1 --from -1s --format jsonl%[1]s",
 		"read breeder.magnetics.mirnov --shot %[2]d --format parquet%[1]s > shot%[2]d.parquet",

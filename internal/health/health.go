@@ -33,6 +33,13 @@ func (b *Board) Report(subject string, err error) {
 	}
 }
 
+// Problem returns that of a subject, or "".
+func (b *Board) Problem(subject string) string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.problems[subject]
+}
+
 // Problems returns every current problem as "subject: what is wrong", sorted.
 func (b *Board) Problems() []string {
 	b.mu.Lock()

@@ -73,7 +73,7 @@ func FuzzLines(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body []byte, readSize uint8) {
 		body = append(bytes.Clone(body), '\n')
 		whole := newIntake(t, c)
-		batch := whole.NewBatch(record.Origin{})
+		batch := whole.NewBatch(record.Origin{Feed: "lines"})
 		testenv.Must(t, linefeed.ReadBody(t.Context(), batch, body, time.Now()))
 		batch.Flush(t.Context(), time.Time{})
 		want, letters := stored(t, whole)

@@ -24,10 +24,10 @@ type Series struct {
 	block   *block.Block
 	size    int
 	// named is set if the sender named the shot. Otherwise span is where the block's shot was last found.
-	named    bool
-	span     shot.Span
-	timeline *shot.Timeline
-	listed   bool
+	named             bool
+	span              shot.Span
+	timeline          *shot.Timeline
+	listed, wasSparse bool
 	// partition and encoder are good for as long as the block's shot stays.
 	partition int32
 	encoder   *block.Encoder
@@ -199,10 +199,12 @@ func (b *Batch) seal(s *Series) {
 	}
 	b.addBlock(s, s.block)
 	s.pending.gathered -= s.size + seriesOverhead
-	if s.block.Reset(); s.size < cap(s.block.Times) { // it has shrunk to a sixteenth or less, so its memory goes
+	// Its memory goes once two blocks in a row have used a sixteenth of it or less.
+	sparse := s.size < cap(s.block.Times)
+	if s.block.Reset(); sparse && s.wasSparse {
 		s.block = block.New(s.block.Schema, s.block.Series)
 	}
-	s.size = 0
+	s.size, s.wasSparse = 0, sparse
 }
 
 func (b *Batch) addBlock(s *Series, samples *block.Block) {

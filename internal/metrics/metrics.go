@@ -14,16 +14,16 @@ const namespace = "ingestd"
 type Metrics struct {
 	Registry *prometheus.Registry
 
-	Accepted, Published, Tiered, Repeats *prometheus.CounterVec
-	DeadLetters, Lost                    *prometheus.CounterVec
-	FeedBytes, FeedSamples, Reanchors    *prometheus.CounterVec
-	SpoolSyncs, SpoolDamaged             *prometheus.CounterVec
-	Rewinds, Files, Gaps                 *prometheus.CounterVec
-	RefusedConnections, Decisions        *prometheus.CounterVec
-	Events, RepeatedEvents, Deliveries   *prometheus.CounterVec
-	DroppedDatagrams, Untimed            *prometheus.CounterVec
-	FeedConnections                      *prometheus.GaugeVec
-	TieringLag, TieringAge, TieringSlack *prometheus.GaugeVec
+	Accepted, Published, Tiered, Repeats                 *prometheus.CounterVec
+	DeadLetters, Lost                                    *prometheus.CounterVec
+	FeedBytes, FeedSamples, Reanchors                    *prometheus.CounterVec
+	SpoolSyncs, SpoolDamaged                             *prometheus.CounterVec
+	Rewinds, Files, Gaps                                 *prometheus.CounterVec
+	RefusedConnections, Decisions                        *prometheus.CounterVec
+	Events, RepeatedEvents, Deliveries                   *prometheus.CounterVec
+	DroppedDatagrams, Untimed                            *prometheus.CounterVec
+	FeedConnections, FeedSilent                          *prometheus.GaugeVec
+	TieringOverdue, TieringLag, TieringAge, TieringSlack *prometheus.GaugeVec
 }
 
 // New returns the instruments on a registry of their own.
@@ -59,8 +59,10 @@ func New() *Metrics {
 	m.RepeatedEvents = counter("events_repeated_total", "Events left out because their source and id had come before.", "topic")
 	m.Deliveries = counter("event_deliveries_total", "What became of a subscription's events.", "subscription", "outcome")
 	m.FeedConnections = gauge("feed_connections", "Open connections of a feed.", "feed")
+	m.FeedSilent = gauge("feed_silent", "Whether a feed is silent against its expect.", "feed")
 	m.TieringLag = gauge("tiering_lag_records", "Records in Kafka that are not yet in Parquet.", "topic")
 	m.TieringAge = gauge("tiering_lag_seconds", "Age of the oldest record that is not yet in Parquet.", "topic")
+	m.TieringOverdue = gauge("tiering_overdue", "Whether records are past their tier_after and not yet in Parquet.", "topic")
 	m.TieringSlack = gauge("tiering_margin_seconds", "Time left before Kafka may drop the oldest record that is not yet in Parquet.", "topic")
 	return m
 }
@@ -68,6 +70,14 @@ func New() *Metrics {
 // Gauge registers a gauge that is computed at each scrape.
 func (m *Metrics) Gauge(name, help string, value func() float64) {
 	m.Registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Namespace: namespace, Name: name, Help: help}, value))
+}
+
+// Flag is a truth value as a gauge has it.
+func Flag(is bool) float64 {
+	if is {
+		return 1
+	}
+	return 0
 }
 
 // By adds up the counters or gauges of a vector for each value of one label.

@@ -68,7 +68,7 @@ func (p *Provisioner) Run(ctx context.Context) {
 			return
 		}
 		if err != nil {
-			nextReview, err = time.Time{}, fmt.Errorf("%w; samples wait in the spool", err)
+			nextReview, err = time.Time{}, fmt.Errorf("%w; samples wait in the spool, so bring it back before that fills", err)
 		}
 		p.Health.Report("kafka", err)
 		p.reviewed.Store(err == nil)

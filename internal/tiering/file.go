@@ -98,6 +98,7 @@ func (f *file) addSamples(parts []*block.Block) error {
 		return kafka.ErrStop
 	}
 	for _, part := range parts {
+		part.Rate = part.RateHz // for the index, since the file spells out every time
 		if err := f.addWithShots(part); err != nil {
 			return err
 		}

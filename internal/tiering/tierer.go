@@ -185,8 +185,9 @@ func (t *Tierer) reportLag(topic *topology.Topic, lag lag) {
 	t.Metrics.TieringSlack.WithLabelValues(topic.Name).Set(margin.Seconds())
 	var behind error
 	if tolerance := min((topic.HistoryKept()-topic.TierAfter)/4, 10*time.Minute); lag.age > topic.TierAfter+max(tolerance, 2*passEvery) {
-		behind = fmt.Errorf("records older than tier_after (%s) are not in Parquet, and Kafka may drop them once they are %s old",
+		behind = fmt.Errorf("records older than tier_after (%s) are not in Parquet, and Kafka may drop them once they are %s old: mend the cold store, or lengthen the retention",
 			topology.FormatDuration(topic.TierAfter), topology.FormatDuration(topic.HistoryKept()))
 	}
+	t.Metrics.TieringOverdue.WithLabelValues(topic.Name).Set(metrics.Flag(behind != nil))
 	t.Health.Report("tiering lag of "+topic.Name, behind)
 }

@@ -142,10 +142,10 @@ func (f *Feed) Dial(ctx context.Context, address string) {
 	dialer := net.Dialer{Timeout: 5 * time.Second}
 	for ctx.Err() == nil {
 		conn, err := dialer.DialContext(ctx, "tcp", address)
-		if ctx.Err() == nil {
-			f.report(err)
-		}
-		if err == nil {
+		if err != nil && ctx.Err() == nil {
+			f.report(fmt.Errorf("%w: check that the device is on, and its address", err))
+		} else if err == nil {
+			f.report(nil)
 			c, _ := f.admit(conn) // one is always within the limit
 			f.serve(ctx, c)
 		}

@@ -1,0 +1,58 @@
+package cli
+
+import "strings"
+
+// example is what kong shows below a verb's summary.
+func example(commands ...string) string {
+	return "Example:\n\n  ingestd " + strings.Join(commands, "\n  ingestd ")
+}
+
+func (*demoVerb) Help() string   { return example("demo") }
+func (*initVerb) Help() string   { return example("init > ingestd.yaml") }
+func (*runVerb) Help() string    { return example("run -c ingestd.yaml --log-format text") }
+func (*checkVerb) Help() string  { return example("check -c ingestd.yaml") }
+func (*brokerVerb) Help() string { return example("broker --listen 127.0.0.1:9092 --data broker") }
+
+func (*readVerb) Help() string {
+	return example("read breeder.magnetics.mirnov --shot 22471 --key M01 --t0 0 --t1 0.02",
+		"read burner.dec.output --from -1h --points 2000 --format parquet > hour.parquet")
+}
+
+func (*keysVerb) Help() string  { return example("keys breeder.magnetics.mirnov --shot 22471") }
+func (*tailVerb) Help() string  { return example("tail 'breeder.diag.>'") }
+func (*stateVerb) Help() string { return example("state burner.plug.field east") }
+
+func (*sendVerb) Help() string {
+	return example("send breeder.diag.scope scope.csv --shot 22471 --dry-run")
+}
+
+func (*shotVerb) Help() string { return example("shot start breeder 22471", "shot show breeder 22471") }
+
+func (*announceVerb) Help() string {
+	return example("shot start breeder 22471", "shot trigger breeder 22471 --at 2025-03-01T12:00:00.5Z", "shot end breeder 22471")
+}
+
+func (*shotListVerb) Help() string  { return example("shot list breeder") }
+func (*shotShowVerb) Help() string  { return example("shot show breeder 22471") }
+func (*flushVerb) Help() string     { return example("flush") }
+func (*statusVerb) Help() string    { return example("status --url http://daq1:9470") }
+func (*dlqVerb) Help() string       { return example("dlq list unrouted", "dlq replay unrouted") }
+func (*dlqListVerb) Help() string   { return example("dlq list breeder.magnetics.coil_current") }
+func (*dlqReplayVerb) Help() string { return example("dlq replay breeder.magnetics.coil_current") }
+
+func (*topologyVerb) Help() string { return example("topology plan -c ingestd.yaml") }
+
+func (*planVerb) Help() string {
+	return example("topology plan -c ingestd.yaml", "topology apply -c ingestd.yaml --user admin")
+}
+
+func (*keygenVerb) Help() string { return example("keygen keys/gating") }
+func (*verifyVerb) Help() string { return example("verify -c ingestd.yaml breeder.audit") }
+
+func (*tokenVerb) Help() string {
+	return example("token breeder.commands valve1 open.json --signing-key keys/gating.key --gate main")
+}
+
+func (*schemaVerb) Help() string     { return example("schema > ingestd.schema.json") }
+func (*completionVerb) Help() string { return example("completion bash >> ~/.bashrc") }
+func (*versionVerb) Help() string    { return example("version") }

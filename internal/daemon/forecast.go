@@ -1,0 +1,83 @@
+package daemon
+
+import (
+	"fmt"
+	"math"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/ingestd/ingestd/internal/disk"
+)
+
+const (
+	// A forecast goes by this many looks, a second apart, and is a problem within the horizon.
+	forecastLooks   = 10
+	forecastHorizon = time.Hour
+	// spoolShare is what one topic may take of spool.max_size.
+	spoolShare, nearlyFull = 0.8, 0.9
+)
+
+// forecast tells when the spool will be full. Only the watch adds to it.
+type forecast struct {
+	looks []look
+	// fullIn is 0 while the spool is not filling.
+	fullIn atomic.Int64
+	// use is how much of its room is taken, in thousandths.
+	use atomic.Int64
+}
+
+type look struct {
+	at      time.Time
+	waiting int64
+}
+
+// note takes a spool for filling only if it has grown in both halves of the looks, as it does not for one pulse.
+func (f *forecast) note(now look, room int64) {
+	f.looks = append(f.looks[max(len(f.looks)+1-forecastLooks, 0):], now)
+	first, middle := f.looks[0], f.looks[len(f.looks)/2]
+	fullIn := 0.0
+	if len(f.looks) == forecastLooks && first.waiting < middle.waiting && middle.waiting < now.waiting {
+		fullIn = float64(now.at.Sub(first.at)) * float64(max(room-now.waiting, 1)) / float64(now.waiting-first.waiting)
+	}
+	f.fullIn.Store(int64(min(fullIn, math.MaxInt64/2)))
+	f.use.Store(1000 * now.waiting / max(room, 1))
+}
+
+func (d *Daemon) watchSpool() {
+	waiting, room := d.spool.Unconfirmed(), int64(spoolShare*float64(d.startup.Spool.MaxSize))
+	if free, _, err := disk.OS.Space(filepath.Join(d.startup.DataDir, "spool")); err == nil {
+		room = min(room, d.spool.Size()+free)
+	}
+	d.forecast.note(look{time.Now(), waiting}, room)
+	d.health.Report("spool", d.spoolProblem())
+}
+
+// fullIn leaves out a spool that holds next to nothing while Kafka is there, whose ups and downs mean nothing.
+func (d *Daemon) fullIn() time.Duration {
+	const leastUse = 50
+	if d.provisioner.Up() && d.forecast.use.Load() < leastUse {
+		return 0
+	}
+	return time.Duration(d.forecast.fullIn.Load())
+}
+
+func (d *Daemon) spoolFull() bool {
+	return d.intake.Holdup() != nil || d.forecast.use.Load() >= 1000*nearlyFull
+}
+
+func (d *Daemon) spoolProblem() error {
+	const advice = "bring Kafka back, or free the disk, or raise spool.max_size and restart"
+	switch holdup, fullIn := d.intake.Holdup(), d.fullIn(); {
+	case holdup != nil:
+		return fmt.Errorf("%w; senders are slowed or turned away: %s", holdup, advice)
+	case d.spoolFull():
+		return fmt.Errorf("it is nearly full, at a spool.max_size of %s: %s", humanize.IBytes(uint64(d.startup.Spool.MaxSize)), advice)
+	case fullIn > 0 && fullIn < forecastHorizon:
+		return fmt.Errorf("at this rate it will be full in about %s: %s", english.Plural(int(fullIn/time.Minute)+1, "minute", ""), advice)
+	}
+	return nil
+}

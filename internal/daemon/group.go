@@ -1,0 +1,38 @@
+package daemon
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/pause"
+)
+
+// group is goroutines that stop together.
+type group struct {
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+}
+
+func newGroup() *group {
+	g := &group{}
+	g.ctx, g.cancel = context.WithCancel(context.Background())
+	return g
+}
+
+func (g *group) run(task func(context.Context)) { g.running.Go(func() { task(g.ctx) }) }
+
+func (g *group) every(period time.Duration, task func(context.Context)) {
+	g.run(func(ctx context.Context) {
+		for task(ctx); pause.For(ctx, period); {
+			task(ctx)
+		}
+	})
+}
+
+func (g *group) stop() error {
+	g.cancel()
+	g.running.Wait()
+	return nil
+}

@@ -1,0 +1,114 @@
+"""The live page, in Chromium. With SCREENSHOTS set to a folder, it leaves pictures there."""
+
+import os
+import re
+import signal
+
+from playwright.sync_api import expect
+
+from harness.daemon import COILS, PLUG
+from harness.demo import Demo, open_page
+
+
+def picture(page, name):
+    for look, width, scheme in [("narrow", 390, "light"), ("dark", 1280, "dark"), ("wide", 1280, "light")]:
+        page.set_viewport_size({"width": width, "height": 860})
+        page.emulate_media(color_scheme=scheme)
+        page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth")
+        if folder := os.environ.get("SCREENSHOTS"):
+            page.wait_for_timeout(300)
+            page.screenshot(path=f"{folder}/{name}-{look}.png")
+
+
+def drawn(page):
+    return int(re.search(r"([\d,]+) real samples", page.get_by_text("real samples").inner_text())[1].replace(",", ""))
+
+
+def zoom(page):
+    box, before = page.locator(".u-over").bounding_box(), page.url
+    with page.expect_response(re.compile("/v1/samples/")):
+        page.mouse.move(box["x"] + 0.5 * box["width"], box["y"] + 50)
+        page.mouse.down()
+        page.mouse.move(box["x"] + 0.53 * box["width"], box["y"] + 50, steps=3)
+        page.mouse.up()
+    page.wait_for_function("before => document.querySelector('section > div > p a').href != before", arg=before)
+
+
+def test_a_shot_a_plot_and_an_outage_on_the_demo(tmp_path):
+    with Demo(tmp_path) as demo, open_page(demo.url) as page:
+        expect(page.get_by_text("all delivered")).to_have_count(2)
+        expect(page.get_by_role("status")).to_have_text("All is well")
+        picture(page, "overview")
+        page.get_by_role("link", name="Shots").click()
+        page.get_by_role("link", name="1", exact=True).click()
+        expect(page.get_by_role("row").filter(has_text="M03")).to_contain_text("500,000")
+        picture(page, "shots")
+
+        page.get_by_role("link", name="M03").click()
+        expect(page.locator(".u-legend")).to_contain_text("M03, shot 1")
+        assert drawn(page) > 1000
+        for _ in range(3):
+            zoom(page)
+        count, zoomed = drawn(page), page.url
+        first, last = (float(re.search(f"{name}=([^&]+)", zoomed)[1]) for name in ("x0", "x1"))
+        assert abs(count - (last - first) * 1e6) <= 1 < count < 30
+        picture(page, "zoomed")
+        page.goto("about:blank")
+        page.goto(zoomed)
+        assert (drawn(page), page.url) == (count, zoomed)
+
+        page.goto(f"{demo.url}/#shots")
+        expect(page.get_by_role("heading", name="Shot 2")).to_contain_text("all delivered")
+        page.goto(f"{demo.url}/#plot?topic=breeder.magnetics.coil_current&shot=1")
+        page.get_by_role("button", name="2", exact=True).click()
+        expect(page.locator(".u-series")).to_have_count(9)
+        picture(page, "overlay")
+        page.get_by_role("button", name="1 min").click()
+        expect(page.locator(".u-series")).to_have_count(5)
+        with page.expect_response(re.compile("live=true")):
+            pass
+        picture(page, "live")
+        page.get_by_label("Topic").select_option("breeder.plasma.equilibrium")
+        page.get_by_label("Field").select_option("q_profile")
+        expect(page.locator(".u-legend")).to_contain_text("index in the latest q_profile")
+        for view, text in ("State", "east"), ("Topics", "psi: float32"), ("Dead letters", "It is empty"):
+            page.get_by_role("navigation").get_by_role("link", name=view).click()
+            expect(page.locator("main")).to_contain_text(text)
+            picture(page, view.split()[0].lower())
+
+        page.get_by_role("link", name="Overview").click()
+        os.kill(broker := demo.broker_pid(), signal.SIGSTOP)
+        try:
+            expect(page.get_by_role("alert")).to_contain_text("kafka")
+            expect(page.get_by_text("Away", exact=True)).to_be_visible()
+            picture(page, "outage")
+        finally:
+            os.kill(broker, signal.SIGCONT)
+        expect(page.get_by_role("status")).to_have_text("All is well")
+
+
+def test_principals_and_hostile_text(make_daemon):
+    text = "<img/src=x/onerror=alert(1)>"
+    principals = {
+        "feeder": {"role": "sender", "token": "feed"},
+        "shift": {"role": "operator", "token": "look", "topics": ["*.diag.plug", "*.diag.coils", "*.shots"]},
+    }
+    daemon = make_daemon({"coils": COILS, "plug": PLUG, "secret": PLUG}, principals=principals)
+    daemon.token = "feed"
+    daemon.start().shot("start", text)
+    daemon.post("coils", {"coil_id": text, "value": 1})
+    daemon.post("coils", {"coil_id": "a", "value": text}, expect=400)
+    daemon.post("plug", {"cell_id": text, "field": 1})
+    daemon.post("secret", {"cell_id": "classified", "field": 1})
+    daemon.shot("end", text)
+    with open_page(daemon.url, expected_errors=["401", "403"]) as page:
+        for token in "wrong", "look":
+            page.get_by_label("Token").fill(token)
+            page.get_by_role("button", name="Sign in").click()
+            expect(page.locator("main")).to_contain_text("no principal's token" if token == "wrong" else "Feeds")
+        for view in "Overview", "Shots", "Plot", "Dead letters", "State":
+            page.get_by_role("navigation").get_by_role("link", name=view).click()
+            expect(page.locator("main")).to_contain_text(text)
+            assert page.locator("main img").count() == 0
+            assert "classified" not in page.content()
+        expect(page.locator("main")).to_contain_text("shift may not read")
