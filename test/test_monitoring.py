@@ -73,7 +73,7 @@ def test_each_fault_shows_everywhere_and_clears(embedded, start, watch):
     prometheus, beating, done = watch(daemon), threading.Event(), threading.Event()
 
     def send():
-        with daemon.connect("beat") as connection:
+        with contextlib.suppress(OSError), daemon.connect("beat") as connection:
             while not done.wait(0.1):
                 connection.sendall(b"coils,coil_id=a value=1\n" * beating.is_set())
 

@@ -52,7 +52,7 @@ func (d *Daemon) URL() string { return d.http.scheme + d.http.listener.Addr().St
 func (d *Daemon) serveHTTP() {
 	routes := &api.Server{
 		Daemon: d, Intake: d.intake, Shots: d.shots,
-		Queries: &query.Engine{Cluster: d.cluster, Catalog: d.catalog, Timeline: d.shots.Timeline, Scratch: d.startup.DataDir},
+		Queries: &query.Engine{Cluster: d.cluster, Catalog: d.catalog, KafkaUp: d.provisioner.Up, Timeline: d.shots.Timeline, Scratch: d.startup.DataDir},
 		Queues:  &deadletter.Queues{Cluster: d.cluster, Bookmarks: d.bookmarks},
 		Cluster: d.cluster, Gate: d.chains.gate, Audit: d.chains.audit, Receipts: d.receipts,
 		Events: d.events, Subscriptions: d.dispatcher,

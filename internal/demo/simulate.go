@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/http"
 	"strconv"
@@ -100,8 +101,9 @@ func (s *simulation) sendSlowSignals(ctx context.Context) error {
 		}
 		ns := at.UnixNano()
 		var lines []byte
+		strength := 1 + 0.15*math.Sin(float64(s.trigger.Load())/1e9) // so that shots differ
 		for coil, name := range []string{"CS", "PF1", "PF2", "PF3"} {
-			lines = fmt.Appendf(lines, "coil_current,coil_id=%s value=%.1f %d\n", name, coilCurrent(coil, float64(ns-s.trigger.Load())/1e9), ns)
+			lines = fmt.Appendf(lines, "coil_current,coil_id=%s value=%.1f %d\n", name, strength*coilCurrent(coil, float64(ns-s.trigger.Load())/1e9), ns)
 		}
 		for unit := range 2 {
 			volts, amperes := converterOutput(unit, float64(ns)/1e9)

@@ -72,8 +72,11 @@ func New(options Options) *Publisher {
 func (p *Publisher) Run(ctx context.Context) {
 	retry := firstRetry
 	for {
-		if !p.Log.Kept() && p.Log.Follow(ctx, p.Log.Confirmed()+1) != nil {
-			return
+		if !p.Log.Kept() {
+			p.report(nil) // what it watched over may have made room for others during a fault
+			if p.Log.Follow(ctx, p.Log.Confirmed()+1) != nil {
+				return
+			}
 		}
 		err := p.runSession(ctx)
 		if ctx.Err() != nil {

@@ -90,7 +90,13 @@ func (r *Result) inKafka(ctx context.Context, e *Engine, storeAway error) ([]kaf
 	if e.Cluster == nil {
 		return nil, nil
 	}
-	partitions, err := e.Cluster.Partitions(ctx, r.Topic.Name)
+	asking := ctx
+	if !e.KafkaUp() { // but it may be back before anyone knows
+		var cancel context.CancelFunc
+		asking, cancel = context.WithTimeout(ctx, time.Second)
+		defer cancel()
+	}
+	partitions, err := e.Cluster.Partitions(asking, r.Topic.Name)
 	switch kafkaAway := err != nil && !errors.Is(err, kafka.ErrNoTopic); {
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)

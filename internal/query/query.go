@@ -48,6 +48,8 @@ type Engine struct {
 	Cluster  *kafka.Cluster
 	Catalog  *catalog.Catalog
 	Timeline func(machine string) *shot.Timeline
+	// KafkaUp, if false, keeps a read from waiting long for Kafka.
+	KafkaUp func() bool
 	// Scratch is a folder for what Kafka holds of a large result.
 	Scratch string
 }

@@ -66,7 +66,7 @@ export class Chart {
       cursor: { drag: { setScale: false } },
       hooks: { setSelect: [zoom] },
       axes: [
-        { ...look, label, space: 110, values: (_, ticks) => ticks.map((x) => showX(x, ticks[1] - ticks[0])) },
+        { ...look, label, space: 90, values: (_, ticks) => ticks.map((x) => showX(x, ticks[1] - ticks[0])) },
         ...units.map((unit, at) => ({
           ...look,
           scale: `y ${unit}`,

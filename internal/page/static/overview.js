@@ -104,7 +104,8 @@ async function lastShot(machine, status, deliveryOf) {
 export function overview(root, _, { machines }) {
   const [top, middle, bottom, deliveryOf] = [h("div"), h("div.row"), h("div.stack"), deliveries()];
   root.append(top, middle, bottom);
-  let readable = machines;
+  const explain = (machine) => (error) => error.status !== 403 && card(machine, h("p.warn", error.message));
+  let loading;
   return async (status) => {
     const hosts = status.hosts ?? [];
     const feeds = [
@@ -114,10 +115,10 @@ export function overview(root, _, { machines }) {
     const pvs = feeds.flatMap((feed) => feed.pvs ?? []);
     show(top, path(status, feeds));
     show(bottom, feedTable(feeds), topicTable(status.topics), pvs.length > 0 && pvTable(pvs), hosts.length > 0 && hostTable(hosts));
-    const allowed = (machine) => (error) => {
-      if (error.status !== 403) throw error;
-      readable = readable.filter((other) => other !== machine);
-    };
-    show(middle, await Promise.all(readable.map((machine) => lastShot(machine, status, deliveryOf).catch(allowed(machine)))));
+    // The shots can take long while Kafka hangs, which is when the rest matters most.
+    loading ??= Promise.all(machines.map((machine) => lastShot(machine, status, deliveryOf).catch(explain(machine)))).then((cards) => {
+      show(middle, cards);
+      loading = null;
+    });
   };
 }
