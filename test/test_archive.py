@@ -78,6 +78,24 @@ def test_points_keep_the_extremes_of_every_field(start):
     assert table["time"].to_pylist() == [0, 7, 70, 99]
 
 
+def test_a_previous_sample_takes_only_one_of_the_points(start):
+    daemon = start({"coils": COILS})
+    daemon.write("coils,coil_id=a value=0 1", *(f"coils,coil_id=a value={n % 7} {SECOND + n}" for n in range(1000)))
+    times = daemon.values("coils", "--from", SECOND, "--previous", "--points", 51, column="time")
+    assert (times[0], 40 < len(times) <= 51) == (1, True)
+
+
+def test_many_slow_series_in_many_files(start):
+    daemon, keys = start({"coils": COILS | {"partitions": 1}}), [f"c{n:04}" for n in range(5000)]
+    for step in range(12):
+        daemon.write(*(f"coils,coil_id={key} value={step} {step}" for key in keys))
+        if step < 11:
+            daemon.flush()
+    table = daemon.read("coils", "--from", 1, "--previous")
+    assert table["coil_id"].to_pylist() == [key for key in keys for _ in range(12)]
+    assert table["value"].to_pylist() == list(range(12)) * len(keys)
+
+
 def test_keys_and_near_names(start, store):
     daemon = start({"coils": COILS, "flux": FLUX}, **store())
     daemon.write(
@@ -138,12 +156,13 @@ def test_a_read_opens_only_its_own_files_and_the_index_mends_itself(start):
     assert daemon.values("coils") == list(range(5))
     files = daemon.files("coils")
     originals = [file.read_bytes() for file in files]
-    files[1].write_bytes(bytes(len(originals[1])))
+    files[1].write_bytes(originals[1][:100])
     assert daemon.restart().values("coils", "--shot", 2) == [2]
     assert files[1].name.encode() in daemon.run("read", "coils", "--shot", 1).stderr
 
     files[1].unlink()
-    assert b"lacks 1 files" in daemon.run("read", "coils").stderr
+    assert b"lacks 1 files" in daemon.run("keys", "coils", "--shot", 1).stderr
+    assert b"lacks 1 files" in daemon.run("read", "coils", "--shot", 4).stderr
     files[1].write_bytes(originals[1])
     assert daemon.values("coils") == list(range(5))
     (index,) = (daemon.data / "index" / daemon.topic("coils")).iterdir()

@@ -41,8 +41,8 @@ def test_each_sample_once_with_one_tierer_killed_and_one_paused(apache, seaweed,
         killed.kill()
         paused.signal(signal.SIGSTOP)
         eventually(lambda: members(apache, killed) == [])
-        eventually(lambda: ingesters[0].problem("has fallen silent"))
-        assert b"has fallen silent" in ingesters[0].run("flush").stderr
+        eventually(lambda: ingesters[0].problem("fallen silent"))
+        assert b"fallen silent" in ingesters[0].run("flush").stderr
         killed.start()
         paused.signal(signal.SIGCONT)
         eventually(lambda: members(apache, killed) == [3, 3])
@@ -72,13 +72,26 @@ def test_flush_shots_and_status_reach_across_hosts(broker, start, tmp_path):
         eventually(lambda: tierer.metric("ingestd_samples_tiered_total") == 4)
     shown = json.loads(server.cli("shot", "show", server.machine, "1", "--json"))
     assert [(feed["name"], feed["samples"]) for feed in shown["feeds"]] == [("adc", 1), ("spare", 0)]
+    assert [each.get("key") for each in shown["missing"]] == [None, "M02"]
     assert [host["services"] for host in beside.status()["hosts"] if "tier" in host["services"]] == [["tier"]]
     assert "tier" in beside.cli("status").decode().partition("OTHER DAEMON")[2]
     assert not (beside.data / "cold").exists()
     assert "not valid YAML" in tierer.reload("topics: [")
     eventually(lambda: beside.problem("reload") and server.problem("reload"))
     assert tierer.stop() == 0
+    eventually(lambda: beside.problem("has stopped"))
+    assert beside.run("flush").returncode == 1
+    tierer.start()
     eventually(lambda: beside.status()["ok"])
+    beside.kill()
+    eventually(lambda: server.problem("has fallen silent"))
+
+
+def test_a_serving_host_flushes_a_daemon_that_does_it_all(embedded, start):
+    whole, server = (start({"coils": COILS}, broker=embedded, **more) for more in ({}, {"services": ["serve"]}))
+    whole.write("coils,coil_id=a value=1")
+    server.flush()
+    assert whole.tiered("coils") == [1]
 
 
 def test_reads_while_their_range_is_tiered_and_expired(apache, start, store):

@@ -15,6 +15,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -32,7 +33,9 @@ var peakMiB float64
 // setup is how a daemon differs from one that ingests 32 channels to an embedded broker of its own, with zstd.
 type setup struct {
 	broker, machine, compression, services string
-	channels                               int
+	// more is further feeds, with MACHINE for its name, or further sections.
+	more     string
+	channels int
 }
 
 // daemon is the real binary. Its embedded broker is another process, whose CPU time and memory are not counted.
@@ -43,19 +46,24 @@ type daemon struct {
 	status      api.Status
 }
 
+func freeAddress() string {
+	probe := must(new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0"))
+	defer probe.Close()
+	return probe.Addr().String()
+}
+
 func start(s setup) *daemon {
 	d := &daemon{setup: s.withDefaults(), folder: must(os.MkdirTemp("", "bench"))}
-	probe := must(new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0"))
-	probe.Close()
+	address := freeAddress()
 	kafka := `embedded: {listen: "127.0.0.1:0", max_size: 1TiB}`
 	if s.broker != "" {
 		kafka = fmt.Sprintf("brokers: [%q]", s.broker)
 	}
 	file := filepath.Join(d.folder, "bench.yaml")
 	check(os.WriteFile(file, fmt.Appendf(nil, "services: [%s]\nhttp: {listen: %q}\nkafka: {%s, compression: %s}%s",
-		d.services, probe.Addr(), kafka, d.compression, bench.Config(d.machine, d.channels)), 0o600))
+		d.services, address, kafka, d.compression, bench.Config(d.machine, d.channels)+strings.ReplaceAll(d.more, "MACHINE", d.machine)), 0o600))
 
-	d.url, d.process = "http://"+probe.Addr().String(), exec.CommandContext(ctx, *program, "run", "-c", file, "--log-level", "error")
+	d.url, d.process = "http://"+address, exec.CommandContext(ctx, *program, "run", "-c", file, "--log-level", "error")
 	d.process.Stderr = os.Stderr
 	check(d.process.Start())
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
@@ -72,17 +80,25 @@ func start(s setup) *daemon {
 func (s setup) withDefaults() setup {
 	return setup{
 		s.broker, cmp.Or(s.machine, fmt.Sprintf("m%d", time.Now().UnixNano())), cmp.Or(s.compression, "zstd"),
-		cmp.Or(s.services, "ingest, serve"), cmp.Or(s.channels, channels),
+		cmp.Or(s.services, "ingest, serve"), s.more, cmp.Or(s.channels, channels),
 	}
 }
 
 func (d *daemon) stop() {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", d.process.Process.Pid)) // it is gone if it failed to start
-	if found := regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(status); found != nil {
-		peakMiB = max(peakMiB, must(strconv.ParseFloat(string(found[1]), 64))/1024)
+	if peak := d.peakMiB(); peak > peakMiB {
+		peakMiB = peak
+		fmt.Printf("  the most memory so far: %.0f MiB\n", peak)
 	}
 	check(errors.Join(d.process.Process.Signal(syscall.SIGTERM), d.process.Wait(), os.RemoveAll(d.folder)))
 	syscall.Sync() // or the disk would still be busy with it in the next measurement
+}
+
+func (d *daemon) peakMiB() float64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", d.process.Process.Pid)) // it is gone if it failed to start
+	if found := regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(status); found != nil {
+		return must(strconv.ParseFloat(string(found[1]), 64)) / 1024
+	}
+	return 0
 }
 
 func (d *daemon) topic(name string) string { return d.machine + ".bench." + name }
@@ -107,9 +123,13 @@ func (d *daemon) cpu() time.Duration {
 	return time.Duration(must(strconv.ParseFloat(string(found[1]), 64)) * float64(time.Second))
 }
 
+func (d *daemon) feed(name string) api.FeedStatus {
+	check(json.Unmarshal(must(d.try(http.MethodGet, "/v1/status", nil)), &d.status))
+	return d.status.Feeds[slices.IndexFunc(d.status.Feeds, func(f api.FeedStatus) bool { return f.Name == name })]
+}
+
 func (d *daemon) connect(feed string) net.Conn {
-	at := slices.IndexFunc(d.status.Feeds, func(f api.FeedStatus) bool { return f.Name == feed })
-	return must(new(net.Dialer).DialContext(ctx, "tcp", d.status.Feeds[at].Address))
+	return must(new(net.Dialer).DialContext(ctx, "tcp", d.feed(feed).Address))
 }
 
 // cost is what it took to bring samples from a socket to Kafka.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"sync"
 	"text/tabwriter"
 
 	"github.com/ingestd/ingestd/bench"
@@ -17,6 +18,8 @@ import (
 var (
 	program = flag.String("binary", "bin/ingestd", "the ingestd to measure")
 	apache  = flag.String("apache", "", "the address of an Apache Kafka, for the frame and line rows")
+	servers = flag.String("servers", ".cache/servers", "where mosquitto and EPICS are installed")
+	python  = flag.String("python", ".cache/venv/bin/python", "a Python with DuckDB and pyarrow")
 	only    = flag.String("only", "", "run only the comparisons that match this expression")
 	repeats = flag.Int("repeats", 3, "how often each comparison runs; the one with the median ratio is shown")
 )
@@ -40,6 +43,8 @@ func (r row) holds() bool { return r.ratio() >= r.atLeast && (r.atMost == 0 || r
 func (r row) target() string {
 	if r.atMost > 0 {
 		return fmt.Sprintf("at most %g", r.atMost)
+	} else if r.atLeast == 0 {
+		return "none"
 	}
 	return fmt.Sprintf("at least %g", r.atLeast)
 }
@@ -66,6 +71,15 @@ func comparisons() []comparison {
 		comparison{"series", compareSlowSeries},
 		comparison{"latency", compareLatency},
 		comparison{"cores", compareCores},
+		comparison{"layouts", compareLayouts},
+		comparison{"udp", compareUDP},
+		comparison{"epics", compareEPICS},
+		comparison{"mqtt", compareMQTT},
+		comparison{"tables", compareTables},
+		comparison{"page", comparePage},
+		comparison{"send", sync.OnceValue(compareSend)},
+		comparison{"archive", sync.OnceValue(compareArchives)}, // which takes medians of its own
+		comparison{"whole shot", sync.OnceValue(compareWholeShot)},
 	)
 }
 

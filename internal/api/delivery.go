@@ -43,10 +43,10 @@ type Missing struct {
 
 // Expected is a feed that should deliver in the shots of some machines, or in all if it names none.
 type Expected struct {
-	Feed     string
-	Machines []string
+	Feed     string   `json:"feed"`
+	Machines []string `json:"machines"`
 	// Channels is by topic, for a feed that declares its series.
-	Channels map[string][]*query.Tally
+	Channels map[string][]catalog.SeriesName `json:"channels"`
 }
 
 func (s *Server) showDelivery(w http.ResponseWriter, r *http.Request) error {
@@ -123,7 +123,7 @@ func (s *Server) addTopic(ctx context.Context, d *Delivery, topic *topology.Topi
 	}
 	for _, feed := range expected {
 		for _, channel := range feed.Channels[topic.Name] {
-			miss(channel, feed.Feed, "it is a channel of the feed, and has no samples")
+			miss(query.NewTally(&topic.Schema, channel), feed.Feed, "it is a channel of the feed, and has no samples")
 		}
 	}
 	if d.Warnings = append(d.Warnings, warnings...); before == "" || topic.Class != topology.Measurement {

@@ -52,19 +52,16 @@ type SpoolStatus struct {
 
 // FeedStatus is one feed.
 type FeedStatus struct {
-	Name        string  `json:"name"`
-	Type        string  `json:"type"`
-	Address     string  `json:"address"`
-	Connections int64   `json:"connections"`
-	Samples     int64   `json:"samples"`
-	Rate        float64 `json:"samples_per_second"`
-	Lost        int64   `json:"lost"`
-	Problem     string  `json:"problem,omitempty"`
-	Silent      bool    `json:"silent,omitempty"`
-	// Expect is as in the config. Machines is those of its channels, if it has any.
-	Expect   string             `json:"expect,omitempty"`
-	Machines []string           `json:"machines,omitempty"`
-	PVs      []epicsfeed.Status `json:"pvs,omitempty"`
+	Name        string             `json:"name"`
+	Type        string             `json:"type"`
+	Address     string             `json:"address"`
+	Connections int64              `json:"connections"`
+	Samples     int64              `json:"samples"`
+	Rate        float64            `json:"samples_per_second"`
+	Lost        int64              `json:"lost"`
+	Problem     string             `json:"problem,omitempty"`
+	Silent      bool               `json:"silent,omitempty"`
+	PVs         []epicsfeed.Status `json:"pvs,omitempty"`
 }
 
 // TopicStatus is one topic of samples.

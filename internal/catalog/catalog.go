@@ -166,8 +166,10 @@ func (s *shelf) adopt(entries []*Entry) {
 	byNumber := make(map[int64]*Entry, len(entries))
 	for _, entry := range entries {
 		byNumber[entry.Number] = entry
-		s.learn(entry.NewSeries)
-		entry.NewSeries, entry.spoiled = nil, &s.spoiled
+		if entry.spoiled == nil { // and so no reader has it yet
+			s.learn(entry.NewSeries)
+			entry.NewSeries, entry.spoiled = nil, &s.spoiled
+		}
 	}
 	s.Files = nil
 	for _, number := range slices.Sorted(maps.Keys(byNumber)) {
@@ -267,6 +269,10 @@ func (s *shelf) fetch(ctx context.Context, refs []coldfile.Ref) ([]*Entry, error
 	for i, ref := range refs {
 		fetching.Go(func() (err error) {
 			entries[i], contents[i], err = summarise(ctx, s.store, ref)
+			// What a file had before it was damaged tells which reads need it, and only those fail.
+			if at, known := slices.BinarySearchFunc(s.Files, ref.Number, func(e *Entry, n int64) int { return cmp.Compare(e.Number, n) }); err != nil && known {
+				entries[i], contents[i], err = s.Files[at], coldfile.Contents{}, nil
+			}
 			return err
 		})
 	}
@@ -274,9 +280,11 @@ func (s *shelf) fetch(ctx context.Context, refs []coldfile.Ref) ([]*Entry, error
 		return nil, err
 	}
 	for i, entry := range entries {
-		entry.NewSeries = s.learn(entry.NewSeries)
-		s.journal.add(entry, contents[i])
-		entry.NewSeries, entry.spoiled = nil, &s.spoiled
+		if contents[i].Index != "" {
+			entry.NewSeries = s.learn(entry.NewSeries)
+			s.journal.add(entry, contents[i])
+			entry.NewSeries, entry.spoiled = nil, &s.spoiled
+		}
 	}
 	return entries, nil
 }

@@ -15,8 +15,8 @@ import (
 const (
 	// largestBuffer is how much a writer gathers in order to keep each series together.
 	largestBuffer = 24 << 20
-	// A series this long gets row groups of its own, which a reader of other series skips.
-	ownGroupRows = 16 << 10
+	// OwnGroupRows is the length from which a series gets row groups of its own, which a reader of other series skips.
+	OwnGroupRows = 16 << 10
 	// What a series costs in memory and in the index, beside its samples.
 	seriesOverhead = 512
 )
@@ -125,7 +125,7 @@ func (w *Writer) writeSeries(number int) error {
 	delete(w.gathered, number)
 	w.buffered -= gathered.Size() + seriesOverhead
 	run := gathered.Sorted()
-	if run.Rows < ownGroupRows {
+	if run.Rows < OwnGroupRows {
 		w.addRun(number, run)
 		return w.table.Write(tableOf(run))
 	}

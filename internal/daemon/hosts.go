@@ -54,6 +54,7 @@ func (d *Daemon) addFigures(report *peers.Report) {
 		feeds[i].PVs = nil // they can be thousands, and those in trouble are among the problems
 	}
 	report.Feeds, _ = json.Marshal(feeds) // they hold only text and finite numbers
+	report.Expected, _ = json.Marshal(d.expectedHere())
 	report.Lag = map[string]peers.Lag{}
 	ages := metrics.By(d.metrics.TieringAge, "topic")
 	for topic, records := range metrics.By(d.metrics.TieringLag, "topic") {
@@ -64,6 +65,11 @@ func (d *Daemon) addFigures(report *peers.Report) {
 // addHosts gives a status the other daemons, with the problems and the lag of the services that this one leaves to them.
 func (d *Daemon) addHosts(status *api.Status) {
 	for _, p := range d.network.Peers() {
+		if p.Left {
+			continue
+		} else if p.Silent() && d.provisioner.Up() && slices.Contains(p.Services, config.Ingest) && !d.startup.Runs(config.Ingest) {
+			status.Problems = append(status.Problems, "the daemon that ingests on "+p.Host+" has fallen silent: start it, since its spool may hold samples")
+		}
 		host := api.HostStatus{ID: p.ID, Host: p.Host, Services: p.Services, Problems: p.Problems, Silent: p.Silent(), Heard: time.Since(p.Heard).Seconds()}
 		_ = json.Unmarshal(p.Feeds, &host.Feeds) // another version's may not fit
 		if status.Hosts = append(status.Hosts, host); host.Silent || !d.reliesOn(&p) {
@@ -86,7 +92,7 @@ func (d *Daemon) reliesOn(p *peers.Peer) bool {
 	})
 }
 
-// untiered names the topics whose every tiering daemon has fallen silent.
+// untiered names the topics whose every tiering daemon is gone.
 func (d *Daemon) untiered() error {
 	if d.tierer != nil || !d.provisioner.Up() {
 		return nil
@@ -95,7 +101,7 @@ func (d *Daemon) untiered() error {
 	for _, p := range d.network.Peers() {
 		for _, topic := range p.Topics {
 			if slices.Contains(p.Services, config.Tier) {
-				tiered[topic] = tiered[topic] || !p.Silent()
+				tiered[topic] = tiered[topic] || !p.Silent() && !p.Left
 			}
 		}
 	}
@@ -108,5 +114,5 @@ func (d *Daemon) untiered() error {
 	if len(left) == 0 {
 		return nil
 	}
-	return fmt.Errorf("every daemon that tiered %.300s has fallen silent: start one before Kafka's retention runs out", strings.Join(left, ", "))
+	return fmt.Errorf("every daemon that tiered %.300s has stopped or fallen silent: start one before Kafka's retention runs out", strings.Join(left, ", "))
 }

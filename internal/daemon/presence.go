@@ -1,16 +1,17 @@
 package daemon
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/ingestd/ingestd/internal/api"
+	"github.com/ingestd/ingestd/internal/catalog"
 	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/events"
 	"github.com/ingestd/ingestd/internal/metrics"
-	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -79,23 +80,24 @@ func (d *Daemon) expectsData(f *feed) bool {
 }
 
 // Expected returns the digitizers, and the other feeds that have an expect: those of this config, run or not, and of other daemons.
-func (d *Daemon) Expected() (expected []api.Expected) {
+func (d *Daemon) Expected() []api.Expected {
+	expected := d.expectedHere()
+	for _, p := range d.network.Peers() {
+		var theirs []api.Expected
+		_ = json.Unmarshal(p.Expected, &theirs) // another version's may not fit
+		expected = append(expected, theirs...)
+	}
+	return expected
+}
+
+func (d *Daemon) expectedHere() (expected []api.Expected) {
 	for _, f := range *d.declared.Load() {
-		e := api.Expected{Feed: f.Name, Machines: f.Frames.Machines(), Channels: map[string][]*query.Tally{}}
+		e := api.Expected{Feed: f.Name, Machines: f.Frames.Machines(), Channels: map[string][]catalog.SeriesName{}}
 		for _, channel := range f.Frames.Channels {
-			e.Channels[channel.Topic.Name] = append(e.Channels[channel.Topic.Name], query.NewTally(&channel.Topic.Schema, &channel.Series))
+			e.Channels[channel.Topic.Name] = append(e.Channels[channel.Topic.Name], catalog.NameOf(&channel.Topic.Schema, &channel.Series))
 		}
 		if f.Expect != "" || len(e.Machines) > 0 {
 			expected = append(expected, e)
-		}
-	}
-	var others api.Status
-	d.addHosts(&others)
-	for _, host := range others.Hosts {
-		for _, f := range host.Feeds {
-			if f.Expect != "" || len(f.Machines) > 0 {
-				expected = append(expected, api.Expected{Feed: f.Name, Machines: f.Machines})
-			}
 		}
 	}
 	return expected

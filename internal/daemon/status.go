@@ -46,7 +46,7 @@ func (d *Daemon) Status() *api.Status {
 func (d *Daemon) feedStatuses() []api.FeedStatus {
 	statuses := []api.FeedStatus{}
 	for _, f := range d.feeds.all() {
-		status := api.FeedStatus{Name: f.Name, Type: f.Type, Address: f.address(), Expect: f.Expect, Machines: f.Frames.Machines()}
+		status := api.FeedStatus{Name: f.Name, Type: f.Type, Address: f.address()}
 		silence := d.health.Problem("silence of feed " + f.Name)
 		if status.Problem, status.Silent = cmp.Or(silence, d.health.Problem("feed "+f.Name)), silence != ""; f.epics != nil {
 			status.PVs = f.epics.Statuses()

@@ -18,7 +18,7 @@ const (
 	Tier   = "tier"
 )
 
-const checkEvery = 20 * time.Millisecond
+const checkEvery, answerTime = 20 * time.Millisecond, time.Second
 
 // Answer says that a flush is done.
 type Answer struct {
@@ -32,15 +32,16 @@ func (n *Network) Ask(ctx context.Context, service string) error {
 		return err
 	}
 	own := n.Describe()
-	asked := func(p Peer) bool { return slices.Contains(p.Services, service) && !p.Silent() }
-	if !slices.ContainsFunc(n.Peers(), asked) {
+	asked := func(p Peer) bool { return slices.Contains(p.Services, service) && !p.Silent() && !p.Left }
+	unheardOf := len(n.Tasks) == 0 // so that those who do it all show only once it asks
+	if !unheardOf && !slices.ContainsFunc(n.Peers(), asked) {
 		return nil
 	}
 	number, began := n.beginAsking(service), time.Now()
 	defer n.endAsking()
 	for pause.For(ctx, checkEvery) {
 		var errs []error
-		waiting := false
+		waiting := unheardOf && (!n.wasHeard(number) || time.Since(began) < answerTime)
 		for _, p := range n.Peers() {
 			answer := p.Answers[own.ID+"/"+service]
 			if waiting = waiting || asked(p) && answer.Number < number; answer.Number >= number && answer.Error != "" {

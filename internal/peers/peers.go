@@ -37,6 +37,10 @@ type Report struct {
 	Feeds json.RawMessage `json:"feeds,omitempty"`
 	Lag   map[string]Lag  `json:"lag,omitempty"`
 	Left  bool            `json:"left,omitempty"`
+	// Quiet is the last report of a daemon that goes on running, and that no other needs to hear.
+	Quiet bool `json:"quiet,omitempty"`
+	// Expected is the feeds that should deliver in a shot.
+	Expected json.RawMessage `json:"expected,omitempty"`
 	// Asks has, by service, the number of a flush that it waits for. Answers is by asker and service.
 	Asks    map[string]int64  `json:"asks,omitempty"`
 	Answers map[string]Answer `json:"answers,omitempty"`
@@ -56,7 +60,7 @@ type Peer struct {
 }
 
 // Silent reports whether it has stopped reporting, and never said that it would.
-func (p *Peer) Silent() bool { return time.Since(p.Heard) > silentAfter }
+func (p *Peer) Silent() bool { return !p.Left && !p.Quiet && time.Since(p.Heard) > silentAfter }
 
 // Options wires a network to its daemon.
 type Options struct {
@@ -107,13 +111,13 @@ func (n *Network) Run(ctx context.Context) {
 	}
 }
 
-// Peers returns those that share a topic with this daemon and have not left.
+// Peers returns those that share a topic with this daemon, and were heard within the hour.
 func (n *Network) Peers() (peers []Peer) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	maps.DeleteFunc(n.peers, func(_ string, p *Peer) bool { return time.Since(p.Heard) > forgetAfter })
 	for _, p := range n.peers {
-		if !p.Left {
+		if !p.Quiet {
 			peers = append(peers, *p)
 		}
 	}
@@ -169,7 +173,7 @@ func (n *Network) catchUp(ctx context.Context, topic string) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.settled.IsZero() {
-		n.settled = time.Now().Add(time.Second)
+		n.settled = time.Now().Add(answerTime)
 	}
 	n.reportSoon()
 	return err
@@ -185,7 +189,7 @@ func (n *Network) hear(r *kgo.Record, at time.Time, own Report) {
 	known := n.peers[p.ID]
 	if known != nil && known.offset > p.offset || known == nil && len(n.peers) >= mostPeers {
 		return
-	} else if known == nil || known.Left || known.Silent() {
+	} else if known == nil || known.Left || known.Quiet || known.Silent() {
 		n.reportSoon()
 	}
 	n.peers[p.ID] = p
@@ -212,10 +216,10 @@ func (n *Network) speak(ctx context.Context) {
 		report.Asks, report.Answers = maps.Clone(n.asks), maps.Clone(n.answers)
 		n.mu.Unlock()
 		needed := slices.ContainsFunc(n.Peers(), func(p Peer) bool {
-			return !p.Silent() && (len(p.Asks) > 0 || slices.Contains(p.Services, Ingest) != slices.Contains(p.Services, Tier))
+			return !p.Silent() && !p.Left && (len(p.Asks) > 0 || slices.Contains(p.Services, Ingest) != slices.Contains(p.Services, Tier))
 		})
 		wanted := n.Speaks || len(report.Asks) > 0 || needed && len(n.Tasks) > 0
-		if report.Left = !wanted; wanted || spoke {
+		if report.Quiet = !wanted; wanted || spoke {
 			spoke = (n.send(ctx, &report, reportEvery) || spoke) && wanted
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/ingestd/ingestd/internal/catalog"
 	"github.com/ingestd/ingestd/internal/coldfile"
 	"github.com/ingestd/ingestd/internal/coldstore"
+	"github.com/ingestd/ingestd/internal/topology"
 )
 
 const (
@@ -20,6 +21,8 @@ const (
 type source struct {
 	entry  *catalog.Entry
 	reader *io.SectionReader
+	// order is its place among those of a partition, where Kafka has the later samples.
+	order int
 }
 
 // fileCache keeps the latest files open and the latest row groups decoded, since short series share them.
@@ -62,9 +65,20 @@ func (c *fileCache) open(from *source) (file *coldfile.File, err error) {
 	return file, nil
 }
 
+func (c *fileCache) contents(from *source) (*topology.Schema, []coldfile.Run, error) {
+	if from.entry != nil {
+		return from.entry.Contents(c.ctx, c.store)
+	}
+	file, err := c.open(from)
+	if err != nil {
+		return nil, nil, err
+	}
+	return file.Contents().Parse()
+}
+
 // check finds out, before any of the result is sent, whether a file is still as it was indexed.
 func (c *fileCache) check(from *source) error {
-	if len(c.files) < mostOpenFiles {
+	if from.entry == nil || len(c.files) < mostOpenFiles {
 		_, err := c.open(from)
 		return err
 	}

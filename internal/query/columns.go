@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,23 +11,16 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// arrange settles the result's columns, and puts its pieces in order.
+// arrange settles the result's columns.
 func (r *Result) arrange() error {
 	declared := r.presented(&r.Topic.Schema)
 	var stored *topology.Schema
-	merged := map[*topology.Schema]bool{}
-	for _, p := range r.pieces {
-		if merged[p.schema] {
-			continue
-		}
-		if merged[p.schema] = true; stored == nil {
-			stored = p.schema
-		}
-		union, err := stored.Union(p.schema)
+	for _, schema := range r.schemas {
+		union, err := cmp.Or(stored, schema).Union(schema)
 		if err != nil {
 			return fmt.Errorf("%w: %w; narrow the window to one side of the change", ErrInvalid, err)
 		}
-		r.warnOfUnits(union, p.schema)
+		r.warnOfUnits(union, schema)
 		stored = union
 	}
 	if r.layout = declared; stored != nil {
@@ -41,10 +35,6 @@ func (r *Result) arrange() error {
 			return fmt.Errorf("%w: %s has no label %.256q%s", ErrInvalid, r.Topic.Name, name, suggest.Hint(name, r.layout.Labels))
 		}
 	}
-	for i := range r.pieces {
-		r.pieces[i].series = r.pieces[i].series.Relabel(r.pieces[i].schema, r.layout)
-	}
-	slices.SortStableFunc(r.pieces, comparePieces)
 	return nil
 }
 
@@ -56,9 +46,8 @@ func (r *Result) adoptUnits(stored *topology.Schema) {
 		layout.Fields[layout.FieldIndex(field.Name)].Unit = field.Unit
 	}
 	if layout.HasUnit() {
-		layout.Fields[0].Unit = r.pieces[0].series.Unit
-		if slices.ContainsFunc(r.pieces, func(p piece) bool { return p.series.Unit != layout.Fields[0].Unit }) {
-			layout.Fields[0].Unit = "" // only the unit column can tell
+		if layout.Fields[0].Unit = ""; len(r.units) == 1 { // or else only the unit column can tell
+			layout.Fields[0].Unit = slices.Collect(maps.Keys(r.units))[0]
 		}
 	}
 	r.layout = &layout

@@ -14,7 +14,6 @@ import (
 	"github.com/ingestd/ingestd/internal/coldfile"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/topology"
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
@@ -122,15 +121,15 @@ func (r *Result) addFiles(partition *catalog.Partition) error {
 	}
 	lastNumber, lastTime := int64(-1), int64(math.MinInt64)
 	for _, file := range partition.Files {
-		if lacking := file.Number - lastNumber - 1; lacking > 0 && r.crosses(min(lastTime, file.First), max(lastTime, file.First)) {
-			if !r.thorough {
-				return errStale // they may have been put back
-			} else if lastNumber >= 0 {
-				r.warn(fmt.Sprintf("the cold store lacks %d files before %s", lacking, file.Name()))
-			}
+		// Late samples can be in any file, so one that is missing between others matters to every read.
+		lacking, near := file.Number-lastNumber-1, r.crosses(min(lastTime, file.First), max(lastTime, file.First))
+		if lacking > 0 && near && !r.thorough {
+			return errStale // they may have been put back
+		} else if lacking > 0 && (lastNumber >= 0 || r.window.Shot != "" && r.window.To <= file.First) {
+			r.warn(fmt.Sprintf("the cold store lacks %d files before %s", lacking, file.Name()))
 		}
 		if lastNumber, lastTime = file.Number, file.Last; wanted && file.First <= r.to && file.Last >= r.from && r.mayHaveShots(file) {
-			if err := r.addFile(file); err != nil {
+			if err := r.addSource(&source{entry: file, order: int(file.Number)}); err != nil {
 				return err
 			}
 		}
@@ -138,30 +137,33 @@ func (r *Result) addFiles(partition *catalog.Partition) error {
 	return nil
 }
 
-func (r *Result) addFile(file *catalog.Entry) error {
-	schema, runs, err := file.Contents(r.files.ctx, r.files.store)
-	from, before := &source{entry: file}, len(r.pieces)
-	if err == nil {
-		err = r.addRuns(from, schema, runs)
-	}
-	if err != nil || len(r.pieces) == before {
+func (r *Result) addSource(from *source) error {
+	selected := false
+	err := r.eachPiece(from, func(p *piece) error {
+		if selected = true; r.tally != nil {
+			return r.count(p)
+		}
+		r.weigh(p)
+		return nil
+	})
+	if err != nil || !selected || r.tally != nil && r.thorough {
 		return err
 	}
+	r.sources = append(r.sources, from)
 	return r.files.check(from)
 }
 
-func (r *Result) addRuns(from *source, schema *topology.Schema, runs []coldfile.Run) (err error) {
+// eachPiece visits what the query selects of a file.
+func (r *Result) eachPiece(from *source, visit func(*piece) error) error {
+	schema, runs, err := r.files.contents(from)
+	if err != nil {
+		return err
+	}
 	presented := r.presented(schema)
-	for _, run := range runs {
+	for i, run := range runs {
 		r.eachSelected(schema, run.Series, run.First, run.Last, func(series block.Series, first, last int64) {
-			p := piece{series: series, schema: presented, from: first, to: last, file: from, run: &run, order: len(r.pieces)}
-			if from.entry == nil {
-				p.order += math.MaxInt32 // Kafka has the later samples
-			}
-			if r.tally == nil {
-				r.pieces = append(r.pieces, p)
-			} else if err == nil {
-				err = r.count(&p)
+			if err == nil {
+				err = visit(&piece{series: series, schema: presented, from: first, to: last, file: from, run: &run, order: from.order<<24 + i})
 			}
 		})
 	}

@@ -15,20 +15,36 @@ const tableRows = 16 << 10
 // Only pieces that overlap in time are in memory together.
 func (r *Result) Each(visit func(*block.Table) error) error {
 	out := output{result: r, visit: visit, gathered: block.Empty(r.layout)}
-	for rest := r.pieces; len(rest) > 0; {
-		count := sort.Search(len(rest), func(i int) bool { return rest[i].series.Compare(&rest[0].series) > 0 })
-		add, finish, err := r.thin(rest[:count], out.add)
-		if err == nil {
-			err = r.merge(rest[:count], add)
+	err := r.eachBatch(func(rest []piece) (err error) {
+		for err == nil && len(rest) > 0 {
+			count := sort.Search(len(rest), func(i int) bool { return rest[i].series.Compare(&rest[0].series) > 0 })
+			rest, err = rest[count:], r.stream(rest[:count], out.add)
 		}
-		if err != nil {
-			return err
-		} else if err := finish(); err != nil {
-			return err
-		}
-		rest = rest[count:]
+		return err
+	})
+	if err != nil {
+		return err
 	}
 	return out.flush()
+}
+
+// stream sends out one series.
+func (r *Result) stream(pieces []piece, out func(*block.Block) error) error {
+	points := r.Points
+	if isPrevious := pieces[0].order < 0; isPrevious && points > 1 { // which may lie far before the stretches
+		if err := r.merge(pieces[:1], out); err != nil {
+			return err
+		}
+		pieces, points = pieces[1:], points-1
+	}
+	add, finish, err := r.thin(pieces, points, out)
+	if err == nil {
+		err = r.merge(pieces, add)
+	}
+	if err != nil {
+		return err
+	}
+	return finish()
 }
 
 // merge puts the pieces of one series in time order.

@@ -65,8 +65,14 @@ type Result struct {
 	previous map[catalog.SeriesName]*piece
 	tally    *tallies // if samples are only counted
 
-	layout  *topology.Schema
-	pieces  []piece
+	layout *topology.Schema
+	// What has been selected: where from, with which columns and units, and how heavy each series is.
+	sources []*source
+	schemas []*topology.Schema
+	units   map[string]bool
+	loads   map[catalog.SeriesName]*load
+	weight  int
+	pieces  []piece // if they are one batch
 	files   fileCache
 	scratch spill
 }
@@ -87,6 +93,7 @@ func (e *Engine) plan(ctx context.Context, q Query, prepare func(*Result)) (*Res
 	for try, thorough := 1, false; ; try++ {
 		r := &Result{selection: newSelection(q, e.Timeline(q.Topic.Machine())), thorough: thorough, previous: map[catalog.SeriesName]*piece{}}
 		r.files.ctx, r.files.store, r.scratch.folder = ctx, e.Catalog.Store, e.Scratch
+		r.units, r.loads = map[string]bool{}, map[catalog.SeriesName]*load{}
 		prepare(r)
 		err := r.find(ctx, e)
 		if err == nil {
@@ -117,9 +124,9 @@ func (r *Result) find(ctx context.Context, e *Engine) error {
 	if err := r.gather(ctx, e); err != nil {
 		return err
 	}
-	empty := len(r.pieces) == 0 && (r.tally == nil || len(r.tally.found) == 0)
+	empty := len(r.loads) == 0 && (r.tally == nil || len(r.tally.found) == 0)
 	for _, p := range r.previous {
-		r.pieces = append(r.pieces, *p)
+		r.weigh(p)
 	}
 	if err := r.arrange(); err != nil || len(r.Warnings) > 0 || r.Live {
 		return err

@@ -103,11 +103,5 @@ func (r *Result) finishScratch() error {
 		return err
 	}
 	s.writer = nil
-	from := &source{reader: io.NewSectionReader(s, s.start, s.size-s.start)}
-	file, err := r.files.open(from)
-	if err != nil {
-		return err
-	}
-	runs, err := file.Runs()
-	return errors.Join(err, r.addRuns(from, file.Schema, runs))
+	return r.addSource(&source{reader: io.NewSectionReader(s, s.start, s.size-s.start), order: math.MaxInt32 + len(r.sources)})
 }

@@ -7,7 +7,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/catalog"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -24,11 +23,11 @@ type Tally struct {
 }
 
 // NewTally returns that of a series with no samples.
-func NewTally(schema *topology.Schema, series *block.Series) *Tally {
-	t := &Tally{Name: catalog.NameOf(schema, series), Key: series.Key, Labels: map[string]string{}, Unit: series.Unit, First: math.MaxInt64, Last: math.MinInt64}
-	for i, label := range series.Labels {
-		if label != "" {
-			t.Labels[schema.Labels[i]] = label
+func NewTally(schema *topology.Schema, name catalog.SeriesName) *Tally {
+	t := &Tally{Name: name, Key: name.Key(), Labels: map[string]string{}, First: math.MaxInt64, Last: math.MinInt64}
+	for _, label := range schema.Labels {
+		if value := name.Label(label); value != "" {
+			t.Labels[label] = value
 		}
 	}
 	return t
@@ -87,8 +86,8 @@ func (r *Result) count(p *piece) error {
 	}
 	t := r.tally.found[key]
 	if t == nil {
-		t = NewTally(p.schema, &p.series)
-		t.Feed, r.tally.found[key] = key.feed, t
+		t = NewTally(p.schema, key.name)
+		t.Key, t.Unit, t.Feed, r.tally.found[key] = p.series.Key, key.unit, key.feed, t
 	}
 	t.First, t.Last, t.Count, t.rate = min(t.First, first), max(t.Last, last), t.Count+int64(rows), cmp.Or(t.rate, p.series.Rate)
 	return nil

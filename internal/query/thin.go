@@ -36,9 +36,9 @@ type pick struct {
 }
 
 // thin returns where the samples of one series go, and what must be called after the last.
-func (r *Result) thin(pieces []piece, out func(*block.Block) error) (add func(*block.Block) error, finish func() error, err error) {
-	t, last := &thinner{out: out, sides: min(r.Points, 2), from: math.MaxInt64}, int64(math.MinInt64)
-	for i := 0; r.Points > 0 && i < len(pieces); i++ {
+func (r *Result) thin(pieces []piece, points int, out func(*block.Block) error) (add func(*block.Block) error, finish func() error, err error) {
+	t, last := &thinner{out: out, sides: min(points, 2), from: math.MaxInt64}, int64(math.MinInt64)
+	for i := 0; points > 0 && i < len(pieces); i++ {
 		first, end, rows, err := r.measure(&pieces[i])
 		if err != nil {
 			return nil, nil, err
@@ -46,15 +46,15 @@ func (r *Result) thin(pieces []piece, out func(*block.Block) error) (add func(*b
 			t.from, last, t.total = min(t.from, first), max(last, end), t.total+rows
 		}
 	}
-	if t.total <= r.Points {
+	if t.total <= points {
 		return out, func() error { return nil }, nil
 	}
 	for _, field := range r.layout.Fields {
-		if len(field.Shape) == 0 && field.Type != topology.String && (len(t.fields)+1)*t.sides <= r.Points {
+		if len(field.Shape) == 0 && field.Type != topology.String && (len(t.fields)+1)*t.sides <= points {
 			t.fields = append(t.fields, field.Name)
 		}
 	}
-	points, each := r.Points, max(len(t.fields)*t.sides, 1)
+	each := max(len(t.fields)*t.sides, 1)
 	if t.ends = points >= each+2; t.ends {
 		points -= 2
 	}

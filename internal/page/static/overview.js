@@ -116,7 +116,8 @@ export function overview(root, _, { machines }) {
     show(top, path(status, feeds));
     show(bottom, feedTable(feeds), topicTable(status.topics), pvs.length > 0 && pvTable(pvs), hosts.length > 0 && hostTable(hosts));
     // The shots can take long while Kafka hangs, which is when the rest matters most.
-    loading ??= Promise.all(machines.map((machine) => lastShot(machine, status, deliveryOf).catch(explain(machine)))).then((cards) => {
+    if (loading) return;
+    loading = Promise.all(machines.map((machine) => lastShot(machine, status, deliveryOf).catch(explain(machine)))).then((cards) => {
       show(middle, cards);
       loading = null;
     });

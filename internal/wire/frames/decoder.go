@@ -2,6 +2,7 @@ package frames
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -83,6 +84,10 @@ func (d *Decoder) Salvage(data []byte) (done int) {
 func (d *Decoder) Decode(data []byte, idle bool) (done int) {
 	at := 0
 	for at < len(data) {
+		if done == at {
+			at += d.takeCountedRows(data[at:])
+			done = at
+		}
 		u, v := d.confirm(data[at:], idle)
 		if v == tooShort {
 			break
@@ -101,6 +106,27 @@ func (d *Decoder) Decode(data []byte, idle bool) (done int) {
 	d.skip(data[done:at])
 	d.flush()
 	return at
+}
+
+// takeCountedRows is the short way for rows whose next one has the expected count. A row is too little to pay for the long one.
+func (d *Decoder) takeCountedRows(data []byte) (taken int) {
+	if d.Header.Size > 0 || !d.known || d.slipped || d.paused || d.CountRows != 1 || d.counter.Size != 4 || d.counter.BigEndian {
+		return 0
+	}
+	size, at, next := d.rowSize, d.counter.At, uint32(d.next)
+	fits := func(row []byte, count uint32) bool {
+		return len(row) >= size && binary.LittleEndian.Uint32(row[at:]) == count && (d.IDMask == 0 || d.hasIDs(row)) && (d.Event.Words == 0 || !d.isEvent(row))
+	}
+	if !fits(data, next) {
+		return 0
+	}
+	for ; fits(data[taken+size:], next+1); taken, next = taken+size, next+1 {
+		if d.gathered = append(d.gathered, data[taken:][:d.plainSize]...); len(d.gathered) >= gatheredBytes {
+			d.flush()
+		}
+	}
+	d.next = uint64(next)
+	return taken
 }
 
 func (d *Decoder) confirm(data []byte, idle bool) (u unit, v verdict) {

@@ -1,0 +1,114 @@
+package query
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/catalog"
+	"github.com/ingestd/ingestd/internal/coldfile"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// Many slow series make a great many short runs, which share row groups. So a result goes out in batches of
+// series: the pieces of one are found again, and their short runs are copied out of each row group in one visit.
+const (
+	batchBytes = 32 << 20
+	// About what a piece takes beside its samples, and a value of no fixed width.
+	pieceBytes, varyingBytes = 800, 256
+)
+
+// load is what one series would take in a batch.
+type load struct {
+	name   catalog.SeriesName
+	series block.Series
+	schema *topology.Schema
+	bytes  int
+}
+
+func isShort(p *piece) bool { return p.run != nil && p.run.Rows < coldfile.OwnGroupRows }
+
+// weigh counts a piece, and keeps it for as long as the whole result is one batch.
+func (r *Result) weigh(p *piece) {
+	name, bytes := catalog.NameOf(p.schema, &p.series), pieceBytes
+	if r.loads[name] == nil {
+		r.loads[name] = &load{name: name, series: p.series, schema: p.schema}
+	}
+	for i := 0; isShort(p) && i < len(p.schema.Fields); i++ {
+		bytes += p.run.Rows * (8 + cmp.Or(p.schema.Fields[i].Width(), varyingBytes))
+	}
+	r.loads[name].bytes, r.weight, r.units[p.series.Unit] = r.loads[name].bytes+bytes, r.weight+bytes, true
+	if last := len(r.schemas) - 1; last < 0 || r.schemas[last] != p.schema {
+		r.schemas = append(r.schemas, p.schema)
+	}
+	if r.pieces = append(r.pieces, *p); r.weight > batchBytes {
+		r.pieces = nil
+	}
+}
+
+// eachBatch visits pieces in the result's order.
+func (r *Result) eachBatch(visit func([]piece) error) error {
+	if r.weight <= batchBytes {
+		return r.prepare(r.pieces, visit)
+	}
+	for _, each := range r.loads {
+		each.series = each.series.Relabel(each.schema, r.layout)
+	}
+	loads := slices.SortedFunc(maps.Values(r.loads), func(a, b *load) int { return a.series.Compare(&b.series) })
+	for len(loads) > 0 {
+		names := map[catalog.SeriesName]bool{}
+		for bytes := 0; len(loads) > 0 && (len(names) == 0 || bytes+loads[0].bytes <= batchBytes); loads = loads[1:] {
+			names[loads[0].name], bytes = true, bytes+loads[0].bytes
+		}
+		pieces, err := r.findAgain(names)
+		if err == nil {
+			err = r.prepare(pieces, visit)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Result) findAgain(names map[catalog.SeriesName]bool) (pieces []piece, err error) {
+	for name := range names {
+		if p := r.previous[name]; p != nil {
+			pieces = append(pieces, *p)
+		}
+	}
+	for _, from := range r.sources {
+		if err := r.eachPiece(from, func(p *piece) error {
+			if names[catalog.NameOf(p.schema, &p.series)] {
+				pieces = append(pieces, *p)
+			}
+			return nil
+		}); err != nil {
+			return nil, err
+		}
+	}
+	return pieces, nil
+}
+
+// prepare takes pieces in the order of their files. One series alone goes through those in order anyway.
+func (r *Result) prepare(pieces []piece, visit func([]piece) error) error {
+	several := false
+	for i := range pieces {
+		p := &pieces[i]
+		p.series = p.series.Relabel(p.schema, r.layout)
+		several = several || p.series.Compare(&pieces[0].series) != 0
+	}
+	for i := 0; several && i < len(pieces); i++ {
+		if p := &pieces[i]; isShort(p) {
+			shared, err := r.cut(p)
+			if err != nil {
+				return err
+			}
+			p.held = block.New(shared.Schema, shared.Series)
+			p.held.Append(shared)
+		}
+	}
+	slices.SortFunc(pieces, comparePieces)
+	return visit(pieces)
+}
