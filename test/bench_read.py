@@ -26,7 +26,8 @@ def median(work, times):
 
 
 def channel_by_duckdb():
-    query = "select time, counts * slope + intercept as value from read_parquet(?) where shot_id = ? and coil_id = 'M7' order by time"
+    query = """select time, counts * slope + intercept as value from read_parquet(?)
+        where shot_id = ? and coil_id = 'M7' order by time"""
     return duckdb.sql(query, params=[f"{cold}/{topic}/**/*.parquet", shot]).to_arrow_table()
 
 

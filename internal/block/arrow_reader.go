@@ -105,6 +105,12 @@ func (r *ArrowReader) column(field topology.Field, values arrow.Array, from, to 
 	if field.Type.Numeric() && !coded && len(values.NullBitmapBytes()) == 0 {
 		c.Data = fixedCells(values, field.Type, from, to)
 		return c
+	} else if texts, plain := values.(*array.String); plain && len(values.NullBitmapBytes()) == 0 && texts.Data().Buffers()[2] != nil {
+		c.Data, c.Offsets = slices.Clip(texts.Data().Buffers()[2].Bytes()), slices.Clip(texts.ValueOffsets())[from:to+1]
+		if !slices.IsSorted(c.Offsets) || !utf8.Valid(c.Values()) {
+			panic("text is out of order, or not UTF-8")
+		}
+		return c
 	}
 	var cell []byte
 	for row := from; row < to; row++ {

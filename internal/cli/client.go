@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
 	"github.com/ingestd/ingestd/internal/api"
 )
 

@@ -8,8 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/pause"
 	"golang.org/x/term"
+
+	"github.com/ingestd/ingestd/internal/pause"
 )
 
 // progress is one line on stderr that is written over, if that is a terminal and the work is long.

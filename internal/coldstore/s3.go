@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -58,7 +59,7 @@ func newS3(o *S3Options, scratch string) (*S3, error) {
 		HTTPClient:                 awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) { t.TLSClientConfig = secure }),
 		RequestChecksumCalculation: aws.RequestChecksumCalculationWhenRequired, ResponseChecksumValidation: aws.ResponseChecksumValidationWhenRequired,
 		Retryer: retry.NewStandard(func(r *retry.StandardOptions) {
-			r.MaxBackoff, r.RetryCost, r.RetryTimeoutCost = 200*time.Millisecond, 0, 0
+			r.MaxBackoff, r.RateLimiter = 200*time.Millisecond, ratelimit.None
 		}),
 	}
 	if o.Endpoint != "" {

@@ -5,13 +5,14 @@ import (
 	"crypto/rand"
 	"errors"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/ingestd/ingestd/internal/cloudevent"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/record"
 	"github.com/ingestd/ingestd/internal/sequence"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/topology"
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // Direct sends news straight to Kafka: that of a command, which has no spool, or what is of no use late. It is for one goroutine.

@@ -8,13 +8,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/ingestd/ingestd/internal/backlog"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/catalog"
 	"github.com/ingestd/ingestd/internal/coldfile"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/twmb/franz-go/pkg/kerr"
 )
 
 // ErrUnavailable means that Kafka failed in the middle of a read, which may work if tried again.

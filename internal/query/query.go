@@ -9,12 +9,13 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/ingestd/ingestd/internal/catalog"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/suggest"
 	"github.com/ingestd/ingestd/internal/topology"
-	"github.com/twmb/franz-go/pkg/kerr"
 )
 
 // Errors that are the caller's to mend.
@@ -85,7 +86,7 @@ func (e *Engine) Plan(ctx context.Context, q Query) (*Result, error) {
 // plan starts over if samples moved from one tier to the other under it.
 func (e *Engine) plan(ctx context.Context, q Query, prepare func(*Result)) (*Result, error) {
 	const mostTries = 20
-	if !q.Topic.Tiered() && !(q.Live && q.Topic.Class.HasSamples()) {
+	if readable := q.Topic.Tiered() || q.Live && q.Topic.Class.HasSamples(); !readable {
 		return nil, fmt.Errorf("%w: %s", ErrInvalid, whyUnreadable(q.Topic))
 	} else if q.From != nil && q.To != nil && *q.To < *q.From || q.T0 != nil && q.T1 != nil && *q.T1 < *q.T0 {
 		return nil, fmt.Errorf("%w: the window ends before it starts", ErrInvalid)

@@ -57,7 +57,7 @@ func ReadArrow(ctx context.Context, batch *ingest.Batch, body []byte, arrival ti
 		}
 	}
 	finish(batch, topic, body, rows, err)
-	return nil
+	return nil //nolint:nilerr // the batch holds it as a refusal
 }
 
 // checkUnits lets a topic of one field take a column's unit as its series' own.

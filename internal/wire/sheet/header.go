@@ -111,7 +111,8 @@ func (o *Options) knownNames(row *Row) int {
 // findHeader takes the title, the header and the units off the sampled rows.
 func (g *Grid) findHeader(o *Options) error {
 	rows := slices.DeleteFunc(slices.Clone(g.sample), func(row *Row) bool { return row.filled() == 0 })
-	s, header := signatureOf(rows), -1
+	s := signatureOf(rows)
+	var header int
 	if o.HeaderLine == nil {
 		header = guessHeader(rows, s, o)
 	} else if header = slices.IndexFunc(rows, func(row *Row) bool { return row.Number == *o.HeaderLine }); header < 0 && *o.HeaderLine > 0 {
