@@ -66,7 +66,7 @@ def test_every_route_is_in_the_reference():
     listed = (ROOT / "docs/reference.md").read_text().partition("## Routes")[2].partition("## Metrics")[0]
     routed = re.findall(r'"[A-Z]+ (/\S*)":', (ROOT / "internal/api/routes.go").read_text())
     paths = {path.replace("...", "").replace("{$}", "") for path in routed}
-    assert paths == set(re.findall(r"`(?:[A-Z]+ )?(/[^`?]*)", listed))
+    assert paths == set(re.findall(r"[` ](/[^`? ]*)", listed))
 
 
 def test_completion_offers_verbs_flags_and_topics(start):

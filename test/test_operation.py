@@ -145,11 +145,6 @@ def test_the_shipped_configs_pass(name):
     assert (result.returncode, f"{name}.audit" in result.stdout.decode()) == (0, True)
 
 
-def test_the_readmes_config_passes(tmp_path):
-    (tmp_path / "ingestd.yaml").write_text(re.search(r"```yaml\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1])
-    assert run("check", "-c", tmp_path / "ingestd.yaml").returncode == 0
-
-
 def test_the_reference_lists_every_metric():
     declared = re.findall(
         r'(?:counter|gauge|Gauge)\("(\w+)"',

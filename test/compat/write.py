@@ -1,0 +1,121 @@
+"""Stores a little of everything with this build, in a new folder: cd test && python -m compat.write compat/v2"""
+
+import base64
+import json
+import os
+import shutil
+import socket
+import struct
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+from harness import records
+from harness.brokers import Embedded, admin
+from harness.daemon import COUNTS, FLOAT, PLUG, Daemon, frames, run
+
+LONG = {"retention": "5000d", "partitions": 1}
+FIELDS = {
+    "f": FLOAT,
+    "n": {"type": "uint64"},
+    "s": {"type": "string"},
+    "b": {"type": "bool"},
+    "a": {"type": "float32", "shape": [-1, 2]},
+}
+TOPICS = {
+    "counts": COUNTS | LONG,
+    "mixed": {"class": "measurement", "key": "probe", "labels": ["side"], "fields": FIELDS} | LONG,
+    "plug": PLUG | {"partitions": 1},
+    "proposals": {"class": "proposal", "key": "shot_id"} | LONG,
+    "commands": {"class": "command", "key": "actuator_id"},
+    "audit": {"class": "audit", "key": "event_id"},
+    "events.cryostat.cooled": {"class": "event"} | LONG,
+}
+# What a later version must answer alike.
+QUESTIONS = [
+    "/v1/samples/m.diag.counts?format=jsonl",
+    "/v1/samples/m.diag.counts?format=jsonl&raw&shot=2",
+    "/v1/samples/m.diag.mixed?format=jsonl",
+    "/v1/samples/m.diag.plug?format=jsonl",
+    "/v1/state/m.diag.plug",
+    "/v1/shots/m",
+    *(f"/v1/records/{topic}?from=0" for topic in ("m.proposals", "m.commands", "m.audit", "events.cryostat.cooled")),
+]
+ROW = {"probe": "é", "side": "left", "f": "NaN", "n": 2**64 - 1, "s": "", "b": False, "a": [[1, 0.1]]}
+
+
+def store_a_shot(daemon, shot):
+    daemon.shot("trigger", shot)
+    daemon.send(struct.pack("<6h", 1, -1, 2, -2, shot, -shot), "adc")
+    rows = [ROW | {"time": shot}, {"probe": "p", "f": -0.0, "time": 2**53 + shot}]
+    assert daemon.request("POST", "/v1/samples/mixed", json=rows, headers={"Idempotency-Key": str(shot)}).ok
+    daemon.post("plug", {"cell_id": "east", ("field", "ion_temp")[shot % 2]: shot})
+    daemon.emit("events.cryostat.cooled", shot, data={"kelvin": shot})
+    for route in "proposals", "audit":
+        assert daemon.request("POST", f"/v1/{route}/m.{route}/{shot}", json={"shot": shot}).ok
+    daemon.accepted(9 * shot)
+
+
+def command(daemon, keys):
+    (keys / "body").write_text("{}")
+    token = run(
+        "token", "m.commands", "valve", keys / "body", "--signing-key", keys / "gating.key", "--gate", "main"
+    ).stdout
+    headers = {"Command-Token": token.decode().strip()}
+    assert daemon.request("POST", "/v1/commands/m.commands/valve", data="{}", headers=headers).status_code == 201
+
+
+def export(brokers):
+    for topic in sorted(admin(brokers).list_topics(timeout=30).topics):
+        for r in records.consume(brokers, topic) if not topic.startswith("local.") else []:
+            value = r.value and base64.b64encode(r.value).decode()
+            yield json.dumps({"topic": topic, "key": r.key, "value": value, "headers": r.headers}) + "\n"
+
+
+def main(folder, scratch):
+    broker, keys = Embedded(scratch).start(), scratch / "daemon"
+    keys.mkdir()
+    run("keygen", keys / "gating")
+    settings = {"gate": {"name": "main", "token_keys": ["gating.pub"]}, "cold": {"shot_settling": "1000d"}}
+    feed = frames({"key": "M01", "slope": 0.5}, "M02", rate=3, anchor="trigger", pretrigger=1)
+    daemon = Daemon(keys, "m", TOPICS, {"adc": feed}, broker.addresses, **settings).start()
+    try:
+        # Shot 1 is in Parquet, shot 2 only in Kafka, and shot 3 only in the spool.
+        store_a_shot(daemon, 1)
+        command(daemon, keys)
+        daemon.post("mixed", {"probe": "p", "f": "oops"}, expect=400)
+        daemon.flush()
+        daemon.read("counts")
+        store_a_shot(daemon, 2)
+        daemon.published()
+        (folder / "records.jsonl").write_text("".join(export(daemon.brokers)))
+        (folder / "published.json").write_text(
+            json.dumps({path: daemon.get(path).text for path in QUESTIONS}, indent=1)
+        )
+        broker.stop()
+        store_a_shot(daemon, 3)
+        daemon.kill()
+        shutil.copy(daemon.data / "chain.pub", folder)
+        shutil.copy(keys / "gating.pub", folder)
+        with tarfile.open(folder / "stored.tar.gz", "w:gz") as stored:
+            stored.add(daemon.data, "data", filter=lambda entry: None if "chain." in entry.name else entry)
+            stored.add(broker.data, "broker-data")
+        broker.start()
+        daemon.start().flush()
+        (folder / "everything.json").write_text(
+            json.dumps({path: daemon.get(path).text for path in QUESTIONS}, indent=1)
+        )
+        (folder / "ingestd.yaml").write_text(daemon.file.read_text() + "\n")
+    finally:
+        daemon.kill()
+        broker.kill()
+
+
+if __name__ == "__main__":
+    if socket.gethostname() != "daq1":  # a host's name is in its events, and should not be in the repository
+        again = 'hostname daq1 && exec "$0" -m compat.write "$1"'
+        os.execvp("unshare", ["unshare", "--map-root-user", "--uts", "sh", "-c", again, sys.executable, sys.argv[1]])
+    Path(sys.argv[1]).mkdir()
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(sys.argv[1]), Path(scratch))

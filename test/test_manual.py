@@ -1,0 +1,63 @@
+"""The commands of the README and the tutorial, as they are printed but for their ports."""
+
+import os
+import re
+import signal
+import subprocess
+
+import pyarrow.parquet as pq
+
+from harness.demo import Demo
+from harness.process import BINARY, ROOT, free_port
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)
+
+
+def run_script(script, folder, url):
+    env = os.environ | {
+        "PATH": f"{BINARY.parent}:{os.environ['PATH']}",
+        "INGESTD_URL": url,
+        "XDG_CACHE_HOME": str(folder),
+    }
+    with open(folder / "output", "w+") as output:
+        shell = subprocess.Popen(
+            ["bash", "-ec", script], cwd=folder, env=env, stdout=output, stderr=output, start_new_session=True
+        )
+        if shell.wait(120) != 0:
+            subprocess.run(["kill", f"-{signal.SIGTERM}", "--", f"-{shell.pid}"])  # what it left in the background
+    assert shell.returncode == 0, (folder / "output").read_text()
+    return (folder / "output").read_text()
+
+
+def test_the_readme(tmp_path):
+    first, second = blocks("README.md", "sh")
+    assert re.findall(r"^(.*?) +#", first, re.M) == ["go install ./cmd/ingestd", "ingestd demo"]
+    with Demo(tmp_path) as demo:
+        assert "mirnov" in run_script(second, tmp_path, demo.url)
+    assert pq.read_metadata(tmp_path / "shot.parquet").num_rows > 0
+
+
+def test_the_tutorial(tmp_path):
+    (config,), (shown,) = blocks("docs/tutorial.md", "yaml"), blocks("docs/tutorial.md", "text")
+    feed, http, kafka = (str(free_port()) for _ in range(3))
+    ports = f"http: {{listen: '127.0.0.1:{http}'}}\nkafka: {{embedded: {{listen: '127.0.0.1:{kafka}'}}}}\n"
+    (tmp_path / "ingestd.yaml").write_text(config.replace("4210", feed) + ports)
+    script = "".join(blocks("docs/tutorial.md", "sh")).replace("4210", feed)
+    output = run_script(script, tmp_path, f"http://127.0.0.1:{http}")
+    assert all(f"Z,{line}\n" in output for line in shown.splitlines()), output
+    assert (output.count("10100"), "Every expected feed" in output) == (2, True)
+
+
+def test_every_link_leads_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            linked = page.parent / target if target else page
+            assert linked.exists(), (page.name, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.M)
+                assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings], (
+                    page.name,
+                    anchor,
+                )
