@@ -56,7 +56,7 @@ def test_the_build_step_of_the_image(tmp_path):
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_client_plots_a_shot_of_the_demo(tmp_path, source):
     call(sys.executable, "-m", "venv", tmp_path / "venv")
-    python, wanted = tmp_path / "venv" / "bin" / "python", f"git+{ROOT.as_uri()}#subdirectory=python"
+    python, wanted = tmp_path / "venv" / "bin" / "python", f"git+file://localhost{ROOT}#subdirectory=python"
     if source == "wheel":
         call(python, "-m", "pip", "wheel", "--quiet", "--no-deps", ROOT / "python", cwd=tmp_path)
         wanted = next(tmp_path.glob("*.whl")).as_uri()

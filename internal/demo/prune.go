@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-const largestArchive = 256 << 20
+const largestArchive = 96 << 20
 
 // prune deletes the oldest cold files until the rest fit a size. The last of each folder stays, since tiering goes on from it.
 func prune(folder string, size int64) error {
