@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import time
 
 from playwright.sync_api import expect
 
@@ -112,3 +113,29 @@ def test_principals_and_hostile_text(make_daemon):
             assert page.locator("main img").count() == 0
             assert "classified" not in page.content()
         expect(page.locator("main")).to_contain_text("shift may not read")
+        page.get_by_role("button", name="Sign out").click()
+        expect(page.locator("main")).to_contain_text("needs a principal's token")
+
+
+def test_a_plot_offers_what_its_principal_may_read(make_daemon):
+    principals = {"guest": {"role": "analyst", "token": "look", "topics": ["*.diag.plug"]}}
+    daemon = make_daemon({"coils": COILS, "plug": PLUG}, principals=principals)
+    daemon.token = "look"
+    with open_page(f"{daemon.start().url}/#plot", expected_errors=["401"]) as page:
+        page.get_by_label("Token").fill("look")
+        page.get_by_role("button", name="Sign in").click()
+        expect(page.get_by_label("Topic").locator("option")).to_have_text([daemon.topic("plug")])
+
+
+def test_an_open_plot_takes_up_new_series_late_samples_and_new_shots(start):
+    daemon = start({"coils": COILS})
+    with open_page(f"{daemon.url}/#plot?span=600") as page:
+        expect(page.locator("main")).to_contain_text("Choose a series")
+        late = time.time_ns() - 20 * 10**9
+        for count, text in (1, "1 real sample,"), (2, "2 real samples"):
+            daemon.post("coils", {"coil_id": "old", "value": count, "time": late + count * 10**9})
+            expect(page.locator("main")).to_contain_text(text)
+        daemon.shot("start", 77)
+        daemon.post("coils", {"coil_id": "new", "value": 1})
+        page.get_by_role("button", name="77").click()
+        expect(page.get_by_role("button", name="new")).to_be_visible()

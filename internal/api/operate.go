@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/ingestd/ingestd/internal/access"
 	"github.com/ingestd/ingestd/internal/ingest/epicsfeed"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -101,6 +102,8 @@ func (s *Server) ready(w http.ResponseWriter, r *http.Request) error {
 type Topology struct {
 	Machines []string `json:"machines"`
 	Topics   []Topic  `json:"topics"`
+	// Closed names the topics that the caller may not read.
+	Closed []string `json:"closed,omitempty"`
 }
 
 // Topic is one of them.
@@ -122,8 +125,14 @@ type Topic struct {
 	Tiered     bool              `json:"tiered"`
 }
 
-func (s *Server) describeTopology(w http.ResponseWriter, _ *http.Request) error {
-	return reply(w, http.StatusOK, Describe(s.topology()))
+func (s *Server) describeTopology(w http.ResponseWriter, r *http.Request) error {
+	described := Describe(s.topology())
+	for _, topic := range s.topology().Topics() {
+		if !callerOf(r).May(access.Read, topic) {
+			described.Closed = append(described.Closed, topic.Name)
+		}
+	}
+	return reply(w, http.StatusOK, described)
 }
 
 // Describe returns a topology as the routes show it.
@@ -134,5 +143,5 @@ func Describe(declared *topology.Topology) Topology {
 			t.Name, t.Original, t.Naming, t.Class, t.Key, t.Labels, t.Fields, t.Counts, t.Aliases, t.Ignore, t.Partitions, t.Kept(), t.Policy(), t.KafkaConfig(), t.Tiered(),
 		})
 	}
-	return Topology{append([]string{}, declared.Machines()...), topics}
+	return Topology{Machines: append([]string{}, declared.Machines()...), Topics: topics}
 }

@@ -161,7 +161,7 @@ class Daemon(Process):
 
     def cli(self, *arguments):
         result = self.run(*arguments)
-        assert (result.returncode, result.stderr.decode()) == (0, "")
+        assert (result.returncode, result.stderr.decode()) == (0, ""), result.stderr.decode()
         return result.stdout
 
     def flush(self):

@@ -44,7 +44,7 @@ def open_page(url, expected_errors=()):
         page.set_default_timeout(60_000)
         page.on("console", lambda message: message.type == "error" and errors.append(message.text))
         page.on("pageerror", lambda error: errors.append(str(error)))
-        page.on("request", lambda request: request.url.startswith(url) or errors.append(request.url))
+        page.on("request", lambda request: request.url.startswith(url.partition("#")[0]) or errors.append(request.url))
         page.goto(url)
         yield page
-        assert [error for error in errors if not any(text in error for text in expected_errors)] == []
+        assert all(any(text in error for text in expected_errors) for error in errors), errors

@@ -1,4 +1,5 @@
 export const count = (number) => Math.round(number).toLocaleString("en-US");
+export const counted = (number, thing) => `${count(number)} ${thing}${number === 1 ? "" : "s"}`;
 
 function scaled(number, step, units) {
   const power = Math.min(Math.max(Math.floor(Math.log(number) / Math.log(step)), 0), units.length - 1);

@@ -1,6 +1,7 @@
 import { get } from "./api.js";
 import { letters, state, topics } from "./catalogue.js";
 import { badge, card, h, note, show } from "./dom.js";
+import { counted } from "./format.js";
 import { overview } from "./overview.js";
 import { plot } from "./plot.js";
 import { shots } from "./shots.js";
@@ -8,12 +9,12 @@ import { shots } from "./shots.js";
 // A view is given its root, its parameters and the topology, and returns what to call with each new status.
 const views = { overview, shots, plot, state, topics, letters };
 const refreshEvery = 2000;
-const [health, problems, main] = ["#health", "#problems", "main"].map((name) => document.querySelector(name));
+const [health, problems, signOut, main] = ["#health", "#problems", "#sign-out", "main"].map((name) => document.querySelector(name));
 
 let current;
 
 function showHealth(found) {
-  const summary = found.length ? `${found.length} problem${found.length > 1 ? "s" : ""}` : "All is well";
+  const summary = found.length ? counted(found.length, "problem") : "All is well";
   show(health, badge(found.length ? "bad" : "good", summary));
   show(
     problems,
@@ -67,6 +68,7 @@ async function follow(view) {
 }
 
 function navigate() {
+  signOut.hidden = !sessionStorage.getItem("token");
   const [, asked, query] = /^#?([^?]*)\??(.*)$/.exec(location.hash);
   const name = Object.hasOwn(views, asked) ? asked : "overview";
   for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.hash === `#${name}` ? "page" : null;
@@ -75,5 +77,9 @@ function navigate() {
   follow(current);
 }
 
+signOut.onclick = () => {
+  sessionStorage.removeItem("token");
+  navigate();
+};
 addEventListener("hashchange", navigate);
 navigate();

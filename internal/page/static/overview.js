@@ -1,6 +1,6 @@
 import { get } from "./api.js";
 import { badge, card, h, link, note, show, table } from "./dom.js";
-import { brief, bytes, count, moment, span } from "./format.js";
+import { brief, bytes, count, counted, moment, span } from "./format.js";
 import { deliveries, missingList, verdict } from "./shots.js";
 
 const sum = (items, name) => items.reduce((total, item) => total + item[name], 0);
@@ -27,7 +27,7 @@ function path(status, feeds) {
       "Parquet",
       tone(/tiering |other daemons/),
       lag ? `${span(lag)} behind` : "Up to date",
-      `${count(sum(topics, "tiering_lag_records"))} records wait in Kafka`,
+      `${counted(sum(topics, "tiering_lag_records"), "record")} waiting in Kafka`,
     ),
   );
 }

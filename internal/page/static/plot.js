@@ -3,7 +3,7 @@
 import { get, hasSamples } from "./api.js";
 import { Chart } from "./chart.js";
 import { address, h, note } from "./dom.js";
-import { count, seriesName } from "./format.js";
+import { counted, seriesName } from "./format.js";
 import { clock, fetchTraces, mostTraces } from "./traces.js";
 
 const spans = { 10: "10 s", 60: "1 min", 600: "10 min", 3600: "1 h" };
@@ -24,9 +24,11 @@ function choice(label, names, chosen, onchoose) {
 }
 
 class View {
-  constructor(root, parameters, topics) {
+  constructor(root, parameters, topics, closed) {
     this.topics = topics;
     this.topic = topics.find(({ name }) => name === parameters.get("topic")) ?? topics[0];
+    this.machine = this.topic.name.split(".")[0];
+    this.seesShots = !closed.includes(`${this.machine}.shots`);
     this.fields = this.topic.counts ? [{ ...this.topic.fields[0], name: "value" }] : this.topic.fields;
     this.field = this.fields.find(({ name }) => name === parameters.get("field")) ?? this.fields[0];
     [this.series, this.shots] = [parameters.getAll("series"), parameters.getAll("shot")];
@@ -55,19 +57,40 @@ class View {
   }
 
   async start() {
-    const machine = this.topic.name.split(".")[0];
-    this.recent = (await get(["shots", machine], { last: 8 })).reverse();
+    await this.listShots();
     const over = this.recent.find((shot) => shot.end);
     if (!this.shots.length && !this.span && !this.range && over && this.topic.tiered) this.shots = [over.shot_id];
-    await this.listSeries();
+    await this.changeShots({});
+  }
+
+  /** Keeps up with new shots, with the first series of an empty topic, and with live samples. */
+  async follow() {
+    const before = this.recent[0]?.shot_id;
+    await this.listShots();
+    if (this.recent[0]?.shot_id !== before) this.showControls();
+    if (!this.offered.length) await this.listSeries().then(() => this.offered.length && this.change({}));
+    else if (this.live && this.now() >= this.due) await this.load();
+  }
+
+  async listShots() {
+    if (this.seesShots) this.recent = (await get(["shots", this.machine], { last: 8 })).reverse();
+  }
+
+  /** Other shots may have other series. */
+  async changeShots(changes) {
+    Object.assign(this, changes);
+    await this.listSeries().catch((error) => {
+      if (error.status !== 404) throw error; // the plot will say that the shot is unknown
+    });
     await this.change({});
   }
 
   async listSeries() {
     const list = (parameters) => get(["keys", this.topic.name], parameters);
-    let found = await list(
-      this.shots.length ? { shot: this.shots[0] } : { live: true, from: this.topic.class === "state" ? "-1h" : "-10s" },
-    );
+    const windows = this.shots.length
+      ? this.shots.map((shot) => ({ shot }))
+      : [{ live: true, from: this.topic.class === "state" ? "-1h" : "-10s" }];
+    let found = (await Promise.all(windows.map(list))).flat();
     if (!found.length && this.topic.tiered) found = await list({});
     const name = (each) => seriesName({ ...each, key: this.topic.key === "shot_id" ? "" : each.key }) || this.field.name;
     this.offered = [...new Map(found.map((each) => [seriesId(this.topic, each), name(each)]))];
@@ -92,11 +115,11 @@ class View {
     const { topic, fields, field, shots } = this;
     const ids = [...new Set([...this.recent.map((shot) => shot.shot_id), ...shots])];
     const another = h("input", { placeholder: "Another shot", ariaLabel: "Another shot", size: 11 });
-    another.onchange = () => another.value.trim() && this.change({ shots: [...new Set([...shots, another.value.trim()])], range: null });
+    another.onchange = () =>
+      another.value.trim() && this.changeShots({ shots: [...new Set([...shots, another.value.trim()])], range: null });
     const toggleShot = (id) =>
-      this.change({ shots: toggled(shots, id), range: shots.length && toggled(shots, id).length ? this.range : null });
-    const goTo = (name) =>
-      location.assign(address("plot", { topic: name, shot: name.split(".")[0] === topic.name.split(".")[0] ? shots : [] }));
+      this.changeShots({ shots: toggled(shots, id), range: shots.length && toggled(shots, id).length ? this.range : null });
+    const goTo = (name) => location.assign(address("plot", { topic: name, shot: name.split(".")[0] === this.machine ? shots : [] }));
     const names = (items) => items.map(({ name }) => name);
     this.controls.replaceChildren(
       h(
@@ -109,7 +132,7 @@ class View {
           ),
         h("span.muted", "Live"),
         Object.entries(spans).map(([span, text]) =>
-          chip(text, !shots.length && this.span === Number(span), () => this.change({ span: Number(span), shots: [], range: null })),
+          chip(text, !shots.length && this.span === Number(span), () => this.changeShots({ span: Number(span), shots: [], range: null })),
         ),
       ),
       h(
@@ -131,12 +154,19 @@ class View {
     );
   }
 
-  /** What to ask for: a live plot asks only for its last seconds again, from which samples may still come. */
+  /** Samples may come late, so a live plot asks again from the trace that is furthest behind. */
+  unsettledFrom() {
+    const [usual, most] = [3, 60];
+    const ends = this.field.shape ? [] : this.traces.map(({ points }) => (points.at(-1)?.[0] ?? -Infinity) - 1e-6);
+    return Math.max(Math.min(this.fetchedTo - usual, ...ends), this.fetchedTo - most);
+  }
+
+  /** What to ask for. */
   window() {
     const points = this.field.shape ? 3 : 2 * Math.max(this.chart.parent.clientWidth, 300) * this.fields.length;
     const absolute = (x) => this.origin + BigInt(Math.round(x * 1e9));
     if (this.live) {
-      const from = Math.max(this.traces ? this.fetchedTo - 3 : -Infinity, this.now() - this.span);
+      const from = Math.max(this.traces ? this.unsettledFrom() : -Infinity, this.now() - this.span);
       const share = Math.min((this.now() - from) / this.span, 1);
       const reach = this.traces || !this.topic.tiered ? { live: true } : { previous: this.topic.class === "state" };
       return [{ from: absolute(from), points: Math.max(Math.ceil(points * share), 3), ...reach }, from];
@@ -178,7 +208,7 @@ class View {
     });
     const total = traces.reduce((sum, { points }) => sum + points.length, 0);
     const shown = total
-      ? `${count(total)} real samples, with every extreme.`
+      ? `${counted(total, "real sample")}, with every extreme.`
       : this.series.length
         ? "No samples in this window."
         : "Choose a series.";
@@ -198,14 +228,16 @@ class View {
   }
 }
 
-export function plot(root, parameters, { topics }) {
-  if (!topics.some(hasSamples)) throw new Error("The config has no topic of samples.");
-  const view = new View(root, parameters, topics.filter(hasSamples));
+export function plot(root, parameters, { topics, closed = [] }) {
+  const open = topics.filter((topic) => hasSamples(topic) && !closed.includes(topic.name));
+  if (closed.includes(parameters.get("topic"))) throw new Error(`You may not read ${parameters.get("topic")}.`);
+  if (!open.length) throw new Error("There is no topic of samples that you may read.");
+  const view = new View(root, parameters, open, closed);
   let started = false;
   return async (status) => {
     if (!started) {
       await view.start();
       started = true;
-    } else if (view.live && status.kafka.up && view.now() >= view.due) await view.load();
+    } else if (status.kafka.up) await view.follow();
   };
 }

@@ -21,25 +21,27 @@ export function deliveries() {
     const calm = status.kafka.up && status.spool.unconfirmed < 2 ** 24;
     if (status.services.includes("serve") && now >= entry.due && (calm || (eager && !entry.delivery))) {
       entry.delivery = await get(["shots", machine, shot.shot_id]);
-      entry.wait *= 2;
+      entry.wait *= entry.delivery.uncertain ? 1 : 2;
       entry.due = Date.now() + entry.wait;
     }
     return entry.delivery;
   };
 }
 
-export function verdict({ missing, series }) {
-  if (missing.length) return badge("bad", `${missing.length} missing`);
+export function verdict({ missing, series, uncertain }) {
+  if (missing.length) return uncertain ? badge("warn", "not known yet") : badge("bad", `${missing.length} missing`);
   return series.length ? badge("good", "all delivered") : badge("warn", "no samples");
 }
 
-export function missingList({ missing, warnings }, most) {
+export function missingList({ missing, warnings, uncertain }, most) {
+  const explained = warnings.map((warning) => h("p.warn", warning));
+  if (uncertain) return explained;
   return [
     missing
       .slice(0, most)
       .map((each) => h("p", h("b.bad", [each.feed, each.topic, seriesName(each)].filter(Boolean).join(" ")), `: ${each.why}`)),
     missing.length > most && note(`And ${missing.length - most} more.`),
-    warnings.map((warning) => h("p.warn", warning)),
+    explained,
   ];
 }
 
@@ -59,7 +61,7 @@ function detail(delivery, topics) {
   });
   const feeds = delivery.feeds.map((feed) => [
     feed.name || "(state)",
-    feed.samples ? badge("good", "delivered") : badge("bad", "nothing"),
+    feed.samples ? badge("good", "delivered") : delivery.uncertain ? badge("warn", "not known yet") : badge("bad", "nothing"),
     count(feed.series),
     count(feed.samples),
   ]);
@@ -74,8 +76,8 @@ function detail(delivery, topics) {
   ];
 }
 
-export function shots(root, parameters, { machines, topics }) {
-  const machine = parameters.get("machine") ?? machines[0];
+export function shots(root, parameters, { machines, topics, closed = [] }) {
+  const machine = parameters.get("machine") ?? machines.find((name) => !closed.includes(`${name}.shots`)) ?? machines[0];
   const [list, shown, deliveryOf] = [h("div"), h("div.stack"), deliveries()];
   const search = h("input", { type: "search", placeholder: "Go to a shot", ariaLabel: "Go to a shot" });
   const onsubmit = (event) => {
