@@ -149,7 +149,8 @@ def test_a_broker_that_hangs_past_every_timeout(embedded, start):
     daemon.published()
     embedded.signal(signal.SIGSTOP)
     daemon.write(*lines(7, 7))
-    eventually(lambda: daemon.problem("publishing"), timeout=90)
+    eventually(lambda: "held in the spool" in daemon.log, timeout=90)
+    assert [problem.split(":")[0] for problem in daemon.status()["problems"]] == ["kafka"]
     daemon.write(*lines(14, 7))
     assert daemon.stop(timeout=10) == 0
     embedded.signal(signal.SIGCONT)

@@ -73,7 +73,8 @@ def test_completion_offers_verbs_flags_and_topics(start):
     daemon = start({"coils": COILS})
     assert b"-C ingestd" in run("completion", "bash").stdout
     topic = daemon.topic("coils")
-    for line, expected in ("rea", "read"), ("read --prev", "--previous"), (f"keys {topic[:-3]}", topic):
+    lines = {"rea": "read", "read --prev": "--previous", f"keys {topic[:-3]}": topic, "dlq list un": "unrouted"}
+    for line, expected in lines.items():
         offered = run(env={"COMP_LINE": f"ingestd {line}", "INGESTD_URL": daemon.url}).stdout
         assert offered.decode().split() == [expected]
 

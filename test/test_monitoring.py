@@ -12,7 +12,7 @@ import requests
 import yaml
 from playwright.sync_api import expect
 
-from harness.daemon import COILS, COUNTS, frames
+from harness.daemon import COILS, COUNTS, PLUG, frames
 from harness.demo import open_page
 from harness.process import ROOT, SERVERS, Process, accepts, eventually, free_port
 
@@ -101,6 +101,30 @@ def test_each_fault_shows_everywhere_and_clears(embedded, start, watch):
         embedded.start()
         clears()
     done.set()
+
+
+def test_a_digitizer_that_misses_a_short_shot_is_silent_until_it_sends(start):
+    daemon = start({"counts": COUNTS}, {"adc": frames("M01", expect="during_shot", max_silence="2s")})
+    daemon.shot("start", 1)
+    daemon.shot("end", 1)
+    eventually(lambda: daemon.problem("silence of feed adc"))
+    daemon.send(bytes(2), "adc")
+    eventually(lambda: daemon.status()["ok"])
+
+
+def test_a_shot_in_an_outage_is_not_called_missing(embedded, start):
+    daemon = start({"counts": COUNTS, "plug": PLUG}, {"adc": frames("M01")}, embedded)
+    embedded.stop()
+    daemon.shot("start", 1)
+    daemon.send(bytes(20), "adc")
+    daemon.accepted(10)
+    daemon.shot("end", 1)
+    shown = daemon.run("shot", "show", daemon.machine, "1").stdout
+    assert b"UNSEEN adc: not known yet" in shown and b"MISSING" not in shown
+    eventually(lambda: "held in the spool" in daemon.log)
+    assert {problem.split(":")[0] for problem in daemon.status()["problems"]} - {"spool"} == {"kafka"}
+    embedded.start()
+    eventually(lambda: b"has delivered" in daemon.run("shot", "show", daemon.machine, "1").stdout)
 
 
 def test_the_metrics_are_well_formed_and_the_dashboard_finds_them(start, watch):

@@ -30,7 +30,7 @@ def test_check_prints_every_topic_of_the_reference_and_touches_nothing(shared, t
 @pytest.mark.parametrize(
     ("arguments", "code", "message"),
     [
-        ([], 2, "expected one of"),
+        ([], 2, "Usage: ingestd"),
         (["chekc"], 2, '"check"'),
         (["run"], 2, "--config"),
         (["state", "a.b.c", "--delete"], 2, "needs a key"),

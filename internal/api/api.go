@@ -26,7 +26,7 @@ import (
 // Daemon is what the routes need that spans the stages.
 type Daemon interface {
 	// Settle gives a topic's latest writes a moment to be published, so that a caller reads its own.
-	Settle(ctx context.Context, topic string)
+	Settle(ctx context.Context, topic string) (settled bool)
 	// State returns a state topic's table, as current as Kafka allows, and a warning if that is not current.
 	State(ctx context.Context, topic string) (table *state.Table, warning string, err error)
 	// RefreshShots picks up what other daemons have announced.

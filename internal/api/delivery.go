@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/ingestd/ingestd/internal/access"
 	"github.com/ingestd/ingestd/internal/catalog"
@@ -23,6 +24,8 @@ type Delivery struct {
 	Series   []Series       `json:"series"`
 	Missing  []Missing      `json:"missing"`
 	Warnings []string       `json:"warnings"`
+	// Uncertain is set if some samples could not be looked at, so that what is missing may yet come.
+	Uncertain bool `json:"uncertain"`
 }
 
 // FeedDelivery is what one feed delivered. State has no feed.
@@ -93,10 +96,15 @@ func (s *Server) tallyShot(ctx context.Context, topic *topology.Topic, id string
 }
 
 func (s *Server) addTopic(ctx context.Context, d *Delivery, topic *topology.Topic, before string, expected []Expected) error {
-	s.Daemon.Settle(ctx, topic.Name)
+	if !s.Daemon.Settle(ctx, topic.Name) {
+		d.warn("some samples are still in the spool", true)
+	}
 	tallies, warnings, err := s.tallyShot(ctx, topic, d.ID)
 	if err != nil {
 		return err
+	}
+	for _, warning := range warnings {
+		d.warn(warning, strings.HasPrefix(warning, query.OneTierOnly))
 	}
 	// Where the key is the shot, a series is the same one in the next.
 	identify := func(t *query.Tally) catalog.SeriesName {
@@ -126,7 +134,7 @@ func (s *Server) addTopic(ctx context.Context, d *Delivery, topic *topology.Topi
 			miss(query.NewTally(&topic.Schema, channel), feed.Feed, "it is a channel of the feed, and has no samples")
 		}
 	}
-	if d.Warnings = append(d.Warnings, warnings...); before == "" || topic.Class != topology.Measurement {
+	if before == "" || topic.Class != topology.Measurement {
 		return nil
 	}
 	tallies, _, err = s.tallyShot(ctx, topic, before)
@@ -134,6 +142,12 @@ func (s *Server) addTopic(ctx context.Context, d *Delivery, topic *topology.Topi
 		miss(t, t.Feed, fmt.Sprintf("it has no samples, and had %d in shot %s", t.Count, before))
 	}
 	return err
+}
+
+func (d *Delivery) warn(warning string, uncertain bool) {
+	if d.Uncertain = d.Uncertain || uncertain; !slices.Contains(d.Warnings, warning) {
+		d.Warnings = append(d.Warnings, warning)
+	}
 }
 
 // sumUp adds up each feed, and tells of those that delivered nothing.
@@ -148,6 +162,11 @@ func (d *Delivery) sumUp(expected []Expected) {
 	for _, name := range slices.Sorted(maps.Keys(feeds)) {
 		if d.Feeds = append(d.Feeds, feeds[name]); feeds[name].Samples == 0 {
 			d.Missing = append(d.Missing, Missing{Feed: name, Why: "the feed delivered nothing"})
+		}
+	}
+	for i := range d.Missing {
+		if d.Uncertain {
+			d.Missing[i].Why = "not known yet, since not all samples could be looked at"
 		}
 	}
 	slices.SortStableFunc(d.Missing, func(a, b Missing) int { return cmp.Or(cmp.Compare(a.Feed, b.Feed), cmp.Compare(a.Topic, b.Topic)) })

@@ -71,6 +71,10 @@ func Main(args []string) int {
 	} else if len(args) > 0 && args[0] == "help" {
 		args = append(args[1:len(args):len(args)], "--help")
 	}
+	if len(args) == 0 {
+		parser.Stdout, parser.Exit = os.Stderr, func(int) { os.Exit(exitUsage) }
+		args = []string{"--help"}
+	}
 	command, err := parser.Parse(args)
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "ingestd: %v\nRun `ingestd --help` for the verbs, or `ingestd VERB --help` for one's flags.\n", err)

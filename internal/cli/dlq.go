@@ -16,7 +16,7 @@ type dlqVerb struct {
 }
 
 type queueArgument struct {
-	Topic string `arg:"" predictor:"topic" help:"A topic, or unrouted for the letters of none."`
+	Topic string `arg:"" predictor:"queue" help:"A topic, or unrouted for the letters of none."`
 	jsonFlag
 }
 

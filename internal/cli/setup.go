@@ -66,14 +66,16 @@ func completeLine(parser *kong.Kong) {
 			return pick(&found)
 		})
 	}
+	topics := func(t *api.Topology) (topics []string) {
+		for _, topic := range t.Topics {
+			if topic.Class != topology.DeadLetter {
+				topics = append(topics, topic.Name)
+			}
+		}
+		return topics
+	}
 	kongplete.Complete(parser,
 		kongplete.WithPredictor("machine", names(func(t *api.Topology) []string { return t.Machines })),
-		kongplete.WithPredictor("topic", names(func(t *api.Topology) (topics []string) {
-			for _, topic := range t.Topics {
-				if topic.Class != topology.DeadLetter {
-					topics = append(topics, topic.Name)
-				}
-			}
-			return topics
-		})))
+		kongplete.WithPredictor("topic", names(topics)),
+		kongplete.WithPredictor("queue", names(func(t *api.Topology) []string { return append(topics(t), "unrouted") })))
 }

@@ -88,8 +88,12 @@ func (v *shotShowVerb) Run(ctx context.Context, c *client) error {
 	if fmt.Println(); len(d.Missing) == 0 {
 		fmt.Println("Every expected feed and series has delivered.")
 	}
+	verdict := "MISSING"
+	if d.Uncertain {
+		verdict = "UNSEEN"
+	}
 	for _, m := range d.Missing {
-		fmt.Printf("MISSING %s: %s\n", printable(strings.TrimSpace(m.Feed+" "+m.Topic+" "+nameSeries(m.Key, m.Labels))), printable(m.Why))
+		fmt.Printf("%s %s: %s\n", verdict, printable(strings.TrimSpace(m.Feed+" "+m.Topic+" "+nameSeries(m.Key, m.Labels))), printable(m.Why))
 	}
 	return err
 }

@@ -83,7 +83,7 @@ func (d *Daemon) openGate(ctx context.Context, c *config.Config) (err error) {
 	d.chains.gate.Settings.Store(c.Gate)
 	d.stages.every(headsEvery, func(ctx context.Context) {
 		if err := d.keepHeadsIfUp(ctx); ctx.Err() == nil {
-			d.health.Report("heads of the chains", err)
+			d.health.ReportOnKafka("heads of the chains", err)
 		}
 	})
 	return nil

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/ingestd/ingestd/internal/disk"
+	"github.com/ingestd/ingestd/internal/health"
 )
 
 const (
@@ -24,6 +25,8 @@ const (
 // forecast tells when the spool will be full. Only the watch adds to it.
 type forecast struct {
 	looks []look
+	// lastUp is the latest look at which Kafka was there.
+	lastUp look
 	// fullIn is 0 while the spool is not filling.
 	fullIn atomic.Int64
 	// use is how much of its room is taken, in thousandths.
@@ -35,13 +38,27 @@ type look struct {
 	waiting int64
 }
 
-// note takes a spool for filling only if it has grown in both halves of the looks, as it does not for one pulse.
-func (f *forecast) note(now look, room int64) {
-	f.looks = append(f.looks[max(len(f.looks)+1-forecastLooks, 0):], now)
-	first, middle := f.looks[0], f.looks[len(f.looks)/2]
-	fullIn := 0.0
+// growthSince is in bytes a nanosecond.
+func (l look) growthSince(earlier look) float64 {
+	return float64(l.waiting-earlier.waiting) / float64(l.at.Sub(earlier.at))
+}
+
+// note takes a spool for filling if it has grown in both halves of the looks, as it does not for one
+// pulse. Without Kafka the mean since it went counts too, for pulses that are further apart than that.
+func (f *forecast) note(now look, room int64, kafkaUp bool) {
+	if f.looks = append(f.looks[max(len(f.looks)+1-forecastLooks, 0):], now); kafkaUp || f.lastUp.at.IsZero() {
+		f.lastUp = now
+	}
+	first, middle, rate := f.looks[0], f.looks[len(f.looks)/2], 0.0
 	if len(f.looks) == forecastLooks && first.waiting < middle.waiting && middle.waiting < now.waiting {
-		fullIn = float64(now.at.Sub(first.at)) * float64(max(room-now.waiting, 1)) / float64(now.waiting-first.waiting)
+		rate = now.growthSince(first)
+	}
+	if f.lastUp.at.Before(first.at) {
+		rate = max(rate, now.growthSince(f.lastUp))
+	}
+	fullIn := 0.0
+	if rate > 0 {
+		fullIn = float64(max(room-now.waiting, 1)) / rate
 	}
 	f.fullIn.Store(int64(min(fullIn, math.MaxInt64/2)))
 	f.use.Store(1000 * now.waiting / max(room, 1))
@@ -52,8 +69,8 @@ func (d *Daemon) watchSpool() {
 	if free, _, err := disk.OS.Space(filepath.Join(d.startup.DataDir, "spool")); err == nil {
 		room = min(room, d.spool.Size()+free)
 	}
-	d.forecast.note(look{time.Now(), waiting}, room)
-	d.health.Report("spool", d.spoolProblem())
+	d.forecast.note(look{time.Now(), waiting}, room, d.provisioner.Up())
+	d.health.Report(health.Spool, d.spoolProblem())
 }
 
 // fullIn leaves out a spool that holds next to nothing while Kafka is there, whose ups and downs mean nothing.

@@ -100,12 +100,11 @@ func (d *Daemon) briefly(ctx context.Context) (context.Context, context.CancelFu
 }
 
 // Settle gives a topic's latest writes a moment to be published.
-func (d *Daemon) Settle(ctx context.Context, topic string) {
-	if p := d.pipe(topic); p != nil {
-		ctx, cancel := d.briefly(ctx)
-		defer cancel()
-		_ = p.log.WaitConfirmed(ctx, p.log.Written()) // the reader then gets what has been published
-	}
+func (d *Daemon) Settle(ctx context.Context, topic string) (settled bool) {
+	ctx, cancel := d.briefly(ctx)
+	defer cancel()
+	p := d.pipe(topic)
+	return p == nil || p.log.WaitConfirmed(ctx, p.log.Written()) == nil
 }
 
 // drainTopic waits until Kafka has all that a topic's log has now.

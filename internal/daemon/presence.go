@@ -22,8 +22,10 @@ const reconnectTime = 3 * time.Second
 type presence struct {
 	bytes float64
 	// heard is the last data, or the last moment at which none was expected.
-	heard, connected time.Time
-	lost             error
+	heard time.Time
+	// delivered is the last data, or else the start of the watch.
+	delivered, connected time.Time
+	lost                 error
 }
 
 // watchFeeds announces each feed that is lost or comes back, and reports those that are silent against their expect.
@@ -33,11 +35,14 @@ func (d *Daemon) watchFeeds() {
 	for _, f := range d.feeds.all() {
 		p := d.presences[f.Name]
 		if p == nil {
-			p = &presence{heard: now}
+			p = &presence{heard: now, delivered: now}
 		}
 		known[f.Name] = p
-		delivered, expected := bytes[f.Name] != p.bytes, d.expectsData(f)
-		if p.bytes = bytes[f.Name]; delivered || !expected || d.intake.Holdup() != nil {
+		delivered := bytes[f.Name] != p.bytes
+		if p.bytes = bytes[f.Name]; delivered {
+			p.delivered = now
+		}
+		if delivered || !d.expectsData(f, p.delivered, now) || d.intake.Holdup() != nil {
 			p.heard = now
 		}
 		if delivered || connections[f.Name] > 0 {
@@ -68,7 +73,8 @@ func (d *Daemon) watchFeeds() {
 	d.presences = known
 }
 
-func (d *Daemon) expectsData(f *feed) bool {
+// expectsData goes on after a shot in which nothing came, since most shots are shorter than max_silence.
+func (d *Daemon) expectsData(f *feed, delivered, now time.Time) bool {
 	if f.Expect != config.DuringShot {
 		return f.Expect == config.Continuous
 	}
@@ -76,7 +82,10 @@ func (d *Daemon) expectsData(f *feed) bool {
 	if f.frames != nil {
 		machines = f.frames.Machines()
 	}
-	return slices.ContainsFunc(machines, func(machine string) bool { return d.shots.Timeline(machine).At(time.Now().UnixNano()).Shot != "" })
+	return slices.ContainsFunc(machines, func(machine string) bool {
+		timeline := d.shots.Timeline(machine)
+		return timeline.At(now.UnixNano()).Shot != "" || timeline.Opens(delivered.UnixNano(), now.UnixNano())
+	})
 }
 
 // Expected returns the digitizers, and the other feeds that have an expect: those of this config, run or not, and of other daemons.

@@ -51,7 +51,7 @@ func (d *Daemon) followState(ctx context.Context) {
 			err = d.learnShots(topic.Machine())
 		}
 		if ctx.Err() == nil && !errors.Is(err, kafka.ErrNoTopic) {
-			d.health.Report("reading "+topic.Name, err)
+			d.health.ReportOnKafka("reading "+topic.Name, err)
 		}
 	}
 }

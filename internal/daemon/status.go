@@ -9,12 +9,13 @@ import (
 	"github.com/ingestd/ingestd/internal/api"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/config"
+	"github.com/ingestd/ingestd/internal/health"
 	"github.com/ingestd/ingestd/internal/metrics"
 )
 
 // Status returns the daemon's account of itself.
 func (d *Daemon) Status() *api.Status {
-	d.health.Report("spool", d.spoolProblem())
+	d.health.Report(health.Spool, d.spoolProblem())
 	status := &api.Status{
 		Problems: d.health.Problems(),
 		Started:  block.FormatTime(d.started.UnixNano()),

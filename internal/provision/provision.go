@@ -70,7 +70,7 @@ func (p *Provisioner) Run(ctx context.Context) {
 		if err != nil {
 			nextReview, err = time.Time{}, fmt.Errorf("%w; samples wait in the spool, so bring it back before that fills", err)
 		}
-		p.Health.Report("kafka", err)
+		p.Health.Report(health.Kafka, err)
 		p.reviewed.Store(err == nil)
 		if !pause.For(ctx, pingEvery) {
 			return

@@ -108,7 +108,7 @@ func (p *Publisher) report(err error) {
 		p.failingSince = time.Now()
 		slog.Debug("publishing paused", "topic", p.Log.Topic(), "error", err)
 	case time.Since(p.failingSince) >= reportAfter:
-		p.Health.Report(subject, fmt.Errorf("held in the spool: %w", err))
+		p.Health.ReportOnKafka(subject, fmt.Errorf("held in the spool: %w", err))
 	}
 }
 

@@ -140,6 +140,12 @@ func (t *Timeline) At(at int64) Span {
 	return between
 }
 
+// Opens reports whether a shot opens after one moment, and by another.
+func (t *Timeline) Opens(after, by int64) bool {
+	next := sort.Search(len(t.spans), func(i int) bool { return t.spans[i].From > after })
+	return next < len(t.spans) && t.spans[next].From <= by
+}
+
 // Split cuts a block wherever its samples pass from one span to another, and visits each part with its shot.
 func (t *Timeline) Split(b *block.Block, visit func(shot string, part *block.Block) error) error {
 	for from := 0; from < b.Rows; {

@@ -131,8 +131,10 @@ func (t *Tierer) pass(ctx context.Context, topic *topology.Topic, flush bool) er
 		}
 	}
 	t.Health.Report("events of the shots of "+topic.Machine(), t.tellOfShots(topic.Machine()))
-	if ctx.Err() == nil && !errors.Is(err, kafka.ErrNoTopic) {
-		t.Health.Report("tiering "+topic.Name, err)
+	if subject := "tiering " + topic.Name; err == nil {
+		t.Health.Report(subject, nil)
+	} else if ctx.Err() == nil && !errors.Is(err, kafka.ErrNoTopic) {
+		t.Health.ReportOnKafka(subject, fmt.Errorf("samples wait in Kafka, so mend this within their retention: %w", err))
 	}
 	return err
 }
