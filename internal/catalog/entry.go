@@ -100,7 +100,8 @@ func summarise(ctx context.Context, store coldstore.Store, ref coldfile.Ref) (e 
 	}
 	defer file.Close()
 	runs, err := file.Runs()
-	e = &Entry{Ref: ref, Sum: file.Sum(), First: math.MaxInt64, Last: math.MinInt64}
+	// The clone lets go of the footer, which the text is a part of.
+	e = &Entry{Ref: ref, Sum: strings.Clone(file.Sum()), First: math.MaxInt64, Last: math.MinInt64}
 	for _, run := range runs {
 		e.First, e.Last, e.NewSeries = min(e.First, run.First), max(e.Last, run.Last), append(e.NewSeries, NameOf(file.Schema, &run.Series))
 		if file.Schema.ShotKeyed() {
