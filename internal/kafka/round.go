@@ -16,6 +16,8 @@ import (
 const (
 	// The fixed start of a record batch, and the place of its checksum, which covers all that follows.
 	batchHeaderSize, checksumAt = 61, 17
+	// A batch's length counts the bytes from here on.
+	batchLengthEnd = 12
 	// What a batch adds to one record's key, value and headers, at most.
 	batchOverhead = 256
 )
@@ -107,9 +109,8 @@ func (b *batch) seal(compress codec, header kmsg.RecordBatch) {
 			b.sealed, header.Attributes = b.packed, int16(kind)
 		}
 	}
-	const beforeLength = 12
 	now := time.Now().UnixMilli()
-	header.Length, header.PartitionLeaderEpoch, header.Magic = int32(len(b.sealed)-beforeLength), -1, 2
+	header.Length, header.PartitionLeaderEpoch, header.Magic = int32(len(b.sealed)-batchLengthEnd), -1, 2
 	header.FirstTimestamp, header.MaxTimestamp = now, now
 	header.NumRecords, header.LastOffsetDelta = b.records, b.records-1
 	header.AppendTo(b.sealed[:0])

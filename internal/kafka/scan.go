@@ -1,7 +1,9 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 
@@ -14,7 +16,7 @@ import (
 
 const fetchSize = 1 << 20
 
-// arena decompresses the batches of one fetch into memory that the next can use again.
+// arena decompresses a batch into memory that the next can use again.
 type arena struct{ data []byte }
 
 var anyCodec = kgo.DefaultDecompressor()
@@ -37,44 +39,62 @@ var ErrStop = errors.New("stop scanning")
 // It fetches by hand because a consumer hides what the callers must know: where a
 // partition ends, and that an offset is gone. A record's bytes last until visit returns.
 func (c *Cluster) Scan(ctx context.Context, partition *Partition, from int64, visit func(*kgo.Record) error) (int64, error) {
+	return c.scan(ctx, partition, from, fetchSize, visit)
+}
+
+// First returns the first record at or after an offset, or nil if the partition has none before its End.
+func (c *Cluster) First(ctx context.Context, partition *Partition, from int64) (first *kgo.Record, err error) {
+	const oneBatch = 1 // which brokers send whatever its size
+	_, err = c.scan(ctx, partition, from, oneBatch, func(record *kgo.Record) error {
+		first = record
+		return ErrStop
+	})
+	return first, err
+}
+
+func (c *Cluster) scan(ctx context.Context, partition *Partition, from int64, size int32, visit func(*kgo.Record) error) (int64, error) {
 	var memory arena
 	for from < partition.End {
-		memory.data = memory.data[:0]
-		records, next, err := c.fetch(ctx, partition, from, fetchSize, &memory)
-		if err != nil {
-			return from, err
-		}
-		for _, record := range records {
-			if record.Offset >= partition.End {
+		answer, err := c.fetch(ctx, partition, from, size)
+		asked := from
+		// One batch at a time, since a fetch of short blocks expands to a hundred times its size.
+		for left := answer.RecordBatches; err == nil && len(left) > 0 && from < partition.End; {
+			answer.RecordBatches, left = cutBatch(left)
+			memory.data = memory.data[:0]
+			options := kgo.ProcessFetchPartitionOpts{Offset: from, Topic: partition.Topic, Partition: partition.Index}
+			fetched, next := kgo.ProcessFetchPartition(options, &answer, &memory, nil)
+			if err = fetched.Err; err != nil {
 				break
 			}
-			if err := visit(record); errors.Is(err, ErrStop) {
-				return record.Offset, nil
-			} else if err != nil {
-				return record.Offset, err
+			for _, record := range fetched.Records {
+				if record.Offset >= partition.End {
+					break
+				}
+				if err := visit(record); errors.Is(err, ErrStop) {
+					return record.Offset, nil
+				} else if err != nil {
+					return record.Offset, err
+				}
 			}
+			from = min(max(from, next), partition.End)
 		}
-		from = min(next, partition.End)
+		if err != nil || from == asked {
+			return from, fmt.Errorf("fetch partition %d at offset %d: %w", partition.Index, from, cmp.Or(err, errNoProgress))
+		}
 	}
 	return from, nil
 }
 
-// First returns the first record at or after an offset, or nil if the partition has none before its End.
-func (c *Cluster) First(ctx context.Context, partition *Partition, from int64) (*kgo.Record, error) {
-	for from < partition.End {
-		records, next, err := c.fetch(ctx, partition, from, 1, new(arena)) // brokers send one batch whatever its size
-		if err != nil {
-			return nil, err
-		}
-		if len(records) > 0 {
-			return records[0], nil
-		}
-		from = next
+// cutBatch returns the first batch of a fetch, whose last may be cut short.
+func cutBatch(batches []byte) (first, rest []byte) {
+	if len(batches) < batchLengthEnd {
+		return batches, nil
 	}
-	return nil, nil
+	end := min(batchLengthEnd+int(binary.BigEndian.Uint32(batches[batchLengthEnd-4:])), len(batches))
+	return batches[:end], batches[end:]
 }
 
-func (c *Cluster) fetch(ctx context.Context, partition *Partition, from int64, size int32, memory *arena) ([]*kgo.Record, int64, error) {
+func (c *Cluster) fetch(ctx context.Context, partition *Partition, from int64, size int32) (answer kmsg.FetchResponseTopicPartition, err error) {
 	wanted := kmsg.NewFetchRequestTopicPartition()
 	wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = partition.Index, from, size
 	request := kmsg.NewPtrFetchRequest()
@@ -85,27 +105,16 @@ func (c *Cluster) fetch(ctx context.Context, partition *Partition, from int64, s
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	response, err := request.RequestWith(ctx, retrying{c.client.Broker(int(partition.leader))})
-	located := func(cause error) error {
-		return fmt.Errorf("fetch partition %d at offset %d: %w", partition.Index, from, cause)
-	}
-	if err != nil {
-		return nil, from, located(err)
-	}
-	if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
-		return nil, from, located(err)
-	}
-	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-		return nil, from, located(errNoProgress)
-	}
-	options := kgo.ProcessFetchPartitionOpts{Offset: from, Topic: partition.Topic, Partition: partition.Index}
-	fetched, next := kgo.ProcessFetchPartition(options, &response.Topics[0].Partitions[0], memory, nil)
 	switch {
-	case fetched.Err != nil:
-		return nil, from, located(fetched.Err)
-	case next <= from:
-		return nil, from, located(errNoProgress)
+	case err != nil:
+		return answer, err
+	case response.ErrorCode != 0:
+		return answer, kerr.ErrorForCode(response.ErrorCode)
+	case len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1:
+		return answer, errNoProgress
 	}
-	return fetched.Records, next, nil
+	answer = response.Topics[0].Partitions[0]
+	return answer, kerr.ErrorForCode(answer.ErrorCode)
 }
 
 var errNoProgress = errors.New("the broker sent no records")
