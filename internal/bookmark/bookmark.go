@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"github.com/ingestd/ingestd/internal/disk"
+	"github.com/ingestd/ingestd/internal/formats"
 )
 
 const version = 1
@@ -37,7 +38,7 @@ func (f Folder) Load(name string, value any) error {
 	var saved file
 	err = json.Unmarshal(data, &saved)
 	if saved.Version > version {
-		return fmt.Errorf("%s has format version %d, and this ingestd reads up to %d: run a newer ingestd", f.path(name), saved.Version, version)
+		return formats.Newer(f.path(name), saved.Version, version)
 	}
 	if err == nil {
 		err = json.Unmarshal(saved.Value, value)

@@ -16,6 +16,7 @@ import (
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/bookmark"
 	"github.com/ingestd/ingestd/internal/coldstore"
+	"github.com/ingestd/ingestd/internal/formats"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/record"
 )
@@ -110,7 +111,7 @@ func readHeads(ctx context.Context, store coldstore.Store, trusted Trusted, topi
 		case err != nil || trusted[file.Signer] == nil || !ed25519.Verify(trusted[file.Signer], file.digest(), file.Signature):
 			visit(name, nil, fmt.Errorf("%w: it is not a head that a trusted key signed", errChanged))
 		case json.Unmarshal([]byte(file.Head), &h) != nil || h.Version > Version:
-			visit(name, nil, fmt.Errorf("its format is not known: %w", record.ErrNewer))
+			visit(name, nil, fmt.Errorf("its format is not known: %w", formats.ErrNewer))
 		case h.Topic != topic:
 			visit(name, nil, fmt.Errorf("%w: it was signed for %s", errCopied, h.Topic))
 		default:

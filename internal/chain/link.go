@@ -18,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/formats"
 	"github.com/ingestd/ingestd/internal/record"
 )
 
@@ -174,7 +175,7 @@ func (t Trusted) check(topic string, r *kgo.Record) (s signed, err error) {
 	case !ed25519.Verify(t[signer], append(hash, sent...), signature):
 		return s, fmt.Errorf("%w: its key, link or body is not what was signed as %s", errChanged, s.ref)
 	case s.Version > Version:
-		return s, fmt.Errorf("its link has format version %d, and this ingestd reads up to %d: %w", s.Version, Version, record.ErrNewer)
+		return s, formats.Newer("its link", s.Version, Version)
 	case s.Topic != topic:
 		return s, fmt.Errorf("%w: it was signed for %s", errCopied, s.Topic)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/coldstore"
+	"github.com/ingestd/ingestd/internal/formats"
 	"github.com/ingestd/ingestd/internal/topology"
 	"github.com/ingestd/ingestd/internal/wire/parquet"
 )
@@ -58,7 +59,7 @@ func (f *File) readSchema() error {
 	if err != nil {
 		return errors.New("ingestd did not write it")
 	} else if version > Version {
-		return fmt.Errorf("it has format version %d, and this ingestd reads up to %d: run a newer ingestd", version, Version)
+		return formats.Newer("it", version, Version)
 	}
 	if f.table.Metadata(sumKey) != checksum(f.table.Metadata) {
 		return errors.New("its footer fails its checksum")

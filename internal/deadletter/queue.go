@@ -13,6 +13,7 @@ import (
 
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/bookmark"
+	"github.com/ingestd/ingestd/internal/formats"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/record"
 	"github.com/ingestd/ingestd/internal/sequence"
@@ -80,7 +81,7 @@ func (q *Queues) scan(ctx context.Context, topic string, visit func(*Letter, rec
 		seen := sequence.Set{}
 		_, err := q.Cluster.Scan(ctx, &partitions[i], partitions[i].Start, func(r *kgo.Record) error {
 			stamp, err := record.ReadStamp(r)
-			if errors.Is(err, record.ErrNewer) {
+			if errors.Is(err, formats.ErrNewer) {
 				return err
 			} else if err != nil {
 				return visit(OfRecord(r, Foreign, err), stamp)

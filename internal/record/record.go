@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/formats"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/sequence"
 )
@@ -44,11 +45,8 @@ const longestSource = 128
 
 var versionText = []byte(strconv.Itoa(Version))
 
-// Errors of ReadStamp.
-var (
-	ErrForeign = errors.New("the record lacks ingestd's headers, so something else wrote it")
-	ErrNewer   = errors.New("run a newer ingestd")
-)
+// ErrForeign is an error of ReadStamp. The other is formats.ErrNewer.
+var ErrForeign = errors.New("the record lacks ingestd's headers, so something else wrote it")
 
 // Stamp says which samples a record holds.
 type Stamp struct {
@@ -100,8 +98,7 @@ func ReadStamp(r *kgo.Record) (Stamp, error) {
 	number := func(name string) (uint64, error) { return strconv.ParseUint(Header(r, name), 10, 63) }
 	version, versionErr := number(formatHeader)
 	if versionErr == nil && version > Version {
-		return Stamp{}, fmt.Errorf("the record at offset %d of partition %d has format version %d, and this ingestd reads up to %d: %w",
-			r.Offset, r.Partition, version, Version, ErrNewer)
+		return Stamp{}, formats.Newer(fmt.Sprintf("the record at offset %d of partition %d", r.Offset, r.Partition), int(version), Version)
 	}
 	first, firstErr := number(seqHeader)
 	samples, _ := number(samplesHeader) // only a shortcut: Decode counts them too

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/ingestd/ingestd/internal/formats"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -75,7 +76,7 @@ func readFacts(text string) (Facts, error) {
 		Facts Facts `json:"x-ingestd"`
 	}
 	if err := json.Unmarshal([]byte(text), &document); document.Facts.Version > version {
-		return Facts{}, fmt.Errorf("its schema has format version %d, and this ingestd reads up to %d: run a newer ingestd", document.Facts.Version, version)
+		return Facts{}, formats.Newer("its schema", document.Facts.Version, version)
 	} else if err != nil || document.Facts.Version == 0 {
 		return Facts{}, errors.New("its schema is not one that ingestd registered")
 	}

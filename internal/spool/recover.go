@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/ingestd/ingestd/internal/disk"
+	"github.com/ingestd/ingestd/internal/formats"
 )
 
 const segmentPattern = "%020d.seg"
@@ -65,7 +66,7 @@ func (l *Log) recoverCheckpoint() error {
 	err = json.Unmarshal(data, &saved)
 	switch {
 	case saved.Version > Version:
-		return newerFormat(path, saved.Version)
+		return formats.Newer(path, saved.Version, Version)
 	case err != nil || saved.Sum != saved.sum():
 		l.spool.Observer.Damaged(l.topic, int64(len(data)), false, fmt.Errorf("%s is unreadable, so all that the spool keeps is sent again", path))
 	default:
@@ -85,12 +86,8 @@ func (l *Log) recoverSegment(base Position) error {
 		return err
 	}
 	if version := segmentVersion(header); version > Version {
-		return newerFormat(l.segmentPath(base), version)
+		return formats.Newer(l.segmentPath(base), version, Version)
 	}
 	// A killed process leaves entries in the page cache, and only durable ones may be published.
 	return file.Sync()
-}
-
-func newerFormat(path string, version int) error {
-	return fmt.Errorf("%s has format version %d, and this ingestd reads up to %d; it was left untouched: run a newer ingestd", path, version, Version)
 }
