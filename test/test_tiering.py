@@ -1,5 +1,6 @@
 """Kafka to Parquet: when files are written, and that each sample is in them once."""
 
+import contextlib
 import os
 import threading
 import time
@@ -164,6 +165,21 @@ def test_files_do_not_depend_on_the_local_zone(start, store):
             ([file.relative_to(daemon.cold) for file in files], pq.read_table(files), daemon.cli("read", "coils"))
         )
     assert found[0] == found[1]
+
+
+def test_a_small_embedded_broker_gives_its_disk_back(start):
+    kafka = {"embedded": {"listen": "127.0.0.1:0", "max_size": "1MiB"}}
+    daemon = start({"counts": COUNTS | ONE}, {"adc": frames("M01", rate=1e6)}, kafka=kafka)
+    sent = np.random.default_rng(1).integers(-(2**15), 2**15, 6 * 2**20, dtype="<i2")
+    daemon.send(sent.tobytes(), "adc")
+    daemon.flush()
+
+    def on_disk():
+        with contextlib.suppress(FileNotFoundError):
+            return sum(file.stat().st_size for file in (daemon.data / "broker").rglob("*.dat"))
+
+    eventually(lambda: (on_disk() or sent.nbytes) < sent.nbytes / 3)
+    assert np.array_equal(daemon.read("counts", "--raw")["counts"], sent)
 
 
 def test_the_embedded_broker_deletes_only_what_is_tiered(start):

@@ -2,6 +2,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -24,6 +26,9 @@ const (
 	diskReserve = 128 << 20
 	// A killed daemon's broker takes a moment to let go of its port and folder.
 	handoverWait = 5 * time.Second
+
+	smallestSegment = 1 << 20
+	largestSegment  = 16 << 20
 )
 
 // ValidateAddress refuses an address beyond loopback: one malformed request can crash the broker.
@@ -38,10 +43,23 @@ func ValidateAddress(address string) error {
 	return nil
 }
 
+// Log says where a broker keeps its topics.
+type Log struct {
+	Folder string
+	// SegmentSize is how many bytes of deleted records a partition can keep on disk. Zero is the largest size.
+	SegmentSize int64
+}
+
+// NewLog returns a log whose segments are small beside the size that it is to be kept at.
+func NewLog(folder string, maxSize int64) Log {
+	return Log{folder, min(max(maxSize/16, smallestSegment), largestSegment)}
+}
+
 // Serve runs a broker on a listener until ctx ends, then saves its state.
 // It waits up to lockWait for another broker to leave the folder.
-func Serve(ctx context.Context, listener net.Listener, folder string, lockWait time.Duration) error {
+func Serve(ctx context.Context, listener net.Listener, log Log, lockWait time.Duration) error {
 	defer listener.Close()
+	folder := log.Folder
 	lock, err := retry(ctx, lockWait, disk.ErrLocked, func() (io.Closer, error) { return disk.Lock(folder) })
 	if err != nil {
 		return err
@@ -59,7 +77,7 @@ func Serve(ctx context.Context, listener net.Listener, folder string, lockWait t
 		// Its compaction and its expiry can each lose records, so its cleaner never runs.
 		kfake.BrokerConfigs(map[string]string{
 			"log.retention.ms":       "-1",
-			"log.segment.bytes":      "16777216",
+			"log.segment.bytes":      strconv.FormatInt(cmp.Or(log.SegmentSize, largestSegment), 10),
 			"log.cleaner.backoff.ms": "31536000000",
 		}),
 	)

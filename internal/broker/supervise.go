@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -28,11 +29,11 @@ const (
 type Supervisor struct {
 	address  string
 	listener *os.File
-	folder   string
+	log      Log
 }
 
 // NewSupervisor claims the broker's port.
-func NewSupervisor(ctx context.Context, address, folder string) (*Supervisor, error) {
+func NewSupervisor(ctx context.Context, address string, log Log) (*Supervisor, error) {
 	listener, err := retry(ctx, handoverWait, syscall.EADDRINUSE, func() (net.Listener, error) {
 		return new(net.ListenConfig).Listen(ctx, "tcp", address)
 	})
@@ -41,7 +42,7 @@ func NewSupervisor(ctx context.Context, address, folder string) (*Supervisor, er
 	}
 	defer listener.Close()
 	file, err := listener.(*net.TCPListener).File()
-	return &Supervisor{listener.Addr().String(), file, folder}, err
+	return &Supervisor{listener.Addr().String(), file, log}, err
 }
 
 // Address is where the broker listens.
@@ -67,7 +68,8 @@ func (s *Supervisor) runOnce(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	child := exec.CommandContext(ctx, self, "broker", "--listen", s.address, "--data", s.folder, SupervisedFlag)
+	child := exec.CommandContext(ctx, self, "broker", "--listen", s.address, "--data", s.log.Folder,
+		"--segment-size", strconv.FormatInt(s.log.SegmentSize, 10), SupervisedFlag)
 	child.Stderr = os.Stderr
 	child.ExtraFiles = []*os.File{s.listener}
 	// In a group of its own, it outlives a Ctrl-C for long enough to take the daemon's last records.
@@ -81,7 +83,7 @@ func (s *Supervisor) runOnce(ctx context.Context) error {
 }
 
 // ServeSupervised is the child's side: it serves the inherited port until its parent is gone.
-func ServeSupervised(ctx context.Context, folder string) error {
+func ServeSupervised(ctx context.Context, log Log) error {
 	inherited := os.NewFile(listenerDescriptor, "listener")
 	listener, err := net.FileListener(inherited)
 	if err != nil {
@@ -94,5 +96,5 @@ func ServeSupervised(ctx context.Context, folder string) error {
 		_, _ = io.Copy(io.Discard, os.Stdin) // any end of it means that the parent is gone
 		cancel()
 	}()
-	return Serve(ctx, listener, folder, time.Minute)
+	return Serve(ctx, listener, log, time.Minute)
 }

@@ -92,9 +92,10 @@ func describe(topic *topology.Topic) string {
 }
 
 type brokerVerb struct {
-	Listen     string `default:"127.0.0.1:9092" placeholder:"ADDR" help:"A loopback address (${default})."`
-	Data       string `required:"" placeholder:"DIR" help:"Where it keeps its topics."`
-	Supervised bool   `hidden:""`
+	Listen      string `default:"127.0.0.1:9092" placeholder:"ADDR" help:"A loopback address (${default})."`
+	Data        string `required:"" placeholder:"DIR" help:"Where it keeps its topics."`
+	Supervised  bool   `hidden:""`
+	SegmentSize int64  `hidden:""`
 	logging
 }
 
@@ -102,14 +103,15 @@ func (v *brokerVerb) Run(ctx context.Context) error {
 	if err := cmp.Or(broker.ValidateAddress(v.Listen), v.start()); err != nil {
 		return err
 	}
+	log := broker.Log{Folder: v.Data, SegmentSize: v.SegmentSize}
 	if v.Supervised {
-		return broker.ServeSupervised(ctx, v.Data)
+		return broker.ServeSupervised(ctx, log)
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", v.Listen)
 	if err != nil {
 		return err
 	}
-	return broker.Serve(ctx, listener, v.Data, 0)
+	return broker.Serve(ctx, listener, log, 0)
 }
 
 type demoVerb struct {

@@ -160,7 +160,8 @@ func (d *Daemon) openSpool() (err error) {
 
 func (d *Daemon) connect(ctx context.Context, options kafka.Options) (err error) {
 	if len(options.Brokers) == 0 {
-		supervisor, err := broker.NewSupervisor(ctx, d.startup.Kafka.Embedded.Listen, filepath.Join(d.startup.DataDir, "broker"))
+		embedded := d.startup.Kafka.Embedded
+		supervisor, err := broker.NewSupervisor(ctx, embedded.Listen, broker.NewLog(filepath.Join(d.startup.DataDir, "broker"), embedded.MaxSize))
 		if err != nil {
 			return err
 		}
