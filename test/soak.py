@@ -56,6 +56,7 @@ def main(minutes):
         medians = [statistics.median(values[n * sixth : (n + 1) * sixth]) for n in range(6)]
         # The first sixth is for warming up, and the archive takes a quarter of an hour to reach the demo's limit.
         holds = medians[5] <= 1.15 * (medians[3] if name == "disk MiB" else max(medians[1:3]))
+        holds = holds and (name != "disk MiB" or max(values) < 1024)
         print(f"{name:11}", *(f"{value:6.0f}" for value in (*medians, max(values))), "" if holds else " GROWS")
         flat = flat and holds
     return not flat
