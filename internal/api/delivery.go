@@ -164,8 +164,8 @@ func (d *Delivery) sumUp(expected []Expected) {
 			d.Missing = append(d.Missing, Missing{Feed: name, Why: "the feed delivered nothing"})
 		}
 	}
-	for i := range d.Missing {
-		if d.Uncertain {
+	if d.Uncertain {
+		for i := range d.Missing {
 			d.Missing[i].Why = "not known yet, since not all samples could be looked at"
 		}
 	}

@@ -166,7 +166,7 @@ func (s *shelf) adopt(entries []*Entry) {
 	byNumber := make(map[int64]*Entry, len(entries))
 	for _, entry := range entries {
 		byNumber[entry.Number] = entry
-		if entry.spoiled == nil { // and so no reader has it yet
+		if !entry.shelved() {
 			s.learn(entry.NewSeries)
 			entry.NewSeries, entry.spoiled = nil, &s.spoiled
 		}
@@ -268,19 +268,23 @@ func (s *shelf) fetch(ctx context.Context, refs []coldfile.Ref) ([]*Entry, error
 	fetching.SetLimit(fetchers)
 	for i, ref := range refs {
 		fetching.Go(func() (err error) {
-			entries[i], contents[i], err = summarise(ctx, s.store, ref)
-			// What a file had before it was damaged tells which reads need it, and only those fail.
-			if at, known := slices.BinarySearchFunc(s.Files, ref.Number, func(e *Entry, n int64) int { return cmp.Compare(e.Number, n) }); err != nil && known {
-				entries[i], contents[i], err = s.Files[at], coldfile.Contents{}, nil
+			if entries[i], contents[i], err = summarise(ctx, s.store, ref); err == nil {
+				return nil
 			}
-			return err
+			// What a file had before it was damaged tells which reads need it, and only those fail.
+			at, known := slices.BinarySearchFunc(s.Files, ref.Number, func(e *Entry, n int64) int { return cmp.Compare(e.Number, n) })
+			if !known {
+				return err
+			}
+			entries[i] = s.Files[at]
+			return nil
 		})
 	}
 	if err := fetching.Wait(); err != nil {
 		return nil, err
 	}
 	for i, entry := range entries {
-		if contents[i].Index != "" {
+		if !entry.shelved() {
 			entry.NewSeries = s.learn(entry.NewSeries)
 			s.journal.add(entry, contents[i])
 			entry.NewSeries, entry.spoiled = nil, &s.spoiled

@@ -117,3 +117,6 @@ func summarise(ctx context.Context, store coldstore.Store, ref coldfile.Ref) (e 
 	}
 	return e, file.Contents(), err
 }
+
+// shelved reports whether readers may have the entry, which must then not change.
+func (e *Entry) shelved() bool { return e.spoiled != nil }

@@ -101,7 +101,7 @@ func (d *Daemon) untiered() error {
 	for _, p := range d.network.Peers() {
 		for _, topic := range p.Topics {
 			if slices.Contains(p.Services, config.Tier) {
-				tiered[topic] = tiered[topic] || !p.Silent() && !p.Left
+				tiered[topic] = tiered[topic] || p.Present()
 			}
 		}
 	}

@@ -32,7 +32,7 @@ func (n *Network) Ask(ctx context.Context, service string) error {
 		return err
 	}
 	own := n.Describe()
-	asked := func(p Peer) bool { return slices.Contains(p.Services, service) && !p.Silent() && !p.Left }
+	asked := func(p Peer) bool { return slices.Contains(p.Services, service) && p.Present() }
 	// Those who do it all show only once they are asked. A bare gate has no samples to ask for.
 	unheardOf := len(n.Tasks) == 0 && len(own.Services) > 0
 	if !unheardOf && !slices.ContainsFunc(n.Peers(), asked) {

@@ -62,6 +62,9 @@ type Peer struct {
 // Silent reports whether it has stopped reporting, and never said that it would.
 func (p *Peer) Silent() bool { return !p.Left && !p.Quiet && time.Since(p.Heard) > silentAfter }
 
+// Present reports whether it still reports, and so can be asked and relied on.
+func (p *Peer) Present() bool { return !p.Left && !p.Quiet && !p.Silent() }
+
 // Options wires a network to its daemon.
 type Options struct {
 	Cluster *kafka.Cluster
@@ -189,7 +192,7 @@ func (n *Network) hear(r *kgo.Record, at time.Time, own Report) {
 	known := n.peers[p.ID]
 	if known != nil && known.offset > p.offset || known == nil && len(n.peers) >= mostPeers {
 		return
-	} else if known == nil || known.Left || known.Quiet || known.Silent() {
+	} else if known == nil || !known.Present() {
 		n.reportSoon()
 	}
 	n.peers[p.ID] = p
@@ -216,7 +219,7 @@ func (n *Network) speak(ctx context.Context) {
 		report.Asks, report.Answers = maps.Clone(n.asks), maps.Clone(n.answers)
 		n.mu.Unlock()
 		needed := slices.ContainsFunc(n.Peers(), func(p Peer) bool {
-			return !p.Silent() && !p.Left && (len(p.Asks) > 0 || slices.Contains(p.Services, Ingest) != slices.Contains(p.Services, Tier))
+			return p.Present() && (len(p.Asks) > 0 || slices.Contains(p.Services, Ingest) != slices.Contains(p.Services, Tier))
 		})
 		wanted := n.Speaks || len(report.Asks) > 0 || needed && len(n.Tasks) > 0
 		if report.Quiet = !wanted; wanted || spoke {

@@ -124,9 +124,13 @@ func (t *Timeline) Find(id string) (s Shot, window Span, known bool) {
 	return s, t.windows[id], known
 }
 
+func (t *Timeline) firstAfter(at int64) int {
+	return sort.Search(len(t.spans), func(i int) bool { return t.spans[i].From > at })
+}
+
 // At returns the span that a time falls in.
 func (t *Timeline) At(at int64) Span {
-	next := sort.Search(len(t.spans), func(i int) bool { return t.spans[i].From > at })
+	next := t.firstAfter(at)
 	between := Span{From: math.MinInt64, To: math.MaxInt64}
 	if next > 0 {
 		if t.spans[next-1].Covers(at) {
@@ -142,7 +146,7 @@ func (t *Timeline) At(at int64) Span {
 
 // Opens reports whether a shot opens after one moment, and by another.
 func (t *Timeline) Opens(after, by int64) bool {
-	next := sort.Search(len(t.spans), func(i int) bool { return t.spans[i].From > after })
+	next := t.firstAfter(after)
 	return next < len(t.spans) && t.spans[next].From <= by
 }
 
