@@ -86,7 +86,12 @@ func (a *archive) ask(question string, shot int) (ours, theirs float64) {
 // compareArchives keeps the shots that are not read short, or the larger archive would take 9 GB.
 func compareArchives() []row {
 	measure := func(shots int) (ours, duckDB float64) {
-		a := newArchive(shots, func(shot int) int { return map[bool]int{true: 40_000, false: 100}[shot == shots/2] })
+		a := newArchive(shots, func(shot int) int {
+			if shot == shots/2 {
+				return 40_000
+			}
+			return 100
+		})
 		defer a.stop()
 		began := time.Now()
 		must(a.try(http.MethodGet, "/v1/samples/"+a.topic("counts")+"?key=M7&shot=0", nil))
@@ -112,6 +117,6 @@ func compareWholeShot() []row {
 	size := must(io.Copy(io.Discard, response.Body))
 	return []row{
 		{"a whole shot to NumPy", ours, "pyarrow on its files", pyarrow, "ms", 0, 2},
-		{fmt.Sprintf("a result of %.1f GiB", float64(size)/(1<<30)), a.peakMiB(), "the limit", 256, "MiB resident", 0, 1},
+		{fmt.Sprintf("a result of %.1f GiB", float64(size)/(1<<30)), peakOf(a.process), "the limit", 256, "MiB resident", 0, 1},
 	}
 }

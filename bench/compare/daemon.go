@@ -85,7 +85,7 @@ func (s setup) withDefaults() setup {
 }
 
 func (d *daemon) stop() {
-	if peak := d.peakMiB(); peak > peakMiB {
+	if peak := peakOf(d.process); peak > peakMiB {
 		peakMiB = peak
 		fmt.Printf("  the most memory so far: %.0f MiB\n", peak)
 	}
@@ -93,8 +93,9 @@ func (d *daemon) stop() {
 	syscall.Sync() // or the disk would still be busy with it in the next measurement
 }
 
-func (d *daemon) peakMiB() float64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", d.process.Process.Pid)) // it is gone if it failed to start
+// peakOf returns the most MiB that a running process has had resident.
+func peakOf(command *exec.Cmd) float64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", command.Process.Pid)) // it is gone if it failed to start
 	if found := regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(status); found != nil {
 		return must(strconv.ParseFloat(string(found[1]), 64)) / 1024
 	}

@@ -205,15 +205,16 @@ func compareSend() []row {
 	send, began, peak := exec.CommandContext(ctx, *program, "send", "volts", file.Name(), "--url", d.url), time.Now(), 0.0
 	send.Stderr = os.Stderr
 	check(send.Start())
-	for sender := (&daemon{process: send}); sender.peakMiB() > 0; time.Sleep(100 * time.Millisecond) {
-		peak = max(peak, sender.peakMiB())
+	for now := peakOf(send); now > 0; now = peakOf(send) {
+		peak = max(peak, now)
+		time.Sleep(100 * time.Millisecond)
 	}
 	check(send.Wait())
-	fmt.Printf("  %d samples in %.0f s, with %.0f MiB in send and %.0f MiB in the daemon\n", samples, time.Since(began).Seconds(), peak, d.peakMiB())
+	fmt.Printf("  %d samples in %.0f s, with %.0f MiB in send and %.0f MiB in the daemon\n", samples, time.Since(began).Seconds(), peak, peakOf(d.process))
 	if d.flush(); d.samplesIn("volts") != samples {
 		panic("not every sample of the file is in Kafka")
 	}
-	return []row{{"a CSV of 1 GiB, send and daemon together", peak + d.peakMiB(), "the limit", 256, "MiB resident", 0, 1}}
+	return []row{{"a CSV of 1 GiB, send and daemon together", peak + peakOf(d.process), "the limit", 256, "MiB resident", 0, 1}}
 }
 
 // comparePage makes the requests of an open overview, which come every two seconds.
