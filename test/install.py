@@ -10,6 +10,7 @@ import pytest
 import requests
 
 from harness.demo import Demo
+from harness.docs import blocks
 from harness.process import ROOT
 
 pytestmark = pytest.mark.timeout(900)
@@ -61,7 +62,7 @@ def test_the_client_plots_a_shot_of_the_demo(tmp_path, source):
         call(python, "-m", "pip", "wheel", "--quiet", "--no-deps", ROOT / "python", cwd=tmp_path)
         wanted = next(tmp_path.glob("*.whl")).as_uri()
     call(python, "-m", "pip", "install", "--quiet", f"ingestd[plot] @ {wanted}")
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)[1]
+    example = blocks("docs/python.md", "python")[0]
     picture = f"{os.environ.get('SCREENSHOTS', tmp_path)}/python-shot.png"
     finish = f"import matplotlib.pyplot as p; p.gcf().set_size_inches(9, 3.6); p.tight_layout(); p.savefig({picture!r})"
     check = "print(p.gca().get_xlabel(), p.gca().get_ylabel(), [len(line.get_xdata()) for line in p.gca().lines])"

@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from harness.daemon import COILS, run
+from harness.docs import blocks
 from harness.process import BINARY, ROOT, SERVERS, free_port
 
 DEPLOY = ROOT / "deploy"
@@ -85,7 +86,7 @@ def test_the_starter_config_and_the_schema(tmp_path):
     schema = json.loads(run("schema").stdout)
     jsonschema.Draft7Validator.check_schema(schema)
     texts = [file.read_text() for file in [*ROOT.glob("configs/*.yaml"), tmp_path / "starter.yaml"]]
-    texts += [re.search(r"```yaml\n(.*?)```", page.read_text(), re.S)[1] for page in ROOT.glob("docs/feeds/*.md")]
+    texts += [blocks(page, "yaml")[0] for page in ROOT.glob("docs/feeds/*.md")]
     for text in texts:
         jsonschema.validate(yaml.safe_load(text), schema)
     with pytest.raises(jsonschema.ValidationError, match="klass"):

@@ -16,8 +16,9 @@ import pytest
 import requests
 
 from harness.daemon import run
+from harness.docs import blocks
 from harness.gate import BODY, CHAINED, Gate, keygen
-from harness.process import ROOT, Process, eventually
+from harness.process import Process, eventually
 from harness.records import produce
 
 
@@ -51,7 +52,7 @@ def test_a_proposal_becomes_a_command_that_the_documented_actuator_accepts(make_
     produce(apache.addresses, topic, "GV1", b'{"open": false}', command.headers)
     produce(apache.addresses, topic, "GV2", BODY, command.headers)
     produce(apache.addresses, topic, "GV1", BODY, command.headers)
-    (source,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/commands.md").read_text(), re.DOTALL)
+    (source,) = blocks("docs/commands.md", "python")
     actuator = Process(tmp_path / "actuator.log")
     actuator.spawn(sys.executable, "-c", source, apache.addresses[0], topic, daemon.data / "chain.pub")
     try:

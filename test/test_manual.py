@@ -8,11 +8,8 @@ import subprocess
 import pyarrow.parquet as pq
 
 from harness.demo import Demo
+from harness.docs import blocks
 from harness.process import BINARY, ROOT, free_port
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)
 
 
 def run_script(script, folder, url):
