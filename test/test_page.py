@@ -21,6 +21,17 @@ def picture(page, name):
             page.screenshot(path=f"{folder}/{name}-{look}.png")
 
 
+def go_to(page, view):
+    page.get_by_role("navigation").get_by_role("link", name=view).click()
+
+
+def choose_shot(page, shot):
+    """From the list of shots: a series that is keyed by shot has a link of the same name beside it."""
+    listed = page.get_by_role("table").filter(has_text="Start, UTC")
+    listed.get_by_role("link", name=shot, exact=True).click()
+    expect(page.get_by_role("heading", name=f"Shot {shot} ")).to_contain_text("all delivered")
+
+
 def drawn(page):
     return int(re.search(r"([\d,]+) real samples", page.get_by_text("real samples").inner_text())[1].replace(",", ""))
 
@@ -40,8 +51,9 @@ def test_a_shot_a_plot_and_an_outage_on_the_demo(tmp_path):
         expect(page.get_by_text("all delivered")).to_have_count(2)
         expect(page.get_by_role("status")).to_have_text("All is well")
         picture(page, "overview")
-        page.get_by_role("link", name="Shots").click()
-        page.get_by_role("link", name="1", exact=True).click()
+        go_to(page, "Shots")
+        expect(page.get_by_role("heading", name=re.compile(r"Shot \d+ all delivered"))).to_be_visible()
+        choose_shot(page, "1")
         expect(page.get_by_role("row").filter(has_text="M03")).to_contain_text("500,000")
         picture(page, "shots")
 
@@ -58,8 +70,8 @@ def test_a_shot_a_plot_and_an_outage_on_the_demo(tmp_path):
         page.goto(zoomed)
         assert (drawn(page), page.url) == (count, zoomed)
 
-        page.goto(f"{demo.url}/#shots")
-        expect(page.get_by_role("heading", name="Shot 2")).to_contain_text("all delivered")
+        go_to(page, "Shots")
+        choose_shot(page, "2")
         page.goto(f"{demo.url}/#plot?topic=breeder.magnetics.coil_current&shot=1")
         page.get_by_role("button", name="2", exact=True).click()
         expect(page.locator(".u-series")).to_have_count(9)
@@ -73,11 +85,11 @@ def test_a_shot_a_plot_and_an_outage_on_the_demo(tmp_path):
         page.get_by_label("Field").select_option("q_profile")
         expect(page.locator(".u-legend")).to_contain_text("index in the latest q_profile")
         for view, text in ("State", "east"), ("Topics", "psi: float32"), ("Dead letters", "It is empty"):
-            page.get_by_role("navigation").get_by_role("link", name=view).click()
+            go_to(page, view)
             expect(page.locator("main")).to_contain_text(text)
             picture(page, view.split()[0].lower())
 
-        page.get_by_role("link", name="Overview").click()
+        go_to(page, "Overview")
         os.kill(broker := demo.broker_pid(), signal.SIGSTOP)
         try:
             expect(page.get_by_role("alert")).to_contain_text("kafka")
@@ -108,7 +120,7 @@ def test_principals_and_hostile_text(make_daemon):
             page.get_by_role("button", name="Sign in").click()
             expect(page.locator("main")).to_contain_text("no principal's token" if token == "wrong" else "Feeds")
         for view in "Overview", "Shots", "Plot", "Dead letters", "State":
-            page.get_by_role("navigation").get_by_role("link", name=view).click()
+            go_to(page, view)
             expect(page.locator("main")).to_contain_text(text)
             assert page.locator("main img").count() == 0
             assert "classified" not in page.content()
