@@ -254,6 +254,29 @@ def test_sending_again_stores_nothing_twice(start, tmp_path):
     assert daemon.tiered("coils") == list(range(count))
 
 
+@pytest.mark.parametrize("shape", ["long", "wide"])
+def test_a_file_that_has_grown_adds_only_its_new_rows(start, tmp_path, shape):
+    daemon = start({"coils": COILS})
+    header, row = {"long": ("time,coil_id,value", "{0},a,{1}"), "wide": ("time,a,b", "{0},{1},{2}")}[shape]
+    # From row 7 on, some readings are missing.
+    lines = [row.format(NOON + n, "" if n % 9 == 7 else n, -n) for n in range(60_000)]
+
+    def send_rows(count):
+        return daemon.run("send", "coils", saved(tmp_path, "\n".join([header, *lines[:count]])))
+
+    for count in 1, 5, 20, 20, 59_000, 60_000, 60_000, 20:
+        result = send_rows(count)
+        assert (result.returncode, result.stderr) == (0, b"")
+    assert b"Stored 0," in result.stdout
+    times = [time for time, _ in series(daemon, "coils", "--key", "a")]
+    assert times == [NOON + n for n in range(60_000) if shape == "long" or n % 9 != 7]
+
+    lines[10] = row.format(NOON + 10, 0.5, 0.5)
+    assert b"also had row 7," in send_rows(20).stderr
+    assert (b"Stored 0," in (again := send_rows(20)).stdout, again.stderr) == (True, b"")
+    assert (NOON + 10, 0.5) in series(daemon, "coils", "--key", "a")
+
+
 def post(daemon, body, content_type, expect=204, key=None):
     headers = {"Content-Type": content_type} | ({"Idempotency-Key": key} if key else {})
     response = daemon.request("POST", "/v1/samples/coils", data=body, headers=headers)
@@ -287,6 +310,6 @@ def test_an_idempotency_key_outlives_a_kill(start):
     daemon.kill()
     daemon.start()
     assert post(daemon, row, "application/json", key="k").headers["Ingestd-Repeated"] == "true"
-    post(daemon, row.replace("1", "2"), "application/json", 422, key="k")
+    assert post(daemon, row.replace("1", "2"), "application/json", 422, key="k").headers["Ingestd-Rows"] == "1"
     post(daemon, row, "application/json", key="other")
     assert daemon.values("coils") == [1, 1]

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -21,10 +22,13 @@ import (
 	"github.com/ingestd/ingestd/internal/wire/sheet"
 )
 
-// A request with the first is stored once, and the answer to a repeat has the second.
 const (
+	// IdempotencyHeader makes a request be stored once.
 	IdempotencyHeader = "Idempotency-Key"
-	RepeatedHeader    = "Ingestd-Repeated"
+	// RepeatedHeader is in the answer to a repeat.
+	RepeatedHeader = "Ingestd-Repeated"
+	// RowsHeader tells how many rows a key first came with, when it comes with another body.
+	RowsHeader = "Ingestd-Rows"
 )
 
 // jsonTypes includes what curl and other simple clients send when told nothing.
@@ -114,7 +118,7 @@ func (s *Server) storeOnce(w http.ResponseWriter, r *http.Request, book *receipt
 		return answerRepeat(w, own, *earlier)
 	}
 	batch.Receipt = func() []byte {
-		own.Refused = uint32(batch.Refused)
+		own.Rows, own.Refused = uint32(batch.Item), uint32(batch.Refused)
 		return own.Bytes()
 	}
 	err = store()
@@ -128,6 +132,7 @@ func (s *Server) storeOnce(w http.ResponseWriter, r *http.Request, book *receipt
 
 func answerRepeat(w http.ResponseWriter, own, earlier receipt.Receipt) error {
 	if own.Body != earlier.Body {
+		w.Header().Set(RowsHeader, strconv.Itoa(int(earlier.Rows)))
 		return failf(http.StatusUnprocessableEntity, "this %s came before with another body, so nothing was stored", IdempotencyHeader)
 	}
 	if w.Header().Set(RepeatedHeader, "true"); earlier.Refused > 0 {

@@ -130,7 +130,7 @@ func (in *input) lines(options *sheet.Options) (*sheet.Grid, error) {
 }
 
 // read goes through the whole file once.
-func (in *input) read(ctx context.Context, doing string, options *sheet.Options, refuse func(*sheet.Row, error) error, visit func([]*sheet.Table) error) (*sheet.Reader, error) {
+func (in *input) read(ctx context.Context, doing string, options *sheet.Options, refuse func(*sheet.Row, error) error, visit func(sheet.Chunk) error) (*sheet.Reader, error) {
 	grid, err := in.grid(options)
 	if err != nil {
 		return nil, err
@@ -142,7 +142,7 @@ func (in *input) read(ctx context.Context, doing string, options *sheet.Options,
 	shown := newProgress()
 	defer shown.clear()
 	for reader.Refuse = refuse; err == nil; err = cmp.Or(err, ctx.Err()) {
-		var tables []*sheet.Table
+		var tables sheet.Chunk
 		if tables, err = reader.Next(); len(tables) > 0 {
 			err = cmp.Or(visit(tables), err)
 		}

@@ -74,9 +74,12 @@ func (v *sendVerb) Run(ctx context.Context, c *client) error {
 		return survey.print()
 	}
 	up := &upload{client: c, topic: options.Topic.Name}
-	_, err = file.read(ctx, "Sending", options, func(*sheet.Row, error) error { return nil }, func(tables []*sheet.Table) error { return up.send(ctx, tables) })
+	_, err = file.read(ctx, "Sending", options, func(*sheet.Row, error) error { return nil }, func(chunk sheet.Chunk) error { return up.send(ctx, chunk) })
 	if err != nil {
 		return fmt.Errorf("%w\n%s samples are stored so far: the same command goes on from there", err, humanize.Comma(up.stored+up.repeated))
+	}
+	if up.changedAt > 0 {
+		printWarnings([]string{fmt.Sprintf("an earlier file also had row %d, and went on differently: what the two share after it is stored twice", up.changedAt)})
 	}
 	fmt.Printf("%s: %s.\nStored %s, and %s were there already.\n", up.topic, survey.summary(), humanize.Comma(up.stored), humanize.Comma(up.repeated))
 	return up.refusal
@@ -156,7 +159,7 @@ func (v *sendVerb) survey(ctx context.Context, file *input, options *sheet.Optio
 	return s, err
 }
 
-func (s *survey) add(tables []*sheet.Table) error {
+func (s *survey) add(tables sheet.Chunk) error {
 	const previewed = 3
 	for i, table := range tables {
 		at := slices.IndexFunc(table.Columns, func(c block.Column) bool { return c.Name == topology.TimeColumn })

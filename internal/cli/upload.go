@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
@@ -21,40 +22,87 @@ import (
 // uploadPatience rides out a daemon's restart, or a spool that is full for a while.
 const uploadPatience = time.Minute
 
-// upload sends a file's chunks. Each has a key made of its place and its content, so that none is stored twice.
+// upload sends a file's chunks, so that none is stored twice. A part's key is made of its place and its first
+// row, not of its end: so a file that has grown meets its earlier keys, and the daemon says where those parts ended.
 type upload struct {
-	client           *client
-	topic            string
-	chunks           int
-	body             bytes.Buffer
+	client *client
+	topic  string
+	body   bytes.Buffer
+	// passed counts the samples before the next part.
+	passed           int
 	stored, repeated int64
 	// refusal is the first answer that told of dead letters.
 	refusal error
+	// changedAt is the first row that was stored beside another version of itself, or 0.
+	changedAt int
 }
 
-func (u *upload) send(ctx context.Context, tables []*sheet.Table) error {
-	u.body.Reset()
-	writer, samples := block.NewArrowWriter(&u.body, tables[0].Fields()), int64(0)
-	for _, table := range tables {
-		if samples += int64(table.Rows); writer.Write(&table.Table) != nil {
-			return errors.New("the rows could not be written as Arrow")
+// takenKey is the answer that a key came before with another body, of that many samples.
+type takenKey struct{ samples int }
+
+func (takenKey) Error() string { return "the key was used for other rows" }
+
+func (u *upload) send(ctx context.Context, chunk sheet.Chunk) (err error) {
+	for len(chunk) > 0 && err == nil {
+		chunk, err = u.sendPart(ctx, chunk)
+	}
+	return err
+}
+
+// sendPart sends the chunk, or else finds that its start is stored, and returns the rest.
+func (u *upload) sendPart(ctx context.Context, chunk sheet.Chunk) (rest sheet.Chunk, err error) {
+	firstRow, _ := chunk.Cut(1)
+	if err := u.encode(firstRow); err != nil {
+		return nil, err
+	}
+	for version, start, stored := 0, sha256.Sum256(u.body.Bytes()), u.stored; ; version++ {
+		key := fmt.Sprintf("%d-%x-%d", u.passed, start, version)
+		rest, err = nil, u.post(ctx, key, chunk)
+		if earlier, taken := errors.AsType[takenKey](err); taken && earlier.samples < chunk.Samples() {
+			var head sheet.Chunk
+			head, rest = chunk.Cut(max(earlier.samples, 1))
+			err = u.post(ctx, key, head)
+		}
+		if _, taken := errors.AsType[takenKey](err); !taken {
+			if version > 0 && u.stored > stored {
+				u.changedAt = cmp.Or(u.changedAt, firstRow[0].Numbers[0])
+			}
+			return rest, err
 		}
 	}
-	if err := writer.Close(); err != nil {
+}
+
+func (u *upload) encode(chunk sheet.Chunk) error {
+	u.body.Reset()
+	writer := block.NewArrowWriter(&u.body, chunk[0].Fields())
+	for _, table := range chunk {
+		if err := writer.Write(&table.Table); err != nil {
+			return fmt.Errorf("the rows could not be written as Arrow: %w", err)
+		}
+	}
+	return writer.Close()
+}
+
+func (u *upload) post(ctx context.Context, key string, chunk sheet.Chunk) error {
+	if err := u.encode(chunk); err != nil {
 		return err
 	}
-	u.chunks++
-	header := http.Header{"Content-Type": {record.Arrow}, api.IdempotencyHeader: {fmt.Sprintf("%d-%x", u.chunks, sha256.Sum256(u.body.Bytes()))}}
+	header := http.Header{"Content-Type": {record.Arrow}, api.IdempotencyHeader: {key}}
 	for giveUp := time.Now().Add(uploadPatience); ; {
 		response, err := u.client.do(ctx, http.MethodPost, route("samples", u.topic), header, u.body.Bytes())
 		refused, answered := errors.AsType[*refusal](err)
 		switch {
 		case err == nil:
 			response.Body.Close()
-			u.count(response.Header, samples)
+			u.count(response.Header, chunk.Samples(), 0)
 			return nil
+		case answered && refused.status == http.StatusUnprocessableEntity:
+			if samples, unsaid := strconv.Atoi(refused.header.Get(api.RowsHeader)); unsaid == nil {
+				return takenKey{samples}
+			}
+			return err
 		case answered && refused.status == http.StatusBadRequest && strings.HasPrefix(refused.Failure.Error, "partial write"):
-			u.count(refused.header, samples-int64(refused.Refused))
+			u.count(refused.header, chunk.Samples(), refused.Refused)
 			u.refusal = cmp.Or(u.refusal, fmt.Errorf("some samples are dead letters; see `ingestd dlq list %s`: %.300s", u.topic, refused.Failure.Error))
 			return nil
 		case answered && refused.status != http.StatusServiceUnavailable, time.Now().After(giveUp), !pause.For(ctx, 500*time.Millisecond):
@@ -63,10 +111,10 @@ func (u *upload) send(ctx context.Context, tables []*sheet.Table) error {
 	}
 }
 
-func (u *upload) count(answer http.Header, samples int64) {
-	if answer.Get(api.RepeatedHeader) != "" {
-		u.repeated += samples
+func (u *upload) count(answer http.Header, samples, refused int) {
+	if u.passed += samples; answer.Get(api.RepeatedHeader) != "" {
+		u.repeated += int64(samples - refused)
 	} else {
-		u.stored += samples
+		u.stored += int64(samples - refused)
 	}
 }

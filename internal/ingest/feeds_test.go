@@ -104,7 +104,7 @@ func FuzzJSON(f *testing.F) {
 		testenv.Must(t, jsonfeed.ReadBody(t.Context(), batch, body, time.Now()))
 		batch.Flush(t.Context(), time.Time{})
 		samples, letters := stored(t, intake)
-		if rows := max(batch.Item-1, 0); len(samples) > rows || len(samples)+letters < rows || letters != batch.Refused {
+		if rows := batch.Item; len(samples) > rows || len(samples)+letters < rows || letters != batch.Refused {
 			t.Fatalf("%d rows gave %d samples and %d letters, of which the sender heard of %d", rows, len(samples), letters, batch.Refused)
 		}
 	})

@@ -28,23 +28,25 @@ const (
 	size       = 32
 )
 
+var le = binary.LittleEndian
+
 // Receipt is a request that was stored.
 type Receipt struct {
 	Key  [16]byte
-	Body [12]byte
-	// Refused counts its dead letters.
-	Refused uint32
+	Body [8]byte
+	// Rows is the number of its last row, and Refused counts its dead letters.
+	Rows, Refused uint32
 }
 
 // For returns the receipt of a request.
 func For(key string, body []byte) Receipt {
 	keyHash, bodyHash := sha256.Sum256([]byte(key)), sha256.Sum256(body)
-	return Receipt{Key: [16]byte(keyHash[:]), Body: [12]byte(bodyHash[:])}
+	return Receipt{Key: [16]byte(keyHash[:]), Body: [8]byte(bodyHash[:])}
 }
 
 // Bytes returns the receipt as it is stored.
 func (r Receipt) Bytes() []byte {
-	return binary.LittleEndian.AppendUint32(slices.Concat(r.Key[:], r.Body[:]), r.Refused)
+	return le.AppendUint32(le.AppendUint32(slices.Concat(r.Key[:], r.Body[:]), r.Rows), r.Refused)
 }
 
 // Books is the receipts of every topic. It is safe for concurrent use.
@@ -112,7 +114,7 @@ func openBook(path string, log *spool.Log) (*Book, error) {
 	book := newBook(path)
 	for _, stored := range append(slices.Collect(slices.Chunk(data, size)), recovered...) {
 		if len(stored) == size {
-			book.note(Receipt{[16]byte(stored), [12]byte(stored[16:]), binary.LittleEndian.Uint32(stored[28:])})
+			book.note(Receipt{[16]byte(stored), [8]byte(stored[16:]), le.Uint32(stored[24:]), le.Uint32(stored[28:])})
 		}
 	}
 	return book, book.rewrite()

@@ -52,13 +52,13 @@ func ReadBody(ctx context.Context, batch *ingest.Batch, body []byte, arrival tim
 		r.addValue(body)
 		return nil
 	}
+	batch.Item = 0
 	err := checkSyntax(body)
 	if err == nil {
 		return r.readValues(ctx, body)
 	}
 	if first, _, _ := bytes.Cut(bytes.TrimSpace(body), []byte{'\n'}); !isLines(first, body) {
 		// Where a broken array's rows begin and end is a guess, so none of it is stored.
-		batch.Item = 0
 		r.refuseSyntax(body, err)
 		return nil
 	}
@@ -66,8 +66,8 @@ func ReadBody(ctx context.Context, batch *ingest.Batch, body []byte, arrival tim
 		if line = bytes.TrimSpace(line); len(line) == 0 {
 			continue
 		} else if err := checkSyntax(line); err != nil {
-			r.refuseSyntax(line, err)
 			batch.Item++
+			r.refuseSyntax(line, err)
 		} else if err := r.readValues(ctx, line); err != nil {
 			return err
 		}
@@ -116,8 +116,8 @@ func (r *reader) readValues(ctx context.Context, text []byte) error {
 		if err != nil {
 			return err
 		}
-		r.addMembers(row, r.split(row))
 		r.batch.Item++
+		r.addMembers(row, r.split(row))
 		if err := r.batch.Relieve(ctx); err != nil {
 			return err
 		}

@@ -167,7 +167,7 @@ func (r *Reader) planTables() {
 }
 
 // Next returns the next tables, which last until the next call, or io.EOF.
-func (r *Reader) Next() (tables []*Table, err error) {
+func (r *Reader) Next() (tables Chunk, err error) {
 	for _, t := range r.tables {
 		t.Rows, t.Numbers = 0, t.Numbers[:0]
 		for i := range t.Columns {
