@@ -102,7 +102,8 @@ func (r *ArrowReader) Next() (table *Table, err error) {
 func (r *ArrowReader) column(field topology.Field, values arrow.Array, from, to int) Column {
 	c := Column{Field: field}
 	_, coded := values.(*array.Dictionary)
-	if field.Type.Numeric() && !coded && len(values.NullBitmapBytes()) == 0 {
+	stamp, _ := values.DataType().(*arrow.TimestampType)
+	if (field.Type.Numeric() && !coded || stamp != nil && stamp.Unit == arrow.Nanosecond) && len(values.NullBitmapBytes()) == 0 {
 		c.Data = fixedCells(values, field.Type, from, to)
 		return c
 	} else if texts, plain := values.(*array.String); plain && len(values.NullBitmapBytes()) == 0 && texts.Data().Buffers()[2] != nil {

@@ -49,6 +49,20 @@ func (c *Column) Cell(row int) []byte {
 	return c.Data[c.Offsets[row]:c.Offsets[row+1]]
 }
 
+// RunEnd returns the first row after one that differs from it, or the count of the table's rows.
+func (c *Column) RunEnd(from, rows int) int {
+	if c.Constant {
+		return rows
+	}
+	cell, null := c.Cell(from), c.Null(from)
+	for row := from + 1; row < rows; row++ {
+		if c.Null(row) != null || string(c.Cell(row)) != string(cell) {
+			return row
+		}
+	}
+	return rows
+}
+
 // Values returns the bytes of all rows.
 func (c *Column) Values() []byte {
 	if len(c.Offsets) == 0 {

@@ -183,7 +183,7 @@ func (s *Sample) store(at int64, input func() []byte) *deadletter.Refusal {
 			columns[i].AppendNull()
 		}
 	}
-	b.endRow(series, at, size)
+	b.endRows(series, []int64{at}, size)
 	return nil
 }
 

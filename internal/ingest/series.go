@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/ingestd/ingestd/internal/block"
@@ -145,7 +146,7 @@ func (s *Series) TakesNumber(name []byte) bool {
 // has done nothing, and the sample goes the long way, through Start.
 func (b *Batch) AddNumber(s *Series, at int64, value *block.Scalar) bool {
 	column := &s.block.Columns[0]
-	if !b.takesShortWay(s, at) {
+	if !b.takesShortWay(s, at) || len(column.Nulls) > 0 {
 		return false
 	}
 	data, err := block.AppendScalar(column.Data, column.Type, value)
@@ -153,18 +154,28 @@ func (b *Batch) AddNumber(s *Series, at int64, value *block.Scalar) bool {
 		return false
 	}
 	column.Data = data
-	b.endRow(s, at, s.pending.fixedSize)
+	b.endRows(s, []int64{at}, s.pending.fixedSize)
 	return true
 }
 
-// AddCell is AddNumber for a number that is of the field's type.
-func (b *Batch) AddCell(s *Series, at int64, cell []byte) bool {
-	if !b.takesShortWay(s, at) {
-		return false
+// AddRun is the short way for rows from one of a table up to another, whose columns are the fields of a measurement: in
+// their order, of their types, and of fixed width. It returns the row at which it stopped, which may have to go the long way.
+func (b *Batch) AddRun(s *Series, times []int64, fields []*block.Column, from, to int) int {
+	p := s.pending
+	if !b.takesShortWay(s, times[from]) {
+		return from
 	}
-	s.block.Columns[0].Data = append(s.block.Columns[0].Data, cell...)
-	b.endRow(s, at, s.pending.fixedSize)
-	return true
+	to = min(to, from+(BlockSize-s.size-1)/p.fixedSize+1)
+	if !s.named && !p.shotKeyed {
+		if outside := slices.IndexFunc(times[from:to], func(at int64) bool { return !s.span.Covers(at) }); outside >= 0 {
+			to = from + outside
+		}
+	}
+	for i, field := range fields {
+		s.block.Columns[i].Append(new(field.Slice(from, to)), to-from)
+	}
+	b.endRows(s, times[from:to], (to-from)*p.fixedSize)
+	return to
 }
 
 func (b *Batch) takesShortWay(s *Series, at int64) bool {
@@ -172,11 +183,11 @@ func (b *Batch) takesShortWay(s *Series, at int64) bool {
 		at = b.Origin.Arrival
 	}
 	sameShot := s.named || s.timeline == s.pending.timeline && s.span.Covers(at) && s.block.Key != ""
-	return sameShot && len(s.block.Columns[0].Nulls) == 0 && !b.replay
+	return sameShot && !b.replay
 }
 
-// endRow completes a sample whose cells are in the series' columns.
-func (b *Batch) endRow(s *Series, at int64, size int) {
+// endRows completes samples whose cells are in the series' columns.
+func (b *Batch) endRows(s *Series, times []int64, size int) {
 	p, samples := s.pending, s.block
 	if samples.Rows == 0 {
 		p.gathered += seriesOverhead
@@ -185,7 +196,7 @@ func (b *Batch) endRow(s *Series, at int64, size int) {
 			s.listed, p.active = true, append(p.active, s)
 		}
 	}
-	samples.Times, samples.Rows = append(samples.Times, at), samples.Rows+1
+	samples.Times, samples.Rows = append(samples.Times, times...), samples.Rows+len(times)
 	p.gathered += size
 	if s.size += size; s.size >= BlockSize {
 		b.seal(s)
@@ -197,6 +208,7 @@ func (b *Batch) seal(s *Series) {
 	if s.block.Rows == 0 {
 		return
 	}
+	s.pending.entries.Grow(s.pending.gathered)
 	b.addBlock(s, s.block)
 	s.pending.gathered -= s.size + seriesOverhead
 	// Its memory goes once two blocks in a row have used a sixteenth of it or less.

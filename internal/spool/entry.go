@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"hash/crc32"
+	"slices"
 
 	"github.com/ingestd/ingestd/internal/sequence"
 )
@@ -120,6 +121,13 @@ func (b *Batch) Add(draft *Draft) error {
 	le.PutUint32(header[atSamples:], uint32(draft.Samples))
 	b.data, b.samples = data, b.samples+draft.Samples
 	return nil
+}
+
+// Grow makes room for that many more bytes. Append alone would copy a request's new batch five times over.
+func (b *Batch) Grow(size int) {
+	if len(b.data)+size > cap(b.data) {
+		b.data = slices.Grow(b.data, max(size, len(b.data)))
+	}
 }
 
 // Size is the bytes that the batch will take.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -23,6 +24,7 @@ type rows struct {
 	names        [][]byte // of the fields
 
 	row            int
+	runEnds        []int // where each tag next changes
 	series         *ingest.Series
 	spelling, text []byte
 }
@@ -40,32 +42,75 @@ func addTable(batch *ingest.Batch, topic *topology.Topic, table *block.Table, nu
 			r.fields, r.names = append(r.fields, column), append(r.names, []byte(column.Name))
 		}
 	}
-	// Mostly, a table has one number a sample, in the declared type.
-	plain := len(r.fields) == 1 && r.fields[0].Name == topic.Fields[0].Name && r.fields[0].SameType(&topic.Fields[0])
-	asJSON := r.json
-	for r.row = range table.Rows {
-		batch.Item = number(r.row)
-		at, refusal := r.time()
-		if refusal = cmp.Or(r.findSeries(), refusal); refusal != nil {
-			batch.Refuse(topic, "", r.json(), refusal)
-			continue
-		} else if plain && !r.fields[0].Null(r.row) && r.series.TakesNumber(r.names[0]) && batch.AddCell(r.series, at, r.fields[0].Cell(r.row)) {
-			continue
-		}
-		sample := batch.Start(r.series)
-		for i, column := range r.fields {
-			if topic.FieldIndex(column.Name) >= 0 || !column.Null(r.row) {
-				sample.SetCell(r.names[i], column, r.row)
+	ready := r.readyFields()
+	for r.runEnds = make([]int, len(r.tags)); r.row < table.Rows; {
+		end, refusal := r.runEnd(), r.findSeries()
+		for r.row < end {
+			if from := r.row; ready != nil && refusal == nil {
+				if r.row = batch.AddRun(r.series, block.View[int64](r.times.Data), ready, from, end); r.row > from {
+					continue
+				}
 			}
+			batch.Item = number(r.row)
+			r.addRow(refusal)
+			r.row++
 		}
-		sample.FinishFrom(at, asJSON)
+		batch.Item = number(end - 1)
 	}
+}
+
+// readyFields returns the columns in the order of the topic's fields, if their rows can be stored as they are. Mostly they can.
+func (r *rows) readyFields() (ready []*block.Column) {
+	if r.topic.Class != topology.Measurement || len(r.fields) != len(r.topic.Fields) || r.times == nil || !r.timesAreNumbers() || r.times.HasNulls() {
+		return nil
+	}
+	for i := range r.topic.Fields {
+		field := &r.topic.Fields[i]
+		at := slices.IndexFunc(r.fields, func(c *block.Column) bool { return c.Name == field.Name && c.SameType(field) })
+		if at < 0 || field.Width() == 0 {
+			return nil
+		}
+		ready = append(ready, r.fields[at])
+	}
+	return ready
+}
+
+// runEnd returns the next row of another series.
+func (r *rows) runEnd() int {
+	end := r.table.Rows
+	for i, tag := range r.tags {
+		if r.runEnds[i] <= r.row {
+			r.runEnds[i] = tag.RunEnd(r.row, r.table.Rows)
+		}
+		end = min(end, r.runEnds[i])
+	}
+	return end
+}
+
+// addRow takes the row the long way, or refuses it if its series was.
+func (r *rows) addRow(ofSeries *deadletter.Refusal) {
+	at, refusal := r.time()
+	if refusal = cmp.Or(ofSeries, refusal); refusal != nil {
+		r.batch.Refuse(r.topic, "", r.json(), refusal)
+		return
+	}
+	sample := r.batch.Start(r.series)
+	for i, column := range r.fields {
+		if r.topic.FieldIndex(column.Name) >= 0 || !column.Null(r.row) {
+			sample.SetCell(r.names[i], column, r.row)
+		}
+	}
+	sample.FinishFrom(at, r.json)
+}
+
+func (r *rows) timesAreNumbers() bool {
+	return r.times.Type == topology.Timestamp || r.times.Type == topology.Int64
 }
 
 func (r *rows) time() (int64, *deadletter.Refusal) {
 	if r.times == nil || r.times.Null(r.row) {
 		return r.batch.Origin.Arrival, nil
-	} else if r.times.Type == topology.Timestamp || r.times.Type == topology.Int64 {
+	} else if r.timesAreNumbers() {
 		return int64(binary.LittleEndian.Uint64(r.times.Cell(r.row))), nil
 	}
 	at, err := block.ParseTime(string(block.AppendCellText(nil, r.times.Type, r.times.Cell(r.row))))
@@ -75,19 +120,7 @@ func (r *rows) time() (int64, *deadletter.Refusal) {
 	return at, nil
 }
 
-func (r *rows) sameSeries() bool {
-	for _, tag := range r.tags {
-		if !tag.Constant && (tag.Null(r.row) != tag.Null(r.row-1) || !bytes.Equal(tag.Cell(r.row), tag.Cell(r.row-1))) {
-			return false
-		}
-	}
-	return true
-}
-
 func (r *rows) findSeries() (refusal *deadletter.Refusal) {
-	if r.series != nil && r.sameSeries() {
-		return nil
-	}
 	r.spelling = r.spelling[:0]
 	for _, tag := range r.tags {
 		if !tag.Null(r.row) {

@@ -1,0 +1,88 @@
+package ingest_test
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/block/blocktest"
+	"github.com/ingestd/ingestd/internal/ingest"
+	"github.com/ingestd/ingestd/internal/ingest/ingesttest"
+	"github.com/ingestd/ingestd/internal/ingest/jsonfeed"
+	"github.com/ingestd/ingestd/internal/ingest/tablefeed"
+	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/shot"
+	"github.com/ingestd/ingestd/internal/spool"
+	"github.com/ingestd/ingestd/internal/testenv"
+	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/ingestd/ingestd/internal/wire/tabular"
+)
+
+// randomRuns has runs of one row and of several blocks, some with no key, some with nulls, and times that leave and enter shots.
+func randomRuns(random *rand.Rand) *block.Table {
+	column := func(name string, t topology.Type) block.Column {
+		return block.Column{Field: topology.Field{Name: name, Type: t}}
+	}
+	table := &block.Table{Columns: []block.Column{
+		column("time", topology.Timestamp), column("k", topology.String), column("shot_id", topology.String), column("n", topology.Int16), column("v", topology.Float64),
+	}}
+	for at := int64(0); table.Rows < 30_000; {
+		rows, holes := []int{1, 1, 2, 50, 9000}[random.IntN(5)], random.IntN(3) == 0
+		key, named := block.Text("", []string{"a", "b", "c"}[random.IntN(3)]), block.Text("", []string{"", "", "7"}[random.IntN(3)])
+		if rows < 50 && random.IntN(4) == 0 {
+			key = block.Text("", "")
+		}
+		table.Columns[1].Append(&key, rows)
+		table.Columns[2].Append(&named, rows)
+		for range rows {
+			at = (at + 1) % 5000
+			table.Columns[0].AppendCell(block.Bytes([]int64{at}))
+			table.Columns[3].AppendCell(block.Bytes([]int16{int16(random.Int32())}))
+			if holes && random.IntN(10) == 0 {
+				table.Columns[4].AppendNull()
+			} else {
+				table.Columns[4].AppendCell(block.Bytes([]float64{random.Float64()}))
+			}
+		}
+		table.Rows += rows
+	}
+	return table
+}
+
+func TestRunsOfATableAreStoredAsItsRowsOneByOne(t *testing.T) {
+	c := ingesttest.Config(t, "topics: {m.d.a: {class: measurement, key: k, fields: {v: {type: float64}, n: {type: int16}}}}")
+	timeline := shot.NewTimeline(map[string]shot.Shot{
+		"1": {ID: "1", Start: &shot.Moment{At: 1000}, End: &shot.Moment{At: 2000}},
+		"2": {ID: "2", Start: &shot.Moment{At: 2000}, End: &shot.Moment{At: 2001}},
+	})
+	blocksOf := func(read func(*ingest.Batch) error) (blocks []string) {
+		intake := newIntake(t, c)
+		intake.Timeline = func(string) *shot.Timeline { return timeline }
+		batch := intake.NewBatch(record.Origin{Target: "m.d.a"})
+		testenv.Must(t, errors.Join(read(batch), batch.Offer(t.Context())))
+		ingesttest.Drain(t, intake.Spool, func(_ string, entry *spool.Entry) {
+			if entry.Kind == spool.Block {
+				b, err := new(block.Decoder).Decode(string(entry.Key), entry.Value)
+				testenv.Must(t, err)
+				blocks = append(blocks, fmt.Sprint(blocktest.Rows(b)))
+			}
+		})
+		return append(blocks, fmt.Sprint(batch.Item, batch.Refused, batch.Refusals))
+	}
+	for seed := range uint64(4) {
+		table := randomRuns(rand.New(rand.NewPCG(seed, 0)))
+		var asArrow, asJSON bytes.Buffer
+		arrow, lines := block.NewArrowWriter(&asArrow, table.Fields()), tabular.NewJSONLines(&asJSON, table)
+		testenv.Must(t, errors.Join(arrow.Write(table), arrow.Close(), lines.Write(table), lines.Close()))
+		inRuns := blocksOf(func(b *ingest.Batch) error { return tablefeed.ReadArrow(t.Context(), b, asArrow.Bytes(), time.Now()) })
+		byRow := blocksOf(func(b *ingest.Batch) error { return jsonfeed.ReadBody(t.Context(), b, asJSON.Bytes(), time.Now()) })
+		if len(byRow) < 10 || !slices.Equal(inRuns, byRow) {
+			t.Errorf("seed %d: Arrow gave %d blocks, JSON %d, and they differ", seed, len(inRuns)-1, len(byRow)-1)
+		}
+	}
+}
