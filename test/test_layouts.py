@@ -162,6 +162,21 @@ def test_a_counter_keeps_a_burst_at_its_trigger(start):
             assert table["t"].to_pylist() == [(value - 20) / 1000 for value in table["value"].to_pylist()]
 
 
+def test_a_burst_stays_at_its_trigger_through_a_stall_and_a_reconnection(start):
+    daemon = start({"counts": COUNTS}, {"adc": frames("a", layout=COUNTED, anchor="trigger", burst_gap="100ms")})
+    for shot, first in ("1", 0), ("2", 30):
+        daemon.shot("trigger", shot)
+        with daemon.connect("adc") as board:
+            board.sendall(packet(first))
+            daemon.accepted(first + 10)
+            time.sleep(0.4)
+            board.sendall(packet(first + 10))
+            daemon.accepted(first + 20)
+        daemon.send(packet(first + 20), "adc")
+        daemon.flush()
+        assert daemon.read("counts", "--shot", shot)["t"].to_pylist() == [row / 1000 for row in range(30)]
+
+
 def test_a_spoiled_length_holds_back_no_later_packet(start):
     header = COUNTED["header"] | {"size": 6, "length": {"at": 4, "type": "uint16le"}}
     daemon = start({"counts": COUNTS}, {"adc": frames("a", layout={"header": header})})

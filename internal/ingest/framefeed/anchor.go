@@ -98,6 +98,20 @@ func (s *Stream) skip(ctx context.Context, rows float64) bool {
 	return possible
 }
 
+// resume keeps a burst at its trigger across a stall. A new trigger, or a long silence, makes it another burst after all.
+func (s *Stream) resume() {
+	f := s.feed
+	if s.inBurst || !f.AtTrigger {
+		return
+	}
+	s.takeTurn()
+	if now := time.Now(); f.shot == "" || now.Sub(f.wrote) > longestGap {
+		f.anchor(now)
+	} else if !f.anchorAtTrigger(now) {
+		slog.Warn("the counter goes on after a silence, and no new shot is announced, so the burst is taken to go on", "feed", f.name, "shot", f.shot)
+	}
+}
+
 // setTime goes by the device's clock wherever that parts from the count of rows by more than it can resolve.
 func (s *Stream) setTime(ctx context.Context, at int64) {
 	f, header := s.feed, &s.feed.Layout.Header

@@ -166,6 +166,8 @@ func (s *sink) Restart(missing float64) {
 	s.counted = 0
 }
 
+func (s *sink) Resume() { s.plain.resume() }
+
 func (s *sink) Time(at int64) { s.plain.setTime(s.ctx, at) }
 
 func (s *sink) Skipped(data []byte) {

@@ -92,6 +92,7 @@ type Feed struct {
 	splitter frames.Splitter
 	rows     []byte // arrived and not yet written; the last may be a part of one
 	oldest   time.Time
+	wrote    time.Time
 	burst    burst
 	machines []string
 	// shot and trigger are set while the burst is anchored there.
@@ -151,6 +152,7 @@ func (f *Feed) write(ctx context.Context) {
 	f.burst.rows += int64(count)
 	f.rows, f.oldest = f.rows[:copy(f.rows, f.rows[count*rowSize:])], time.Time{}
 	f.batch.Flush(ctx, time.Time{})
+	f.wrote = time.Now()
 }
 
 // run is rows that become one block of each channel.

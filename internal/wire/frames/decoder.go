@@ -26,6 +26,8 @@ type Sink interface {
 	Gap(rows float64)
 	// Restart says that the device counts from its beginning again, and that so many of its first rows are missing.
 	Restart(missing float64)
+	// Resume says that the counter goes on after a silence, from where it stood.
+	Resume()
 	// Time gives the next row's time.
 	Time(at int64)
 	// Skipped takes bytes that are no part of any unit.
@@ -227,12 +229,15 @@ func (d *Decoder) isLate(u *unit, unitsPerDatagram int) bool {
 	return d.known && !d.paused && d.dropped == 0 && d.lateRun < mostLate && behind > 0 && behind <= reach
 }
 
-// tellOfJump says what a counter that is not the expected one means.
+// tellOfJump says what a counter means that is not the expected one, or that follows a silence.
 func (d *Decoder) tellOfJump(u *unit) {
 	ahead, rowsPerCount := d.ahead(d.Count, u), float64(cmp.Or(d.CountRows, u.rows))
 	missing, turn := float64(ahead)*rowsPerCount, (float64(d.counter.largest())+1)*rowsPerCount
 	missing += turn * max(math.Round((d.dropped-missing)/turn), 0)
 	if missing == 0 {
+		if d.paused && u.counter > 1 {
+			d.sink.Resume()
+		}
 		return
 	}
 	d.flush()
