@@ -85,6 +85,10 @@ def test_flush_shots_and_status_reach_across_hosts(broker, start, tmp_path):
     eventually(lambda: beside.status()["ok"])
     beside.kill()
     eventually(lambda: server.problem("has fallen silent"))
+    unreached = tierer.run("flush")
+    assert (unreached.returncode, b"its spool may hold samples" in unreached.stderr) == (1, True)
+    beside.start()
+    eventually(lambda: tierer.run("flush").returncode == 0)
 
 
 def test_a_serving_host_flushes_a_daemon_that_does_it_all(embedded, start):

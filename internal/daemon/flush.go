@@ -16,7 +16,7 @@ func (d *Daemon) Flush(ctx context.Context) error {
 	if err := d.publishAll(ctx); err != nil {
 		return err
 	}
-	published := d.network.Ask(ctx, peers.Ingest)
+	published := errors.Join(d.network.Ask(ctx, peers.Ingest), errors.Join(d.silentIngesters()...))
 	tier := d.tierAll
 	if d.tierer == nil {
 		tier = func(ctx context.Context) error { return cmp.Or(d.network.Ask(ctx, peers.Tier), d.untiered()) }

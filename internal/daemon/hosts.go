@@ -64,11 +64,14 @@ func (d *Daemon) addFigures(report *peers.Report) {
 
 // addHosts gives a status the other daemons, with the problems and the lag of the services that this one leaves to them.
 func (d *Daemon) addHosts(status *api.Status) {
+	if !d.startup.Runs(config.Ingest) {
+		for _, silent := range d.silentIngesters() {
+			status.Problems = append(status.Problems, silent.Error())
+		}
+	}
 	for _, p := range d.network.Peers() {
 		if p.Left {
 			continue
-		} else if p.Silent() && d.provisioner.Up() && slices.Contains(p.Services, config.Ingest) && !d.startup.Runs(config.Ingest) {
-			status.Problems = append(status.Problems, "the daemon that ingests on "+p.Host+" has fallen silent: start it, since its spool may hold samples")
 		}
 		host := api.HostStatus{ID: p.ID, Host: p.Host, Services: p.Services, Problems: p.Problems, Silent: p.Silent(), Heard: time.Since(p.Heard).Seconds()}
 		_ = json.Unmarshal(p.Feeds, &host.Feeds) // another version's may not fit
@@ -84,6 +87,16 @@ func (d *Daemon) addHosts(status *api.Status) {
 			}
 		}
 	}
+}
+
+// silentIngesters names the daemons whose samples a flush cannot reach. While Kafka is away, that says nothing of them.
+func (d *Daemon) silentIngesters() (silent []error) {
+	for _, p := range d.network.Peers() {
+		if p.Silent() && d.provisioner.Up() && slices.Contains(p.Services, config.Ingest) {
+			silent = append(silent, fmt.Errorf("the daemon that ingests on %s has fallen silent: start it, since its spool may hold samples", p.Host))
+		}
+	}
+	return silent
 }
 
 func (d *Daemon) reliesOn(p *peers.Peer) bool {
