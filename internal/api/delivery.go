@@ -8,7 +8,6 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/ingestd/ingestd/internal/access"
 	"github.com/ingestd/ingestd/internal/catalog"
@@ -87,24 +86,24 @@ func (s *Server) showDelivery(w http.ResponseWriter, r *http.Request) error {
 	return reply(w, http.StatusOK, d)
 }
 
-func (s *Server) tallyShot(ctx context.Context, topic *topology.Topic, id string) ([]*query.Tally, []string, error) {
-	tallies, warnings, err := s.Queries.Tally(ctx, query.Query{Topic: topic, Shot: id}, true)
+func (s *Server) tallyShot(ctx context.Context, topic *topology.Topic, id string) ([]*query.Tally, query.Doubts, error) {
+	tallies, doubts, err := s.Queries.Tally(ctx, query.Query{Topic: topic, Shot: id}, true)
 	if errors.Is(err, query.ErrNotFound) {
 		err = nil
 	}
-	return tallies, warnings, err
+	return tallies, doubts, err
 }
 
 func (s *Server) addTopic(ctx context.Context, d *Delivery, topic *topology.Topic, before string, expected []Expected) error {
 	if !s.Daemon.Settle(ctx, topic.Name) {
 		d.warn("some samples are still in the spool", true)
 	}
-	tallies, warnings, err := s.tallyShot(ctx, topic, d.ID)
+	tallies, doubts, err := s.tallyShot(ctx, topic, d.ID)
 	if err != nil {
 		return err
 	}
-	for _, warning := range warnings {
-		d.warn(warning, strings.HasPrefix(warning, query.OneTierOnly))
+	for _, warning := range doubts.Warnings {
+		d.warn(warning, doubts.OneTierOnly)
 	}
 	// Where the key is the shot, a series is the same one in the next.
 	identify := func(t *query.Tally) catalog.SeriesName {

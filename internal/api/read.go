@@ -107,10 +107,10 @@ func (s *Server) listKeys(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	tallies, warnings, err := s.Queries.Tally(r.Context(), q, false)
+	tallies, doubts, err := s.Queries.Tally(r.Context(), q, false)
 	if err != nil {
 		return err
 	}
-	warn(w, warnings)
+	warn(w, doubts.Warnings)
 	return reply(w, http.StatusOK, ShowSeries(tallies))
 }

@@ -83,8 +83,8 @@ func (v *keysVerb) Run(ctx context.Context, c *client) error {
 		err = c.call(ctx, http.MethodGet, route("keys", v.Topic)+"?"+parameters.Encode(), nil, &series)
 	} else if err == nil {
 		err = inArchive(ctx, v.Archive, v.Topic, q, func(engine *query.Engine, q query.Query) error {
-			tallies, warnings, err := engine.Tally(ctx, q, false)
-			printWarnings(warnings)
+			tallies, doubts, err := engine.Tally(ctx, q, false)
+			printWarnings(doubts.Warnings)
 			series = api.ShowSeries(tallies)
 			return err
 		})

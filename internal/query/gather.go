@@ -18,9 +18,6 @@ import (
 	"github.com/ingestd/ingestd/internal/kafka"
 )
 
-// OneTierOnly starts the warning of a read for which Kafka or the cold store was away.
-const OneTierOnly = "only what is in "
-
 // ErrUnavailable means that Kafka failed in the middle of a read, which may work if tried again.
 var ErrUnavailable = errors.New("the read was cut short by Kafka")
 
@@ -106,10 +103,12 @@ func (r *Result) inKafka(ctx context.Context, e *Engine, storeAway error) ([]kaf
 	case kafkaAway && (storeAway != nil || r.Live):
 		return nil, errors.Join(storeAway, err)
 	case kafkaAway:
-		r.warn(fmt.Sprintf(OneTierOnly+"Parquet was read, so recent samples may be missing: %v", err))
+		r.OneTierOnly = true
+		r.warn(fmt.Sprintf("only what is in Parquet was read, so recent samples may be missing: %v", err))
 		return nil, nil
 	case storeAway != nil:
-		r.warn(fmt.Sprintf(OneTierOnly+"Kafka was read, so older samples may be missing: %v", storeAway))
+		r.OneTierOnly = true
+		r.warn(fmt.Sprintf("only what is in Kafka was read, so older samples may be missing: %v", storeAway))
 	}
 	return partitions, nil
 }

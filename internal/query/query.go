@@ -55,10 +55,16 @@ type Engine struct {
 	Scratch string
 }
 
+// Doubts says what a result may lack.
+type Doubts struct {
+	Warnings []string
+	// OneTierOnly is set if Kafka or the cold store was away.
+	OneTierOnly bool
+}
+
 // Result is a query that is ready to be streamed. The caller must Close it.
 type Result struct {
-	// Warnings says what the result may lack.
-	Warnings []string
+	Doubts
 
 	selection
 	thorough bool

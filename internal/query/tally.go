@@ -49,18 +49,18 @@ type tallies struct {
 }
 
 // Tally counts instead of reading. A series has one for each of its units, and perhaps each of its feeds.
-func (e *Engine) Tally(ctx context.Context, q Query, byFeed bool) (found []*Tally, warnings []string, err error) {
+func (e *Engine) Tally(ctx context.Context, q Query, byFeed bool) ([]*Tally, Doubts, error) {
 	r, err := e.plan(ctx, q, func(r *Result) {
 		r.tally = &tallies{byFeed, map[tallyKey]*Tally{}}
 		r.thorough = r.thorough || q.Shot == "" && q.From == nil // since it opens no file, and would miss that one is gone
 	})
 	if err != nil {
-		return nil, nil, err
+		return nil, Doubts{}, err
 	}
 	defer r.Close()
 	return slices.SortedFunc(maps.Values(r.tally.found), func(a, b *Tally) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.First, b.First), cmp.Compare(a.Feed, b.Feed))
-	}), r.Warnings, nil
+	}), r.Doubts, nil
 }
 
 // measure reads a piece only if it is not a whole run.
