@@ -25,4 +25,6 @@ export async function readSamples(topic, parameters) {
   return { rows: lines.map((line) => JSON.parse(line)), warning: response.headers.get("Ingestd-Warning") };
 }
 
-export const hasSamples = (topic) => topic.fields && topic.name !== `${topic.name.split(".")[0]}.shots`;
+export const machineOf = (topicName) => topicName.split(".")[0];
+export const shotsTopic = (machine) => `${machine}.shots`;
+export const hasSamples = (topic) => topic.fields && topic.name !== shotsTopic(machineOf(topic.name));

@@ -1,6 +1,6 @@
 // The plot view. All that it shows is in the address, so that is a link to it.
 
-import { get, hasSamples } from "./api.js";
+import { get, hasSamples, machineOf, shotsTopic } from "./api.js";
 import { Chart } from "./chart.js";
 import { address, h, note } from "./dom.js";
 import { counted, seriesName } from "./format.js";
@@ -27,8 +27,8 @@ class View {
   constructor(root, parameters, topics, closed) {
     this.topics = topics;
     this.topic = topics.find(({ name }) => name === parameters.get("topic")) ?? topics[0];
-    this.machine = this.topic.name.split(".")[0];
-    this.seesShots = !closed.includes(`${this.machine}.shots`);
+    this.machine = machineOf(this.topic.name);
+    this.seesShots = !closed.includes(shotsTopic(this.machine));
     this.fields = this.topic.counts ? [{ ...this.topic.fields[0], name: "value" }] : this.topic.fields;
     this.field = this.fields.find(({ name }) => name === parameters.get("field")) ?? this.fields[0];
     [this.series, this.shots] = [parameters.getAll("series"), parameters.getAll("shot")];
@@ -119,7 +119,7 @@ class View {
       another.value.trim() && this.changeShots({ shots: [...new Set([...shots, another.value.trim()])], range: null });
     const toggleShot = (id) =>
       this.changeShots({ shots: toggled(shots, id), range: shots.length && toggled(shots, id).length ? this.range : null });
-    const goTo = (name) => location.assign(address("plot", { topic: name, shot: name.split(".")[0] === this.machine ? shots : [] }));
+    const goTo = (name) => location.assign(address("plot", { topic: name, shot: machineOf(name) === this.machine ? shots : [] }));
     const names = (items) => items.map(({ name }) => name);
     this.controls.replaceChildren(
       h(

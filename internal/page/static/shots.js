@@ -1,4 +1,4 @@
-import { get } from "./api.js";
+import { get, shotsTopic } from "./api.js";
 import { badge, card, h, link, note, show, table } from "./dom.js";
 import { count, moment, nanoseconds, seriesName, span } from "./format.js";
 import { seriesId } from "./plot.js";
@@ -77,7 +77,7 @@ function detail(delivery, topics) {
 }
 
 export function shots(root, parameters, { machines, topics, closed = [] }) {
-  const machine = parameters.get("machine") ?? machines.find((name) => !closed.includes(`${name}.shots`)) ?? machines[0];
+  const machine = parameters.get("machine") ?? machines.find((name) => !closed.includes(shotsTopic(name))) ?? machines[0];
   const [list, shown, deliveryOf] = [h("div"), h("div.stack"), deliveries()];
   const search = h("input", { type: "search", placeholder: "Go to a shot", ariaLabel: "Go to a shot" });
   const onsubmit = (event) => {
