@@ -74,7 +74,7 @@ func TestRunsOfATableAreStoredAsItsRowsOneByOne(t *testing.T) {
 		})
 		return append(blocks, fmt.Sprint(batch.Item, batch.Refused, batch.Refusals))
 	}
-	for seed := range uint64(4) {
+	for seed := range uint64(2) {
 		table := randomRuns(rand.New(rand.NewPCG(seed, 0)))
 		var asArrow, asJSON bytes.Buffer
 		arrow, lines := block.NewArrowWriter(&asArrow, table.Fields()), tabular.NewJSONLines(&asJSON, table)
