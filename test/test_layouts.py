@@ -177,6 +177,22 @@ def test_a_burst_stays_at_its_trigger_through_a_stall_and_a_reconnection(start):
         assert daemon.read("counts", "--shot", shot)["t"].to_pylist() == [row / 1000 for row in range(30)]
 
 
+@pytest.mark.parametrize("pause", [0, 0.4])
+def test_a_burst_goes_on_beside_a_connection_that_was_never_closed(start, pause):
+    counter = COUNTED["header"]["counter"] | {"counts": "packets"}
+    by_packet = COUNTED | {"header": COUNTED["header"] | {"counter": counter}}
+    daemon = start({"counts": COUNTS}, {"adc": frames("a", layout=by_packet, anchor="trigger", burst_gap="100ms")})
+    daemon.shot("trigger", "1")
+    with daemon.connect("adc") as unplugged, daemon.connect("adc") as board:
+        unplugged.sendall(packet(0))
+        daemon.accepted(10)
+        time.sleep(pause)
+        board.sendall(packet(1) + packet(2))
+        daemon.accepted(30)
+    daemon.flush()
+    assert daemon.read("counts", "--shot", "1")["t"].to_pylist() == [row / 1000 for row in range(30)]
+
+
 def test_a_spoiled_length_holds_back_no_later_packet(start):
     header = COUNTED["header"] | {"size": 6, "length": {"at": 4, "type": "uint16le"}}
     daemon = start({"counts": COUNTS}, {"adc": frames("a", layout={"header": header})})

@@ -34,10 +34,6 @@ func (f *Feed) NewDecoded() *Decoded {
 	d := &Decoded{plain: f.NewStream()}
 	d.sink = sink{plain: d.plain, letters: f.newBatch()}
 	d.decoder = frames.NewDecoder(&f.Layout, f.Sample, len(f.Channels), &d.sink)
-	if count := f.count.Swap(nil); count != nil {
-		d.decoder.Count = *count
-		d.decoder.Pause()
-	}
 	return d
 }
 
@@ -111,6 +107,7 @@ func (d *Decoded) Expired(ctx context.Context) {
 	}
 	if d.plain.listening {
 		d.salvage(ctx)
+		d.leaveCount()
 	}
 	if d.plain.Expired(ctx); !d.plain.inBurst {
 		d.decoder.Pause()
@@ -128,8 +125,15 @@ func (d *Decoded) Close(ctx context.Context) {
 	if d.salvage(ctx); len(d.buffer) > 0 {
 		d.sink.refuse(d.buffer, deadletter.Refuse(deadletter.Fragment, "the connection ended %d bytes into a packet or a row: if the sender ended it, check the layout", len(d.buffer)))
 	}
-	d.plain.feed.count.Store(&d.decoder.Count)
+	d.leaveCount()
 	d.plain.Close(ctx)
+}
+
+// leaveCount comes before each end of a burst, since a connection whose cable was pulled stays open after the next has begun.
+func (d *Decoded) leaveCount() {
+	if d.plain.inBurst {
+		d.plain.feed.count = d.decoder.Count
+	}
 }
 
 // sink gives what a decoder finds to a plain stream.
@@ -164,6 +168,13 @@ func (s *sink) Restart(missing float64) {
 		s.Gap(missing)
 	}
 	s.counted = 0
+}
+
+func (s *sink) Earlier() frames.Count {
+	f := s.plain.feed
+	f.awaitTurn()
+	defer func() { <-f.turn }()
+	return f.count
 }
 
 func (s *sink) Resume() { s.plain.resume() }

@@ -4,9 +4,9 @@ package framefeed
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sort"
-	"sync/atomic"
 	"time"
 
 	"github.com/ingestd/ingestd/internal/block"
@@ -84,8 +84,6 @@ type Feed struct {
 	intake *ingest.Intake
 	linger time.Duration
 	turn   chan struct{}
-	// count is where the counter stood when the last connection ended.
-	count atomic.Pointer[frames.Count]
 
 	// The rest belongs to the connection that holds the turn.
 	batch    *ingest.Batch
@@ -95,6 +93,8 @@ type Feed struct {
 	wrote    time.Time
 	burst    burst
 	machines []string
+	// count is where the counter stood when the last burst ended.
+	count frames.Count
 	// shot and trigger are set while the burst is anchored there.
 	shot    string
 	trigger int64
@@ -115,6 +115,15 @@ func New(name string, options Options, intake *ingest.Intake) *Feed {
 }
 
 func (f *Feed) newBatch() *ingest.Batch { return f.intake.NewBatch(record.Origin{Feed: f.name}) }
+
+func (f *Feed) awaitTurn() {
+	select {
+	case f.turn <- struct{}{}:
+	default:
+		slog.Info("a connection waits for another's burst to end", "feed", f.name)
+		f.turn <- struct{}{}
+	}
+}
 
 // refuse makes a dead letter of bytes that are no samples.
 func (f *Feed) refuse(ctx context.Context, batch *ingest.Batch, data []byte, refusal *deadletter.Refusal) {

@@ -76,12 +76,7 @@ func (s *Stream) hear() { s.silentAt, s.listening = time.Now().Add(s.feed.BurstG
 
 func (s *Stream) takeTurn() {
 	f := s.feed
-	select {
-	case f.turn <- struct{}{}:
-	default:
-		slog.Info("a connection waits for another's burst to end", "feed", f.name)
-		f.turn <- struct{}{}
-	}
+	f.awaitTurn()
 	f.rows = append(slices.Grow(f.rows[:0], f.capacity()), s.own...)
 	s.own, s.inBurst = s.own[:0], true
 	s.hear()

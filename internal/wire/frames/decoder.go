@@ -26,6 +26,8 @@ type Sink interface {
 	Gap(rows float64)
 	// Restart says that the device counts from its beginning again, and that so many of its first rows are missing.
 	Restart(missing float64)
+	// Earlier returns where the counter stood on the connection before this one.
+	Earlier() Count
 	// Resume says that the counter goes on after a silence, from where it stood.
 	Resume()
 	// Time gives the next row's time.
@@ -235,7 +237,7 @@ func (d *Decoder) tellOfJump(u *unit) {
 	missing, turn := float64(ahead)*rowsPerCount, (float64(d.counter.largest())+1)*rowsPerCount
 	missing += turn * max(math.Round((d.dropped-missing)/turn), 0)
 	if missing == 0 {
-		if d.paused && u.counter > 1 {
+		if d.paused && u.counter > d.base { // at its base, it may as well have started anew
 			d.sink.Resume()
 		}
 		return
@@ -255,6 +257,9 @@ func (d *Decoder) tellOfJump(u *unit) {
 func (d *Decoder) take(data []byte, u *unit) {
 	if u.event {
 		return
+	}
+	if !d.known && d.counter.Size > 0 {
+		d.Count, d.paused = d.sink.Earlier(), true
 	}
 	if d.known {
 		d.tellOfJump(u)

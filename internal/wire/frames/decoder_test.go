@@ -24,6 +24,7 @@ func (t *tally) Rows(rows []byte) {
 }
 
 func (t *tally) Gap(rows float64)    { t.next += int(min(rows, 1<<20)) }
+func (t *tally) Earlier() Count      { return Count{} }
 func (t *tally) Resume()             {}
 func (t *tally) Restart(float64)     { t.next += 1 << 20 }
 func (t *tally) Time(int64)          {}
