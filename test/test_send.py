@@ -277,9 +277,37 @@ def test_a_file_that_has_grown_adds_only_its_new_rows(start, tmp_path, shape):
     assert (NOON + 10, 0.5) in series(daemon, "coils", "--key", "a")
 
 
-def post(daemon, body, content_type, expect=204, key=None):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_half_written_line_waits_for_a_later_run(start, tmp_path, encoding):
+    daemon, file = start({"coils": COILS}), tmp_path / "log.csv"
+    text = "time,coil_id,value\r\n" + "".join(f"{NOON + n},a,{n}.125\r\n" for n in range(100, 130))
+    for end in 10, text.index("105.125") + 2, text.index("110.125") + 8, text.index("120.125") - 9, len(text):
+        file.write_bytes(text[:end].encode(encoding))
+        result = daemon.run("send", "coils", file, "--growing")
+        assert (b"no whole line" in result.stderr) if end == 10 else (result.returncode, result.stderr) == (0, b"")
+    assert series(daemon, "coils", "--key", "a") == [(NOON + n, n + 0.125) for n in range(100, 130)]
+
+
+@pytest.mark.parametrize(
+    "row, newer",
+    [
+        ('{{"time": {0}, "coil_id": "a", "x": 1}}', '{{"time": {0}, "coil_id": "a", "x": 1, "y": 2}}'),
+        ("pairs,coil_id=a x=1 {0}", "pairs,coil_id=a,site=far x=1 {0}"),
+    ],
+)
+def test_an_appended_row_with_a_new_name_adds_only_itself(start, tmp_path, row, newer):
+    daemon = start({"pairs": COILS | {"labels": ["site"], "fields": {"x": FLOAT, "y": FLOAT}}})
+    lines = [row.format(NOON + n) for n in range(100_000)]
+    for sent, stored in (lines, b"100,000"), ([*lines, newer.format(NOON + 100_000)], b"1"):
+        (file := tmp_path / "log").write_text("\n".join(sent))
+        result = daemon.run("send", "pairs", file)
+        assert (b"Stored %s, " % stored in result.stdout, result.stderr) == (True, b"")
+    assert daemon.read("pairs").num_rows == 100_001
+
+
+def post(daemon, body, content_type, expect=204, key=None, query=""):
     headers = {"Content-Type": content_type} | ({"Idempotency-Key": key} if key else {})
-    response = daemon.request("POST", "/v1/samples/coils", data=body, headers=headers)
+    response = daemon.request("POST", "/v1/samples/coils" + query, data=body, headers=headers)
     assert response.status_code == expect, response.text
     return response
 
@@ -313,3 +341,5 @@ def test_an_idempotency_key_outlives_a_kill(start):
     assert post(daemon, row.replace("1", "2"), "application/json", 422, key="k").headers["Ingestd-Rows"] == "1"
     post(daemon, row, "application/json", key="other")
     assert daemon.values("coils") == [1, 1]
+    post(daemon, wide := "time,x,y\n1,1,1\n2,2,\n3,3,\n", "text/csv", key="wide", query="?channel=*")
+    assert post(daemon, wide + "4,4,", "text/csv", 422, key="wide", query="?channel=*").headers["Ingestd-Rows"] == "4"

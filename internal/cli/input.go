@@ -59,6 +59,26 @@ func (in *input) ReadAt(into []byte, at int64) (int, error) {
 	return n, err
 }
 
+// dropOpenLine ends the input after its last line ending. A writer's buffer may have cut what follows inside a number.
+func (in *input) dropOpenLine() error {
+	if in.format == "parquet" || in.format == "arrow" {
+		return fmt.Errorf("--growing is for text, and its format is %s", in.format)
+	}
+	from := max(in.size-sheet.MaxRowBytes, 0)
+	tail := make([]byte, in.size-from)
+	if _, err := in.ReadAt(tail, from); err != nil {
+		return err
+	}
+	end := bytes.LastIndexAny(tail, "\r\n") + 1
+	if end == 0 {
+		return errors.New("it has no whole line yet")
+	}
+	if in.size = from + int64(end); in.size%2 == 1 && bytes.HasPrefix(tail[end:], []byte{0}) { // the other half of it, in UTF-16
+		in.size++
+	}
+	return nil
+}
+
 func (in *input) text() (io.Reader, error) {
 	return sheet.Decode(io.NewSectionReader(in, 0, in.size), in.encoding)
 }

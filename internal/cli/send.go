@@ -51,6 +51,7 @@ type sendVerb struct {
 	Missing    []string `group:"File" sep:"none" placeholder:"TEXT" help:"A further spelling of no reading, such as -9999."`
 
 	SkipBadRows bool `help:"Store the other rows, instead of none, if some cannot be read."`
+	Growing     bool `help:"The file is still being written: leave a last line that has no ending to a later run."`
 	DryRun      bool `help:"Show how the file was understood, and store nothing."`
 }
 
@@ -64,6 +65,11 @@ func (v *sendVerb) Run(ctx context.Context, c *client) error {
 		return err
 	}
 	defer file.Close()
+	if v.Growing {
+		if err := file.dropOpenLine(); err != nil {
+			return fmt.Errorf("%s: %w", v.File, err)
+		}
+	}
 	// All of it is read before any is sent, so that a file that needs mending leaves nothing behind.
 	survey, err := v.survey(ctx, file, options)
 	if err != nil {
@@ -79,7 +85,7 @@ func (v *sendVerb) Run(ctx context.Context, c *client) error {
 		return fmt.Errorf("%w\n%s samples are stored so far: the same command goes on from there", err, humanize.Comma(up.stored+up.repeated))
 	}
 	if up.changedAt > 0 {
-		printWarnings([]string{fmt.Sprintf("an earlier file also had row %d, and went on differently: what the two share after it is stored twice", up.changedAt)})
+		printWarnings([]string{fmt.Sprintf("an earlier file also had row %d, and went on differently: what the two share after it is stored twice (for a file that is still being written, give --growing)", up.changedAt)})
 	}
 	fmt.Printf("%s: %s.\nStored %s, and %s were there already.\n", up.topic, survey.summary(), humanize.Comma(up.stored), humanize.Comma(up.repeated))
 	return up.refusal

@@ -72,11 +72,13 @@ func (u *upload) sendPart(ctx context.Context, chunk sheet.Chunk) (rest sheet.Ch
 	}
 }
 
+// encode leaves out empty columns, so that a part has the same bytes after later rows have brought a new one.
 func (u *upload) encode(chunk sheet.Chunk) error {
 	u.body.Reset()
-	writer := block.NewArrowWriter(&u.body, chunk[0].Fields())
-	for _, table := range chunk {
-		if err := writer.Write(&table.Table); err != nil {
+	tables := chunk.Filled()
+	writer := block.NewArrowWriter(&u.body, tables[0].Fields())
+	for i := range tables {
+		if err := writer.Write(&tables[i]); err != nil {
 			return fmt.Errorf("the rows could not be written as Arrow: %w", err)
 		}
 	}

@@ -112,6 +112,7 @@ func ReadCSV(ctx context.Context, batch *ingest.Batch, body []byte, arrival time
 		for _, table := range tables {
 			addTable(batch, topic, &table.Table, func(row int) int { return table.Numbers[row] })
 		}
+		batch.Item = tables.LastNumber()
 		if err := batch.Relieve(ctx); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package sheet
 
 import (
+	"slices"
 	"sort"
 
 	"github.com/ingestd/ingestd/internal/block"
@@ -17,13 +18,35 @@ func (c Chunk) Samples() (samples int) {
 	return samples
 }
 
-// Cut splits the chunk after the row of the file that brings it to so many samples. Both parts share its memory.
-func (c Chunk) Cut(samples int) (head, rest Chunk) {
-	last := 0
+// LastNumber is that of its last row in the file.
+func (c Chunk) LastNumber() (last int) {
 	for _, t := range c {
 		last = max(last, t.Numbers[t.Rows-1])
 	}
-	last = sort.Search(last, func(number int) bool {
+	return last
+}
+
+// Filled returns the tables without the columns that are empty in all of them.
+func (c Chunk) Filled() []block.Table {
+	tables := make([]block.Table, len(c))
+	for column := range c[0].Columns {
+		if slices.ContainsFunc(c, func(t *Table) bool { return t.hasValues(column) }) {
+			for i, t := range c {
+				tables[i].Rows, tables[i].Columns = t.Rows, append(tables[i].Columns, t.Columns[column])
+			}
+		}
+	}
+	return tables
+}
+
+func (t *Table) hasValues(column int) bool {
+	nulls := t.Columns[column].Nulls
+	return len(nulls) < t.Rows || slices.Contains(nulls, false)
+}
+
+// Cut splits the chunk after the row of the file that brings it to so many samples. Both parts share its memory.
+func (c Chunk) Cut(samples int) (head, rest Chunk) {
+	last := sort.Search(c.LastNumber(), func(number int) bool {
 		reached := 0
 		for _, t := range c {
 			reached += t.rowsUpTo(number)

@@ -38,6 +38,8 @@ type column struct {
 
 	cell   []byte
 	absent bool
+	// seen is set once any row has had a value in it.
+	seen bool
 }
 
 func (c *column) String() string {

@@ -17,6 +17,10 @@ import (
 // chunkBytes is about how much Next returns. What was sent is known again by its chunks, so this must stay.
 const chunkBytes = 1 << 20
 
+// mostUnseen bounds a chunk's cells in columns that have had no value yet. They add nothing to its
+// bytes, or a name that an appended row brings would move the end of every chunk before it.
+const mostUnseen = 1 << 19
+
 // Table is flat rows with the names of a topic's columns. An array is JSON text.
 type Table struct {
 	block.Table
@@ -26,6 +30,8 @@ type Table struct {
 	sources []*column
 	// channel is the source without which a row is left out, in a wide table.
 	channel *column
+	// rowWeight is the bytes of a row's time and constants.
+	rowWeight int
 }
 
 // Reader turns a grid into tables.
@@ -45,11 +51,12 @@ type Reader struct {
 	numbers                numbers
 	timer                  timer
 	// counts is set if a row's time comes from how many of its series came before.
-	counts    bool
-	counted   map[string]int64
-	series    []byte
-	tables    []*Table
-	rowWeight int
+	counts  bool
+	counted map[string]int64
+	series  []byte
+	tables  []*Table
+	// size and unseen are of the chunk so far.
+	size, unseen int
 }
 
 // NewReader works out what a grid's columns are, or says why it cannot.
@@ -158,11 +165,11 @@ func (r *Reader) planTables() {
 		if r.timer != nil {
 			t.Columns = append(t.Columns, block.Column{Field: topology.Field{Name: topology.TimeColumn, Type: topology.Timestamp}})
 		}
-		weight := 8
+		t.rowWeight = 8
 		for _, name := range slices.Sorted(maps.Keys(constants)) {
-			t.Columns, weight = append(t.Columns, block.Text(name, constants[name])), weight+4+len(constants[name])
+			t.Columns, t.rowWeight = append(t.Columns, block.Text(name, constants[name])), t.rowWeight+4+len(constants[name])
 		}
-		r.tables, r.rowWeight = append(r.tables, t), max(r.rowWeight, weight)
+		r.tables = append(r.tables, t)
 	}
 }
 
@@ -176,7 +183,7 @@ func (r *Reader) Next() (tables Chunk, err error) {
 			}
 		}
 	}
-	for size := 0; size < chunkBytes && err == nil; {
+	for r.size, r.unseen = 0, 0; r.size < chunkBytes && r.unseen < mostUnseen && err == nil; {
 		var row *Row
 		if row, err = r.grid.next(); err != nil {
 			break
@@ -187,7 +194,7 @@ func (r *Reader) Next() (tables Chunk, err error) {
 		} else if at, cause := r.convert(row); cause != nil {
 			err = r.Refuse(row, cause)
 		} else {
-			size += r.add(row, at)
+			r.add(row, at)
 		}
 	}
 	tables = slices.DeleteFunc(slices.Clone(r.tables), func(t *Table) bool { return t.Rows == 0 })
@@ -243,14 +250,19 @@ func (r *Reader) convert(row *Row) (at int64, err error) {
 	return at, cmp.Or(timeErr, err)
 }
 
-func (r *Reader) add(row *Row, at int64) (size int) {
+func (r *Reader) add(row *Row, at int64) {
 	r.Rows++
 	for _, t := range r.tables {
 		if t.channel != nil && t.channel.absent {
 			continue
 		}
 		for i, c := range t.sources {
-			if size += 4 + len(c.cell); c.absent {
+			if c.seen = c.seen || !c.absent; c.seen {
+				r.size += 4 + len(c.cell)
+			} else {
+				r.unseen++
+			}
+			if c.absent {
 				t.Columns[i].AppendNull()
 			} else {
 				t.Columns[i].AppendCell(c.cell)
@@ -260,7 +272,6 @@ func (r *Reader) add(row *Row, at int64) (size int) {
 			times := &t.Columns[len(t.sources)]
 			times.Data = binary.LittleEndian.AppendUint64(times.Data, uint64(at))
 		}
-		t.Rows, t.Numbers, size = t.Rows+1, append(t.Numbers, row.Number), size+r.rowWeight
+		t.Rows, t.Numbers, r.size = t.Rows+1, append(t.Numbers, row.Number), r.size+t.rowWeight
 	}
-	return size
 }
