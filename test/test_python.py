@@ -8,6 +8,7 @@ import threading
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 from harness.daemon import COILS, COUNTS, FLOAT, FLUX, PLUG, frames
@@ -63,6 +64,24 @@ def test_series_with_their_own_times_and_arrays(start):
     assert np.array_equal(maps["psi"][0], psi)
     np.testing.assert_array_equal(maps["q"][0], [[1, math.nan], [2, 3]])
     assert maps["time"].to_numpy().view("i8").tolist() == [NOON, NOON + 333_333_333]
+
+
+def test_the_compact_form_is_spelled_out_as_a_plain_read(start):
+    daemon = start({"coils": COILS | {"labels": ["side"]}})
+    daq = ingestd.connect(daemon.url)
+    daemon.shot("trigger", 1, NOON + 7)
+    # The series start alike and are as long, but part; the last is longer than a batch.
+    daq.write("coils", [1.0, 2.0, 3.0], key="a", shot=1, time=[NOON, NOON + 1, NOON + 9])
+    daq.write("coils", [1.0, 2.0, 3.0], key="b", labels={"side": "é"}, shot=1, time=[NOON, NOON + 2, NOON + 9])
+    daq.write("coils", np.arange(50_000.0), key="c", shot=1, start=NOON, rate=3e6)
+    daq.write("coils", [4.0], key="a", shot="unannounced", time=[1])
+    daq.write("coils", [5.0], key="a", time=[2])
+    for shot, rows in (None, 50_008), (1, 50_006), ("unannounced", 1):
+        answer = daemon.request("GET", "/v1/samples/coils", params={"format": "arrow", "shot": shot})
+        plain = pa.ipc.open_stream(answer.content).read_all()
+        assert daq.read("coils", shot=shot).to_arrow().equals(plain, check_metadata=True)
+        assert plain.num_rows == rows
+    assert "needs format=arrow" in daemon.get("/v1/samples/coils?compact=true").text
 
 
 def test_writing_frames_and_reading_state(start):

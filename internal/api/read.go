@@ -46,13 +46,13 @@ func warn(w http.ResponseWriter, warnings []string) {
 }
 
 func (s *Server) readSamples(w http.ResponseWriter, r *http.Request) error {
-	format, err := tabular.Find(cmp.Or(r.URL.Query().Get("format"), "csv"))
-	if err != nil {
-		return failf(http.StatusBadRequest, "%w", err)
-	}
 	q, err := s.queryOf(r, "format")
 	if err != nil {
 		return err
+	}
+	format, err := tabular.Find(cmp.Or(r.URL.Query().Get("format"), "csv"), q.Compact)
+	if err != nil {
+		return failf(http.StatusBadRequest, "%w", err)
 	}
 	result, err := s.Queries.Plan(r.Context(), q)
 	if err != nil {

@@ -26,7 +26,22 @@ func NewArrowWriter(out io.Writer, fields []topology.Field) *ArrowWriter {
 	for i := range fields {
 		arrowFields[i] = toArrowField(&fields[i])
 	}
-	schema := arrow.NewSchema(arrowFields, nil)
+	return newArrowWriter(out, arrowFields)
+}
+
+// NewCompactWriter starts a stream in which the layout's constant columns are run-end encoded.
+func NewCompactWriter(out io.Writer, layout *Table) *ArrowWriter {
+	fields := make([]arrow.Field, len(layout.Columns))
+	for i := range fields {
+		if fields[i] = toArrowField(&layout.Columns[i].Field); layout.Columns[i].Constant {
+			fields[i].Type = arrow.RunEndEncodedOf(arrow.PrimitiveTypes.Int32, fields[i].Type)
+		}
+	}
+	return newArrowWriter(out, fields)
+}
+
+func newArrowWriter(out io.Writer, fields []arrow.Field) *ArrowWriter {
+	schema := arrow.NewSchema(fields, nil)
 	return &ArrowWriter{schema, ipc.NewWriter(out, ipc.WithSchema(schema)), make([]Column, len(fields))}
 }
 
@@ -34,7 +49,13 @@ func NewArrowWriter(out io.Writer, fields []topology.Field) *ArrowWriter {
 func (w *ArrowWriter) Write(table *Table) error {
 	arrays := make([]arrow.Array, len(table.Columns))
 	for i := range arrays {
-		arrays[i] = toArrowArray(w.spell(i, &table.Columns[i], table.Rows), w.schema.Field(i).Type, table.Rows)
+		column, dataType := &table.Columns[i], w.schema.Field(i).Type
+		if runs, compact := dataType.(*arrow.RunEndEncodedType); compact {
+			end := toArrowArray(&Column{Data: Bytes([]int32{int32(table.Rows)})}, runs.RunEnds(), 1)
+			arrays[i] = array.NewRunEndEncodedArray(end, toArrowArray(column, runs.Encoded(), 1), table.Rows, 0)
+		} else {
+			arrays[i] = toArrowArray(w.spell(i, column, table.Rows), dataType, table.Rows)
+		}
 	}
 	return w.stream.Write(array.NewRecord(w.schema, arrays, int64(table.Rows)))
 }

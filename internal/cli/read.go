@@ -66,7 +66,7 @@ func (v *readVerb) Run(ctx context.Context, c *client) error {
 		}
 		defer result.Close()
 		printWarnings(result.Warnings)
-		format, _ := tabular.Find(v.Format) // the flag has been checked
+		format, _ := tabular.Find(v.Format, false) // the flag has been checked
 		return api.WriteResult(os.Stdout, result, format)
 	})
 }

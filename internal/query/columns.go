@@ -99,11 +99,17 @@ func (r *Result) table(b *block.Block) *block.Table {
 
 func (r *Result) shotTimes(b *block.Block) block.Column {
 	field := topology.Field{Name: topology.ShotTimeColumn, Type: topology.Float64, Unit: "s"}
+	if r.Compact {
+		field.Type = topology.Timestamp
+	}
 	zero := b.Trigger
 	if zero == 0 && r.zero == nil {
 		return block.Null(field)
 	} else if zero == 0 {
 		zero = r.zero.At
+	}
+	if r.Compact {
+		return block.Column{Field: field, Data: block.Bytes([]int64{zero}), Constant: true}
 	}
 	seconds := make([]float64, b.Rows)
 	for row := range seconds {

@@ -28,7 +28,7 @@ func Parse(parameters url.Values, others ...string) (q Query, err error) {
 		},
 		"from": into(&q.From, ParseMoment), "to": into(&q.To, ParseMoment), "t0": into(&q.T0, parseSeconds), "t1": into(&q.T1, parseSeconds),
 		"raw": into(&q.Raw, parseTruth), "previous": into(&q.Previous, parseTruth), "live": into(&q.Live, parseTruth),
-		"points": into(&q.Points, parsePoints), "key": nil, "shot": nil,
+		"points": into(&q.Points, parsePoints), "compact": into(&q.Compact, parseTruth), "key": nil, "shot": nil,
 	}
 	for _, name := range slices.Sorted(maps.Keys(parameters)) {
 		read, known := readers[name]

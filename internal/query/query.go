@@ -41,6 +41,8 @@ type Query struct {
 	Points int
 	// Live looks only at what was published since From. That is quick, and misses what is dated ahead of its publishing.
 	Live bool
+	// Compact has the column of shot times give only the time that they count from.
+	Compact bool
 }
 
 // Engine answers queries.

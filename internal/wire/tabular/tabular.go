@@ -2,6 +2,7 @@
 package tabular
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -35,11 +36,16 @@ var formats = map[string]Format{
 	}},
 }
 
-// Find returns the format of that name.
-func Find(name string) (Format, error) {
+// Find returns the format of that name. A compact one does not spell out constant columns.
+func Find(name string, compact bool) (Format, error) {
 	format, known := formats[name]
-	if !known {
+	switch {
+	case !known:
 		return format, fmt.Errorf("unknown format %.64q%s", name, suggest.Hint(name, slices.Sorted(maps.Keys(formats))))
+	case compact && name != "arrow":
+		return format, errors.New("compact needs format=arrow")
+	case compact:
+		format.NewWriter = func(out io.Writer, layout *block.Table) Writer { return block.NewCompactWriter(out, layout) }
 	}
 	return format, nil
 }

@@ -10,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from . import compact
 from .result import Result
 from .tables import Moment, encode_moment, make_table, split
 from .transport import Error, RefusedRowsError, Transport
@@ -76,9 +77,15 @@ class Client:
             raise ValueError("key is empty; leave it out to read every key")
         window: dict[str, Any] = {"from": encode_moment(start), "to": encode_moment(end), "t0": t0, "t1": t1}
         pairs = [f"{name}={value}" for name, values in (labels or {}).items() for value in _several(values)]
-        options: dict[str, Any] = {"previous": previous, "points": points, "raw": raw, "format": "arrow"}
+        options: dict[str, Any] = {
+            "previous": previous,
+            "points": points,
+            "raw": raw,
+            "format": "arrow",
+            "compact": True,
+        }
         with self._transport.get("samples", topic, shot=shot, key=key, label=pairs, **window, **options) as response:
-            table = pa.ipc.open_stream(response).read_all()
+            table = compact.read_table(pa.ipc.open_stream(response))
             response.read()  # which fails if the daemon broke off between two batches
         return Result(table, int(response.headers["Ingestd-Labels"]))
 
