@@ -68,6 +68,7 @@ func (g *gatherer) await(ctx context.Context, position spool.Position) {
 // gatherNext takes all that is synced, up to about a full batch for each of a few partitions.
 func (g *gatherer) gatherNext(ctx context.Context, reader *spool.Reader) error {
 	const usualRound, largestRound = 3 << 20, 8 << 20
+	g.Log.GiveWay(ctx)
 	for from := reader.Position(); reader.Position() < min(g.Log.Synced(), from+usualRound); {
 		entries, err := reader.Next()
 		if err != nil {

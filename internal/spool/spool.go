@@ -65,6 +65,7 @@ type Spool struct {
 	mu   sync.Mutex // guards the fields below and each log's size; never held during I/O
 	logs map[string]*Log
 	size int64
+	rush rush
 }
 
 // Open opens the logs in a folder. It changes nothing if one is of a newer format.

@@ -21,6 +21,9 @@ type Stream struct {
 	inBurst   bool
 	silentAt  time.Time
 	listening bool // a second time
+	// Of the time since gaugedAt, so much was spent waiting for bytes.
+	gaugedAt time.Time
+	waited   time.Duration
 }
 
 // NewReader returns the reader for a new connection, whose first data starts a burst.
@@ -70,6 +73,19 @@ func (s *Stream) Received(ctx context.Context, n int, waited time.Duration) {
 		slog.Warn("the stream drifted past max_skew, and was anchored again", "feed", f.name, "behind", drift.String())
 	}
 	s.hear()
+	s.gauge(now, waited)
+}
+
+// gauge tells the spool when the stream has kept its reader busy for more than half the time.
+func (s *Stream) gauge(now time.Time, waited time.Duration) {
+	const span = 50 * time.Millisecond
+	s.waited += waited
+	if passed := now.Sub(s.gaugedAt); passed >= span {
+		if s.waited < passed/2 {
+			s.feed.intake.Spool.NoteRush()
+		}
+		s.gaugedAt, s.waited = now, 0
+	}
 }
 
 func (s *Stream) hear() { s.silentAt, s.listening = time.Now().Add(s.feed.BurstGap), false }
@@ -78,7 +94,7 @@ func (s *Stream) takeTurn() {
 	f := s.feed
 	f.awaitTurn()
 	f.rows = append(slices.Grow(f.rows[:0], f.capacity()), s.own...)
-	s.own, s.inBurst = s.own[:0], true
+	s.own, s.inBurst, s.gaugedAt, s.waited = s.own[:0], true, time.Now(), 0
 	s.hear()
 }
 
