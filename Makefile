@@ -81,7 +81,10 @@ release:
 	done
 	cd dist && sha256sum *.tar.gz > SHA256SUMS
 
-test-install: test-tools release
+$(CACHE)/qemu:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --override-channels --channel conda-forge qemu-execve-aarch64=10.2.2
+
+test-install: test-tools release $(CACHE)/qemu
 	$(PYTHON) -m pytest test/install.py $(ARGS)
 
 MINUTES ?= 30

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -26,13 +27,23 @@ def runs_the_demo(binary, folder):
         assert "2000000" in call(binary, "shot", "show", "breeder", "1", "--url", demo.url, cwd=folder)
 
 
-def test_a_release_archive(tmp_path):
-    assert call("sha256sum", "--check", "SHA256SUMS", cwd=ROOT / "dist").count("OK") == 2
-    for architecture, elf_machine in ("arm64", 183), ("amd64", 62):
-        (archive,) = ROOT.glob(f"dist/*-{architecture}.tar.gz")
-        call("tar", "-xzf", archive, cwd=tmp_path)
-        (binary,) = tmp_path.glob(f"*-{architecture}/ingestd")
-        assert binary.read_bytes()[18] == elf_machine
+def emulated(binary):
+    """This QEMU also emulates child processes, such as the embedded broker."""
+    qemu, script = ROOT / ".cache" / "qemu" / "bin" / "qemu-execve-aarch64", binary.with_name("emulated")
+    script.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, [qemu, "-execve", qemu, binary]))} "$@"\n')
+    script.chmod(0o755)
+    return script
+
+
+@pytest.mark.parametrize("architecture, elf_machine", [("amd64", 62), ("arm64", 183)])
+def test_a_release_archive(tmp_path, architecture, elf_machine):
+    (archive,) = ROOT.glob(f"dist/*-{architecture}.tar.gz")
+    assert f"{archive.name}: OK" in call("sha256sum", "--check", "SHA256SUMS", cwd=ROOT / "dist")
+    call("tar", "-xzf", archive, cwd=tmp_path)
+    (binary,) = tmp_path.glob("*/ingestd")
+    assert binary.read_bytes()[18] == elf_machine
+    if architecture == "arm64":
+        binary = emulated(binary)
     assert f"ingestd-{call(binary, 'version').split()[1].rstrip(',')}-linux" in archive.name
     runs_the_demo(binary, tmp_path)
 
