@@ -8,6 +8,7 @@ services:
     restart: unless-stopped
     stop_grace_period: 20s
     read_only: true
+    tmpfs: ["/tmp:mode=1777"]
     cap_drop: [ALL]
     depends_on: [kafka]
     ports: ["127.0.0.1:9470:9470", "127.0.0.1:4210:4210", "127.0.0.1:8094:8094"]
