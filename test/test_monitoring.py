@@ -112,6 +112,15 @@ def test_a_digitizer_that_misses_a_short_shot_is_silent_until_it_sends(start):
     eventually(lambda: daemon.status()["ok"])
 
 
+def test_a_digitizer_is_expected_from_the_moment_that_it_is_added(start):
+    daemon = start({"counts": COUNTS}, {"old": frames("M00")})
+    daemon.add_feed("adc", frames("M01", expect="during_shot", max_silence="2s"))
+    assert daemon.reload() is None
+    daemon.shot("start", 1)
+    daemon.shot("end", 1)
+    eventually(lambda: daemon.problem("silence of feed adc"))
+
+
 def test_a_shot_in_an_outage_is_not_called_missing(embedded, start):
     daemon = start({"counts": COUNTS, "plug": PLUG}, {"adc": frames("M01")}, embedded)
     embedded.stop()

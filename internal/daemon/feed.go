@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"strings"
+	"time"
 
 	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/ingest/epicsfeed"
@@ -28,10 +29,11 @@ type feed struct {
 	frames  *framefeed.Feed
 	epics   *epicsfeed.Feed
 	running *group
+	made    time.Time
 }
 
 func (d *Daemon) newFeed(settings config.Feed) (*feed, error) {
-	f := &feed{Feed: settings}
+	f := &feed{Feed: settings, made: time.Now()}
 	switch f.Type {
 	case config.EPICS:
 		f.epics = epicsfeed.New(f.Name, f.EPICS, d.intake, &d.health)

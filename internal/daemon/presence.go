@@ -23,7 +23,7 @@ type presence struct {
 	bytes float64
 	// heard is the last data, or the last moment at which none was expected.
 	heard time.Time
-	// delivered is the last data, or else the start of the watch.
+	// delivered is the last data, or else when the feed was made.
 	delivered, connected time.Time
 	lost                 error
 }
@@ -35,7 +35,7 @@ func (d *Daemon) watchFeeds() {
 	for _, f := range d.feeds.all() {
 		p := d.presences[f.Name]
 		if p == nil {
-			p = &presence{heard: now, delivered: now}
+			p = &presence{heard: now, delivered: f.made}
 		}
 		known[f.Name] = p
 		delivered := bytes[f.Name] != p.bytes
