@@ -86,7 +86,10 @@ func (r *ArrowReader) Next() (table *Table, err error) {
 		} else if err := r.stream.Err(); err != nil {
 			return nil, fmt.Errorf("not valid Arrow: %s", err.Error())
 		}
-		r.record = r.stream.Record()
+		// A value takes at least a bit. Without any, a few bytes could claim millions of rows, each a dead letter.
+		if r.record = r.stream.Record(); r.record.NumRows() > 8*int64(r.memory.used) {
+			return nil, fmt.Errorf("an Arrow record batch has %d rows, and no values for them", r.record.NumRows())
+		}
 		r.memory.take(int(r.record.NumRows()))
 	}
 	from, used := int(r.done), r.memory.used
