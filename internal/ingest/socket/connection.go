@@ -155,20 +155,22 @@ func (c *connection) lookAhead() {
 	}
 }
 
+// drain waits out the quiet in two halves, since a deadline that passes while the daemon is stalled fails a read without trying it.
 func (c *connection) drain(ctx context.Context) error {
-	began, total := time.Now(), 0
-	for total < drainBytes && time.Since(began) < drainTime {
-		deadline := time.Now().Add(quiet)
+	began, total, silences := time.Now(), 0, 0
+	for silences < 2 && total < drainBytes && time.Since(began) < drainTime {
+		deadline := time.Now().Add(quiet / 2)
 		_ = c.conn.SetReadDeadline(deadline) // if it is closed, the read says so
 		n, emptied, err := c.readOnce(ctx)
 		switch total += n; {
 		case err == nil && emptied && ctx.Err() == nil && time.Since(began) > keptUp:
 			return nil
 		case err == nil:
+			silences = 0
 		case !errors.Is(err, os.ErrDeadlineExceeded):
 			return err
 		case !time.Now().Before(deadline): // and not another flush's interruption
-			return nil
+			silences++
 		}
 	}
 	return nil

@@ -153,12 +153,13 @@ func (p *Port) listen(ctx context.Context, socket *UDP) {
 		n, controlSize, _, source, err := socket.ReadMsgUDPAddrPort(datagram, control)
 		switch patience = quiet; {
 		case errors.Is(err, os.ErrDeadlineExceeded):
-			if patience = keptUp; socket.isEmpty() {
-				p.post(nil, socket.newDrops(socket.askDrops()))
+			if !socket.isEmpty() { // the daemon was stalled past the deadline
+				continue
 			}
-			if stopping {
+			if p.post(nil, socket.newDrops(socket.askDrops())); stopping {
 				return
 			}
+			patience = keptUp
 		case err != nil:
 			slog.Error("could not read a datagram", "feed", p.Name, "error", err)
 			pause.For(ctx, redialEvery)
