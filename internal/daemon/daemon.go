@@ -130,7 +130,9 @@ func (d *Daemon) start(ctx context.Context, c *config.Config) (err error) {
 		return err
 	}
 	d.applyFeeds(plan)
-	d.awaitTopics(ctx)
+	if d.awaitTopics(ctx); d.provisioner.Ready() {
+		d.network.Announce(ctx)
+	}
 	d.serveHTTP()
 	return nil
 }

@@ -51,12 +51,19 @@ type rig struct {
 	client http.Client
 }
 
-func newRig(t *testing.T) *rig {
+func newBroker(t *testing.T) *kfake.Cluster {
 	broker, err := kfake.NewCluster(kfake.NumBrokers(1))
 	testenv.Must(t, err)
 	t.Cleanup(broker.Close)
+	return broker
+}
+
+func newRig(t *testing.T) *rig { return startRig(t, newBroker(t), testConfig) }
+
+// startRig takes a config with a %s for the broker's address.
+func startRig(t *testing.T, broker *kfake.Cluster, text string) *rig {
 	file := filepath.Join(t.TempDir(), "c.yaml")
-	testenv.Must(t, os.WriteFile(file, fmt.Appendf(nil, testConfig, broker.ListenAddrs()[0]), 0o600))
+	testenv.Must(t, os.WriteFile(file, fmt.Appendf(nil, text, broker.ListenAddrs()[0]), 0o600))
 	c, err := config.Load(file)
 	testenv.Must(t, err)
 	d, err := Start(t.Context(), c)

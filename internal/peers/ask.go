@@ -28,13 +28,16 @@ type Answer struct {
 
 // Ask has each peer that runs a service flush it, and waits for those that are not silent.
 func (n *Network) Ask(ctx context.Context, service string) error {
-	if err := n.awaitSettled(ctx); err != nil {
+	own := n.Describe()
+	if len(own.Services) == 0 { // a bare gate has no samples to ask for
+		return nil
+	}
+	if err := n.findPeers(ctx); err != nil {
 		return err
 	}
-	own := n.Describe()
 	asked := func(p Peer) bool { return slices.Contains(p.Services, service) && p.Present() }
-	// Those who do it all show only once they are asked. A bare gate has no samples to ask for.
-	unheardOf := len(n.Tasks) == 0 && len(own.Services) > 0
+	// Those who do it all show only once they are asked.
+	unheardOf := len(n.Tasks) == 0
 	if !unheardOf && !slices.ContainsFunc(n.Peers(), asked) {
 		return nil
 	}
@@ -56,21 +59,6 @@ func (n *Network) Ask(ctx context.Context, service string) error {
 		}
 	}
 	return context.Cause(ctx)
-}
-
-func (n *Network) awaitSettled(ctx context.Context) error {
-	for giveUp := time.Now().Add(reportEvery); time.Now().Before(giveUp); {
-		n.mu.Lock()
-		settled := n.settled
-		n.mu.Unlock()
-		// A daemon that does it all is only found by speaking, and one that does it all needs no other.
-		if len(n.Tasks) == 2 || !settled.IsZero() && (time.Now().After(settled) || len(n.Peers()) > 0) {
-			break
-		} else if !pause.For(ctx, checkEvery) {
-			return context.Cause(ctx)
-		}
-	}
-	return nil
 }
 
 func (n *Network) beginAsking(service string) int64 {

@@ -22,6 +22,7 @@ import (
 const (
 	reportEvery = 3 * time.Second
 	silentAfter = 4 * reportEvery
+	retryEvery  = 250 * time.Millisecond
 	forgetAfter = time.Hour
 	mostPeers   = 1000
 )
@@ -90,8 +91,10 @@ type Network struct {
 	// told is the highest of the asks that Kafka has taken.
 	told    int64
 	answers map[string]Answer
-	// settled is when others have had the time to answer this daemon's first report, or zero before it has caught up.
-	settled time.Time
+	// announced is when Kafka took this daemon's first report.
+	announced time.Time
+	// heardUpTo is the offset after the last report that was read.
+	heardUpTo int64
 }
 
 // New returns a network that knows nobody yet.
@@ -107,7 +110,7 @@ func (n *Network) Run(ctx context.Context) {
 	for service, task := range n.Tasks {
 		running.Go(func() { n.serve(ctx, service, task) })
 	}
-	for more := true; more; more = pause.For(ctx, 250*time.Millisecond) {
+	for more := true; more; more = pause.For(ctx, retryEvery) {
 		if err := n.listen(ctx); ctx.Err() == nil {
 			slog.Debug("other daemons cannot be heard", "error", err)
 		}
@@ -130,6 +133,10 @@ func (n *Network) Peers() (peers []Peer) {
 
 func (n *Network) listen(ctx context.Context) error {
 	topic := n.Topic()
+	// A follower that is older than its topic is deaf for a second.
+	if _, err := n.Cluster.Partitions(ctx, topic); err != nil {
+		return err
+	}
 	follower, err := n.Cluster.Follow(ctx, map[string]int{topic: 1})
 	if err != nil {
 		return err
@@ -146,6 +153,9 @@ func (n *Network) listen(ctx context.Context) error {
 		}
 		for _, r := range records {
 			n.hear(r, time.Now(), n.Describe())
+			n.mu.Lock()
+			n.heardUpTo = max(n.heardUpTo, r.Offset+1)
+			n.mu.Unlock()
 		}
 	}
 	return nil
@@ -161,7 +171,7 @@ func (n *Network) catchUp(ctx context.Context, topic string) error {
 		return err
 	}
 	latest, own := map[string]*kgo.Record{}, n.Describe()
-	_, err = n.Cluster.Scan(ctx, &partitions[0], from, func(r *kgo.Record) error {
+	next, err := n.Cluster.Scan(ctx, &partitions[0], from, func(r *kgo.Record) error {
 		latest[string(r.Key)] = &kgo.Record{Value: slices.Clone(r.Value), Offset: r.Offset, Timestamp: r.Timestamp}
 		return nil
 	})
@@ -175,9 +185,7 @@ func (n *Network) catchUp(ctx context.Context, topic string) error {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.settled.IsZero() {
-		n.settled = time.Now().Add(answerTime)
-	}
+	n.heardUpTo = next
 	n.reportSoon()
 	return err
 }
@@ -242,6 +250,8 @@ func (n *Network) send(ctx context.Context, report *Report, patience time.Durati
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.told = max(n.told, report.Asks[Ingest], report.Asks[Tier])
+	if n.told = max(n.told, report.Asks[Ingest], report.Asks[Tier]); n.announced.IsZero() {
+		n.announced = time.Now()
+	}
 	return true
 }
