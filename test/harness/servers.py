@@ -114,7 +114,8 @@ class Seaweed(Process):
         with contextlib.suppress(botocore.exceptions.ClientError, botocore.exceptions.BotoCoreError):
             if not self.client.list_buckets().get("Buckets"):
                 self.client.create_bucket(Bucket=self.bucket)
-            return self.client.put_object(Bucket=self.bucket, Key="ready", Body=bytes(100_000))
+            # A new server takes its first write at once, and holds up the next until it is 15 s old.
+            return [self.client.put_object(Bucket=self.bucket, Key=f"ready{n}", Body=bytes(100_000)) for n in (1, 2)]
 
     def cold(self):
         """The settings of a new, empty store."""
