@@ -18,7 +18,7 @@ func pin(cores *unix.CPUSet) {
 }
 
 // compareCores puts the sender and a broker that keeps its log in memory on the same cores as the daemon.
-// Those two take little, so the daemon is the limit.
+// Those two take about a third of the CPU time, so the daemon's stages are also measured without them.
 func compareCores() []row {
 	var allowed, used unix.CPUSet
 	check(unix.SchedGetaffinity(0, &allowed))
@@ -26,7 +26,7 @@ func compareCores() []row {
 		return nil
 	}
 	defer pin(&allowed)
-	var frames []float64
+	var frames, stages []float64
 	for core := 0; used.Count() < 2; core++ {
 		if !allowed.IsSet(core) {
 			continue
@@ -34,8 +34,12 @@ func compareCores() []row {
 		used.Set(core)
 		pin(&used)
 		frames = append(frames, rateOnOwnBroker(func(d *daemon) cost { return d.deliverFrames(frameSamples) }))
+		stages = append(stages, rateOfStages())
 	}
-	return []row{{"frames on two cores", frames[1], "on one", frames[0], perSecond, 1.6, 0}}
+	return []row{
+		{"frames on two cores", frames[1], "on one", frames[0], perSecond, 1.6, 0},
+		{"the stages alone on two cores", stages[1], "on one", stages[0], perSecond, 1.6, 0},
+	}
 }
 
 func rateOnOwnBroker(deliver func(*daemon) cost) float64 {
