@@ -5,15 +5,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/ingestd/ingestd/internal/disk"
 	"github.com/ingestd/ingestd/internal/ingest/framefeed"
 	"github.com/ingestd/ingestd/internal/ingest/ingesttest"
 	"github.com/ingestd/ingestd/internal/ingest/linefeed"
 	"github.com/ingestd/ingestd/internal/ingest/socket"
-	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/record"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/testenv"
 )
@@ -27,9 +23,8 @@ func toBatches(t testing.TB, feed string, channels, rows, blocks int) (samples i
 	if feed == "lines" {
 		stream, data = linefeed.NewStream(intake, feed, 0), digitizer.AppendLines(nil, rows*blocks, time.Now().UnixNano())
 	}
-	packer, err := kafka.NewPacker("zstd", 4, kafka.DefaultBatchLimit)
+	packer, err := NewPacker()
 	testenv.Must(t, err)
-	var headers record.HeaderBuffer
 	samples = channels * rows * blocks
 	return samples, func() {
 		for part := range blocks {
@@ -38,9 +33,7 @@ func toBatches(t testing.TB, feed string, channels, rows, blocks int) (samples i
 		}
 		packed, round := 0, packer.NewRound()
 		ingesttest.Drain(t, intake.Spool, func(_ string, entry *spool.Entry) {
-			stamp := record.Stamp{Source: "0123456789abcdef0123456789abcdef", Numbers: entry.Numbers}
-			round.Add(&kgo.Record{Partition: entry.Partition, Key: entry.Key, Value: entry.Value, Headers: headers.Of(stamp, record.Arrow)})
-			packed += int(entry.Numbers.Len())
+			packed += packer.Add(round, entry)
 		})
 		packer.Seal(round)
 		if round.Release(); packed != samples {

@@ -7,14 +7,11 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/ingestd/ingestd/bench"
 	"github.com/ingestd/ingestd/internal/disk"
 	"github.com/ingestd/ingestd/internal/ingest/framefeed"
 	"github.com/ingestd/ingestd/internal/ingest/ingesttest"
-	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/publish"
 	"github.com/ingestd/ingestd/internal/spool"
 )
 
@@ -53,17 +50,13 @@ func rateOfStages() float64 {
 
 // pack seals rounds of the publisher's size, and sends none, until it has seen that many samples.
 func pack(log *spool.Log, samples int) {
-	const usualRound, partitions = 3 << 20, 4
-	packer, reader := must(kafka.NewPacker("zstd", partitions, kafka.DefaultBatchLimit)), log.NewReader(0)
-	var headers record.HeaderBuffer
+	packer, reader := must(bench.NewPacker()), log.NewReader(0)
 	for samples > 0 {
 		check(log.Follow(ctx, reader.Position()+1))
 		round := packer.NewRound()
-		for reader.Position() < log.Synced() && round.Size() < usualRound {
+		for reader.Position() < log.Synced() && round.Size() < publish.UsualRound {
 			for _, entry := range must(reader.Next()) {
-				stamp := record.Stamp{Source: entry.Source.String(), Numbers: entry.Numbers}
-				round.Add(&kgo.Record{Partition: entry.Partition, Key: entry.Key, Value: entry.Value, Headers: headers.Of(stamp, record.Arrow)})
-				samples -= int(entry.Numbers.Len())
+				samples -= packer.Add(round, &entry)
 			}
 		}
 		packer.Seal(round)

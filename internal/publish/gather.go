@@ -11,6 +11,9 @@ import (
 	"github.com/ingestd/ingestd/internal/spool"
 )
 
+// UsualRound is about how many bytes of a backlog go into one round.
+const UsualRound = 3 << 20
+
 // round is the records of the log up to a position.
 type round struct {
 	*kafka.Round
@@ -67,9 +70,9 @@ func (g *gatherer) await(ctx context.Context, position spool.Position) {
 
 // gatherNext takes all that is synced, up to about a full batch for each of a few partitions.
 func (g *gatherer) gatherNext(ctx context.Context, reader *spool.Reader) error {
-	const usualRound, largestRound = 3 << 20, 8 << 20
+	const largestRound = 8 << 20
 	g.Log.GiveWay(ctx)
-	for from := reader.Position(); reader.Position() < min(g.Log.Synced(), from+usualRound); {
+	for from := reader.Position(); reader.Position() < min(g.Log.Synced(), from+UsualRound); {
 		entries, err := reader.Next()
 		if err != nil {
 			return err
