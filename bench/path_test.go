@@ -5,13 +5,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/disk"
+	"github.com/ingestd/ingestd/internal/base/disk"
+	"github.com/ingestd/ingestd/internal/base/testenv"
 	"github.com/ingestd/ingestd/internal/ingest/framefeed"
 	"github.com/ingestd/ingestd/internal/ingest/ingesttest"
 	"github.com/ingestd/ingestd/internal/ingest/linefeed"
 	"github.com/ingestd/ingestd/internal/ingest/socket"
 	"github.com/ingestd/ingestd/internal/spool"
-	"github.com/ingestd/ingestd/internal/testenv"
 )
 
 // toBatches returns a pass that takes blocks of that many rows from a feed's bytes, through a synced spool, into zstd batches.

@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/base/testenv"
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/testenv"
 )
 
 // VoltsPerCount is the gain of the recording's first channel.

@@ -7,13 +7,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/archive/coldfile"
+	"github.com/ingestd/ingestd/internal/base/testenv"
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/coldfile"
-	"github.com/ingestd/ingestd/internal/testenv"
 	"github.com/ingestd/ingestd/internal/topology"
 	"github.com/ingestd/ingestd/internal/wire/frames"
 	"github.com/ingestd/ingestd/internal/wire/lineproto"
-	"github.com/ingestd/ingestd/internal/wire/squeeze"
+	"github.com/ingestd/ingestd/internal/wire/zstdframe"
 )
 
 const channels, passRows, passSamples = 32, 32768, 32768 * channels
@@ -87,15 +87,15 @@ func BenchmarkArrow(b *testing.B) {
 
 func BenchmarkZstd(b *testing.B) {
 	batch := encode(nil, nextBlocks(NewDigitizer(channels), passRows, 0)[:channels/2]...)
-	compressed, expanded := squeeze.Append(nil, batch), []byte(nil)
+	compressed, expanded := zstdframe.Append(nil, batch), []byte(nil)
 	b.Run("compress", func(b *testing.B) {
-		measure(b, passSamples/2, func() { compressed = squeeze.Append(compressed[:0], batch) })
+		measure(b, passSamples/2, func() { compressed = zstdframe.Append(compressed[:0], batch) })
 		b.ReportMetric(float64(len(compressed))/(passSamples/2), "bytes/sample")
 	})
 	b.Run("expand", func(b *testing.B) {
 		measure(b, passSamples/2, func() {
 			var err error
-			expanded, err = squeeze.AppendExpanded(expanded[:0], compressed)
+			expanded, err = zstdframe.AppendExpanded(expanded[:0], compressed)
 			testenv.Must(b, err)
 		})
 	})

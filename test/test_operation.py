@@ -148,7 +148,7 @@ def test_the_shipped_configs_pass(name):
 def test_the_reference_lists_every_metric():
     declared = re.findall(
         r'(?:counter|gauge|Gauge)\("(\w+)"',
-        (ROOT / "internal/metrics/metrics.go").read_text() + (ROOT / "internal/daemon/gauges.go").read_text(),
+        (ROOT / "internal/base/metrics/metrics.go").read_text() + (ROOT / "internal/daemon/gauges.go").read_text(),
     )
     listed = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/reference.md").read_text().partition("## Metrics")[2], re.M)
     assert sorted(declared) == sorted(re.findall(r"\w+", " ".join(listed)))

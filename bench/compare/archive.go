@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/ingestd/ingestd/bench"
+	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/coldfile"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/topology"
 )

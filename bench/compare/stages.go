@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/ingestd/ingestd/bench"
-	"github.com/ingestd/ingestd/internal/disk"
+	"github.com/ingestd/ingestd/internal/base/disk"
 	"github.com/ingestd/ingestd/internal/ingest/framefeed"
 	"github.com/ingestd/ingestd/internal/ingest/ingesttest"
 	"github.com/ingestd/ingestd/internal/publish"

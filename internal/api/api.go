@@ -8,19 +8,19 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/ingestd/ingestd/internal/access"
-	"github.com/ingestd/ingestd/internal/chain"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/events"
 	"github.com/ingestd/ingestd/internal/gate"
+	"github.com/ingestd/ingestd/internal/gate/chain"
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/ingest/eventfeed"
+	"github.com/ingestd/ingestd/internal/ingest/idempotency"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/query"
-	"github.com/ingestd/ingestd/internal/receipt"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/state"
 	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/ingestd/ingestd/internal/topology/access"
 )
 
 // Daemon is what the routes need that spans the stages.
@@ -47,7 +47,7 @@ type Server struct {
 	Cluster       *kafka.Cluster
 	Events        *eventfeed.Feed
 	Subscriptions *events.Dispatcher
-	Receipts      *receipt.Books
+	Receipts      *idempotency.Books
 	Gate          *gate.Gate
 	Audit         *chain.Audit
 	Principals    func() *access.Table

@@ -8,13 +8,13 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/ingestd/ingestd/internal/access"
-	"github.com/ingestd/ingestd/internal/chain"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/gate"
+	"github.com/ingestd/ingestd/internal/gate/chain"
 	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/ingestd/ingestd/internal/topology/access"
 )
 
 // document is the JSON body of a proposal, a command or an audit record, and where it goes.

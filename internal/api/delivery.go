@@ -9,11 +9,11 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/ingestd/ingestd/internal/access"
-	"github.com/ingestd/ingestd/internal/catalog"
+	"github.com/ingestd/ingestd/internal/archive/coldindex"
 	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/ingestd/ingestd/internal/topology/access"
 )
 
 // Delivery is what a shot has and lacks. It is worked out from the samples, so it follows every correction.
@@ -48,7 +48,7 @@ type Expected struct {
 	Feed     string   `json:"feed"`
 	Machines []string `json:"machines"`
 	// Channels is by topic, for a feed that declares its series.
-	Channels map[string][]catalog.SeriesName `json:"channels"`
+	Channels map[string][]coldindex.SeriesName `json:"channels"`
 }
 
 func (s *Server) showDelivery(w http.ResponseWriter, r *http.Request) error {
@@ -106,13 +106,13 @@ func (s *Server) addTopic(ctx context.Context, d *Delivery, topic *topology.Topi
 		d.warn(warning, doubts.OneTierOnly)
 	}
 	// Where the key is the shot, a series is the same one in the next.
-	identify := func(t *query.Tally) catalog.SeriesName {
+	identify := func(t *query.Tally) coldindex.SeriesName {
 		if topic.ShotKeyed() {
 			return t.Name[len(t.Key):]
 		}
 		return t.Name
 	}
-	mentioned := map[catalog.SeriesName]bool{}
+	mentioned := map[coldindex.SeriesName]bool{}
 	miss := func(t *query.Tally, feed, why string) {
 		if key := t.Key; !mentioned[identify(t)] {
 			if mentioned[identify(t)] = true; topic.ShotKeyed() {

@@ -9,8 +9,8 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/ingestd/ingestd/internal/access"
 	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/ingestd/ingestd/internal/topology/access"
 )
 
 // A rule returns why a caller, who is nil without a valid token, may not make a request.

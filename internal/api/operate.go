@@ -4,9 +4,9 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/ingestd/ingestd/internal/access"
 	"github.com/ingestd/ingestd/internal/ingest/epicsfeed"
 	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/ingestd/ingestd/internal/topology/access"
 )
 
 // Status is a daemon's account of itself. Counts are since it started.

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/ingestd/ingestd/internal/query"
-	"github.com/ingestd/ingestd/internal/tail"
+	"github.com/ingestd/ingestd/internal/query/tail"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 

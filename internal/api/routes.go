@@ -6,9 +6,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/ingestd/ingestd/internal/access"
-	"github.com/ingestd/ingestd/internal/page"
+	"github.com/ingestd/ingestd/internal/api/page"
 	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/ingestd/ingestd/internal/topology/access"
 )
 
 // endpoint is a route with the rule that says who may call it.

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ingestd/ingestd/internal/access"
+	"github.com/ingestd/ingestd/internal/base/metrics"
 	"github.com/ingestd/ingestd/internal/ingest"
-	"github.com/ingestd/ingestd/internal/metrics"
+	"github.com/ingestd/ingestd/internal/topology/access"
 )
 
 func TestEveryRouteButTheNamedOnesNeedsAToken(t *testing.T) {

@@ -13,12 +13,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/base/suggest"
 	"github.com/ingestd/ingestd/internal/ingest"
+	"github.com/ingestd/ingestd/internal/ingest/idempotency"
 	"github.com/ingestd/ingestd/internal/ingest/tablefeed"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/query"
-	"github.com/ingestd/ingestd/internal/receipt"
-	"github.com/ingestd/ingestd/internal/record"
-	"github.com/ingestd/ingestd/internal/suggest"
 	"github.com/ingestd/ingestd/internal/wire/sheet"
 )
 
@@ -102,13 +102,13 @@ func (s *Server) writeRows(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return noContent(w, s.storeOnce(w, r, book, receipt.For(key, body), batch, func() error {
+	return noContent(w, s.storeOnce(w, r, book, idempotency.For(key, body), batch, func() error {
 		// A caller that hangs up must not part its samples from their receipt.
 		return s.store(context.WithoutCancel(r.Context()), batch, read, body, item)
 	}))
 }
 
-func (s *Server) storeOnce(w http.ResponseWriter, r *http.Request, book *receipt.Book, own receipt.Receipt, batch *ingest.Batch, store func() error) error {
+func (s *Server) storeOnce(w http.ResponseWriter, r *http.Request, book *idempotency.Book, own idempotency.Receipt, batch *ingest.Batch, store func() error) error {
 	earlier, release, err := book.Claim(r.Context(), own)
 	if err != nil {
 		return err
@@ -130,7 +130,7 @@ func (s *Server) storeOnce(w http.ResponseWriter, r *http.Request, book *receipt
 	return err
 }
 
-func answerRepeat(w http.ResponseWriter, own, earlier receipt.Receipt) error {
+func answerRepeat(w http.ResponseWriter, own, earlier idempotency.Receipt) error {
 	if own.Body != earlier.Body {
 		w.Header().Set(RowsHeader, strconv.Itoa(int(earlier.Rows)))
 		return failf(http.StatusUnprocessableEntity, "this %s came before with another body, so nothing was stored", IdempotencyHeader)

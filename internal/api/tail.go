@@ -9,10 +9,10 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/access"
 	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/tail"
+	"github.com/ingestd/ingestd/internal/query/tail"
 	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/ingestd/ingestd/internal/topology/access"
 )
 
 // A tail's header counts the topics that it follows, and its trailer says why the daemon ended it.

@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/ingestd/ingestd/internal/testenv"
+	"github.com/ingestd/ingestd/internal/base/testenv"
 )
 
 var awkwardRates = []float64{3e6, 16e6, 2.048e6, 44100, 15673.981260163866, 0.1, 7, 1e9 / 1.5, 122.88e6, 999999.7}

@@ -10,9 +10,9 @@ import (
 	"github.com/apache/arrow/go/v17/arrow/ipc"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/ingestd/ingestd/internal/base/testenv"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/block/blocktest"
-	"github.com/ingestd/ingestd/internal/testenv"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 

@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/ingestd/ingestd/internal/catalog"
-	"github.com/ingestd/ingestd/internal/coldstore"
+	"github.com/ingestd/ingestd/internal/archive/coldindex"
+	"github.com/ingestd/ingestd/internal/archive/coldstore"
 	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/shot"
 )
@@ -32,7 +32,7 @@ func inArchive(ctx context.Context, place, topic string, q query.Query, run func
 	}
 	cache, _ := os.UserCacheDir() // a user may have no home
 	name := sha256.Sum256([]byte(location.S3.Endpoint + location.String()))
-	index := &catalog.Catalog{Store: store, Folder: filepath.Join(cmp.Or(cache, os.DevNull), "ingestd", fmt.Sprintf("%x", name[:8]))}
+	index := &coldindex.Catalog{Store: store, Folder: filepath.Join(cmp.Or(cache, os.DevNull), "ingestd", fmt.Sprintf("%x", name[:8]))}
 	defer index.Close()
 	if q.Topic, err = index.Topic(ctx, topic); err != nil {
 		return err

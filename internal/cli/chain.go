@@ -7,8 +7,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/chain"
 	"github.com/ingestd/ingestd/internal/gate"
+	"github.com/ingestd/ingestd/internal/gate/chain"
 )
 
 type keygenVerb struct {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/ingestd/ingestd/internal/disk"
+	"github.com/ingestd/ingestd/internal/base/disk"
 	"github.com/ingestd/ingestd/internal/wire/lineproto"
 	"github.com/ingestd/ingestd/internal/wire/sheet"
 )

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/ingestd/ingestd/internal/pause"
+	"github.com/ingestd/ingestd/internal/base/sleep"
 )
 
 // progress is one line on stderr that is written over, if that is a terminal and the work is long.
@@ -43,7 +43,7 @@ func showWhile(describe func(waited time.Duration) string) (stop func()) {
 	showing.Go(func() {
 		shown, began := newProgress(), time.Now()
 		defer shown.clear()
-		for pause.For(ctx, 500*time.Millisecond) {
+		for sleep.For(ctx, 500*time.Millisecond) {
 			shown.show("%s", describe(time.Since(began).Truncate(time.Second)))
 		}
 	})

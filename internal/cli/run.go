@@ -11,10 +11,10 @@ import (
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/ingestd/ingestd/internal/api"
-	"github.com/ingestd/ingestd/internal/broker"
+	"github.com/ingestd/ingestd/internal/cli/demo"
 	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/daemon"
-	"github.com/ingestd/ingestd/internal/demo"
+	"github.com/ingestd/ingestd/internal/kafka/embedded"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -100,18 +100,18 @@ type brokerVerb struct {
 }
 
 func (v *brokerVerb) Run(ctx context.Context) error {
-	if err := cmp.Or(broker.ValidateAddress(v.Listen), v.start()); err != nil {
+	if err := cmp.Or(embedded.ValidateAddress(v.Listen), v.start()); err != nil {
 		return err
 	}
-	log := broker.Log{Folder: v.Data, SegmentSize: v.SegmentSize}
+	log := embedded.Log{Folder: v.Data, SegmentSize: v.SegmentSize}
 	if v.Supervised {
-		return broker.ServeSupervised(ctx, log)
+		return embedded.ServeSupervised(ctx, log)
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", v.Listen)
 	if err != nil {
 		return err
 	}
-	return broker.Serve(ctx, listener, log, 0)
+	return embedded.Serve(ctx, listener, log, 0)
 }
 
 type demoVerb struct {

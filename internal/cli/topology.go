@@ -9,12 +9,12 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/events"
 	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/pause"
-	"github.com/ingestd/ingestd/internal/provision"
-	"github.com/ingestd/ingestd/internal/registry"
+	"github.com/ingestd/ingestd/internal/kafka/provision"
+	"github.com/ingestd/ingestd/internal/kafka/schemaregistry"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -68,7 +68,7 @@ func (v *planVerb) Run(ctx context.Context, command *kong.Context) error {
 		Cluster: cluster, Topology: c.Rules.Topology, Principals: c.Principals, Replication: c.Kafka.Replication, AllowExpiry: v.AllowExpiry,
 	}
 	if c.Registry.URL != "" {
-		if planner.Registry, err = registry.Connect(c.Registry); err != nil {
+		if planner.Registry, err = schemaregistry.Connect(c.Registry); err != nil {
 			return err
 		}
 	}
@@ -136,7 +136,7 @@ func (v *planVerb) await(ctx context.Context, planner *provision.Planner) error 
 		left, err := planner.Plan(ctx)
 		if err == nil && changes(left) == 0 {
 			break
-		} else if time.Now().After(deadline) || !pause.For(ctx, 200*time.Millisecond) {
+		} else if time.Now().After(deadline) || !sleep.For(ctx, 200*time.Millisecond) {
 			return errors.Join(errors.New("the changes were accepted, but do not all show yet: run `ingestd topology plan`"), err)
 		}
 	}

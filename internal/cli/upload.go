@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/ingestd/ingestd/internal/api"
+	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/pause"
-	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/wire/sheet"
 )
 
@@ -107,7 +107,7 @@ func (u *upload) post(ctx context.Context, key string, chunk sheet.Chunk) error 
 			u.count(refused.header, chunk.Samples(), refused.Refused)
 			u.refusal = cmp.Or(u.refusal, fmt.Errorf("some samples are dead letters; see `ingestd dlq list %s`: %.300s", u.topic, refused.Failure.Error))
 			return nil
-		case answered && refused.status != http.StatusServiceUnavailable, time.Now().After(giveUp), !pause.For(ctx, 500*time.Millisecond):
+		case answered && refused.status != http.StatusServiceUnavailable, time.Now().After(giveUp), !sleep.For(ctx, 500*time.Millisecond):
 			return err
 		}
 	}

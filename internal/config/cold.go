@@ -4,7 +4,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/coldstore"
+	"github.com/ingestd/ingestd/internal/archive/coldstore"
 )
 
 // Cold is the cold store's settings.

@@ -10,13 +10,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/access"
 	"github.com/ingestd/ingestd/internal/events"
 	"github.com/ingestd/ingestd/internal/gate"
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/registry"
+	"github.com/ingestd/ingestd/internal/kafka/schemaregistry"
 	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/ingestd/ingestd/internal/topology/access"
 )
 
 // DefaultHTTPAddress is where the API listens, and where the verbs look for it.
@@ -50,14 +50,14 @@ type Config struct {
 
 // Startup is the settings that a reload cannot change. Each tag is the key in the file.
 type Startup struct {
-	DataDir  string           `key:"data_dir"`
-	Services []string         `key:"services"`
-	HTTP     HTTP             `key:"http"`
-	Kafka    Kafka            `key:"kafka"`
-	Spool    Spool            `key:"spool"`
-	Cold     Cold             `key:"cold"`
-	Chain    Chain            `key:"chain"`
-	Registry registry.Options `key:"registry"`
+	DataDir  string                 `key:"data_dir"`
+	Services []string               `key:"services"`
+	HTTP     HTTP                   `key:"http"`
+	Kafka    Kafka                  `key:"kafka"`
+	Spool    Spool                  `key:"spool"`
+	Cold     Cold                   `key:"cold"`
+	Chain    Chain                  `key:"chain"`
+	Registry schemaregistry.Options `key:"registry"`
 }
 
 // HTTP is the API's settings.

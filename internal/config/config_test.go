@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/testenv"
+	"github.com/ingestd/ingestd/internal/base/testenv"
 )
 
 const valid = `topics:

@@ -8,12 +8,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/base/suggest"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/ingest/epicsfeed"
 	"github.com/ingestd/ingestd/internal/ingest/framefeed"
 	"github.com/ingestd/ingestd/internal/ingest/mqttfeed"
-	"github.com/ingestd/ingestd/internal/suggest"
 	"github.com/ingestd/ingestd/internal/topology"
 	"github.com/ingestd/ingestd/internal/wire/lineproto"
 )

@@ -3,8 +3,8 @@ package config
 import (
 	"strings"
 
-	"github.com/ingestd/ingestd/internal/broker"
 	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/kafka/embedded"
 )
 
 // Kafka is the cluster's settings as the file gives them.
@@ -31,7 +31,7 @@ func (c *Config) readKafka(n *node) {
 				if err := validateAddress(address); err != nil {
 					return err
 				}
-				return broker.ValidateAddress(address)
+				return embedded.ValidateAddress(address)
 			}),
 			"max_size": size(&k.Embedded.MaxSize, 0, anySize),
 		}),

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ingestd/ingestd/internal/testenv"
+	"github.com/ingestd/ingestd/internal/base/testenv"
 )
 
 // everySection need not be valid: a mapping only has to be there for its keys to be asked for.

@@ -13,11 +13,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ingestd/ingestd/internal/access"
-	"github.com/ingestd/ingestd/internal/chain"
 	"github.com/ingestd/ingestd/internal/gate"
-	"github.com/ingestd/ingestd/internal/registry"
+	"github.com/ingestd/ingestd/internal/gate/chain"
+	"github.com/ingestd/ingestd/internal/kafka/schemaregistry"
 	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/ingestd/ingestd/internal/topology/access"
 )
 
 // Chain is the keys of the chains. The private one is read only by the daemon that signs.
@@ -90,7 +90,7 @@ func validateToken(token string) error {
 	return nil
 }
 
-func readRegistry(into *registry.Options) setter {
+func readRegistry(into *schemaregistry.Options) setter {
 	return func(n *node) {
 		var address *url.URL
 		n.read(settings{"user": text(&into.User), "password": text(&into.Password), "url": parsed(&address, parseHTTPURL)}, "url")

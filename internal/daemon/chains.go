@@ -12,10 +12,10 @@ import (
 	"os"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/chain"
+	"github.com/ingestd/ingestd/internal/base/disk"
 	"github.com/ingestd/ingestd/internal/config"
-	"github.com/ingestd/ingestd/internal/disk"
 	"github.com/ingestd/ingestd/internal/gate"
+	"github.com/ingestd/ingestd/internal/gate/chain"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/topology"
 )

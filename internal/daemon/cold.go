@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/catalog"
-	"github.com/ingestd/ingestd/internal/coldstore"
+	"github.com/ingestd/ingestd/internal/archive/coldindex"
+	"github.com/ingestd/ingestd/internal/archive/coldstore"
 	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/tiering"
 )
@@ -20,7 +20,7 @@ func (d *Daemon) openStore(ctx context.Context) (err error) {
 	if d.store, err = d.startup.Cold.Open(d.id, d.startup.DataDir); err != nil {
 		return fmt.Errorf("cold: %w", err)
 	}
-	d.catalog = &catalog.Catalog{Store: d.store, Folder: filepath.Join(d.startup.DataDir, "index")}
+	d.catalog = &coldindex.Catalog{Store: d.store, Folder: filepath.Join(d.startup.DataDir, "index")}
 	d.closers = append(d.closers, d.catalog.Close)
 	if !d.startup.Runs(config.Tier) {
 		return nil

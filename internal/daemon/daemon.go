@@ -17,30 +17,30 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/ingestd/ingestd/internal/access"
 	"github.com/ingestd/ingestd/internal/api"
-	"github.com/ingestd/ingestd/internal/bookmark"
-	"github.com/ingestd/ingestd/internal/broker"
-	"github.com/ingestd/ingestd/internal/catalog"
-	"github.com/ingestd/ingestd/internal/coldstore"
+	"github.com/ingestd/ingestd/internal/archive/coldindex"
+	"github.com/ingestd/ingestd/internal/archive/coldstore"
+	"github.com/ingestd/ingestd/internal/base/disk"
+	"github.com/ingestd/ingestd/internal/base/health"
+	"github.com/ingestd/ingestd/internal/base/jsonfile"
+	"github.com/ingestd/ingestd/internal/base/metrics"
 	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/deadletter"
-	"github.com/ingestd/ingestd/internal/disk"
 	"github.com/ingestd/ingestd/internal/events"
-	"github.com/ingestd/ingestd/internal/health"
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/ingest/eventfeed"
-	"github.com/ingestd/ingestd/internal/janitor"
+	"github.com/ingestd/ingestd/internal/ingest/idempotency"
 	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/metrics"
-	"github.com/ingestd/ingestd/internal/peers"
-	"github.com/ingestd/ingestd/internal/provision"
-	"github.com/ingestd/ingestd/internal/receipt"
-	"github.com/ingestd/ingestd/internal/registry"
+	"github.com/ingestd/ingestd/internal/kafka/embedded"
+	"github.com/ingestd/ingestd/internal/kafka/provision"
+	"github.com/ingestd/ingestd/internal/kafka/schemaregistry"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/spool"
+	"github.com/ingestd/ingestd/internal/status/hosts"
 	"github.com/ingestd/ingestd/internal/tiering"
+	"github.com/ingestd/ingestd/internal/tiering/retention"
 	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/ingestd/ingestd/internal/topology/access"
 )
 
 // With the feeds' drain and the broker's stop, this keeps a shutdown under ten seconds.
@@ -58,7 +58,7 @@ type Daemon struct {
 
 	health      health.Board
 	metrics     *metrics.Metrics
-	bookmarks   bookmark.Folder
+	bookmarks   jsonfile.Folder
 	spool       *spool.Spool
 	letters     *deadletter.Writer
 	shots       *shot.Registry
@@ -66,13 +66,13 @@ type Daemon struct {
 	cluster     *kafka.Cluster
 	provisioner *provision.Provisioner
 	store       coldstore.Store
-	catalog     *catalog.Catalog
+	catalog     *coldindex.Catalog
 	coldShots   sync.Map // by machine: when to try reading them again, or zero once that is done
-	network     *peers.Network
+	network     *hosts.Network
 	tierer      *tiering.Tierer
-	registry    *registry.Registry
+	registry    *schemaregistry.Registry
 	chains      chains
-	receipts    *receipt.Books
+	receipts    *idempotency.Books
 	events      *eventfeed.Feed
 	dispatcher  *events.Dispatcher
 	presences   map[string]*presence // by feed; the watch's own
@@ -149,8 +149,8 @@ func (d *Daemon) openSpool() (err error) {
 		slog.Warn("spool.max_size is larger than its disk has room for, so the spool will be full sooner",
 			"max_size", humanize.IBytes(uint64(settings.MaxSize)), "free", humanize.IBytes(uint64(free)))
 	}
-	d.bookmarks = bookmark.Folder(filepath.Join(d.startup.DataDir, "bookmarks"))
-	if d.receipts, err = receipt.Open(filepath.Join(d.startup.DataDir, "receipts"), d.spool); err != nil {
+	d.bookmarks = jsonfile.Folder(filepath.Join(d.startup.DataDir, "bookmarks"))
+	if d.receipts, err = idempotency.Open(filepath.Join(d.startup.DataDir, "receipts"), d.spool); err != nil {
 		return err
 	}
 	d.letters = &deadletter.Writer{Spool: d.spool, Metrics: d.metrics}
@@ -162,8 +162,8 @@ func (d *Daemon) openSpool() (err error) {
 
 func (d *Daemon) connect(ctx context.Context, options kafka.Options) (err error) {
 	if len(options.Brokers) == 0 {
-		embedded := d.startup.Kafka.Embedded
-		supervisor, err := broker.NewSupervisor(ctx, embedded.Listen, broker.NewLog(filepath.Join(d.startup.DataDir, "broker"), embedded.MaxSize))
+		settings := d.startup.Kafka.Embedded
+		supervisor, err := embedded.NewSupervisor(ctx, settings.Listen, embedded.NewLog(filepath.Join(d.startup.DataDir, "broker"), settings.MaxSize))
 		if err != nil {
 			return err
 		}
@@ -218,7 +218,7 @@ func (d *Daemon) startStages(ctx context.Context, c *config.Config) error {
 	}
 	d.stages.every(time.Second, d.followState)
 	d.stages.run(d.network.Run)
-	d.stages.run((&janitor.Janitor{
+	d.stages.run((&retention.Janitor{
 		Cluster: d.cluster, Store: d.store, Spool: d.spool, Topology: d.topology, Health: &d.health,
 		Active: func() bool { return d.provisioner.Ready() && d.provisioner.Embedded() },
 		Latest: d.latestState, MaxSize: d.startup.Kafka.Embedded.MaxSize,

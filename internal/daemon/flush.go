@@ -6,8 +6,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/pause"
-	"github.com/ingestd/ingestd/internal/peers"
+	"github.com/ingestd/ingestd/internal/base/sleep"
+	"github.com/ingestd/ingestd/internal/status/hosts"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -16,10 +16,10 @@ func (d *Daemon) Flush(ctx context.Context) error {
 	if err := d.publishAll(ctx); err != nil {
 		return err
 	}
-	published := errors.Join(d.network.Ask(ctx, peers.Ingest), errors.Join(d.silentIngesters()...))
+	published := errors.Join(d.network.Ask(ctx, hosts.Ingest), errors.Join(d.silentIngesters()...))
 	tier := d.tierAll
 	if d.tierer == nil {
-		tier = func(ctx context.Context) error { return cmp.Or(d.network.Ask(ctx, peers.Tier), d.untiered()) }
+		tier = func(ctx context.Context) error { return cmp.Or(d.network.Ask(ctx, hosts.Tier), d.untiered()) }
 	}
 	// Publishing and tiering can both make dead letters, so those go last.
 	return errors.Join(published, tier(ctx), d.keepHeads(ctx), d.drainTopics(ctx, true))
@@ -51,7 +51,7 @@ func (d *Daemon) tierAll(ctx context.Context) error {
 		if giveUp.IsZero() {
 			giveUp = time.Now().Add(flushPatience / 2)
 		}
-		if err == nil || time.Now().After(giveUp) || !pause.For(ctx, 250*time.Millisecond) {
+		if err == nil || time.Now().After(giveUp) || !sleep.For(ctx, 250*time.Millisecond) {
 			return err
 		}
 	}
@@ -60,5 +60,5 @@ func (d *Daemon) tierAll(ctx context.Context) error {
 // drainShot waits until Kafka has what a topic's feeds were sent, however long their linger.
 func (d *Daemon) drainShot(ctx context.Context, topic string) error {
 	d.feeds.flush(ctx)
-	return errors.Join(d.drainTopic(ctx, topic), d.network.Ask(ctx, peers.Ingest))
+	return errors.Join(d.drainTopic(ctx, topic), d.network.Ask(ctx, hosts.Ingest))
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/ingestd/ingestd/internal/disk"
-	"github.com/ingestd/ingestd/internal/health"
+	"github.com/ingestd/ingestd/internal/base/disk"
+	"github.com/ingestd/ingestd/internal/base/health"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/ingestd/ingestd/internal/metrics"
+	"github.com/ingestd/ingestd/internal/base/metrics"
 )
 
 // addGauges registers those that are worked out at each scrape.

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/pause"
+	"github.com/ingestd/ingestd/internal/base/sleep"
 )
 
 // group is goroutines that stop together.
@@ -25,7 +25,7 @@ func (g *group) run(task func(context.Context)) { g.running.Go(func() { task(g.c
 
 func (g *group) every(period time.Duration, task func(context.Context)) {
 	g.run(func(ctx context.Context) {
-		for task(ctx); pause.For(ctx, period); {
+		for task(ctx); sleep.For(ctx, period); {
 			task(ctx)
 		}
 	})

@@ -10,26 +10,26 @@ import (
 	"time"
 
 	"github.com/ingestd/ingestd/internal/api"
+	"github.com/ingestd/ingestd/internal/base/metrics"
 	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/events"
-	"github.com/ingestd/ingestd/internal/metrics"
-	"github.com/ingestd/ingestd/internal/peers"
+	"github.com/ingestd/ingestd/internal/status/hosts"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-func (d *Daemon) newNetwork() *peers.Network {
+func (d *Daemon) newNetwork() *hosts.Network {
 	tasks, direct := map[string]func(context.Context) error{}, &events.Direct{Cluster: d.cluster}
 	if d.startup.Runs(config.Ingest) {
-		tasks[peers.Ingest] = d.publishAll
+		tasks[hosts.Ingest] = d.publishAll
 	}
 	if d.startup.Runs(config.Tier) {
-		tasks[peers.Tier] = d.tierAll
+		tasks[hosts.Tier] = d.tierAll
 	}
 	d.closers = append(d.closers, direct.Close)
 	topic := func() *topology.Topic { return d.topology().Own(topology.HostReported) }
-	return peers.New(peers.Options{
+	return hosts.New(hosts.Options{
 		Cluster: d.cluster, Topic: func() string { return topic().Name }, Describe: d.report, Tasks: tasks, Speaks: len(tasks) == 1,
-		Send: func(ctx context.Context, report *peers.Report) error {
+		Send: func(ctx context.Context, report *hosts.Report) error {
 			report.Problems = d.health.Problems()
 			d.addFigures(report)
 			return direct.Publish(ctx, topic(), events.News{Kind: topology.HostReported, Subject: report.ID, Data: report})
@@ -37,9 +37,9 @@ func (d *Daemon) newNetwork() *peers.Network {
 	})
 }
 
-func (d *Daemon) report() peers.Report {
+func (d *Daemon) report() hosts.Report {
 	host, _ := os.Hostname() // without it, the id still tells daemons apart
-	report := peers.Report{ID: d.id, Host: host, Services: d.startup.Services}
+	report := hosts.Report{ID: d.id, Host: host, Services: d.startup.Services}
 	for _, topic := range d.topology().Topics() {
 		if topic.Fed() {
 			report.Topics = append(report.Topics, topic.Name)
@@ -48,17 +48,17 @@ func (d *Daemon) report() peers.Report {
 	return report
 }
 
-func (d *Daemon) addFigures(report *peers.Report) {
+func (d *Daemon) addFigures(report *hosts.Report) {
 	feeds := d.feedStatuses()
 	for i := range feeds {
 		feeds[i].PVs = nil // they can be thousands, and those in trouble are among the problems
 	}
 	report.Feeds, _ = json.Marshal(feeds) // they hold only text and finite numbers
 	report.Expected, _ = json.Marshal(d.expectedHere())
-	report.Lag = map[string]peers.Lag{}
+	report.Lag = map[string]hosts.Lag{}
 	ages := metrics.By(d.metrics.TieringAge, "topic")
 	for topic, records := range metrics.By(d.metrics.TieringLag, "topic") {
-		report.Lag[topic] = peers.Lag{Records: int64(records), Seconds: ages[topic]}
+		report.Lag[topic] = hosts.Lag{Records: int64(records), Seconds: ages[topic]}
 	}
 }
 
@@ -99,7 +99,7 @@ func (d *Daemon) silentIngesters() (silent []error) {
 	return silent
 }
 
-func (d *Daemon) reliesOn(p *peers.Peer) bool {
+func (d *Daemon) reliesOn(p *hosts.Peer) bool {
 	return slices.ContainsFunc([]string{config.Ingest, config.Tier}, func(service string) bool {
 		return slices.Contains(p.Services, service) && !d.startup.Runs(service)
 	})

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ingestd/ingestd/internal/testenv"
+	"github.com/ingestd/ingestd/internal/base/testenv"
 )
 
 // pastSettling is longer than a daemon waits for others to answer its first report.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/config"
-	"github.com/ingestd/ingestd/internal/pause"
 	"github.com/ingestd/ingestd/internal/publish"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/state"
@@ -115,7 +115,7 @@ func (d *Daemon) drainTopic(ctx context.Context, topic string) error {
 	go func() {
 		for last := spool.Position(-1); last < p.log.Confirmed(); {
 			last = p.log.Confirmed()
-			if !pause.For(ctx, flushPatience) {
+			if !sleep.For(ctx, flushPatience) {
 				return
 			}
 		}

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/ingestd/ingestd/internal/api"
-	"github.com/ingestd/ingestd/internal/catalog"
+	"github.com/ingestd/ingestd/internal/archive/coldindex"
+	"github.com/ingestd/ingestd/internal/base/metrics"
 	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/events"
-	"github.com/ingestd/ingestd/internal/metrics"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -101,9 +101,9 @@ func (d *Daemon) Expected() []api.Expected {
 
 func (d *Daemon) expectedHere() (expected []api.Expected) {
 	for _, f := range *d.declared.Load() {
-		e := api.Expected{Feed: f.Name, Machines: f.Frames.Machines(), Channels: map[string][]catalog.SeriesName{}}
+		e := api.Expected{Feed: f.Name, Machines: f.Frames.Machines(), Channels: map[string][]coldindex.SeriesName{}}
 		for _, channel := range f.Frames.Channels {
-			e.Channels[channel.Topic.Name] = append(e.Channels[channel.Topic.Name], catalog.NameOf(&channel.Topic.Schema, &channel.Series))
+			e.Channels[channel.Topic.Name] = append(e.Channels[channel.Topic.Name], coldindex.NameOf(&channel.Topic.Schema, &channel.Series))
 		}
 		if f.Expect != "" || len(e.Machines) > 0 {
 			expected = append(expected, e)

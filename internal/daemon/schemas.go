@@ -7,14 +7,14 @@ import (
 	"time"
 
 	"github.com/ingestd/ingestd/internal/config"
-	"github.com/ingestd/ingestd/internal/registry"
+	"github.com/ingestd/ingestd/internal/kafka/schemaregistry"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
 // schemaChanges leaves out the topics of which the config only lacks columns: a host may be behind the others.
-func (d *Daemon) schemaChanges(ctx context.Context, declared *topology.Topology) ([]registry.Change, error) {
+func (d *Daemon) schemaChanges(ctx context.Context, declared *topology.Topology) ([]schemaregistry.Change, error) {
 	changes, err := d.registry.Plan(ctx, declared)
-	return slices.DeleteFunc(changes, func(change registry.Change) bool { return change.Behind }), err
+	return slices.DeleteFunc(changes, func(change schemaregistry.Change) bool { return change.Behind }), err
 }
 
 // checkSchemas refuses a config that would break readers. A registry that does not answer soon refuses nothing.
@@ -25,14 +25,14 @@ func (d *Daemon) checkSchemas(ctx context.Context, declared *topology.Topology) 
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	changes, _ := d.schemaChanges(ctx, declared) // keepSchemas reports it
-	return registry.Refusals(changes)
+	return schemaregistry.Refusals(changes)
 }
 
 func (d *Daemon) connectRegistry(ctx context.Context) (err error) {
 	if d.startup.Registry.URL == "" || !d.startup.Runs(config.Ingest) {
 		return nil
 	}
-	if d.registry, err = registry.Connect(d.startup.Registry); err != nil {
+	if d.registry, err = schemaregistry.Connect(d.startup.Registry); err != nil {
 		return err
 	}
 	if err := d.checkSchemas(ctx, d.topology()); err != nil {
@@ -60,5 +60,5 @@ func (d *Daemon) registerSchemas(ctx context.Context, declared *topology.Topolog
 			err = d.registry.Apply(ctx, change)
 		}
 	}
-	return errors.Join(err, registry.Refusals(changes))
+	return errors.Join(err, schemaregistry.Refusals(changes))
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/ingestd/ingestd/internal/formats"
+	"github.com/ingestd/ingestd/internal/base/formatversion"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/spool"
@@ -26,7 +26,7 @@ func (d *Daemon) State(ctx context.Context, topic string) (table *state.Table, w
 	if err = table.CatchUp(ctx); err == nil {
 		return table, "", nil
 	}
-	if _, loaded := table.Loaded(); !loaded || errors.Is(err, formats.ErrNewer) {
+	if _, loaded := table.Loaded(); !loaded || errors.Is(err, formatversion.ErrNewer) {
 		return nil, "", fmt.Errorf("the state of %s could not be read: %w", topic, err)
 	}
 	return table, fmt.Sprintf("this is the state as it was last read, and may be out of date: %v", err), nil

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/ingestd/ingestd/internal/api"
+	"github.com/ingestd/ingestd/internal/base/health"
+	"github.com/ingestd/ingestd/internal/base/metrics"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/config"
-	"github.com/ingestd/ingestd/internal/health"
-	"github.com/ingestd/ingestd/internal/metrics"
 )
 
 // Status returns the daemon's account of itself.

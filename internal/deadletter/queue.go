@@ -11,12 +11,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/ingestd/ingestd/internal/base/formatversion"
+	"github.com/ingestd/ingestd/internal/base/jsonfile"
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/bookmark"
-	"github.com/ingestd/ingestd/internal/formats"
+	"github.com/ingestd/ingestd/internal/block/sequence"
 	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/record"
-	"github.com/ingestd/ingestd/internal/sequence"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -32,7 +32,7 @@ const (
 // Queues lists and replays the dead letters in Kafka.
 type Queues struct {
 	Cluster   *kafka.Cluster
-	Bookmarks bookmark.Folder
+	Bookmarks jsonfile.Folder
 
 	replaying sync.Mutex
 }
@@ -81,7 +81,7 @@ func (q *Queues) scan(ctx context.Context, topic string, visit func(*Letter, rec
 		seen := sequence.Set{}
 		_, err := q.Cluster.Scan(ctx, &partitions[i], partitions[i].Start, func(r *kgo.Record) error {
 			stamp, err := record.ReadStamp(r)
-			if errors.Is(err, formats.ErrNewer) {
+			if errors.Is(err, formatversion.ErrNewer) {
 				return err
 			} else if err != nil {
 				return visit(OfRecord(r, Foreign, err), stamp)

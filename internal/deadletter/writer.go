@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/metrics"
-	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/base/metrics"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/topology"
 )

@@ -10,13 +10,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/ingestd/ingestd/internal/bookmark"
-	"github.com/ingestd/ingestd/internal/cloudevent"
+	"github.com/ingestd/ingestd/internal/base/jsonfile"
+	"github.com/ingestd/ingestd/internal/base/sleep"
+	"github.com/ingestd/ingestd/internal/block/sequence"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/pause"
-	"github.com/ingestd/ingestd/internal/record"
-	"github.com/ingestd/ingestd/internal/sequence"
+	"github.com/ingestd/ingestd/internal/kafka/cloudevent"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 )
 
 const pollEvery, saveEvery = 250 * time.Millisecond, time.Second
@@ -26,7 +26,7 @@ type courier struct {
 	*Dispatcher
 	subscription *Subscription
 	topic        string
-	bookmarks    bookmark.Folder
+	bookmarks    jsonfile.Folder
 	progress     progress
 	savedAt      time.Time
 	unsaved      bool
@@ -65,7 +65,7 @@ func (c *courier) report(err error) {
 
 func (c *courier) run(ctx context.Context) {
 	defer c.report(nil)
-	for pause.For(ctx, pollEvery) {
+	for sleep.For(ctx, pollEvery) {
 		if !c.KafkaReady() {
 			continue
 		}

@@ -8,12 +8,12 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/ingestd/ingestd/internal/bookmark"
-	"github.com/ingestd/ingestd/internal/cloudevent"
+	"github.com/ingestd/ingestd/internal/base/health"
+	"github.com/ingestd/ingestd/internal/base/jsonfile"
+	"github.com/ingestd/ingestd/internal/base/metrics"
 	"github.com/ingestd/ingestd/internal/deadletter"
-	"github.com/ingestd/ingestd/internal/health"
 	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/metrics"
+	"github.com/ingestd/ingestd/internal/kafka/cloudevent"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -23,7 +23,7 @@ const feedName = "subscription"
 // Dispatcher runs the subscriptions. It is safe for concurrent use.
 type Dispatcher struct {
 	Cluster    *kafka.Cluster
-	Bookmarks  bookmark.Folder
+	Bookmarks  jsonfile.Folder
 	Letters    *deadletter.Writer
 	Metrics    *metrics.Metrics
 	Health     *health.Board
@@ -64,7 +64,7 @@ func (d *Dispatcher) Run(subscriptions []Subscription) {
 func (d *Dispatcher) start(s Subscription) *running {
 	ctx, cancel := context.WithCancel(context.Background())
 	r := &running{Subscription: s, cancel: cancel}
-	bookmarks := bookmark.Folder(filepath.Join(string(d.Bookmarks), "subscriptions", s.Name))
+	bookmarks := jsonfile.Folder(filepath.Join(string(d.Bookmarks), "subscriptions", s.Name))
 	for _, topic := range s.Topics {
 		c := &courier{Dispatcher: d, subscription: &r.Subscription, topic: topic, bookmarks: bookmarks}
 		if err := c.open(); err != nil {

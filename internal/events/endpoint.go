@@ -9,8 +9,8 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/cloudevent"
-	"github.com/ingestd/ingestd/internal/pause"
+	"github.com/ingestd/ingestd/internal/base/sleep"
+	"github.com/ingestd/ingestd/internal/kafka/cloudevent"
 )
 
 const longestBackoff = time.Minute
@@ -34,7 +34,7 @@ func (s *Subscription) deliver(ctx context.Context, e *cloudevent.Event, failed 
 		if err = s.post(ctx, e); err == nil || ctx.Err() != nil {
 			return err
 		}
-		if failed(err); attempt >= s.Attempts || !pause.For(ctx, backoff) {
+		if failed(err); attempt >= s.Attempts || !sleep.For(ctx, backoff) {
 			return err
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/cloudevents/sdk-go/v2/event"
 
-	"github.com/ingestd/ingestd/internal/cloudevent"
+	"github.com/ingestd/ingestd/internal/kafka/cloudevent"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/topology"
 )

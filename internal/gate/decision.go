@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/chain"
+	"github.com/ingestd/ingestd/internal/gate/chain"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 

@@ -17,11 +17,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/ingestd/ingestd/internal/bookmark"
-	"github.com/ingestd/ingestd/internal/chain"
+	"github.com/ingestd/ingestd/internal/base/jsonfile"
+	"github.com/ingestd/ingestd/internal/block/sequence"
+	"github.com/ingestd/ingestd/internal/gate/chain"
 	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/record"
-	"github.com/ingestd/ingestd/internal/sequence"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 )
 
 // A command waits this long for its turn, again for Kafka to be ready, and again for its confirmation.
@@ -62,7 +62,7 @@ type Options struct {
 	Cluster   *kafka.Cluster
 	Audit     *chain.Audit
 	Signer    *chain.Signer
-	Bookmarks bookmark.Folder
+	Bookmarks jsonfile.Folder
 	// Decided is told each decision that was audited.
 	Decided func(topic, decision string)
 }

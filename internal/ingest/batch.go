@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/deadletter"
-	"github.com/ingestd/ingestd/internal/pause"
-	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -258,7 +258,7 @@ func (b *Batch) write(batches []*spool.Batch, appendTo func(...*spool.Batch) err
 func (b *Batch) persist(ctx context.Context, batches []*spool.Batch) error {
 	for {
 		err := b.write(batches, b.intake.Spool.Append)
-		if err == nil || !pause.For(ctx, retryEvery) {
+		if err == nil || !sleep.For(ctx, retryEvery) {
 			return err
 		}
 	}

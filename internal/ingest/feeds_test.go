@@ -10,19 +10,19 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/base/disk/simdisk"
+	"github.com/ingestd/ingestd/internal/base/metrics"
+	"github.com/ingestd/ingestd/internal/base/testenv"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/block/blocktest"
 	"github.com/ingestd/ingestd/internal/config"
-	"github.com/ingestd/ingestd/internal/disk/simdisk"
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/ingest/ingesttest"
 	"github.com/ingestd/ingestd/internal/ingest/jsonfeed"
 	"github.com/ingestd/ingestd/internal/ingest/linefeed"
 	"github.com/ingestd/ingestd/internal/ingest/tablefeed"
-	"github.com/ingestd/ingestd/internal/metrics"
-	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/spool"
-	"github.com/ingestd/ingestd/internal/testenv"
 	"github.com/ingestd/ingestd/internal/wire/lineproto"
 )
 

@@ -10,11 +10,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/base/jsonfile"
+	"github.com/ingestd/ingestd/internal/base/metrics"
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/bookmark"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/metrics"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -54,7 +54,7 @@ type Intake struct {
 	Timeline func(machine string) *shot.Timeline
 	Metrics  *metrics.Metrics
 	// Bookmarks has what feeds remember across a restart.
-	Bookmarks bookmark.Folder
+	Bookmarks jsonfile.Folder
 
 	lastHoldup atomic.Pointer[holdup]
 	lastLosses sync.Map // by feed: the second in which one was logged

@@ -6,8 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/ingestd/ingestd/internal/suggest"
-	"github.com/ingestd/ingestd/internal/wire/squeeze"
+	"github.com/ingestd/ingestd/internal/base/suggest"
+	"github.com/ingestd/ingestd/internal/wire/zstdframe"
 )
 
 // codec appends the compressed records of a batch to dst. It is safe for concurrent use.
@@ -18,7 +18,7 @@ func newCodec(name string) (codec, error) {
 	switch name {
 	case "zstd":
 		return func(dst, records []byte) ([]byte, kgo.CompressionCodecType) {
-			return squeeze.Append(dst, records), kgo.CodecZstd
+			return zstdframe.Append(dst, records), kgo.CodecZstd
 		}, nil
 	case "lz4":
 		return libraryCodec(kgo.Lz4Compression())

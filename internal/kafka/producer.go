@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ingestd/ingestd/internal/pause"
+	"github.com/ingestd/ingestd/internal/base/sleep"
 )
 
 const (
@@ -85,7 +85,7 @@ func (p *Producer) send(ctx context.Context, round *Round, again bool) error {
 			return err
 		} else if err != nil {
 			// The broker knows a batch that it has already by its sequence number.
-			if !pause.For(ctx, resendAfter) {
+			if !sleep.For(ctx, resendAfter) {
 				return fmt.Errorf("%w: %w", context.Cause(ctx), err)
 			}
 			if err := p.findLeaders(ctx); err != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ingestd/ingestd/internal/wire/squeeze"
+	"github.com/ingestd/ingestd/internal/wire/zstdframe"
 )
 
 const fetchSize = 1 << 20
@@ -26,7 +26,7 @@ func (a *arena) Decompress(src []byte, kind kgo.CompressionCodecType) (records [
 		return anyCodec.Decompress(src, kind)
 	}
 	start := len(a.data)
-	if a.data, err = squeeze.AppendExpanded(a.data, src); err != nil {
+	if a.data, err = zstdframe.AppendExpanded(a.data, src); err != nil {
 		return nil, err
 	}
 	return a.data[start:], nil

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/spool"
 )
 

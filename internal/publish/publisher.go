@@ -11,11 +11,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/ingestd/ingestd/internal/base/health"
+	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/deadletter"
-	"github.com/ingestd/ingestd/internal/health"
 	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/pause"
-	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/spool"
 )
 
@@ -91,7 +91,7 @@ func (p *Publisher) Run(ctx context.Context) {
 		} else if errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge) {
 			p.guessedLimit /= 2
 		}
-		if !pause.For(ctx, retry) {
+		if !sleep.For(ctx, retry) {
 			return
 		}
 		retry = min(2*retry, slowestRetry)
@@ -122,7 +122,7 @@ func (p *Publisher) Drain(ctx context.Context) error {
 		if held, err := p.holds(ctx, head); err == nil && held && head.Position >= target {
 			return nil
 		}
-		if !pause.For(ctx, 100*time.Millisecond) {
+		if !sleep.For(ctx, 100*time.Millisecond) {
 			return context.Cause(ctx)
 		}
 	}

@@ -7,9 +7,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/ingestd/ingestd/internal/block/sequence"
 	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/record"
-	"github.com/ingestd/ingestd/internal/sequence"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 )
 
 // Learning what arrived only spares Kafka repeats, so it gets a fixed time, and the rest is sent again.

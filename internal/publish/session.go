@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/pause"
-	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -143,7 +143,7 @@ func (s *session) moveTails(r *round) error {
 
 // keepTidy saves the checkpoint, and releases what Kafka has been seen to keep for the whole grace period.
 func (s *session) keepTidy(ctx context.Context) error {
-	for lastChecked := time.Now(); pause.For(ctx, checkpointEvery); {
+	for lastChecked := time.Now(); sleep.For(ctx, checkpointEvery); {
 		err := s.Log.Checkpoint()
 		idle := time.Since(time.Unix(0, s.lastSent.Load())) >= checkpointEvery
 		if unchecked := time.Since(lastChecked); unchecked >= verifyWhenBusy || idle && unchecked >= verifyWhenIdle {

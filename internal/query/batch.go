@@ -5,9 +5,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ingestd/ingestd/internal/archive/coldfile"
+	"github.com/ingestd/ingestd/internal/archive/coldindex"
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/catalog"
-	"github.com/ingestd/ingestd/internal/coldfile"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -21,7 +21,7 @@ const (
 
 // load is what one series would take in a batch.
 type load struct {
-	name   catalog.SeriesName
+	name   coldindex.SeriesName
 	series block.Series
 	schema *topology.Schema
 	bytes  int
@@ -31,7 +31,7 @@ func isShort(p *piece) bool { return p.run != nil && p.run.Rows < coldfile.OwnGr
 
 // weigh counts a piece, and keeps it for as long as the whole result is one batch.
 func (r *Result) weigh(p *piece) {
-	name, bytes := catalog.NameOf(p.schema, &p.series), pieceBytes
+	name, bytes := coldindex.NameOf(p.schema, &p.series), pieceBytes
 	if r.loads[name] == nil {
 		r.loads[name] = &load{name: name, series: p.series, schema: p.schema}
 	}
@@ -57,7 +57,7 @@ func (r *Result) eachBatch(visit func([]piece) error) error {
 	}
 	loads := slices.SortedFunc(maps.Values(r.loads), func(a, b *load) int { return a.series.Compare(&b.series) })
 	for len(loads) > 0 {
-		names := map[catalog.SeriesName]bool{}
+		names := map[coldindex.SeriesName]bool{}
 		for bytes := 0; len(loads) > 0 && (len(names) == 0 || bytes+loads[0].bytes <= batchBytes); loads = loads[1:] {
 			names[loads[0].name], bytes = true, bytes+loads[0].bytes
 		}
@@ -72,7 +72,7 @@ func (r *Result) eachBatch(visit func([]piece) error) error {
 	return nil
 }
 
-func (r *Result) findAgain(names map[catalog.SeriesName]bool) (pieces []piece, err error) {
+func (r *Result) findAgain(names map[coldindex.SeriesName]bool) (pieces []piece, err error) {
 	for name := range names {
 		if p := r.previous[name]; p != nil {
 			pieces = append(pieces, *p)
@@ -80,7 +80,7 @@ func (r *Result) findAgain(names map[catalog.SeriesName]bool) (pieces []piece, e
 	}
 	for _, from := range r.sources {
 		if err := r.eachPiece(from, func(p *piece) error {
-			if names[catalog.NameOf(p.schema, &p.series)] {
+			if names[coldindex.NameOf(p.schema, &p.series)] {
 				pieces = append(pieces, *p)
 			}
 			return nil

@@ -5,10 +5,10 @@ import (
 	"io"
 	"slices"
 
+	"github.com/ingestd/ingestd/internal/archive/coldfile"
+	"github.com/ingestd/ingestd/internal/archive/coldindex"
+	"github.com/ingestd/ingestd/internal/archive/coldstore"
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/catalog"
-	"github.com/ingestd/ingestd/internal/coldfile"
-	"github.com/ingestd/ingestd/internal/coldstore"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -19,7 +19,7 @@ const (
 
 // source is a file of the store, or of the scratch space if it has a reader.
 type source struct {
-	entry  *catalog.Entry
+	entry  *coldindex.Entry
 	reader *io.SectionReader
 	// order is its place among those of a partition, where Kafka has the later samples.
 	order int

@@ -10,10 +10,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/ingestd/ingestd/internal/backlog"
+	"github.com/ingestd/ingestd/internal/archive/backlog"
+	"github.com/ingestd/ingestd/internal/archive/coldfile"
+	"github.com/ingestd/ingestd/internal/archive/coldindex"
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/catalog"
-	"github.com/ingestd/ingestd/internal/coldfile"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka"
 )
@@ -27,10 +27,10 @@ var errStale = errors.New("the index is out of date")
 // gather takes each partition's files, then Kafka from where those end.
 func (r *Result) gather(ctx context.Context, e *Engine) error {
 	// The files come first: one written later must not seem to reach past Kafka's end.
-	var tiered []catalog.Partition
+	var tiered []coldindex.Partition
 	var away error
 	if !r.Live {
-		if tiered, away = e.Catalog.Partitions(ctx, r.Topic.Name, r.thorough); away != nil && (!errors.Is(away, catalog.ErrAway) || e.Cluster == nil) {
+		if tiered, away = e.Catalog.Partitions(ctx, r.Topic.Name, r.thorough); away != nil && (!errors.Is(away, coldindex.ErrAway) || e.Cluster == nil) {
 			return away
 		}
 	}
@@ -77,7 +77,7 @@ func (r *Result) gather(ctx context.Context, e *Engine) error {
 // checkExpired returns nil only if the records that Kafka has dropped were never tiered.
 func (r *Result) checkExpired(ctx context.Context, e *Engine, index int32, before coldfile.Progress) error {
 	now, err := e.Catalog.Partitions(ctx, r.Topic.Name, false)
-	if slices.ContainsFunc(now, func(p catalog.Partition) bool { return p.Index == index && p.Progress.Next != before.Next }) {
+	if slices.ContainsFunc(now, func(p coldindex.Partition) bool { return p.Index == index && p.Progress.Next != before.Next }) {
 		return fmt.Errorf("%w: %w", ErrUnavailable, kerr.OffsetOutOfRange)
 	} else if err == nil && !r.thorough {
 		return errStale
@@ -113,7 +113,7 @@ func (r *Result) inKafka(ctx context.Context, e *Engine, storeAway error) ([]kaf
 	return partitions, nil
 }
 
-func (r *Result) addFiles(partition *catalog.Partition) error {
+func (r *Result) addFiles(partition *coldindex.Partition) error {
 	wanted := false
 	for _, name := range partition.Series {
 		if wanted = wanted || r.wantsSeries(name); len(r.Keys) > 0 {

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/base/suggest"
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/suggest"
 )
 
 // Parse reads a query from the parameters of a route, of which the caller may know others.

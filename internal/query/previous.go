@@ -4,13 +4,13 @@ import (
 	"math"
 	"slices"
 
+	"github.com/ingestd/ingestd/internal/archive/coldindex"
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/catalog"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
 // lastBefore returns the time of the sample that has been found before a series' window.
-func (r *Result) lastBefore(name catalog.SeriesName) int64 {
+func (r *Result) lastBefore(name coldindex.SeriesName) int64 {
 	if found := r.previous[name]; found != nil {
 		return found.from
 	}
@@ -19,7 +19,7 @@ func (r *Result) lastBefore(name catalog.SeriesName) int64 {
 
 // offerPrevious keeps the last sample of a piece, unless a later one is known. It is newer if it was stored after all those.
 func (r *Result) offerPrevious(schema *topology.Schema, p piece, newer bool) error {
-	name := catalog.NameOf(schema, &p.series)
+	name := coldindex.NameOf(schema, &p.series)
 	beats := func(at int64) bool { return at > r.lastBefore(name) || newer && at == r.lastBefore(name) }
 	if !beats(p.to) {
 		return nil
@@ -37,8 +37,8 @@ func (r *Result) offerPrevious(schema *topology.Schema, p piece, newer bool) err
 }
 
 // addPrevious goes back through a partition's files, and passes over those that are older than what each series has.
-func (r *Result) addPrevious(partition *catalog.Partition) error {
-	wanted := slices.DeleteFunc(slices.Clone(partition.Series), func(name catalog.SeriesName) bool { return !r.wantsSeries(name) })
+func (r *Result) addPrevious(partition *coldindex.Partition) error {
+	wanted := slices.DeleteFunc(slices.Clone(partition.Series), func(name coldindex.SeriesName) bool { return !r.wantsSeries(name) })
 	oldestFound := func() (oldest int64) {
 		oldest = math.MaxInt64
 		for _, name := range wanted {

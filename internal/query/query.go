@@ -11,10 +11,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/ingestd/ingestd/internal/catalog"
+	"github.com/ingestd/ingestd/internal/archive/coldindex"
+	"github.com/ingestd/ingestd/internal/base/suggest"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/shot"
-	"github.com/ingestd/ingestd/internal/suggest"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -49,7 +49,7 @@ type Query struct {
 type Engine struct {
 	// Cluster is nil for an archive that is read alone.
 	Cluster  *kafka.Cluster
-	Catalog  *catalog.Catalog
+	Catalog  *coldindex.Catalog
 	Timeline func(machine string) *shot.Timeline
 	// KafkaUp, if false, keeps a read from waiting long for Kafka.
 	KafkaUp func() bool
@@ -71,7 +71,7 @@ type Result struct {
 	selection
 	thorough bool
 	keys     keyring
-	previous map[catalog.SeriesName]*piece
+	previous map[coldindex.SeriesName]*piece
 	tally    *tallies // if samples are only counted
 
 	layout *topology.Schema
@@ -79,7 +79,7 @@ type Result struct {
 	sources []*source
 	schemas []*topology.Schema
 	units   map[string]bool
-	loads   map[catalog.SeriesName]*load
+	loads   map[coldindex.SeriesName]*load
 	weight  int
 	pieces  []piece // if they are one batch
 	files   fileCache
@@ -100,16 +100,16 @@ func (e *Engine) plan(ctx context.Context, q Query, prepare func(*Result)) (*Res
 		return nil, fmt.Errorf("%w: the window ends before it starts", ErrInvalid)
 	}
 	for try, thorough := 1, false; ; try++ {
-		r := &Result{selection: newSelection(q, e.Timeline(q.Topic.Machine())), thorough: thorough, previous: map[catalog.SeriesName]*piece{}}
+		r := &Result{selection: newSelection(q, e.Timeline(q.Topic.Machine())), thorough: thorough, previous: map[coldindex.SeriesName]*piece{}}
 		r.files.ctx, r.files.store, r.scratch.folder = ctx, e.Catalog.Store, e.Scratch
-		r.units, r.loads = map[string]bool{}, map[catalog.SeriesName]*load{}
+		r.units, r.loads = map[string]bool{}, map[coldindex.SeriesName]*load{}
 		prepare(r)
 		err := r.find(ctx, e)
 		if err == nil {
 			return r, nil
 		}
 		r.Close()
-		stale := errors.Is(err, errStale) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, catalog.ErrChanged)
+		stale := errors.Is(err, errStale) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, coldindex.ErrChanged)
 		if try == mostTries || !errors.Is(err, kerr.OffsetOutOfRange) && (!stale || thorough && try > 2) {
 			return nil, err
 		}

@@ -7,9 +7,9 @@ import (
 	"math"
 	"os"
 
+	"github.com/ingestd/ingestd/internal/archive/coldfile"
+	"github.com/ingestd/ingestd/internal/base/disk"
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/coldfile"
-	"github.com/ingestd/ingestd/internal/disk"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 

@@ -5,9 +5,9 @@ import (
 	"math"
 	"slices"
 
+	"github.com/ingestd/ingestd/internal/archive/coldfile"
+	"github.com/ingestd/ingestd/internal/archive/coldindex"
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/catalog"
-	"github.com/ingestd/ingestd/internal/coldfile"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -72,11 +72,11 @@ func (s *selection) wantsLabels(labelOf func(name string) string) bool {
 	return true
 }
 
-func (s *selection) wantsSeries(name catalog.SeriesName) bool {
+func (s *selection) wantsSeries(name coldindex.SeriesName) bool {
 	return (s.Topic.ShotKeyed() || s.wantsKey(name.Key())) && s.wantsLabels(name.Label)
 }
 
-func (s *selection) mayHaveShots(file *catalog.Entry) bool {
+func (s *selection) mayHaveShots(file *coldindex.Entry) bool {
 	for id, window := range s.shots {
 		if window.Shot != "" && file.Last >= window.From && file.First < window.To || slices.Contains(file.Shots, id) {
 			return true

@@ -7,13 +7,13 @@ import (
 	"math"
 	"slices"
 
-	"github.com/ingestd/ingestd/internal/catalog"
+	"github.com/ingestd/ingestd/internal/archive/coldindex"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
 // Tally is what a query selects of one series.
 type Tally struct {
-	Name        catalog.SeriesName
+	Name        coldindex.SeriesName
 	Key         string
 	Labels      map[string]string
 	Unit, Feed  string
@@ -23,7 +23,7 @@ type Tally struct {
 }
 
 // NewTally returns that of a series with no samples.
-func NewTally(schema *topology.Schema, name catalog.SeriesName) *Tally {
+func NewTally(schema *topology.Schema, name coldindex.SeriesName) *Tally {
 	t := &Tally{Name: name, Key: name.Key(), Labels: map[string]string{}, First: math.MaxInt64, Last: math.MinInt64}
 	for _, label := range schema.Labels {
 		if value := name.Label(label); value != "" {
@@ -39,7 +39,7 @@ func (t *Tally) Holes() int64 {
 }
 
 type tallyKey struct {
-	name       catalog.SeriesName
+	name       coldindex.SeriesName
 	unit, feed string
 }
 
@@ -80,7 +80,7 @@ func (r *Result) count(p *piece) error {
 	if rows == 0 {
 		return err
 	}
-	key := tallyKey{name: catalog.NameOf(p.schema, &p.series), unit: p.series.Unit}
+	key := tallyKey{name: coldindex.NameOf(p.schema, &p.series), unit: p.series.Unit}
 	if r.tally.byFeed {
 		key.feed = p.series.Feed
 	}

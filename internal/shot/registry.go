@@ -11,8 +11,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/ingestd/ingestd/internal/base/jsonfile"
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/bookmark"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -28,7 +28,7 @@ var ErrInvalid = errors.New("invalid shot")
 // Registry holds the timeline of each machine. It is safe for concurrent use.
 type Registry struct {
 	Spool     *spool.Spool
-	Bookmarks bookmark.Folder
+	Bookmarks jsonfile.Folder
 	// Changed, if set, is told the moments that an announcement here has set.
 	Changed func(machine string, change Shot)
 

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"github.com/ingestd/ingestd/internal/disk"
+	"github.com/ingestd/ingestd/internal/base/disk"
 )
 
 const checkpointName = "checkpoint.json"

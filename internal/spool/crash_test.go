@@ -6,8 +6,8 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/ingestd/ingestd/internal/disk/simdisk"
-	"github.com/ingestd/ingestd/internal/testenv"
+	"github.com/ingestd/ingestd/internal/base/disk/simdisk"
+	"github.com/ingestd/ingestd/internal/base/testenv"
 )
 
 type observer struct{ damaged int64 }

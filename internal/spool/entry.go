@@ -8,7 +8,7 @@ import (
 	"hash/crc32"
 	"slices"
 
-	"github.com/ingestd/ingestd/internal/sequence"
+	"github.com/ingestd/ingestd/internal/block/sequence"
 )
 
 // Version is the format of the segments and checkpoints, described in docs/formats.md.

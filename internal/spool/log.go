@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/disk"
+	"github.com/ingestd/ingestd/internal/base/disk"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/ingestd/ingestd/internal/disk"
+	"github.com/ingestd/ingestd/internal/base/disk"
 )
 
 const (

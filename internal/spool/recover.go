@@ -8,8 +8,8 @@ import (
 	"io/fs"
 	"path/filepath"
 
-	"github.com/ingestd/ingestd/internal/disk"
-	"github.com/ingestd/ingestd/internal/formats"
+	"github.com/ingestd/ingestd/internal/base/disk"
+	"github.com/ingestd/ingestd/internal/base/formatversion"
 )
 
 const segmentPattern = "%020d.seg"
@@ -66,7 +66,7 @@ func (l *Log) recoverCheckpoint() error {
 	err = json.Unmarshal(data, &saved)
 	switch {
 	case saved.Version > Version:
-		return formats.Newer(path, saved.Version, Version)
+		return formatversion.Newer(path, saved.Version, Version)
 	case err != nil || saved.Sum != saved.sum():
 		l.spool.Observer.Damaged(l.topic, int64(len(data)), false, fmt.Errorf("%s is unreadable, so all that the spool keeps is sent again", path))
 	default:
@@ -86,7 +86,7 @@ func (l *Log) recoverSegment(base Position) error {
 		return err
 	}
 	if version := segmentVersion(header); version > Version {
-		return formats.Newer(l.segmentPath(base), version, Version)
+		return formatversion.Newer(l.segmentPath(base), version, Version)
 	}
 	// A killed process leaves entries in the page cache, and only durable ones may be published.
 	return file.Sync()

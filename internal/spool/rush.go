@@ -5,7 +5,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/pause"
+	"github.com/ingestd/ingestd/internal/base/sleep"
 )
 
 const (
@@ -41,7 +41,7 @@ func (s *Spool) NoteRush() {
 // GiveWay leaves a small host's cores to such a feed, if the log is late already and the spool has room to spare.
 func (l *Log) GiveWay(ctx context.Context) {
 	for l.Unconfirmed() > cachedBacklog && runtime.GOMAXPROCS(0) <= fewCores && l.spool.rushed() {
-		if !pause.For(ctx, bulkSpacing) {
+		if !sleep.For(ctx, bulkSpacing) {
 			return
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/pause"
+	"github.com/ingestd/ingestd/internal/base/sleep"
 )
 
 func TestPublishingGivesWayOnlyToAPulse(t *testing.T) {
@@ -30,7 +30,7 @@ func TestPublishingGivesWayOnlyToAPulse(t *testing.T) {
 				log := s.Log("a.b.c")
 				s.MaxSize, s.size, log.written = room, c.backlog, Position(c.backlog)
 				go func() {
-					for going := true; going && time.Since(began) < c.rush; going = pause.For(t.Context(), rushLasts/3) {
+					for going := true; going && time.Since(began) < c.rush; going = sleep.For(t.Context(), rushLasts/3) {
 						s.NoteRush()
 					}
 				}()

@@ -14,7 +14,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/ingestd/ingestd/internal/disk"
+	"github.com/ingestd/ingestd/internal/base/disk"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 

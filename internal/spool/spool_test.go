@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ingestd/ingestd/internal/disk"
-	"github.com/ingestd/ingestd/internal/disk/simdisk"
-	"github.com/ingestd/ingestd/internal/testenv"
+	"github.com/ingestd/ingestd/internal/base/disk"
+	"github.com/ingestd/ingestd/internal/base/disk/simdisk"
+	"github.com/ingestd/ingestd/internal/base/testenv"
 )
 
 const firstSegment = "/spool/a.b.c/00000000000000000000.seg"

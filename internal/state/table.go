@@ -12,11 +12,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/ingestd/ingestd/internal/base/formatversion"
+	"github.com/ingestd/ingestd/internal/block/sequence"
 	"github.com/ingestd/ingestd/internal/deadletter"
-	"github.com/ingestd/ingestd/internal/formats"
 	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/record"
-	"github.com/ingestd/ingestd/internal/sequence"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/spool"
 )
 
@@ -118,7 +118,7 @@ func (t *Table) take(ctx context.Context, c *contents, place record.Place, r *kg
 	stamp, err := record.ReadStamp(r)
 	var letter *deadletter.Letter
 	switch {
-	case errors.Is(err, formats.ErrNewer):
+	case errors.Is(err, formatversion.ErrNewer):
 		return err
 	case r.Value == nil: // whoever wrote a tombstone, compaction will honour it
 	case err != nil:

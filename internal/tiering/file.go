@@ -8,10 +8,10 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/ingestd/ingestd/internal/backlog"
+	"github.com/ingestd/ingestd/internal/archive/backlog"
+	"github.com/ingestd/ingestd/internal/archive/coldfile"
+	"github.com/ingestd/ingestd/internal/archive/coldstore"
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/coldfile"
-	"github.com/ingestd/ingestd/internal/coldstore"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/topology"

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/backlog"
-	"github.com/ingestd/ingestd/internal/coldfile"
-	"github.com/ingestd/ingestd/internal/coldstore"
+	"github.com/ingestd/ingestd/internal/archive/backlog"
+	"github.com/ingestd/ingestd/internal/archive/coldfile"
+	"github.com/ingestd/ingestd/internal/archive/coldstore"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/topology"
 )

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/coldstore"
+	"github.com/ingestd/ingestd/internal/archive/coldstore"
 )
 
 const (

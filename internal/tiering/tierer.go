@@ -14,12 +14,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/bookmark"
-	"github.com/ingestd/ingestd/internal/coldstore"
+	"github.com/ingestd/ingestd/internal/archive/coldstore"
+	"github.com/ingestd/ingestd/internal/base/health"
+	"github.com/ingestd/ingestd/internal/base/jsonfile"
+	"github.com/ingestd/ingestd/internal/base/metrics"
 	"github.com/ingestd/ingestd/internal/deadletter"
-	"github.com/ingestd/ingestd/internal/health"
 	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/metrics"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -44,7 +44,7 @@ type Options struct {
 	Settling time.Duration
 	// ShotTiered is told of each shot whose samples are all in Parquet, at least once.
 	ShotTiered func(machine string, s shot.Shot) error
-	Bookmarks  bookmark.Folder
+	Bookmarks  jsonfile.Folder
 	// Group starts the name of the consumer group, or is "" for none.
 	Group func() string
 }

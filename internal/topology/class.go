@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/suggest"
+	"github.com/ingestd/ingestd/internal/base/suggest"
 )
 
 // Class decides a topic's retention, compaction and tiering.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ingestd/ingestd/internal/testenv"
+	"github.com/ingestd/ingestd/internal/base/testenv"
 )
 
 func TestMatchingAgreesWithARegularExpression(t *testing.T) {

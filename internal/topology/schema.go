@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ingestd/ingestd/internal/suggest"
+	"github.com/ingestd/ingestd/internal/base/suggest"
 )
 
 // Names of the columns that ingestd adds to a topic's own.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/suggest"
+	"github.com/ingestd/ingestd/internal/base/suggest"
 )
 
 // Fields of a machine's shots topic.

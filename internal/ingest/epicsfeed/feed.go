@@ -9,10 +9,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/health"
+	"github.com/ingestd/ingestd/internal/base/health"
+	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/ingest"
-	"github.com/ingestd/ingestd/internal/pause"
-	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -87,12 +87,12 @@ func (f *Feed) Run(ctx context.Context) {
 	f.latest = f.batch.NewLatest()
 	f.running.Go(func() { f.search(ctx) })
 	f.running.Go(func() {
-		for pause.For(ctx, 250*time.Millisecond) {
+		for sleep.For(ctx, 250*time.Millisecond) {
 			f.health.Report("feed "+f.name, f.problem())
 		}
 		f.health.Report("feed "+f.name, nil)
 	})
-	for pause.For(ctx, tick) {
+	for sleep.For(ctx, tick) {
 		f.storing.Lock()
 		f.batch.Flush(ctx, time.Now())
 		f.latest.Save(ctx)

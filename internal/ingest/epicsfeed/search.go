@@ -11,7 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/pause"
+	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/wire/ca"
 )
 
@@ -29,13 +29,13 @@ func (f *Feed) search(ctx context.Context) {
 	defer f.health.Report(subject, nil)
 	socket, err := f.openSearch()
 	for ; err != nil; socket, err = f.openSearch() {
-		if f.health.Report(subject, err); !pause.For(ctx, time.Second) {
+		if f.health.Report(subject, err); !sleep.For(ctx, time.Second) {
 			return
 		}
 	}
 	defer socket.Close()
 	f.running.Go(func() { f.readAnswers(ctx, socket) })
-	for more := true; more; more = pause.For(ctx, firstSearch) {
+	for more := true; more; more = sleep.For(ctx, firstSearch) {
 		searches := f.dueSearches()
 		if len(searches) == 0 {
 			continue
@@ -94,7 +94,7 @@ func (f *Feed) readAnswers(ctx context.Context, socket *net.UDPConn) {
 	var m ca.Message
 	for {
 		n, source, err := socket.ReadFromUDPAddrPort(datagram)
-		if err != nil && !pause.For(ctx, firstSearch) {
+		if err != nil && !sleep.For(ctx, firstSearch) {
 			return
 		}
 		for messages := bytes.NewReader(datagram[:max(n, 0)]); m.Read(messages) == nil; {

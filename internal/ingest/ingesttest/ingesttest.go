@@ -5,16 +5,16 @@ import (
 	"log/slog"
 	"testing"
 
-	"github.com/ingestd/ingestd/internal/bookmark"
+	"github.com/ingestd/ingestd/internal/base/disk"
+	"github.com/ingestd/ingestd/internal/base/jsonfile"
+	"github.com/ingestd/ingestd/internal/base/metrics"
+	"github.com/ingestd/ingestd/internal/base/testenv"
 	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/deadletter"
-	"github.com/ingestd/ingestd/internal/disk"
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/ingest/socket"
-	"github.com/ingestd/ingestd/internal/metrics"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/spool"
-	"github.com/ingestd/ingestd/internal/testenv"
 )
 
 // Config parses the text of a config.
@@ -38,7 +38,7 @@ func New(t testing.TB, c *config.Config, fsys disk.FS, folder string) *ingest.In
 	t.Cleanup(func() { testenv.Must(t, s.Close()) })
 	m := metrics.New()
 	return &ingest.Intake{
-		Rules: func() *ingest.Rules { return c.Rules }, Spool: s, Metrics: m, Bookmarks: bookmark.Folder(t.TempDir()),
+		Rules: func() *ingest.Rules { return c.Rules }, Spool: s, Metrics: m, Bookmarks: jsonfile.Folder(t.TempDir()),
 		Letters: &deadletter.Writer{Spool: s, Metrics: m}, Timeline: new(shot.Registry).Timeline,
 	}
 }

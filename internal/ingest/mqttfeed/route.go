@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 )
 
 var placeholder = regexp.MustCompile(`\{([^{}/]+)\}`)

@@ -14,10 +14,10 @@ import (
 	"github.com/eclipse/paho.golang/packets"
 	"github.com/eclipse/paho.golang/paho"
 
-	"github.com/ingestd/ingestd/internal/health"
+	"github.com/ingestd/ingestd/internal/base/health"
+	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/ingest"
-	"github.com/ingestd/ingestd/internal/pause"
-	"github.com/ingestd/ingestd/internal/record"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 )
 
 const (
@@ -59,7 +59,7 @@ func New(name string, options Options, secure *tls.Config, intake *ingest.Intake
 // Run keeps a session until ctx ends.
 func (f *Feed) Run(ctx context.Context) {
 	defer f.health.Report("feed "+f.name, nil)
-	for more := true; more; more = pause.For(ctx, redialEvery) {
+	for more := true; more; more = sleep.For(ctx, redialEvery) {
 		if err := f.attend(ctx); ctx.Err() == nil {
 			f.health.Report("feed "+f.name, fmt.Errorf("the broker at %s: %w", f.Address, err))
 		}

@@ -6,11 +6,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/disk"
-	"github.com/ingestd/ingestd/internal/health"
+	"github.com/ingestd/ingestd/internal/base/disk"
+	"github.com/ingestd/ingestd/internal/base/health"
+	"github.com/ingestd/ingestd/internal/base/testenv"
 	"github.com/ingestd/ingestd/internal/ingest/ingesttest"
 	"github.com/ingestd/ingestd/internal/ingest/socket"
-	"github.com/ingestd/ingestd/internal/testenv"
 )
 
 // stalling takes a byte at a time. It stalls first so that the stop reaches it, and again in the middle of the drain.

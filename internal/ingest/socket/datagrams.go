@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/ingest"
-	"github.com/ingestd/ingestd/internal/pause"
 )
 
 const (
@@ -162,7 +162,7 @@ func (p *Port) listen(ctx context.Context, socket *UDP) {
 			patience = keptUp
 		case err != nil:
 			slog.Error("could not read a datagram", "feed", p.Name, "error", err)
-			pause.For(ctx, redialEvery)
+			sleep.For(ctx, redialEvery)
 		case p.Guard.checkAddress(source.Addr()) != nil:
 			p.Intake.Metrics.RefusedConnections.WithLabelValues(p.Name).Inc()
 		default:

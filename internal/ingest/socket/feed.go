@@ -14,9 +14,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/health"
+	"github.com/ingestd/ingestd/internal/base/health"
+	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/ingest"
-	"github.com/ingestd/ingestd/internal/pause"
 )
 
 const (
@@ -118,7 +118,7 @@ func (f *Feed) turnAway(conn net.Conn, reason error) {
 
 // freeAbandoned keeps senders that give up and come again from using up the descriptors while the spool is full.
 func (f *Feed) freeAbandoned(ctx context.Context) {
-	for pause.For(ctx, time.Second) {
+	for sleep.For(ctx, time.Second) {
 		if f.Intake.Holdup() == nil {
 			continue
 		}
@@ -149,7 +149,7 @@ func (f *Feed) Dial(ctx context.Context, address string) {
 			c, _ := f.admit(conn) // one is always within the limit
 			f.serve(ctx, c)
 		}
-		pause.For(ctx, redialEvery)
+		sleep.For(ctx, redialEvery)
 	}
 }
 

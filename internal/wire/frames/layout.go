@@ -7,7 +7,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/suggest"
+	"github.com/ingestd/ingestd/internal/base/suggest"
 )
 
 // MaxPacket is the most bytes of one packet, or of the packets that together have every channel.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/topology"
-	"github.com/ingestd/ingestd/internal/wire/squeeze"
+	"github.com/ingestd/ingestd/internal/wire/zstdframe"
 )
 
 const magic = "PAR1"
@@ -141,7 +141,7 @@ func (w *Writer) writeChunk(c *chunk) format.ColumnMetaData {
 }
 
 func (w *Writer) writePage(meta *format.ColumnMetaData, page []byte, header format.PageHeader) {
-	compressed := squeeze.Append(w.scratch.compressed[:0], page)
+	compressed := zstdframe.Append(w.scratch.compressed[:0], page)
 	w.scratch.compressed = compressed
 	header.UncompressedPageSize, header.CompressedPageSize = int32(len(page)), int32(len(compressed))
 	header.CRC = int32(crc32.ChecksumIEEE(compressed))

@@ -8,8 +8,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ingestd/ingestd/internal/base/suggest"
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/suggest"
 	"github.com/ingestd/ingestd/internal/wire/parquet"
 )
 

@@ -1,0 +1,164 @@
+// Package backlog reads the part of a partition that is in Kafka and not yet in
+// the cold store, each sample once. Tiering and reads share it, so they agree.
+package backlog
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/ingestd/ingestd/internal/archive/coldfile"
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/block/sequence"
+	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/kafka/record"
+)
+
+// mostGaps bounds a footer. Older gaps are folded into one.
+const mostGaps = 256
+
+// Cursor is a place in a partition, with the numbers seen up to there.
+type Cursor struct {
+	coldfile.Progress
+	// Repeats counts the samples left out because they were seen before.
+	Repeats uint64
+	// Expired counts the records that Kafka dropped between the cold store's end and this cursor's start.
+	Expired int64
+
+	cluster   *kafka.Cluster
+	partition *kafka.Partition
+	decoder   block.Decoder
+	openGap   bool // the last gap still lacks its end
+}
+
+// Resume returns a cursor where the cold store ends. If Kafka's log is no longer
+// the one that was tiered, it starts over, and the seen numbers keep out repeats.
+func Resume(ctx context.Context, cluster *kafka.Cluster, partition *kafka.Partition, keyName string, tiered coldfile.Progress) (*Cursor, error) {
+	c := &Cursor{Progress: tiered, cluster: cluster, partition: partition, decoder: block.Decoder{KeyName: keyName}}
+	c.Seen, c.Gaps = tiered.Seen.Clone(), slices.Clone(tiered.Gaps)
+	sameLog := c.TopicID == "" || c.TopicID == partition.TopicID() && c.Next <= partition.End
+	if sameLog && c.Last != nil {
+		var err error
+		if sameLog, err = c.Last.Holds(ctx, cluster, partition); err != nil {
+			return nil, err
+		}
+	}
+	if c.TopicID = partition.TopicID(); !sameLog {
+		c.Next, c.Last = partition.Start, nil
+	}
+	if c.Next < partition.Start {
+		c.Expired, c.Next = partition.Start-c.Next, partition.Start
+		c.addGap(coldfile.Gap{Records: c.Expired})
+	}
+	c.First = c.Next
+	return c, nil
+}
+
+// Within returns a copy of the cursor that reads no further than a partition's End.
+func (c *Cursor) Within(partition *kafka.Partition) *Cursor {
+	copied := *c
+	copied.partition, copied.Seen, copied.Gaps, copied.decoder = partition, c.Seen.Clone(), slices.Clone(c.Gaps), block.Decoder{KeyName: c.decoder.KeyName}
+	return &copied
+}
+
+// Visitor takes what a scan finds. Either function can end the scan before a record by returning kafka.ErrStop.
+type Visitor struct {
+	// Wanted, if set, lets the records of other keys go by undecoded.
+	Wanted func(key []byte) bool
+	// Samples gets the new samples of one record.
+	Samples func(parts []*block.Block) error
+	// Unusable gets a record that holds no samples of ours.
+	Unusable func(offset int64, letter *deadletter.Letter) error
+}
+
+// Scan moves the cursor towards the partition's end.
+func (c *Cursor) Scan(ctx context.Context, visitor Visitor) (err error) {
+	c.Next, err = c.cluster.Scan(ctx, c.partition, c.Next, func(r *kgo.Record) error {
+		stamp, err := c.take(r, &visitor)
+		if err == nil {
+			c.Last = &record.Place{TopicID: c.TopicID, Offset: r.Offset, Source: stamp.Source, Seq: stamp.Numbers.From}
+		}
+		return err
+	})
+	if c.openGap {
+		gap := &c.Gaps[len(c.Gaps)-1]
+		gap.To, c.openGap = max(gap.From, time.Now().UnixNano()), false
+	}
+	c.Gaps = slices.DeleteFunc(c.Gaps, func(gap coldfile.Gap) bool {
+		return gap.Source != "" && c.Seen.Contains(gap.Source, gap.Numbers)
+	})
+	return err
+}
+
+func (c *Cursor) take(r *kgo.Record, visitor *Visitor) (record.Stamp, error) {
+	stamp, err := record.ReadStamp(r)
+	if errors.Is(err, record.ErrForeign) {
+		return stamp, visitor.Unusable(r.Offset, deadletter.OfRecord(r, deadletter.Foreign, err))
+	} else if err != nil {
+		return stamp, err
+	}
+	if visitor.Wanted != nil && !visitor.Wanted(r.Key) && stamp.Numbers.Len() > 0 && c.follows(stamp) {
+		c.Seen.Add(stamp.Source, stamp.Covered())
+		return stamp, nil
+	}
+	b, err := record.Decode(r, &c.decoder, &stamp)
+	if err != nil {
+		return stamp, visitor.Unusable(r.Offset, deadletter.OfRecord(r, deadletter.Undecodable, err))
+	}
+	if b != nil {
+		if err := c.visitNew(b, stamp, visitor); err != nil {
+			return stamp, err
+		}
+	}
+	c.Seen.Add(stamp.Source, stamp.Covered())
+	return stamp, nil
+}
+
+// follows reports whether no number is missing before a record.
+func (c *Cursor) follows(stamp record.Stamp) bool {
+	return !c.openGap && stamp.Covered().From <= c.Seen.Next(stamp.Source)
+}
+
+func (c *Cursor) visitNew(b *block.Block, stamp record.Stamp, visitor *Visitor) error {
+	var parts []*block.Block
+	repeats := stamp.Numbers.Len()
+	for _, missing := range c.Seen.Missing(stamp.Source, stamp.Numbers) {
+		parts = append(parts, b.Slice(int(missing.From-stamp.Numbers.From), int(missing.To-stamp.Numbers.From)))
+		repeats -= missing.Len()
+	}
+	if len(parts) > 0 {
+		if err := visitor.Samples(parts); err != nil {
+			return err
+		}
+	}
+	c.Repeats += repeats
+	first, last := b.Span()
+	if !c.openGap && !c.follows(stamp) {
+		c.addGap(coldfile.Gap{Source: stamp.Source, Numbers: sequence.Range{From: c.Seen.Next(stamp.Source), To: stamp.Covered().From}})
+	}
+	if c.openGap {
+		gap := &c.Gaps[len(c.Gaps)-1]
+		gap.From, gap.To, c.openGap = min(gap.From, first), max(gap.From, last), false
+	}
+	c.LastTime = &last
+	return nil
+}
+
+// addGap opens a gap after the last sample. The next sample closes it.
+func (c *Cursor) addGap(gap coldfile.Gap) {
+	gap.From, gap.To = math.MinInt64, math.MaxInt64
+	if c.LastTime != nil {
+		gap.From = *c.LastTime
+	}
+	if len(c.Gaps) >= mostGaps {
+		oldest, next := c.Gaps[0], c.Gaps[1]
+		c.Gaps = c.Gaps[1:]
+		c.Gaps[0] = coldfile.Gap{Records: max(oldest.Records, 1) + max(next.Records, 1), From: min(oldest.From, next.From), To: max(oldest.To, next.To)}
+	}
+	c.Gaps, c.openGap = append(c.Gaps, gap), true
+}

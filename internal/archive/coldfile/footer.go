@@ -1,0 +1,136 @@
+// Package coldfile is the layout of the cold tier: the names of its files, their columns and their footers.
+package coldfile
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"path"
+	"strconv"
+
+	"github.com/ingestd/ingestd/internal/archive/coldstore"
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/block/sequence"
+	"github.com/ingestd/ingestd/internal/kafka/record"
+)
+
+// Version is the format of the files and their footers, described in docs/formats.md.
+const Version = 1
+
+// Keys of a file's metadata.
+const (
+	versionKey  = "ingestd.format"
+	schemaKey   = "ingestd.schema"
+	progressKey = "ingestd.progress"
+	indexKey    = "ingestd.index"
+	sumKey      = "ingestd.crc32c"
+)
+
+// checksum covers what Parquet's page checksums do not: one flipped digit here could rescale a series, or drop samples as repeats.
+func checksum(metadata func(key string) string) string {
+	text := metadata(schemaKey) + metadata(progressKey) + metadata(indexKey)
+	return strconv.FormatUint(uint64(crc32.Checksum([]byte(text), crc32.MakeTable(crc32.Castagnoli))), 10)
+}
+
+const (
+	folderPattern = "p%d"
+	filePattern   = "%010d.parquet"
+)
+
+// Progress is how far a partition is tiered, once a file and all before it are there.
+type Progress struct {
+	TopicID string `json:"topic_id"`
+	// First is the offset that this file began at, and Next the one to go on from.
+	First int64 `json:"first_offset"`
+	Next  int64 `json:"next_offset"`
+	// Last is the last record taken, or nil before the first.
+	Last *record.Place `json:"last_record,omitempty"`
+	// LastTime is the time of the last sample taken.
+	LastTime *int64       `json:"last_time,omitempty"`
+	Seen     sequence.Set `json:"seen"`
+	Gaps     []Gap        `json:"gaps,omitempty"`
+}
+
+// Gap is samples that should be in the cold store and are not.
+type Gap struct {
+	// Source and Numbers name samples that never showed up; the gap closes if they do.
+	Source  string         `json:"source,omitempty"`
+	Numbers sequence.Range `json:"numbers,omitzero"`
+	// Records counts records that Kafka dropped before they were tiered.
+	Records int64 `json:"records,omitempty"`
+	// From and To are the times of the samples on either side.
+	From int64 `json:"from"`
+	To   int64 `json:"to"`
+}
+
+func (g Gap) String() string {
+	what := fmt.Sprintf("%d records expired from Kafka before they were tiered", g.Records)
+	if g.Source != "" {
+		what = fmt.Sprintf("up to %d samples were accepted but are not in Kafka", g.Numbers.Len())
+	}
+	return fmt.Sprintf("%s, probably between %s and %s", what, block.FormatTime(g.From), block.FormatTime(g.To))
+}
+
+// index lets a reader find a series, and spares it the constant columns.
+type index struct {
+	Series []block.Series `json:"series"`
+	// Each run is: row group, series, rows, first time, last time.
+	Runs [][5]int64 `json:"runs"`
+}
+
+// Ref is one file of the store.
+type Ref struct {
+	Topic     string `json:"-"`
+	Partition int32  `json:"-"`
+	Number    int64  `json:"number"`
+	Size      int64  `json:"size"`
+}
+
+// Folder is the name of the folder of the file's partition.
+func (r Ref) Folder() string { return path.Join(r.Topic, fmt.Sprintf(folderPattern, r.Partition)) }
+
+// Name is the file's name in the store.
+func (r Ref) Name() string { return path.Join(r.Folder(), fmt.Sprintf(filePattern, r.Number)) }
+
+// List returns the files of a partition, from a number on.
+func List(ctx context.Context, store coldstore.Store, topic string, partition int32, from int64) ([]Ref, error) {
+	ref, after := Ref{Topic: topic, Partition: partition}, ""
+	if from > 0 {
+		after = fmt.Sprintf(filePattern, from-1)
+	}
+	entries, err := store.List(ctx, ref.Folder(), after)
+	var refs []Ref
+	for _, entry := range entries {
+		if _, err := fmt.Sscanf(entry.Name, filePattern, &ref.Number); err == nil && entry.Name == path.Base(ref.Name()) {
+			ref.Size = entry.Size
+			refs = append(refs, ref)
+		}
+	}
+	return refs, err
+}
+
+// Latest returns the progress in the last of a partition's files.
+func Latest(ctx context.Context, store coldstore.Store, files []Ref) (Progress, error) {
+	if len(files) == 0 {
+		return Progress{}, nil
+	}
+	file, err := Open(ctx, store, files[len(files)-1])
+	if err != nil {
+		return Progress{}, err
+	}
+	defer file.Close()
+	return file.Progress()
+}
+
+// Partitions returns the partitions of a topic that have files.
+func Partitions(ctx context.Context, store coldstore.Store, topic string) ([]int32, error) {
+	entries, err := store.List(ctx, topic, "")
+	var partitions []int32
+	for _, entry := range entries {
+		var partition int32
+		if _, err := fmt.Sscanf(entry.Name, folderPattern, &partition); err == nil && entry.Name == fmt.Sprintf(folderPattern, partition) {
+			partitions = append(partitions, partition)
+		}
+	}
+	return partitions, err
+}

@@ -1,0 +1,166 @@
+package coldfile
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+
+	"github.com/ingestd/ingestd/internal/archive/coldstore"
+	"github.com/ingestd/ingestd/internal/base/formatversion"
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/ingestd/ingestd/internal/wire/parquet"
+)
+
+// File is an open file of the store.
+type File struct {
+	io.Closer
+	Ref
+	Schema *topology.Schema
+	table  *parquet.Reader
+}
+
+// Run is consecutive rows of one row group that belong to one series, in time order.
+type Run struct {
+	block.Series
+	Group, Offset, Rows int
+	First, Last         int64
+}
+
+// Open reads a file's footer. The caller must Close the file.
+func Open(ctx context.Context, store coldstore.Store, ref Ref) (*File, error) {
+	source, err := store.Open(ctx, ref.Name(), ref.Size)
+	if err != nil {
+		return nil, err
+	}
+	f, err := Read(source, ref)
+	if err != nil {
+		source.Close()
+		return nil, err
+	}
+	f.Closer = source
+	return f, nil
+}
+
+// Read is Open for a file that is not in a store. Closing it does nothing.
+func Read(source io.ReaderAt, ref Ref) (f *File, err error) {
+	f = &File{Closer: io.NopCloser(nil), Ref: ref, Schema: &topology.Schema{}}
+	if f.table, err = parquet.Open(source, ref.Size); err == nil {
+		err = f.readSchema()
+	}
+	return f, f.wrap(err)
+}
+
+func (f *File) readSchema() error {
+	version, err := strconv.Atoi(f.table.Metadata(versionKey))
+	if err != nil {
+		return errors.New("ingestd did not write it")
+	} else if version > Version {
+		return formatversion.Newer("it", version, Version)
+	}
+	if f.table.Metadata(sumKey) != checksum(f.table.Metadata) {
+		return errors.New("its footer fails its checksum")
+	}
+	if err := json.Unmarshal([]byte(f.table.Metadata(schemaKey)), f.Schema); err != nil {
+		return err
+	}
+	return f.Schema.Validate()
+}
+
+func (f *File) wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("cold file %s: %w", f.Name(), err)
+}
+
+// Progress returns how far the file and those before it reach.
+func (f *File) Progress() (progress Progress, err error) {
+	err = json.Unmarshal([]byte(f.table.Metadata(progressKey)), &progress)
+	return progress, f.wrap(err)
+}
+
+// Sum is the checksum of the footer.
+func (f *File) Sum() string { return f.table.Metadata(sumKey) }
+
+// Contents is the part of a footer that says what a file has, as JSON.
+type Contents struct{ Schema, Index string }
+
+// Contents returns the file's.
+func (f *File) Contents() Contents {
+	return Contents{f.table.Metadata(schemaKey), f.table.Metadata(indexKey)}
+}
+
+// Runs returns every run, in the file's order.
+func (f *File) Runs() ([]Run, error) {
+	_, runs, err := f.Contents().Parse()
+	return runs, f.wrap(err)
+}
+
+// Parse reads the contents of a file that has been opened before.
+func (c Contents) Parse() (*topology.Schema, []Run, error) {
+	schema, stored := &topology.Schema{}, index{}
+	if err := errors.Join(json.Unmarshal([]byte(c.Schema), schema), json.Unmarshal([]byte(c.Index), &stored)); err != nil {
+		return nil, nil, err
+	}
+	runs := make([]Run, len(stored.Runs))
+	for i, entry := range stored.Runs {
+		group, series, rows := int(entry[0]), int(entry[1]), int(entry[2])
+		if group < 0 || series < 0 || series >= len(stored.Series) || rows < 1 || len(stored.Series[series].Labels) != len(schema.Labels) {
+			return nil, nil, errDamagedIndex
+		}
+		runs[i] = Run{Series: stored.Series[series], Group: group, Rows: rows, First: entry[3], Last: entry[4]}
+		if i > 0 && runs[i-1].Group == group {
+			runs[i].Offset = runs[i-1].Offset + runs[i-1].Rows
+		}
+	}
+	return schema, runs, nil
+}
+
+var errDamagedIndex = errors.New("its index is damaged")
+
+// Group returns the times and fields of a whole row group, as a block of no series.
+func (f *File) Group(group int) (*block.Block, error) {
+	times, err := f.table.Column(group, topology.Field{Name: topology.TimeColumn, Type: topology.Timestamp})
+	b := &block.Block{Schema: f.Schema, Rows: times.Len(), Times: block.View[int64](times.Data)}
+	for _, field := range f.Schema.Fields {
+		column, columnErr := f.table.Column(group, field)
+		b.Columns, err = append(b.Columns, column), errors.Join(err, columnErr)
+	}
+	return b, f.wrap(err)
+}
+
+// Cut returns the run's samples, sharing memory with its row group.
+func (r *Run) Cut(group *block.Block) (*block.Block, error) {
+	if r.Offset+r.Rows > group.Rows {
+		return nil, errDamagedIndex
+	}
+	b := group.Slice(r.Offset, r.Offset+r.Rows)
+	b.Series = r.Series
+	return b, nil
+}
+
+// Each visits every run of the file.
+func (f *File) Each(visit func(*block.Block)) error {
+	runs, err := f.Runs()
+	if err != nil {
+		return err
+	}
+	var group *block.Block
+	for _, run := range runs {
+		if run.Offset == 0 {
+			if group, err = f.Group(run.Group); err != nil {
+				return err
+			}
+		}
+		b, err := run.Cut(group)
+		if err != nil {
+			return err
+		}
+		visit(b)
+	}
+	return nil
+}

@@ -1,0 +1,110 @@
+package coldindex
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"github.com/ingestd/ingestd/internal/archive/coldfile"
+)
+
+// version starts each line. A line of any other is as good as lost.
+const version = 1
+
+// journal is a partition's index on disk: a line a file, with a checksum. Several processes may append to it.
+type journal struct {
+	path  string
+	file  *os.File
+	lines int
+}
+
+// line is where an entry is in a journal.
+type line struct {
+	file       *os.File
+	at, length int64
+}
+
+func stampOf(content []byte) []byte {
+	return fmt.Appendf(nil, "%d %08x", version, crc32.ChecksumIEEE(content))
+}
+
+// parts returns the entry, the schema and the runs of an intact line.
+func parts(text []byte) [][]byte {
+	stamp, content, _ := bytes.Cut(bytes.TrimSpace(text), []byte("\t"))
+	if found := bytes.Split(content, []byte("\t")); len(found) == 3 && bytes.Equal(stamp, stampOf(content)) {
+		return found
+	}
+	return nil
+}
+
+func (j *journal) open() bool {
+	if j.file != nil {
+		return true
+	}
+	err := os.MkdirAll(filepath.Dir(j.path), 0o700)
+	if err == nil {
+		j.file, err = os.OpenFile(j.path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
+	}
+	if err != nil {
+		slog.Debug("the index is not kept on disk", "error", err)
+	}
+	return err == nil
+}
+
+func (j *journal) load(partition coldfile.Ref) (entries []*Entry) {
+	if !j.open() {
+		return nil
+	}
+	source := bufio.NewReaderSize(io.NewSectionReader(j.file, 0, 1<<62), 1<<20)
+	for at := int64(0); ; j.lines++ {
+		text, err := source.ReadBytes('\n')
+		entry := &Entry{Ref: partition, line: line{j.file, at, int64(len(text))}}
+		if found := parts(text); found != nil && json.Unmarshal(found[0], entry) == nil {
+			entries = append(entries, entry)
+		}
+		if at += int64(len(text)); err != nil {
+			return entries
+		}
+	}
+}
+
+// add starts its line with the newline, so that a torn one before it spoils no other.
+func (j *journal) add(entry *Entry, contents coldfile.Contents) {
+	summary, _ := json.Marshal(entry) // it holds only text and numbers
+	content := fmt.Appendf(summary, "\t%s\t%s", contents.Schema, contents.Index)
+	if j.lines++; !j.open() {
+		return
+	}
+	length, err := j.file.Write(fmt.Appendf(nil, "\n%s\t%s", stampOf(content), content))
+	if end, seekErr := j.file.Seek(0, io.SeekCurrent); err == nil && seekErr == nil {
+		entry.line = line{j.file, end - int64(length), int64(length)}
+	}
+}
+
+func (l line) contents() (_ coldfile.Contents, found bool) {
+	text := make([]byte, l.length)
+	if _, err := l.file.ReadAt(text, l.at); err != nil {
+		return coldfile.Contents{}, false
+	} else if found := parts(text); found != nil {
+		return coldfile.Contents{Schema: string(found[1]), Index: string(found[2])}, true
+	}
+	return coldfile.Contents{}, false
+}
+
+func (j *journal) discard() {
+	_, _ = j.close(), os.Remove(j.path) // stale lines would only be passed over
+	j.file, j.lines = nil, 0
+}
+
+func (j *journal) close() error {
+	if j.file == nil {
+		return nil
+	}
+	return j.file.Close()
+}

@@ -1,0 +1,235 @@
+package coldstore
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/ingestd/ingestd/internal/base/disk"
+)
+
+const (
+	// A request gets this long, and a second more for each mebibyte.
+	answerTime = 10 * time.Second
+	// A request costs as much as this many bytes, so a read takes no fewer.
+	leastRead = 256 << 10
+	probeName = ".conditional-writes"
+)
+
+// ErrUnconditional is for a store on which two writers could both win.
+var ErrUnconditional = errors.New("it ignores If-None-Match, and so could replace one file with another: use a store that has conditional writes")
+
+// S3 is a store in a bucket.
+type S3 struct {
+	client         *s3.Client
+	bucket, prefix string
+	scratch        string
+	verified       atomic.Bool
+}
+
+func newS3(o *S3Options, scratch string) (*S3, error) {
+	secure := &tls.Config{MinVersion: tls.VersionTLS12}
+	var err error
+	if secure.RootCAs, err = o.authorities(); err != nil {
+		return nil, err
+	}
+	// No default chain of credentials, since that would ask the instance's metadata service.
+	options := s3.Options{
+		Region: o.Region, Credentials: aws.AnonymousCredentials{},
+		HTTPClient:                 awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) { t.TLSClientConfig = secure }),
+		RequestChecksumCalculation: aws.RequestChecksumCalculationWhenRequired, ResponseChecksumValidation: aws.ResponseChecksumValidationWhenRequired,
+		Retryer: retry.NewStandard(func(r *retry.StandardOptions) {
+			r.MaxBackoff, r.RateLimiter = 200*time.Millisecond, ratelimit.None
+		}),
+	}
+	if o.Endpoint != "" {
+		options.BaseEndpoint, options.UsePathStyle = &o.Endpoint, true
+	}
+	if o.AccessKey != "" {
+		options.Credentials = aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
+			return aws.Credentials{AccessKeyID: o.AccessKey, SecretAccessKey: o.SecretKey, SessionToken: o.SessionToken}, nil
+		})
+	}
+	return &S3{client: s3.New(options), bucket: o.Bucket, prefix: o.Prefix, scratch: scratch}, nil
+}
+
+func (s *S3) key(name string) *string { return new(path.Join(s.prefix, name)) }
+
+func allow(ctx context.Context, size int64) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, answerTime+time.Duration(size>>20)*time.Second)
+}
+
+// explain words an error the same way each time, without the request's id, so that a lasting problem is logged once.
+func (s *S3) explain(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	answer, answered := errors.AsType[*smithyhttp.ResponseError](err)
+	switch {
+	case !answered:
+	case answer.HTTPStatusCode() == http.StatusPreconditionFailed:
+		err = ErrExists
+	case answer.HTTPStatusCode() == http.StatusNotFound && !strings.Contains(answer.Err.Error(), "NoSuchBucket"):
+		err = fs.ErrNotExist
+	default:
+		err = answer.Err
+	}
+	return fmt.Errorf("s3://%s/%s: %w", s.bucket, *s.key(name), err)
+}
+
+// List implements Store.
+func (s *S3) List(ctx context.Context, folder, after string) (entries []disk.Entry, err error) {
+	prefix := strings.TrimPrefix(*s.key(folder)+"/", "/")
+	request := &s3.ListObjectsV2Input{Bucket: &s.bucket, Prefix: &prefix, Delimiter: new("/")}
+	if after != "" {
+		request.StartAfter = new(prefix + after)
+	}
+	for pages := s3.NewListObjectsV2Paginator(s.client, request); pages.HasMorePages(); {
+		ctx, cancel := allow(ctx, 0)
+		page, err := pages.NextPage(ctx)
+		if cancel(); err != nil {
+			return nil, s.explain(folder, err)
+		}
+		for _, inner := range page.CommonPrefixes {
+			entries = append(entries, disk.Entry{Name: path.Base(aws.ToString(inner.Prefix)), Folder: true})
+		}
+		for _, object := range page.Contents {
+			entries = append(entries, disk.Entry{Name: strings.TrimPrefix(aws.ToString(object.Key), prefix), Size: aws.ToInt64(object.Size)})
+		}
+	}
+	slices.SortFunc(entries, func(a, b disk.Entry) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.DeleteFunc(entries, func(e disk.Entry) bool { return e.Name <= after }), nil
+}
+
+// Size implements Store.
+func (s *S3) Size(ctx context.Context, name string) (int64, error) {
+	ctx, cancel := allow(ctx, 0)
+	defer cancel()
+	head, err := s.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &s.bucket, Key: s.key(name)})
+	if err != nil {
+		return 0, s.explain(name, err)
+	}
+	return aws.ToInt64(head.ContentLength), nil
+}
+
+// Open implements Store.
+func (s *S3) Open(ctx context.Context, name string, size int64) (File, error) {
+	return &object{ctx: ctx, store: s, name: name, size: size}, nil
+}
+
+// object keeps the last range that it fetched.
+type object struct {
+	ctx        context.Context
+	store      *S3
+	name       string
+	size, from int64
+	fetched    []byte
+}
+
+func (o *object) Close() error { return nil }
+
+func (o *object) ReadAt(into []byte, at int64) (int, error) {
+	end := min(at+int64(len(into)), o.size)
+	if at < 0 || at >= o.size {
+		return 0, io.EOF
+	} else if at < o.from || end > o.from+int64(len(o.fetched)) {
+		to := min(max(end, at+leastRead), o.size)
+		if err := o.fetch(max(min(at, to-leastRead), 0), to); err != nil {
+			return 0, o.store.explain(o.name, err)
+		}
+	}
+	return bytes.NewReader(o.fetched).ReadAt(into, at-o.from)
+}
+
+func (o *object) fetch(from, to int64) error {
+	ctx, cancel := allow(o.ctx, to-from)
+	defer cancel()
+	answer, err := o.store.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &o.store.bucket, Key: o.store.key(o.name), Range: new(fmt.Sprintf("bytes=%d-%d", from, to-1))})
+	if err != nil {
+		return err
+	}
+	defer answer.Body.Close()
+	o.from, o.fetched = from, slices.Grow(o.fetched[:0], int(to-from))[:to-from]
+	if _, err = io.ReadFull(answer.Body, o.fetched); err != nil {
+		o.fetched = nil
+	}
+	return err
+}
+
+// Sync has nothing to do, since an object is durable once it is visible.
+func (s *S3) Sync(string) error { return nil }
+
+// Sweep has nothing to do, since a staged file has no name.
+func (s *S3) Sweep() error { return nil }
+
+// Verify finds out whether the store refuses to replace a file. No file is committed before it has.
+func (s *S3) Verify(ctx context.Context) error {
+	for tries := 0; !s.verified.Load(); tries++ {
+		if tries == 2 {
+			return s.explain("", ErrUnconditional)
+		}
+		err := s.put(ctx, probeName, io.NewSectionReader(strings.NewReader("\n"), 0, 1))
+		if s.verified.Store(errors.Is(err, ErrExists)); err != nil && !errors.Is(err, ErrExists) {
+			return err
+		}
+	}
+	return nil
+}
+
+// put is one request, because some stores drop the condition from an upload in parts.
+func (s *S3) put(ctx context.Context, name string, content *io.SectionReader) error {
+	ctx, cancel := allow(ctx, content.Size())
+	defer cancel()
+	_, err := s.client.PutObject(ctx, &s3.PutObjectInput{Bucket: &s.bucket, Key: s.key(name), Body: content, ContentLength: new(content.Size()), IfNoneMatch: new("*")},
+		func(o *s3.Options) { o.Retryer = retry.AddWithErrorCodes(o.Retryer, "ConditionalRequestConflict") })
+	return s.explain(name, err)
+}
+
+type s3Upload struct {
+	*bufio.Writer
+	store *S3
+	file  *os.File
+}
+
+// NewUpload implements Store.
+func (s *S3) NewUpload() (Upload, error) {
+	file, err := disk.Unnamed(s.scratch)
+	if err != nil {
+		return nil, err
+	}
+	return &s3Upload{bufio.NewWriterSize(file, uploadBuffer), s, file}, nil
+}
+
+// Commit can also find its own first try there, if the answer to that was lost.
+func (u *s3Upload) Commit(ctx context.Context, name string) error {
+	if err := cmp.Or(u.Flush(), u.store.Verify(ctx)); err != nil {
+		return err
+	}
+	size, err := u.file.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return err
+	}
+	return u.store.put(ctx, name, io.NewSectionReader(u.file, 0, size))
+}
+
+func (u *s3Upload) Close() error { return u.file.Close() }

@@ -1,0 +1,109 @@
+// Package coldstore keeps the cold tier's files: whole or absent, and never replaced.
+package coldstore
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"io/fs"
+	"strings"
+
+	"github.com/ingestd/ingestd/internal/base/disk"
+)
+
+// ErrExists means that another writer took the name first.
+var ErrExists = fs.ErrExist
+
+// Store is a folder or a bucket. Names are relative, with forward slashes.
+type Store interface {
+	// List returns the entries of a folder that sort after a name, in order; none if it does not exist.
+	List(ctx context.Context, folder, after string) ([]disk.Entry, error)
+	// Size returns that of a file, or fs.ErrNotExist.
+	Size(ctx context.Context, name string) (int64, error)
+	// Open opens a file of a known size. Reading it ends with ctx.
+	Open(ctx context.Context, name string, size int64) (File, error)
+	// NewUpload starts a file. The caller must Close it.
+	NewUpload() (Upload, error)
+	// Sync makes a folder's names durable. A file that a killed writer left can be visible before it is that.
+	Sync(folder string) error
+	// Sweep removes what this daemon left unfinished. No upload of its own may be under way.
+	Sweep() error
+}
+
+// File is open for reading, by one goroutine.
+type File interface {
+	io.ReaderAt
+	io.Closer
+}
+
+// Upload is a file that no reader sees yet.
+type Upload interface {
+	io.Writer
+	// Commit durably gives the file its name, or returns ErrExists.
+	Commit(ctx context.Context, name string) error
+	// Close frees what is staged. A committed file stays.
+	Close() error
+}
+
+// Location says where a store is. It has one of Folder and S3.Bucket.
+type Location struct {
+	Folder string
+	S3     S3Options
+}
+
+func (l *Location) String() string {
+	if l.Folder != "" {
+		return l.Folder
+	}
+	return strings.TrimSuffix("s3://"+l.S3.Bucket+"/"+l.S3.Prefix, "/")
+}
+
+// Open contacts nobody. Owner tells apart the daemons that share a folder, and scratch is a local one for uploads to S3.
+func (l *Location) Open(owner, scratch string) (Store, error) {
+	if l.Folder != "" {
+		return NewFolder(disk.OS, l.Folder, owner), nil
+	}
+	return newS3(&l.S3, scratch)
+}
+
+// Put writes a small file.
+func Put(ctx context.Context, store Store, name string, content []byte) error {
+	upload, err := store.NewUpload()
+	if err != nil {
+		return err
+	}
+	defer upload.Close()
+	if _, err := upload.Write(content); err != nil {
+		return err
+	}
+	return upload.Commit(ctx, name)
+}
+
+// Get reads a small file.
+func Get(ctx context.Context, store Store, name string, size int64) ([]byte, error) {
+	const largest = 16 << 20
+	file, err := store.Open(ctx, name, size)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.NewSectionReader(file, 0, min(size, largest)))
+}
+
+const idName = ".archive-id"
+
+// ID returns the random name that the first writer gave to a store.
+func ID(ctx context.Context, store Store) (string, error) {
+	size, err := store.Size(ctx, idName)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = Put(ctx, store, idName, []byte(strings.ToLower(rand.Text()[:10]))); err == nil || errors.Is(err, ErrExists) {
+			size, err = store.Size(ctx, idName)
+		}
+	}
+	if err != nil {
+		return "", err
+	}
+	id, err := Get(ctx, store, idName, size)
+	return strings.TrimSpace(string(id)), err
+}

@@ -1,0 +1,121 @@
+// Package embedded runs the embedded broker: franz-go's kfake with a data directory.
+package embedded
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ingestd/ingestd/internal/base/disk"
+	"github.com/ingestd/ingestd/internal/kafka"
+)
+
+const (
+	// The spool stops at twice this, so the broker can always drain it.
+	diskReserve = 128 << 20
+	// A killed daemon's broker takes a moment to let go of its port and folder.
+	handoverWait = 5 * time.Second
+
+	smallestSegment = 1 << 20
+	largestSegment  = 16 << 20
+)
+
+// ValidateAddress refuses an address beyond loopback: one malformed request can crash the broker.
+func ValidateAddress(address string) error {
+	host, _, err := net.SplitHostPort(address)
+	if err != nil {
+		return fmt.Errorf("%q is not HOST:PORT", address)
+	}
+	if host != "localhost" && !net.ParseIP(host).IsLoopback() {
+		return fmt.Errorf("the embedded broker listens on loopback only, not on %q; other hosts need Apache Kafka", host)
+	}
+	return nil
+}
+
+// Log says where a broker keeps its topics.
+type Log struct {
+	Folder string
+	// SegmentSize is how many bytes of deleted records a partition can keep on disk. Zero is the largest size.
+	SegmentSize int64
+}
+
+// NewLog returns a log whose segments are small beside the size that it is to be kept at.
+func NewLog(folder string, maxSize int64) Log {
+	return Log{folder, min(max(maxSize/16, smallestSegment), largestSegment)}
+}
+
+// Serve runs a broker on a listener until ctx ends, then saves its state.
+// It waits up to lockWait for another broker to leave the folder.
+func Serve(ctx context.Context, listener net.Listener, log Log, lockWait time.Duration) error {
+	defer listener.Close()
+	folder := log.Folder
+	lock, err := retry(ctx, lockWait, disk.ErrLocked, func() (io.Closer, error) { return disk.Lock(folder) })
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := os.Chmod(folder, 0o700); err != nil {
+		return err
+	}
+	cluster, err := kfake.NewCluster(
+		kfake.NumBrokers(1),
+		kfake.ListenFn(func(string, string) (net.Listener, error) { return listener, nil }),
+		kfake.ClusterID(kafka.EmbeddedClusterID),
+		kfake.DataDir(filepath.Join(folder, "log")),
+		kfake.SyncWrites(),
+		// Its compaction and its expiry can each lose records, so its cleaner never runs.
+		kfake.BrokerConfigs(map[string]string{
+			"log.retention.ms":       "-1",
+			"log.segment.bytes":      strconv.FormatInt(cmp.Or(log.SegmentSize, largestSegment), 10),
+			"log.cleaner.backoff.ms": "31536000000",
+		}),
+	)
+	if err != nil {
+		return fmt.Errorf("start the embedded broker: %w", err)
+	}
+	for _, write := range []kmsg.Key{kmsg.Produce, kmsg.CreateTopics} {
+		cluster.ControlKey(write.Int16(), refuseWhenFull(cluster, folder))
+	}
+	slog.Info("embedded broker is up", "listen", listener.Addr().String(), "data", folder)
+	<-ctx.Done()
+	listener.Close() // before the slow part, for a successor that wants the port
+	cluster.Close()
+	return nil
+}
+
+// refuseWhenFull hangs up on writes near the end of the disk, where kfake would report them as done.
+func refuseWhenFull(cluster *kfake.Cluster, folder string) func(kmsg.Request) (kmsg.Response, error, bool) {
+	wasFull := false
+	return func(kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.KeepControl()
+		free, total, err := disk.OS.Space(folder)
+		full := err == nil && free < min(diskReserve, total/16)
+		if full && !wasFull {
+			slog.Warn("the embedded broker refuses writes, because its disk is nearly full", "free_bytes", free)
+		}
+		if wasFull = full; full {
+			return nil, errors.New("disk nearly full"), true
+		}
+		return nil, nil, false
+	}
+}
+
+func retry[T any](ctx context.Context, patience time.Duration, busy error, try func() (T, error)) (T, error) {
+	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+		result, err := try()
+		if !errors.Is(err, busy) || time.Now().After(deadline) || ctx.Err() != nil {
+			return result, err
+		}
+	}
+}

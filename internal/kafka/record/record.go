@@ -1,0 +1,172 @@
+// Package record is the form of samples in Kafka: the headers that number them,
+// and the values of measurement and state records.
+package record
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/ingestd/ingestd/internal/base/formatversion"
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/block/sequence"
+	"github.com/ingestd/ingestd/internal/kafka"
+)
+
+// Version is the format of records, described in docs/formats.md.
+const Version = 1
+
+// MaxValueSize leaves room for the key and the headers inside Kafka's default limit.
+const MaxValueSize = 900 << 10
+
+// Content types.
+const (
+	Arrow = "application/vnd.apache.arrow.stream"
+	JSON  = "application/json"
+)
+
+// ContentTypeHeader says how to read a record's value.
+const ContentTypeHeader = "content-type"
+
+const (
+	formatHeader  = "ingestd-format"
+	sourceHeader  = "ingestd-source"
+	seqHeader     = "ingestd-seq"
+	samplesHeader = "ingestd-samples"
+	coversHeader  = "ingestd-covers"
+)
+
+const longestSource = 128
+
+var versionText = []byte(strconv.Itoa(Version))
+
+// ErrForeign is an error of ReadStamp. The other is formatversion.ErrNewer.
+var ErrForeign = errors.New("the record lacks ingestd's headers, so something else wrote it")
+
+// Stamp says which samples a record holds.
+type Stamp struct {
+	Source  string
+	Numbers sequence.Range
+	// Skipped is how many numbers right before these belong to no record, because their updates were stale.
+	Skipped uint64
+}
+
+// Covered is the numbers that a reader need not wait for once it has the record.
+func (s Stamp) Covered() sequence.Range {
+	return sequence.Range{From: s.Numbers.From - s.Skipped, To: s.Numbers.To}
+}
+
+// Headers returns the headers that every record of ingestd starts with.
+func (s Stamp) Headers(contentType string) []kgo.RecordHeader {
+	return new(HeaderBuffer).Of(s, contentType)
+}
+
+// HeaderBuffer is memory for the headers of one record after another.
+type HeaderBuffer [6]kgo.RecordHeader
+
+// Of is Stamp.Headers with a result that lasts until the next call.
+func (h *HeaderBuffer) Of(s Stamp, contentType string) []kgo.RecordHeader {
+	h[0].Key, h[0].Value = ContentTypeHeader, append(h[0].Value[:0], contentType...)
+	h[1].Key, h[1].Value = formatHeader, versionText
+	h[2].Key, h[2].Value = sourceHeader, append(h[2].Value[:0], s.Source...)
+	h[3].Key, h[3].Value = seqHeader, strconv.AppendUint(h[3].Value[:0], s.Numbers.From, 10)
+	h[4].Key, h[4].Value = samplesHeader, strconv.AppendUint(h[4].Value[:0], s.Numbers.Len(), 10)
+	if s.Skipped == 0 {
+		return h[:5]
+	}
+	h[5].Key, h[5].Value = coversHeader, strconv.AppendUint(h[5].Value[:0], s.Skipped, 10)
+	return h[:]
+}
+
+// Header returns the value of a record's header, or "".
+func Header(r *kgo.Record, name string) string {
+	for _, header := range r.Headers {
+		if header.Key == name {
+			return string(header.Value)
+		}
+	}
+	return ""
+}
+
+// ReadStamp reads what Headers wrote.
+func ReadStamp(r *kgo.Record) (Stamp, error) {
+	number := func(name string) (uint64, error) { return strconv.ParseUint(Header(r, name), 10, 63) }
+	version, versionErr := number(formatHeader)
+	if versionErr == nil && version > Version {
+		return Stamp{}, formatversion.Newer(fmt.Sprintf("the record at offset %d of partition %d", r.Offset, r.Partition), int(version), Version)
+	}
+	first, firstErr := number(seqHeader)
+	samples, _ := number(samplesHeader) // only a shortcut: Decode counts them too
+	skipped, _ := number(coversHeader)  // most records have none
+	source := Header(r, sourceHeader)
+	if firstErr != nil || source == "" || len(source) > longestSource || !utf8.ValidString(source) ||
+		samples > math.MaxUint32 || skipped > first {
+		return Stamp{}, ErrForeign
+	}
+	return Stamp{source, sequence.Range{From: first, To: first + samples}, skipped}, nil
+}
+
+// Decode returns the samples of a record, or nil for a deleted state key, and completes its stamp.
+// The block may share the record's memory.
+func Decode(r *kgo.Record, arrow *block.Decoder, stamp *Stamp) (b *block.Block, err error) {
+	if len(r.Key) == 0 || !utf8.Valid(r.Key) {
+		return nil, errors.New("the key is not text")
+	}
+	switch contentType := Header(r, ContentTypeHeader); {
+	case contentType == Arrow:
+		b, err = arrow.Decode(string(r.Key), r.Value)
+	case contentType == JSON && r.Value == nil:
+		return nil, nil
+	case contentType == JSON:
+		var state *State
+		if state, err = DecodeState(r); err == nil {
+			b, err = state.Block()
+		}
+	default:
+		err = fmt.Errorf("unknown content type %.64q", contentType)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if claimed := stamp.Numbers.Len(); claimed != 0 && claimed != uint64(b.Rows) {
+		return nil, fmt.Errorf("the record has %d samples, and its header says %d", b.Rows, claimed)
+	}
+	stamp.Numbers.To = stamp.Numbers.From + uint64(b.Rows)
+	return b, nil
+}
+
+// Place names one record of a partition, so that it can be told later whether the broker still has it.
+type Place struct {
+	TopicID string `json:"topic_id"`
+	Offset  int64  `json:"offset"`
+	Source  string `json:"source"`
+	Seq     uint64 `json:"seq"`
+}
+
+// PlaceOf returns the place of a record that was produced to or fetched from a partition.
+func PlaceOf(partition *kafka.Partition, r *kgo.Record) Place {
+	stamp, _ := ReadStamp(r) // a foreign record is known by its offset alone
+	return Place{partition.TopicID(), r.Offset, stamp.Source, stamp.Numbers.From}
+}
+
+// Holds reports whether a partition is still the log that it was up to that
+// place. It is not if the topic was recreated or the broker lost its tail.
+func (p Place) Holds(ctx context.Context, cluster *kafka.Cluster, partition *kafka.Partition) (bool, error) {
+	if p.TopicID != partition.TopicID() || p.Offset >= partition.End {
+		return false, nil
+	}
+	if p.Offset < partition.Start {
+		return true, nil
+	}
+	r, err := cluster.First(ctx, partition, p.Offset)
+	if err != nil {
+		return false, err
+	}
+	compactedAway := r == nil || r.Offset != p.Offset
+	return compactedAway || PlaceOf(partition, r) == p, nil
+}

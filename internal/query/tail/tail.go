@@ -1,0 +1,140 @@
+// Package tail shows the records of any class as JSON lines, a line a sample, event or document.
+package tail
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/block/sequence"
+	"github.com/ingestd/ingestd/internal/kafka/cloudevent"
+	"github.com/ingestd/ingestd/internal/kafka/record"
+	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/ingestd/ingestd/internal/wire/tabular"
+)
+
+const topicMember = "topic"
+
+// Printer leaves out what a resend repeats.
+type Printer struct {
+	out      io.Writer
+	lines    *json.Encoder
+	seen     map[partition]sequence.Set
+	decoders map[string]*block.Decoder
+}
+
+type partition struct {
+	topic string
+	index int32
+}
+
+// NewPrinter returns a printer that has seen nothing.
+func NewPrinter(out io.Writer) *Printer {
+	lines := json.NewEncoder(out)
+	lines.SetEscapeHTML(false)
+	return &Printer{out, lines, map[partition]sequence.Set{}, map[string]*block.Decoder{}}
+}
+
+// Print shows a record as its topic's class has it. One that is not in that form is shown as a document.
+func (p *Printer) Print(topic *topology.Topic, r *kgo.Record) error {
+	stamp, err := record.ReadStamp(r)
+	if topic.Class.HasSamples() && err == nil {
+		if p.decoders[topic.Name] == nil {
+			p.decoders[topic.Name] = &block.Decoder{KeyName: topic.Key}
+		}
+		if b, err := record.Decode(r, p.decoders[topic.Name], &stamp); err == nil && b != nil {
+			return p.printSamples(r, stamp, b)
+		} else if err == nil {
+			return p.lines.Encode(map[string]any{topicMember: r.Topic, topic.Key: string(r.Key), "deleted": true})
+		}
+	}
+	if topic.Class == topology.Event {
+		if e, err := cloudevent.FromRecord(r); err == nil {
+			return p.printEvent(r, stamp, e)
+		}
+	}
+	return p.PrintDocument(r)
+}
+
+// fresh returns the numbers that have not been shown, and takes them for shown.
+func (p *Printer) fresh(r *kgo.Record, stamp record.Stamp) []sequence.Range {
+	where := partition{r.Topic, r.Partition}
+	if p.seen[where] == nil {
+		p.seen[where] = sequence.Set{}
+	}
+	defer p.seen[where].Add(stamp.Source, stamp.Covered())
+	return p.seen[where].Missing(stamp.Source, stamp.Numbers)
+}
+
+func (p *Printer) repeated(r *kgo.Record, stamp record.Stamp) bool {
+	return stamp.Numbers.Len() > 0 && len(p.fresh(r, stamp)) == 0
+}
+
+func (p *Printer) printSamples(r *kgo.Record, stamp record.Stamp, b *block.Block) error {
+	for _, numbers := range p.fresh(r, stamp) {
+		table := tableOf(r.Topic, b.Slice(int(numbers.From-stamp.Numbers.From), int(numbers.To-stamp.Numbers.From)))
+		lines := tabular.NewJSONLines(p.out, table)
+		if err := errors.Join(lines.Write(table), lines.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// tableOf has the columns of a read, after the topic.
+func tableOf(topic string, b *block.Block) *block.Table {
+	columns := append(b.Identity(b.Schema), b.Columns...)
+	if b.Schema.Counts {
+		columns[len(columns)-1] = b.Values()
+	}
+	if b.Schema.HasUnit() {
+		columns = append(columns, block.Text(topology.UnitColumn, b.Unit))
+	}
+	name := topicMember
+	for slices.ContainsFunc(columns, func(column block.Column) bool { return column.Name == name }) {
+		name = "_" + name
+	}
+	return &block.Table{Rows: b.Rows, Columns: slices.Insert(columns, 0, block.Text(name, topic))}
+}
+
+func (p *Printer) printEvent(r *kgo.Record, stamp record.Stamp, e *cloudevent.Event) error {
+	if p.repeated(r, stamp) {
+		return nil
+	}
+	if e.Extensions()[topicMember] == nil {
+		e.SetExtension(topicMember, r.Topic)
+	}
+	_, err := p.out.Write(append(cloudevent.Text(e), '\n'))
+	return err
+}
+
+type document struct {
+	Topic     string            `json:"topic"`
+	Partition int32             `json:"partition"`
+	Offset    int64             `json:"offset"`
+	Time      string            `json:"time"`
+	Key       string            `json:"key"`
+	Headers   map[string]string `json:"headers"`
+	Value     any               `json:"value"`
+}
+
+// PrintDocument shows a record with its place and headers. A value that is not JSON is shown as text.
+func (p *Printer) PrintDocument(r *kgo.Record) error {
+	// No signature covers a stamp, so on a chain one could be forged to hide a record.
+	if stamp, _ := record.ReadStamp(r); !topology.ChainName(r.Topic) && p.repeated(r, stamp) {
+		return nil
+	}
+	shown := document{r.Topic, r.Partition, r.Offset, block.FormatTime(r.Timestamp.UnixNano()), string(r.Key), map[string]string{}, string(r.Value)}
+	for _, header := range r.Headers {
+		shown.Headers[header.Key] = string(header.Value)
+	}
+	if json.Valid(r.Value) {
+		shown.Value = json.RawMessage(bytes.ToValidUTF8(r.Value, []byte("\uFFFD")))
+	}
+	return p.lines.Encode(shown)
+}

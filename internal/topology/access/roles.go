@@ -1,0 +1,94 @@
+// Package access is the one table that says who may do what, over HTTP and in Kafka. It does no I/O.
+package access
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/ingestd/ingestd/internal/base/suggest"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// kinds is a set of kinds of topic. They are the classes, but that shots and ingestd's own events stand apart.
+type kinds uint8
+
+const (
+	measurements kinds = 1 << iota
+	state
+	shots
+	events
+	proposals
+	commands
+	audit
+	own
+
+	data       = measurements | state | shots | events
+	readable   = data | own
+	everything = readable | proposals | commands | audit
+)
+
+var kindOfClass = map[topology.Class]kinds{
+	topology.Measurement: measurements, topology.State: state, topology.Event: events,
+	topology.Proposal: proposals, topology.Command: commands, topology.Audit: audit,
+}
+
+func kindOf(topic *topology.Topic) kinds {
+	if topic.Class == topology.State && topic.Derived {
+		return shots
+	} else if topic.OwnEvents() {
+		return own
+	}
+	return kindOfClass[topic.Class]
+}
+
+// Action is something done to a topic, worded to stand before its name.
+type Action string
+
+// The actions. Writing is also announcing a shot, and submitting a command.
+const (
+	Read          Action = "read"
+	Write         Action = "write to"
+	DeleteKey     Action = "delete a key of"
+	Flush         Action = "flush"
+	ListLetters   Action = "list the dead letters of"
+	ReplayLetters Action = "replay the dead letters of"
+
+	writeLetters Action = "write the dead letters of"
+)
+
+type rights map[Action]kinds
+
+// Role is a name in the table.
+type Role string
+
+// people act through the daemon, and in Kafka as far as it can tell one action from another.
+var people = map[Role]rights{
+	"sender":   {Write: data},
+	"analyst":  {Read: readable},
+	"proposer": {Read: readable, Write: proposals},
+	"approver": {Read: readable | proposals, Write: commands | audit},
+	"operator": {Read: readable, Write: shots, Flush: data, ListLetters: readable, ReplayLetters: readable, DeleteKey: state},
+	"actuator": {Read: commands},
+	"auditor":  {Read: everything, ListLetters: everything},
+}
+
+// daemons act in Kafka only. Each reads what it writes, to learn after a fault what arrived.
+var daemons = map[Role]rights{
+	"daemon.ingest": {Read: readable | proposals, Write: readable | proposals, ListLetters: readable | proposals, writeLetters: readable | proposals},
+	"daemon.tier":   {Read: measurements | state | shots | own, Write: own, ListLetters: measurements | state | shots, writeLetters: measurements | state | shots},
+	"daemon.serve":  {Read: everything, ListLetters: everything},
+	"daemon.gate":   {Read: commands | audit, Write: commands | audit},
+}
+
+// ParseRole returns the role of that name.
+func ParseRole(name string) (Role, error) {
+	if role := Role(name); people[role] != nil || daemons[role] != nil {
+		return role, nil
+	}
+	var names []string
+	for _, role := range slices.Concat(slices.Sorted(maps.Keys(people)), slices.Sorted(maps.Keys(daemons))) {
+		names = append(names, string(role))
+	}
+	return "", fmt.Errorf("unknown role %q%s", name, suggest.Hint(name, names))
+}

@@ -1,7 +1,0 @@
-//go:build !amd64
-
-package squeeze
-
-var hasBMI2 = false
-
-func writeFives(*byte, *byte, int, *[256]uint64) (int, uint64, uint64) { panic("no BMI2") }

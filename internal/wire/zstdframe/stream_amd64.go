@@ -1,0 +1,10 @@
+package zstdframe
+
+import "golang.org/x/sys/cpu"
+
+var hasBMI2 = cpu.X86.HasBMI2
+
+// writeFives is the loop of writeStream for the fives of bytes that end with last, with shifts that take one instruction.
+//
+//go:noescape
+func writeFives(out, last *byte, fives int, codes *[256]uint64) (written int, word, pending uint64)

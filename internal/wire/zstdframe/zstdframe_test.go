@@ -1,0 +1,64 @@
+package zstdframe
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/ingestd/ingestd/internal/base/testenv"
+)
+
+func noise(random *rand.Rand, size, values int) []byte {
+	data := make([]byte, size)
+	for i := range data {
+		data[i] = byte(random.IntN(values))
+	}
+	return data
+}
+
+func TestAnyMixOfBlocksDecodes(t *testing.T) {
+	decoder, err := zstd.NewReader(nil)
+	testenv.Must(t, err)
+	defer decoder.Close()
+	testenv.Seeds(t, 100, func(t *testing.T, random *rand.Rand) {
+		var data []byte
+		for range 1 + random.IntN(8) {
+			size := []int{1, 11, 1023, blockSize, 1 + random.IntN(3*blockSize)}[random.IntN(5)]
+			data = append(data, noise(random, size, []int{1, 2, 40, 256}[random.IntN(4)])...)
+		}
+		for _, frame := range [][]byte{appendLiterals([]byte("x"), data), Append([]byte("x"), data)} {
+			if decoded, err := decoder.DecodeAll(frame[1:], nil); err != nil || !bytes.Equal(decoded, data) {
+				t.Fatalf("%d bytes came back as %d: %v", len(data), len(decoded), err)
+			}
+		}
+	})
+}
+
+func TestThePortablePathWritesTheSameBits(t *testing.T) {
+	native := hasBMI2
+	defer func() { hasBMI2 = native }()
+	testenv.Seeds(t, 50, func(t *testing.T, random *rand.Rand) {
+		data := make([]byte, 1024+random.IntN(2*blockSize))
+		for i := range data {
+			data[i] = byte(random.ExpFloat64() * 3) // so that some codes are the longest
+		}
+		hasBMI2 = native
+		fast := appendLiterals(nil, data)
+		hasBMI2 = false
+		if expanded, err := AppendExpanded(nil, fast); err != nil || !bytes.Equal(expanded, data) || !bytes.Equal(fast, appendLiterals(nil, data)) {
+			t.Fatalf("%d bytes differ: %v", len(data), err)
+		}
+	})
+}
+
+func TestNoiseIsCodedAndRepeatsAreStillFound(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	if hiss := noise(random, 1<<20, 16); !bytes.Equal(Append(nil, hiss), appendLiterals(nil, hiss)) || len(Append(nil, hiss)) > len(hiss)*6/10 {
+		t.Errorf("noise of 4 bits a byte took %d bytes", len(Append(nil, hiss)))
+	}
+	if frame := Append(nil, bytes.Repeat(noise(random, 512, 256), 2048)); len(frame) > 1<<20/50 {
+		t.Errorf("repeated records took %d bytes", len(frame))
+	}
+}
