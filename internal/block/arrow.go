@@ -14,6 +14,8 @@ const (
 	startKey      = "start_ns"
 	rateKey       = "rate_hz"
 	triggerKey    = "trigger_ns"
+	burstKey      = "burst"
+	timingKey     = "timing"
 	feedKey       = "feed"
 	unitKey       = "unit"
 )

@@ -142,7 +142,7 @@ func (f *flat) entry(from int, entry *metadataEntry) {
 }
 
 func (b *Block) appendMetadata(f *flat, from int) {
-	entries := make([]metadataEntry, 0, 14)
+	entries := make([]metadataEntry, 0, 16)
 	set := func(prefix, key, value string) {
 		if value != "" {
 			entries = append(entries, metadataEntry{prefix, key, value})
@@ -166,6 +166,8 @@ func (b *Block) appendMetadata(f *flat, from int) {
 	if set("", feedKey, b.Feed); b.Trigger != 0 {
 		set("", triggerKey, strconv.FormatInt(b.Trigger, 10))
 	}
+	set("", burstKey, b.Burst.text())
+	set("", timingKey, b.Timing)
 	if b.Even() {
 		set("", startKey, strconv.FormatInt(b.StartNS, 10))
 		set("", rateKey, strconv.FormatFloat(b.RateHz, 'f', -1, 64))

@@ -163,7 +163,11 @@ func (h *header) readMetadata(m metadata) error {
 	if h.Schema.Counts = m.get(topology.SlopeColumn) != ""; h.Schema.Counts {
 		h.Slope, h.Intercept = number(topology.SlopeColumn), number(topology.InterceptColumn)
 	}
-	h.Feed = m.get(feedKey)
+	h.Feed, h.Timing = m.get(feedKey), m.get(timingKey)
+	if burst := m.get(burstKey); burst != "" {
+		evidence := new(Burst)
+		h.Burst, errs = evidence, append(errs, json.Unmarshal([]byte(burst), evidence))
+	}
 	if trigger := m.get(triggerKey); trigger != "" {
 		var err error
 		h.Trigger, err = strconv.ParseInt(trigger, 10, 64)

@@ -25,8 +25,11 @@ type Series struct {
 	Unit      string  `json:"unit,omitempty"`
 	Slope     float64 `json:"slope,omitempty"`
 	Intercept float64 `json:"intercept,omitempty"`
-	// Trigger is the time that a burst was anchored at, which stays its zero if the shot's is corrected.
-	Trigger int64 `json:"trigger_ns,omitempty"`
+	// Trigger is the time that the trigger's row of a burst has among the stored times, and Burst says which burst that is.
+	Trigger int64  `json:"trigger_ns,omitempty"`
+	Burst   *Burst `json:"burst,omitempty"`
+	// Timing is Drifted or Stalled where a digitizer's times are in doubt.
+	Timing string `json:"timing,omitempty"`
 	// Feed is the one that took the samples in, and Rate is its rows a second, where it has a rate.
 	Feed string  `json:"feed,omitempty"`
 	Rate float64 `json:"rate_hz,omitempty"`
@@ -50,6 +53,10 @@ func (s *Series) AppendIdentity(dst []byte) []byte {
 	dst = binary.LittleEndian.AppendUint64(dst, math.Float64bits(s.Intercept))
 	appendText(s.Feed)
 	dst = binary.AppendVarint(binary.LittleEndian.AppendUint64(dst, math.Float64bits(s.Rate)), s.Trigger)
+	appendText(s.Timing)
+	if s.Burst != nil {
+		dst = binary.AppendVarint(binary.AppendVarint(dst, s.Burst.Arrival), s.Burst.TriggerArrival)
+	}
 	return strconv.AppendBool(dst, s.ShotInferred)
 }
 

@@ -79,6 +79,7 @@ const (
 	detailHeader    = "detail"
 	feedHeader      = "feed"
 	timeHeader      = "time"
+	senderHeader    = "sender"
 	formatHeader    = "format"
 	precisionHeader = "precision"
 	targetHeader    = "target"
@@ -95,7 +96,7 @@ func (l *Letter) headers() map[string]string {
 		feedHeader:   l.Feed,
 		timeHeader:   block.FormatTime(l.Arrival),
 	}
-	for name, value := range map[string]string{formatHeader: l.Format, targetHeader: l.Target, fieldHeader: l.Field, tagsHeader: l.Tags} {
+	for name, value := range map[string]string{senderHeader: l.Sender, formatHeader: l.Format, targetHeader: l.Target, fieldHeader: l.Field, tagsHeader: l.Tags} {
 		if value != "" {
 			headers[name] = value
 		}
@@ -118,7 +119,7 @@ func fromRecord(topic string, r *kgo.Record) *Letter {
 	l := &Letter{Topic: topic, Key: string(r.Key), Value: r.Value}
 	l.Reason, l.Detail = Reason(record.Header(r, reasonHeader)), record.Header(r, detailHeader)
 	l.Feed, l.Format, l.Target = record.Header(r, feedHeader), record.Header(r, formatHeader), record.Header(r, targetHeader)
-	l.Field, l.Tags = record.Header(r, fieldHeader), record.Header(r, tagsHeader)
+	l.Field, l.Tags, l.Sender = record.Header(r, fieldHeader), record.Header(r, tagsHeader), record.Header(r, senderHeader)
 	l.Arrival, _ = block.ParseTime(record.Header(r, timeHeader))
 	l.Part, _ = strconv.Atoi(record.Header(r, partHeader))
 	precision, _ := time.ParseDuration(record.Header(r, precisionHeader))

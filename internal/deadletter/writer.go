@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ingestd/ingestd/internal/base/metrics"
+	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -46,12 +47,14 @@ func (w *Writer) Write(ctx context.Context, letters ...*Letter) error {
 // Bag gathers the letters of one sender. It never makes the sender wait for room:
 // letters that find none are counted as lost, so that bad input cannot hold up good.
 type Bag struct {
-	// Insist lets the letters past the spool's limit, for a replay, which would otherwise lose the only copy that it can send.
-	Insist  bool
+	// Insist lets the letters past the spool's limit, for a caller that would otherwise lose the only copy of their input.
+	Insist bool
+	// Receipt, if set, is for a replay. Each topic's letters are then written at once, behind the receipt that it returns.
+	Receipt func(topic string) []byte
 	writer  *Writer
 	piles   map[string]*pile
 	written map[*spool.Log]spool.Position
-	// unkept is why a letter that was insisted on was lost all the same.
+	// unkept is why the letters of a replay could not be written.
 	unkept error
 }
 
@@ -90,8 +93,11 @@ func (b *Bag) Add(letter *Letter) {
 		size := min(len(rest), record.MaxValueSize)
 		meta, _ := json.Marshal(part.headers()) // strings always marshal
 		// Key, headers and value are all bounded above, so the entry always fits.
-		_ = p.batch.Add(&spool.Draft{Kind: spool.Record, Samples: 1, Key: part.Key, Meta: meta, Value: rest[:size]})
-		if p.batch.Size() >= largestBatch {
+		_ = p.batch.Add(&spool.Draft{
+			Kind: spool.Record, Samples: 1, Key: part.Key, Meta: meta, Value: rest[:size],
+			Describe: func(extent *block.Extent) { describe(extent, part.Arrival) },
+		})
+		if p.batch.Size() >= largestBatch && b.Receipt == nil {
 			b.write(p)
 		}
 		if rest = rest[size:]; len(rest) == 0 {
@@ -111,6 +117,9 @@ func (b *Bag) Flush() {
 func (b *Bag) write(p *pile) {
 	if p.batch.Size() == 0 {
 		return
+	}
+	if b.Receipt != nil {
+		p.batch.Enclose(b.Receipt(p.batch.Log.Topic()))
 	}
 	err := b.writer.Spool.Append(&p.batch)
 	if err != nil && b.Insist {

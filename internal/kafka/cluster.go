@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -15,8 +16,6 @@ import (
 )
 
 const (
-	// EmbeddedClusterID is how a daemon recognises the embedded broker.
-	EmbeddedClusterID = "ingestd-embedded"
 	// DefaultBatchLimit is Kafka's default max.message.bytes.
 	DefaultBatchLimit = 1048588
 
@@ -25,6 +24,11 @@ const (
 
 // ErrNoTopic means that the cluster has no topic of that name.
 var ErrNoTopic = errors.New("the topic does not exist in Kafka")
+
+// Absent reports whether an error may only mean that there is no such topic: a cluster with ACLs does not say which.
+func Absent(err error) bool {
+	return errors.Is(err, ErrNoTopic) || errors.Is(err, kerr.TopicAuthorizationFailed)
+}
 
 // Cluster inspects and reads a cluster. It is safe for concurrent use.
 type Cluster struct {
@@ -75,7 +79,7 @@ func (c *Cluster) Overview(ctx context.Context, topics ...string) (Overview, err
 		return Overview{}, err
 	}
 	overview := Overview{
-		Embedded: response.ClusterID != nil && *response.ClusterID == EmbeddedClusterID,
+		Embedded: isEmbedded(clusterID(response)),
 		Brokers:  len(response.Brokers),
 		Topics:   map[string]TopicOverview{},
 	}
@@ -87,8 +91,28 @@ func (c *Cluster) Overview(ctx context.Context, topics ...string) (Overview, err
 	return overview, nil
 }
 
-// metadata bypasses the client's cache, which would hide a recreated topic.
+// ID returns the id that the brokers give for their cluster, whether or not that is the one in use.
+func (c *Cluster) ID(ctx context.Context) (string, error) {
+	response, err := c.askMetadata(ctx, nil)
+	if err != nil {
+		return "", err
+	}
+	return clusterID(response), nil
+}
+
+func clusterID(response *kmsg.MetadataResponse) string { return *cmp.Or(response.ClusterID, new("")) }
+
+// metadata comes before all other work with a topic, and so is where another cluster is noticed.
 func (c *Cluster) metadata(ctx context.Context, topics []string) (*kmsg.MetadataResponse, error) {
+	response, err := c.askMetadata(ctx, topics)
+	if err != nil {
+		return nil, err
+	}
+	return response, c.options.Identity.check(clusterID(response))
+}
+
+// askMetadata bypasses the client's cache, which would hide a recreated topic.
+func (c *Cluster) askMetadata(ctx context.Context, topics []string) (*kmsg.MetadataResponse, error) {
 	request := kmsg.NewPtrMetadataRequest()
 	request.Topics = make([]kmsg.MetadataRequestTopic, len(topics))
 	for i := range topics {
@@ -133,7 +157,13 @@ func (c *Cluster) Partitions(ctx context.Context, topic string) ([]Partition, er
 	if err := c.listOffsets(ctx, partitions, earliest, func(p *Partition, offset int64) { p.Start = offset }); err != nil {
 		return nil, err
 	}
-	return partitions, c.listOffsets(ctx, partitions, latest, func(p *Partition, offset int64) { p.End = offset })
+	if err := c.listOffsets(ctx, partitions, latest, func(p *Partition, offset int64) { p.End = offset }); err != nil {
+		return nil, err
+	}
+	if c.options.Saw != nil {
+		c.options.Saw(partitions)
+	}
+	return partitions, nil
 }
 
 // leaders is Partitions without their offsets.

@@ -22,6 +22,10 @@ type Options struct {
 	TLS         *tls.Config
 	SASL        sasl.Mechanism
 	Compression string
+	// Identity, if set, makes every request fail while the brokers are another cluster than the one that it names.
+	Identity *Identity
+	// Saw, if set, is told of a topic's partitions whenever they have been asked for.
+	Saw func([]Partition)
 }
 
 // NewSASL returns the mechanism of that name.

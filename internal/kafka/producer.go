@@ -101,7 +101,7 @@ func (p *Producer) send(ctx context.Context, round *Round, again bool) error {
 func (p *Producer) findLeaders(ctx context.Context) error {
 	partitions, err := p.cluster.leaders(ctx, p.partitions[0].Topic)
 	switch {
-	case errors.Is(err, ErrNoTopic):
+	case errors.Is(err, ErrNoTopic), errors.Is(err, ErrOtherCluster):
 		return err
 	case err == nil && (partitions[0].topicID != p.partitions[0].topicID || len(partitions) < len(p.partitions)):
 		return errors.New("the topic was created anew")

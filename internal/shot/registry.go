@@ -12,7 +12,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/ingestd/ingestd/internal/base/jsonfile"
-	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -92,15 +91,12 @@ func (r *Registry) remember(machine string) error {
 	return r.Bookmarks.Save(bookmarkOf(machine), shots[:min(len(shots), remembered)])
 }
 
-// Announcement sets or corrects the moments of a shot that are not nil.
-type Announcement struct{ Start, Trigger, End *int64 }
-
 // Announce durably records an announcement in a machine's shots topic. Starting a shot ends the open one.
 func (r *Registry) Announce(ctx context.Context, topic *topology.Topic, id string, news Announcement) error {
 	if id == "" || len(id) > topology.MaxTextBytes || !utf8.ValidString(id) {
 		return fmt.Errorf("%w: an id is text of 1 to %d bytes", ErrInvalid, topology.MaxTextBytes)
 	}
-	if news == (Announcement{}) {
+	if cmp.Or(news.Start, news.Trigger, news.End) == nil {
 		return fmt.Errorf("%w: give at least one of start, trigger and end", ErrInvalid)
 	}
 	r.changing.Lock()
@@ -109,18 +105,7 @@ func (r *Registry) Announce(ctx context.Context, topic *topology.Topic, id strin
 	if err != nil {
 		return err
 	}
-	batch := &spool.Batch{Log: r.Spool.Log(topic.Name)}
-	for _, change := range changes {
-		update := change.update(topic)
-		if err := batch.Add(update.Draft(topic, update.JSON())); err != nil {
-			return err
-		}
-	}
-	if err := r.Spool.Append(batch); err != nil {
-		return err
-	}
-	// It will be published whether or not the caller waits, so it must take effect here too.
-	if err := batch.Log.WaitSynced(context.WithoutCancel(ctx), batch.Log.Written()); err != nil {
+	if err := r.store(ctx, topic, changes); err != nil {
 		return err
 	}
 	r.merge(topic.Machine(), changes)
@@ -130,27 +115,31 @@ func (r *Registry) Announce(ctx context.Context, topic *topology.Topic, id strin
 	return r.remember(topic.Machine())
 }
 
-// changes returns what an announcement changes, as shots with only those moments.
-func (t *Timeline) changes(id string, news Announcement, now int64) ([]Shot, error) {
-	moment := func(at *int64, of Shot) *Moment {
-		if at == nil {
-			return nil
-		}
-		return &Moment{At: *at, Announced: max(now, of.announced()+1)} // a clock that steps back must not lose a correction
-	}
-	known := t.byID[id]
-	change := Shot{id, moment(news.Start, known), moment(news.Trigger, known), moment(news.End, known)}
-	if s := known.merge(change); s.Start != nil && s.End != nil && !s.End.Implied && s.End.At < s.Start.At {
-		return nil, fmt.Errorf("%w: %s would end at %s, before its start at %s: correct its end first",
-			ErrInvalid, id, block.FormatTime(s.End.At), block.FormatTime(s.Start.At))
-	}
-	if news.Start != nil && known.Start == nil {
-		// Looking just before the start finds the open shot even if this one's trigger came first.
-		if open, ok := t.byID[t.At(*news.Start-1).Shot]; ok && open.ID != id && open.End == nil {
-			end := moment(news.Start, open)
-			end.Implied = true
-			return []Shot{{ID: open.ID, End: end}, change}, nil
+func (r *Registry) store(ctx context.Context, topic *topology.Topic, shots []Shot) error {
+	batch := &spool.Batch{Log: r.Spool.Log(topic.Name)}
+	for _, s := range shots {
+		update := s.update(topic)
+		if err := batch.Add(update.Draft(topic, update.JSON())); err != nil {
+			return err
 		}
 	}
-	return []Shot{change}, nil
+	if err := r.Spool.Append(batch); err != nil {
+		return err
+	}
+	// It will be published whether or not the caller waits, so it must take effect here too.
+	return batch.Log.WaitSynced(context.WithoutCancel(ctx), batch.Log.Written())
+}
+
+// Repeat announces again each shot of which this daemon knows more than its topic does, after Kafka has lost records.
+func (r *Registry) Repeat(ctx context.Context, topic *topology.Topic, inTopic []Shot) error {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	stored := TimelineOf(inTopic).byID
+	var lacking []Shot
+	for id, known := range r.Timeline(topic.Machine()).byID {
+		if stored[id].merge(known) != stored[id] {
+			lacking = append(lacking, known)
+		}
+	}
+	return r.store(ctx, topic, lacking)
 }

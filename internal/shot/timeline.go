@@ -59,6 +59,17 @@ func (s Shot) merge(other Shot) Shot {
 	return Shot{other.ID, newer(s.Start, other.Start), newer(s.Trigger, other.Trigger), newer(s.End, other.End)}
 }
 
+// FirstAnnounced returns when the earliest of the shot's present moments was announced.
+func (s Shot) FirstAnnounced() int64 {
+	earliest := s.announced()
+	for _, moment := range []*Moment{s.Start, s.Trigger, s.End} {
+		if moment != nil {
+			earliest = min(earliest, moment.Announced)
+		}
+	}
+	return earliest
+}
+
 func (s Shot) announced() (latest int64) {
 	for _, moment := range []*Moment{s.Start, s.Trigger, s.End} {
 		if moment != nil {
@@ -102,6 +113,8 @@ func NewTimeline(byID map[string]Shot) *Timeline {
 		case s.End == nil:
 		case s.End.Implied && nextStart != math.MaxInt64:
 			t.shots[i].End = &Moment{nextStart, s.End.Announced, true}
+		case s.End.Implied && s.End.At < window.From: // the shot that ended it is now the earlier of the two
+			t.shots[i].End = nil
 		default:
 			window.To = s.End.At
 		}

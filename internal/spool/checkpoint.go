@@ -122,8 +122,10 @@ func (l *Log) releaseOldest(upTo Position) error {
 		return errNothingToRelease
 	}
 	// A stale checkpoint would report the segment as missing; but a full disk needs the room regardless.
-	if err := l.Checkpoint(); err != nil && !disk.Full(err) {
-		return err
+	for _, err := range []error{l.Checkpoint(), l.saveClaims()} {
+		if err != nil && !disk.Full(err) {
+			return err
+		}
 	}
 	oldest, err := l.detachOldest(upTo)
 	if err != nil {
@@ -134,6 +136,13 @@ func (l *Log) releaseOldest(upTo Position) error {
 		return err
 	}
 	return nil
+}
+
+func (l *Log) saveClaims() error {
+	if l.spool.Ledger == nil {
+		return nil
+	}
+	return l.spool.Ledger.Save(l.topic)
 }
 
 func (l *Log) detachOldest(upTo Position) (segment, error) {

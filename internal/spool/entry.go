@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"slices"
 
+	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/block/sequence"
 )
 
@@ -86,6 +87,7 @@ type Batch struct {
 	Log     *Log
 	data    []byte
 	samples int
+	claims  []Claim // by partition
 }
 
 // Draft is an entry before it has its numbers.
@@ -97,6 +99,8 @@ type Draft struct {
 	Meta, Value []byte
 	// AppendValue, if set, writes the value in place and saves a copy.
 	AppendValue func(dst []byte) []byte
+	// Describe adds the entry's samples to an extent. With it they are claimed in the ledger; either all of a log's samples are, or none.
+	Describe func(*block.Extent)
 }
 
 // Add encodes an entry.
@@ -120,6 +124,7 @@ func (b *Batch) Add(draft *Draft) error {
 	le.PutUint32(header[atPartition:], uint32(draft.Partition))
 	le.PutUint32(header[atSamples:], uint32(draft.Samples))
 	b.data, b.samples = data, b.samples+draft.Samples
+	b.claim(draft)
 	return nil
 }
 
@@ -137,7 +142,7 @@ func (b *Batch) Size() int { return len(b.data) }
 func (b *Batch) Samples() int { return b.samples }
 
 // Reset empties the batch and keeps its memory.
-func (b *Batch) Reset() { b.data, b.samples = b.data[:0], 0 }
+func (b *Batch) Reset() { b.data, b.samples, b.claims = b.data[:0], 0, b.claims[:0] }
 
 // number gives each entry its sample numbers, and seals its header for the place where it will be written.
 func (b *Batch) number(source Source, next map[int32]uint64, at Position) {

@@ -42,6 +42,7 @@ type Log struct {
 	next                       map[int32]uint64
 	written, synced, confirmed Position
 	unsyncedSamples            int
+	unsyncedClaims             []Claim
 	note                       []byte
 	checkpointed               bool
 	failure                    error
@@ -86,6 +87,7 @@ func (l *Log) write(batch *Batch) error {
 		}
 		return err
 	}
+	l.unsyncedClaims = batch.appendClaims(l.unsyncedClaims, l.spool.sourceText, l.next, l.written)
 	l.written += Position(batch.Size())
 	l.unsyncedSamples += batch.samples
 	last.end = l.written
@@ -157,7 +159,8 @@ func (l *Log) Sync() error {
 		return l.failure
 	}
 	upTo, samples, sealed, open, newName := l.written, l.unsyncedSamples, l.sealed, l.open, l.newName
-	l.unsyncedSamples, l.sealed, l.newName = 0, nil, false
+	claims := l.unsyncedClaims
+	l.unsyncedSamples, l.unsyncedClaims, l.sealed, l.newName = 0, nil, nil, false
 	behind, inOpen := l.synced-l.confirmed > cachedBacklog, int64(0)
 	if open != nil {
 		inOpen = int64(upTo - l.segments[len(l.segments)-1].base)
@@ -181,6 +184,9 @@ func (l *Log) Sync() error {
 	}
 	err := errors.Join(errs...)
 	if err == nil {
+		if l.spool.Ledger != nil {
+			l.spool.Ledger.Acknowledge(l.topic, claims, upTo)
+		}
 		l.spool.Observer.Synced(l.topic, samples)
 	}
 
@@ -261,7 +267,7 @@ func (l *Log) wait(ctx context.Context, position *Position, upTo Position) error
 }
 
 func (l *Log) close() error {
-	err := errors.Join(l.Sync(), l.Checkpoint())
+	err := errors.Join(l.Sync(), l.Checkpoint(), l.saveClaims())
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, file := range append(l.sealed, l.open) {

@@ -26,7 +26,7 @@ func (l *Log) RecoverReceipts() (receipts [][]byte, err error) {
 			return nil, err
 		}
 		for _, entry := range entries {
-			from := entry.End - Position(entryHeaderSize+len(entry.Key)+len(entry.Meta)+len(entry.Value))
+			from := entry.Start()
 			if entry.Kind == Receipt && len(entry.Value) == 8 {
 				open, start, next, end = slices.Clone(entry.Meta), from, entry.End, entry.End+Position(le.Uint64(entry.Value))
 			} else if from == next {

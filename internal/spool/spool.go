@@ -55,12 +55,15 @@ type Options struct {
 	Folder   string
 	MaxSize  int64
 	Observer Observer
+	// Ledger may be nil.
+	Ledger Ledger
 }
 
 // Spool is the logs of all topics.
 type Spool struct {
 	Options
-	source Source
+	source     Source
+	sourceText string
 
 	mu   sync.Mutex // guards the fields below and each log's size; never held during I/O
 	logs map[string]*Log
@@ -72,6 +75,7 @@ type Spool struct {
 func Open(options Options) (*Spool, error) {
 	s := &Spool{Options: options, logs: map[string]*Log{}}
 	_, _ = rand.Read(s.source[:]) // never fails
+	s.sourceText = s.source.String()
 	if err := disk.MakeFolder(s.FS, s.Folder); err != nil {
 		return nil, err
 	}
@@ -161,7 +165,7 @@ func (s *Spool) reserve(batches []*Batch, overdraw bool) error {
 	defer s.mu.Unlock()
 	left := float64(s.MaxSize - s.size - need)
 	if overdraw && left < -overdraft {
-		return fmt.Errorf("%w, and so is what it may take beyond spool.max_size", ErrFull)
+		return fmt.Errorf("%w and has used its 256 MiB reserve: bring Kafka back or raise spool.max_size", ErrFull)
 	}
 	for _, batch := range batches {
 		// An empty log takes any batch, so no topic is ever shut out and no batch waits for ever.

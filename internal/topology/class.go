@@ -28,6 +28,12 @@ const (
 	deadLetterRetention = 30 * day
 )
 
+// LetterSchema is the columns that dead letters have in Parquet. The input is text where it is UTF-8, and otherwise base64.
+var LetterSchema = Schema{Key: "queue", Fields: []Field{
+	{Name: "source", Type: String}, {Name: "seq", Type: Uint64}, {Name: "headers", Type: String},
+	{Name: "key", Type: String}, {Name: "input", Type: String}, {Name: "input_base64", Type: String},
+}}
+
 // ParseClass returns the declarable class of that name.
 func ParseClass(name string) (Class, error) {
 	var names []string
@@ -60,7 +66,7 @@ func (c Class) Defaults(name string) *Topic {
 	case Command, Audit:
 		t.Partitions = 1
 	case DeadLetter:
-		t.Partitions, t.Retention = 1, deadLetterRetention
+		t.Partitions, t.Retention, t.TierAfter, t.Schema = 1, deadLetterRetention, 4*time.Hour, LetterSchema
 	case State:
 	}
 	return t

@@ -37,6 +37,8 @@ type Topic struct {
 	Derived bool
 	// Parent is the topic whose dead letters this one holds.
 	Parent *Topic
+	// Former is the topic under each alias that could have been its name once. What was stored under those is a part of it.
+	Former []*Topic
 }
 
 // Machine is the first segment of the name, or "" for a topic of no machine.
@@ -53,6 +55,9 @@ func (t *Topic) Declared() string { return cmp.Or(t.Original, t.Name) }
 
 // Tiered reports whether the topic's samples go to Parquet.
 func (t *Topic) Tiered() bool { return t.TierAfter > 0 }
+
+// WithFormer returns the topic under each of its former names, and then under its own.
+func (t *Topic) WithFormer() []*Topic { return append(slices.Clip(t.Former), t) }
 
 // Fed reports whether sample feeds may write to the topic.
 func (t *Topic) Fed() bool { return t.Class.HasSamples() && !t.Derived }
@@ -90,6 +95,13 @@ func New() *Topology {
 
 // Add declares a topic, and with it its dead-letter topic and its machine's shots.
 func (t *Topology) Add(topic *Topic) error {
+	for _, alias := range topic.Aliases {
+		if ValidateName(alias, topic.Class) == nil {
+			former := *topic
+			former.Name, former.Aliases, former.Former = alias, nil, nil
+			topic.Former = append(topic.Former, &former)
+		}
+	}
 	added := []*Topic{topic}
 	if machine := topic.Machine(); machine != "" && !slices.Contains(t.machines, machine) {
 		t.machines = append(t.machines, machine)
@@ -167,8 +179,39 @@ func (t *Topology) Shots(machine string) (*Topic, error) {
 func deadLetterTopic(name string, parent *Topic) *Topic {
 	topic := DeadLetter.Defaults(name)
 	topic.Derived, topic.Parent = true, parent
+	if parent == nil {
+		return topic
+	}
+	if parent.Class.Permanent() { // the gate audits what it refuses, and writes no letters
+		topic.TierAfter = 0
+	}
+	for _, former := range parent.Former {
+		topic.Former = append(topic.Former, deadLetterTopic(DeadLetterName(former.Name), former))
+	}
 	return topic
 }
+
+// Undeclared returns a stand-in for a topic that has samples or dead letters left, and that no config declares any more.
+func Undeclared(name string) *Topic {
+	if _, letters := DeadLetterParent(name); letters {
+		return deadLetterTopic(name, nil)
+	}
+	topic := Measurement.Defaults(name)
+	topic.TierAfter, topic.Derived = time.Hour, true
+	topic.Schema = Schema{Key: "key", Fields: []Field{{Name: ValueColumn, Type: Float64}}} // records bring their own
+	return topic
+}
+
+// Stored returns every topic under every name that it may have records or files under.
+func (t *Topology) Stored() (topics []*Topic) {
+	for _, topic := range t.topics {
+		topics = append(topics, topic.WithFormer()...)
+	}
+	return topics
+}
+
+// IsShots reports whether the topic holds a machine's shots.
+func (t *Topic) IsShots() bool { return t.Class == State && t.Derived }
 
 func shotsTopic(machine string) *Topic {
 	return &Topic{

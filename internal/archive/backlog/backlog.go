@@ -17,10 +17,8 @@ import (
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/kafka/record"
+	"github.com/ingestd/ingestd/internal/topology"
 )
-
-// mostGaps bounds a footer. Older gaps are folded into one.
-const mostGaps = 256
 
 // Cursor is a place in a partition, with the numbers seen up to there.
 type Cursor struct {
@@ -33,13 +31,14 @@ type Cursor struct {
 	cluster   *kafka.Cluster
 	partition *kafka.Partition
 	decoder   block.Decoder
+	letters   bool
 	openGap   bool // the last gap still lacks its end
 }
 
 // Resume returns a cursor where the cold store ends. If Kafka's log is no longer
 // the one that was tiered, it starts over, and the seen numbers keep out repeats.
-func Resume(ctx context.Context, cluster *kafka.Cluster, partition *kafka.Partition, keyName string, tiered coldfile.Progress) (*Cursor, error) {
-	c := &Cursor{Progress: tiered, cluster: cluster, partition: partition, decoder: block.Decoder{KeyName: keyName}}
+func Resume(ctx context.Context, cluster *kafka.Cluster, partition *kafka.Partition, topic *topology.Topic, tiered coldfile.Progress) (*Cursor, error) {
+	c := &Cursor{Progress: tiered, cluster: cluster, partition: partition, decoder: block.Decoder{KeyName: topic.Key}, letters: topic.Class == topology.DeadLetter}
 	c.Seen, c.Gaps = tiered.Seen.Clone(), slices.Clone(tiered.Gaps)
 	sameLog := c.TopicID == "" || c.TopicID == partition.TopicID() && c.Next <= partition.End
 	if sameLog && c.Last != nil {
@@ -52,8 +51,11 @@ func Resume(ctx context.Context, cluster *kafka.Cluster, partition *kafka.Partit
 		c.Next, c.Last = partition.Start, nil
 	}
 	if c.Next < partition.Start {
-		c.Expired, c.Next = partition.Start-c.Next, partition.Start
-		c.addGap(coldfile.Gap{Records: c.Expired})
+		expired := sequence.Range{From: uint64(c.Next), To: uint64(partition.Start)}
+		if c.Next = partition.Start; !c.letters || tiered.TopicID != "" { // letters from before they were tiered expired as promised
+			c.Expired = int64(expired.Len())
+			c.addGap(coldfile.Gap{Records: c.Expired, TopicID: c.TopicID, Offsets: expired})
+		}
 	}
 	c.First = c.Next
 	return c, nil
@@ -89,15 +91,15 @@ func (c *Cursor) Scan(ctx context.Context, visitor Visitor) (err error) {
 		gap := &c.Gaps[len(c.Gaps)-1]
 		gap.To, c.openGap = max(gap.From, time.Now().UnixNano()), false
 	}
-	c.Gaps = slices.DeleteFunc(c.Gaps, func(gap coldfile.Gap) bool {
-		return gap.Source != "" && c.Seen.Contains(gap.Source, gap.Numbers)
-	})
+	c.TidyGaps()
 	return err
 }
 
 func (c *Cursor) take(r *kgo.Record, visitor *Visitor) (record.Stamp, error) {
 	stamp, err := record.ReadStamp(r)
-	if errors.Is(err, record.ErrForeign) {
+	if errors.Is(err, record.ErrForeign) && c.letters { // dead letters have none of their own
+		return stamp, nil
+	} else if errors.Is(err, record.ErrForeign) {
 		return stamp, visitor.Unusable(r.Offset, deadletter.OfRecord(r, deadletter.Foreign, err))
 	} else if err != nil {
 		return stamp, err
@@ -106,7 +108,7 @@ func (c *Cursor) take(r *kgo.Record, visitor *Visitor) (record.Stamp, error) {
 		c.Seen.Add(stamp.Source, stamp.Covered())
 		return stamp, nil
 	}
-	b, err := record.Decode(r, &c.decoder, &stamp)
+	b, err := c.decode(r, &stamp)
 	if err != nil {
 		return stamp, visitor.Unusable(r.Offset, deadletter.OfRecord(r, deadletter.Undecodable, err))
 	}
@@ -114,9 +116,25 @@ func (c *Cursor) take(r *kgo.Record, visitor *Visitor) (record.Stamp, error) {
 		if err := c.visitNew(b, stamp, visitor); err != nil {
 			return stamp, err
 		}
+	} else if stamp.Numbers.Len() > 0 {
+		c.noteMissing(stamp)
 	}
 	c.Seen.Add(stamp.Source, stamp.Covered())
 	return stamp, nil
+}
+
+func (c *Cursor) decode(r *kgo.Record, stamp *record.Stamp) (*block.Block, error) {
+	if c.letters {
+		return deadletter.Row(r, stamp), nil
+	}
+	return record.Decode(r, &c.decoder, stamp)
+}
+
+// noteMissing opens a gap if numbers are missing before a record.
+func (c *Cursor) noteMissing(stamp record.Stamp) {
+	if !c.openGap && !c.follows(stamp) && !c.letters {
+		c.addGap(coldfile.Gap{Source: stamp.Source, Numbers: sequence.Range{From: c.Seen.Next(stamp.Source), To: stamp.Covered().From}})
+	}
 }
 
 // follows reports whether no number is missing before a record.
@@ -138,10 +156,7 @@ func (c *Cursor) visitNew(b *block.Block, stamp record.Stamp, visitor *Visitor) 
 	}
 	c.Repeats += repeats
 	first, last := b.Span()
-	if !c.openGap && !c.follows(stamp) {
-		c.addGap(coldfile.Gap{Source: stamp.Source, Numbers: sequence.Range{From: c.Seen.Next(stamp.Source), To: stamp.Covered().From}})
-	}
-	if c.openGap {
+	if c.noteMissing(stamp); c.openGap {
 		gap := &c.Gaps[len(c.Gaps)-1]
 		gap.From, gap.To, c.openGap = min(gap.From, first), max(gap.From, last), false
 	}
@@ -155,10 +170,6 @@ func (c *Cursor) addGap(gap coldfile.Gap) {
 	if c.LastTime != nil {
 		gap.From = *c.LastTime
 	}
-	if len(c.Gaps) >= mostGaps {
-		oldest, next := c.Gaps[0], c.Gaps[1]
-		c.Gaps = c.Gaps[1:]
-		c.Gaps[0] = coldfile.Gap{Records: max(oldest.Records, 1) + max(next.Records, 1), From: min(oldest.From, next.From), To: max(oldest.To, next.To)}
-	}
-	c.Gaps, c.openGap = append(c.Gaps, gap), true
+	c.AddGap(gap)
+	c.openGap = true
 }

@@ -32,7 +32,10 @@ func readAll(data []byte, visit func(*block.Block)) error {
 		return err
 	}
 	_, err = file.Progress()
-	return errors.Join(err, file.Each(visit))
+	return errors.Join(err, file.Each(func(b *block.Block) error {
+		visit(b)
+		return nil
+	}))
 }
 
 func TestAnyBlocksSurviveAFile(t *testing.T) {

@@ -10,12 +10,10 @@ import (
 
 	"github.com/ingestd/ingestd/internal/archive/coldstore"
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/block/sequence"
-	"github.com/ingestd/ingestd/internal/kafka/record"
 )
 
 // Version is the format of the files and their footers, described in docs/formats.md.
-const Version = 1
+const Version = 2
 
 // Keys of a file's metadata.
 const (
@@ -36,40 +34,6 @@ const (
 	folderPattern = "p%d"
 	filePattern   = "%010d.parquet"
 )
-
-// Progress is how far a partition is tiered, once a file and all before it are there.
-type Progress struct {
-	TopicID string `json:"topic_id"`
-	// First is the offset that this file began at, and Next the one to go on from.
-	First int64 `json:"first_offset"`
-	Next  int64 `json:"next_offset"`
-	// Last is the last record taken, or nil before the first.
-	Last *record.Place `json:"last_record,omitempty"`
-	// LastTime is the time of the last sample taken.
-	LastTime *int64       `json:"last_time,omitempty"`
-	Seen     sequence.Set `json:"seen"`
-	Gaps     []Gap        `json:"gaps,omitempty"`
-}
-
-// Gap is samples that should be in the cold store and are not.
-type Gap struct {
-	// Source and Numbers name samples that never showed up; the gap closes if they do.
-	Source  string         `json:"source,omitempty"`
-	Numbers sequence.Range `json:"numbers,omitzero"`
-	// Records counts records that Kafka dropped before they were tiered.
-	Records int64 `json:"records,omitempty"`
-	// From and To are the times of the samples on either side.
-	From int64 `json:"from"`
-	To   int64 `json:"to"`
-}
-
-func (g Gap) String() string {
-	what := fmt.Sprintf("%d records expired from Kafka before they were tiered", g.Records)
-	if g.Source != "" {
-		what = fmt.Sprintf("up to %d samples were accepted but are not in Kafka", g.Numbers.Len())
-	}
-	return fmt.Sprintf("%s, probably between %s and %s", what, block.FormatTime(g.From), block.FormatTime(g.To))
-}
 
 // index lets a reader find a series, and spares it the constant columns.
 type index struct {
@@ -107,19 +71,6 @@ func List(ctx context.Context, store coldstore.Store, topic string, partition in
 		}
 	}
 	return refs, err
-}
-
-// Latest returns the progress in the last of a partition's files.
-func Latest(ctx context.Context, store coldstore.Store, files []Ref) (Progress, error) {
-	if len(files) == 0 {
-		return Progress{}, nil
-	}
-	file, err := Open(ctx, store, files[len(files)-1])
-	if err != nil {
-		return Progress{}, err
-	}
-	defer file.Close()
-	return file.Progress()
 }
 
 // Partitions returns the partitions of a topic that have files.

@@ -1,6 +1,7 @@
 package coldfile
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,12 +16,30 @@ import (
 	"github.com/ingestd/ingestd/internal/wire/parquet"
 )
 
+// ErrDamaged marks a fault in a file's own bytes, which no waiting mends.
+var ErrDamaged = errors.New("restore it from a copy")
+
 // File is an open file of the store.
 type File struct {
 	io.Closer
 	Ref
 	Schema *topology.Schema
 	table  *parquet.Reader
+	source *watchedSource
+}
+
+// watchedSource tells a store that failed to give the bytes from bytes that are wrong, which parquet-go's errors do not.
+type watchedSource struct {
+	io.ReaderAt
+	failure error
+}
+
+func (s *watchedSource) ReadAt(into []byte, at int64) (int, error) {
+	n, err := s.ReaderAt.ReadAt(into, at)
+	if err != nil && !errors.Is(err, io.EOF) && at >= 0 {
+		s.failure = err
+	}
+	return n, err
 }
 
 // Run is consecutive rows of one row group that belong to one series, in time order.
@@ -32,9 +51,22 @@ type Run struct {
 
 // Open reads a file's footer. The caller must Close the file.
 func Open(ctx context.Context, store coldstore.Store, ref Ref) (*File, error) {
+	f, err := open(ctx, store, ref)
+	if !errors.Is(err, ErrDamaged) {
+		return f, err
+	}
+	// A file that was replaced has its footer elsewhere, and that says who wrote it.
+	if size, sizeErr := store.Size(ctx, ref.Name()); sizeErr == nil && size != ref.Size {
+		ref.Size = size
+		return open(ctx, store, ref)
+	}
+	return nil, err
+}
+
+func open(ctx context.Context, store coldstore.Store, ref Ref) (*File, error) {
 	source, err := store.Open(ctx, ref.Name(), ref.Size)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("cold file %s: %w", ref.Name(), err)
 	}
 	f, err := Read(source, ref)
 	if err != nil {
@@ -47,8 +79,8 @@ func Open(ctx context.Context, store coldstore.Store, ref Ref) (*File, error) {
 
 // Read is Open for a file that is not in a store. Closing it does nothing.
 func Read(source io.ReaderAt, ref Ref) (f *File, err error) {
-	f = &File{Closer: io.NopCloser(nil), Ref: ref, Schema: &topology.Schema{}}
-	if f.table, err = parquet.Open(source, ref.Size); err == nil {
+	f = &File{Closer: io.NopCloser(nil), Ref: ref, Schema: &topology.Schema{}, source: &watchedSource{ReaderAt: source}}
+	if f.table, err = parquet.Open(f.source, ref.Size); err == nil {
 		err = f.readSchema()
 	}
 	return f, f.wrap(err)
@@ -56,12 +88,12 @@ func Read(source io.ReaderAt, ref Ref) (f *File, err error) {
 
 func (f *File) readSchema() error {
 	version, err := strconv.Atoi(f.table.Metadata(versionKey))
-	if err != nil {
-		return errors.New("ingestd did not write it")
-	} else if version > Version {
+	switch creator := f.table.CreatedBy(); {
+	case err == nil && version > Version:
 		return formatversion.Newer("it", version, Version)
-	}
-	if f.table.Metadata(sumKey) != checksum(f.table.Metadata) {
+	case creator != parquet.Creator:
+		return fmt.Errorf("another program (%.64q) rewrote it, and ingestd reads only its own layout", creator)
+	case err != nil || f.table.Metadata(sumKey) != checksum(f.table.Metadata):
 		return errors.New("its footer fails its checksum")
 	}
 	if err := json.Unmarshal([]byte(f.table.Metadata(schemaKey)), f.Schema); err != nil {
@@ -70,11 +102,22 @@ func (f *File) readSchema() error {
 	return f.Schema.Validate()
 }
 
+// wrap names the file in an error, and marks it as damaged unless the store is at fault.
 func (f *File) wrap(err error) error {
-	if err == nil {
+	failure := f.source.failure
+	switch f.source.failure = nil; {
+	case err == nil:
 		return nil
+	case failure != nil || errors.Is(err, formatversion.ErrNewer):
+		return fmt.Errorf("cold file %s: %w", f.Name(), cmp.Or(failure, err))
 	}
-	return fmt.Errorf("cold file %s: %w", f.Name(), err)
+	return fmt.Errorf("cold file %s cannot be read: %w; %w", f.Name(), err, ErrDamaged)
+}
+
+// Verify checks a row group against its checksums without decoding it. It works in a buffer, which it returns for the next call.
+func (f *File) Verify(group int, buffer []byte) ([]byte, error) {
+	buffer, err := f.table.Verify(group, buffer)
+	return buffer, f.wrap(err)
 }
 
 // Progress returns how far the file and those before it reach.
@@ -144,7 +187,7 @@ func (r *Run) Cut(group *block.Block) (*block.Block, error) {
 }
 
 // Each visits every run of the file.
-func (f *File) Each(visit func(*block.Block)) error {
+func (f *File) Each(visit func(*block.Block) error) error {
 	runs, err := f.Runs()
 	if err != nil {
 		return err
@@ -158,9 +201,11 @@ func (f *File) Each(visit func(*block.Block)) error {
 		}
 		b, err := run.Cut(group)
 		if err != nil {
+			return f.wrap(err)
+		}
+		if err := visit(b); err != nil {
 			return err
 		}
-		visit(b)
 	}
 	return nil
 }

@@ -154,10 +154,11 @@ func (w *Writer) keepSpare(written *block.Block) {
 	}
 }
 
-// Full reports whether the file has reached its size, or its index a size that is slow to read.
+// Full reports whether the file has reached its size, or its footer a size that is slow to read or that some
+// readers refuse. What is still gathered, and one more record, may add a few thousand row groups to it.
 func (w *Writer) Full() bool {
-	const mostRuns = 200_000
-	return w.table.Size() >= w.fullSize || len(w.index.Runs) >= mostRuns
+	const mostRuns, mostGroups = 200_000, 20_000
+	return w.table.Size() >= w.fullSize || len(w.index.Runs)+len(w.gathered) >= mostRuns || w.table.Groups() >= mostGroups
 }
 
 // Rows is the count of samples added.

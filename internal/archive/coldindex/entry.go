@@ -4,14 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"sync/atomic"
 
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/archive/coldstore"
+	"github.com/ingestd/ingestd/internal/base/formatversion"
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/block/sequence"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -46,23 +47,31 @@ func (n SeriesName) Label(name string) string {
 	return value
 }
 
-// Entry is what is held in memory of one file.
+// Entry is what is held in memory of one file. It does not change once readers have it.
 type Entry struct {
 	coldfile.Ref
 	// Sum is the checksum in its footer.
 	Sum string `json:"sum"`
-	// First and Last are the times of its samples. Without any, First is above Last.
-	First int64 `json:"first"`
-	Last  int64 `json:"last"`
-	// Shots has those that its samples name, or are keyed by. Other samples are found by their times.
-	Shots []string `json:"shots,omitempty"`
+	// Extent is where its samples lie.
+	Extent block.Extent `json:"extent"`
+	// Seen is the numbers that its footer lists.
+	Seen sequence.Set `json:"seen,omitempty"`
 	// Announced is the rows of a file of shots.
-	Announced []shot.Shot  `json:"announced,omitempty"`
-	NewSeries []SeriesName `json:"new_series,omitempty"`
+	Announced []shot.Shot `json:"announced,omitempty"`
+	// Unreadable is set for a file whose footer could never be read, so that it may hold anything.
+	Unreadable error `json:"-"`
 
 	line line
-	// spoiled is its partition's, and has that indexed anew.
-	spoiled *atomic.Bool
+	// stale is its partition's, and has that indexed anew.
+	stale *atomic.Bool
+}
+
+// summary is an entry with what only its partition's index needs of it.
+type summary struct {
+	*Entry
+	Progress  coldfile.Progress `json:"progress"`
+	NewSeries []SeriesName      `json:"new_series,omitempty"`
+	contents  coldfile.Contents
 }
 
 // ErrChanged means that a file is not the one that was indexed. The next look mends the index.
@@ -70,10 +79,13 @@ var ErrChanged = errors.New("it was replaced since it was indexed")
 
 // Open opens the file. The caller must Close it.
 func (e *Entry) Open(ctx context.Context, store coldstore.Store) (*coldfile.File, error) {
+	if e.Unreadable != nil {
+		return nil, e.Unreadable
+	}
 	file, err := coldfile.Open(ctx, store, e.Ref)
 	if err == nil && file.Sum() != e.Sum {
 		file.Close()
-		e.spoiled.Store(true)
+		e.stale.Store(true)
 		return nil, fmt.Errorf("cold file %s: %w", e.Name(), ErrChanged)
 	}
 	return file, err
@@ -93,30 +105,37 @@ func (e *Entry) Contents(ctx context.Context, store coldstore.Store) (*topology.
 	return contents.Parse()
 }
 
-func summarise(ctx context.Context, store coldstore.Store, ref coldfile.Ref) (e *Entry, contents coldfile.Contents, err error) {
-	file, err := coldfile.Open(ctx, store, ref)
-	if err != nil {
-		return nil, contents, err
+// summarise fails only if the store does. A file that is at fault itself gets an entry that says so.
+func summarise(ctx context.Context, store coldstore.Store, ref coldfile.Ref) (*summary, error) {
+	s, err := readSummary(ctx, store, ref)
+	if errors.Is(err, coldfile.ErrDamaged) || errors.Is(err, formatversion.ErrNewer) {
+		return &summary{Entry: &Entry{Ref: ref, Extent: block.Everything(), Unreadable: err}}, nil
 	}
-	defer file.Close()
-	runs, err := file.Runs()
-	// The clone lets go of the footer, which the text is a part of.
-	e = &Entry{Ref: ref, Sum: strings.Clone(file.Sum()), First: math.MaxInt64, Last: math.MinInt64}
-	for _, run := range runs {
-		e.First, e.Last, e.NewSeries = min(e.First, run.First), max(e.Last, run.Last), append(e.NewSeries, NameOf(file.Schema, &run.Series))
-		if file.Schema.ShotKeyed() {
-			e.Shots = append(e.Shots, run.Key)
-		} else if run.Shot != "" && !run.ShotInferred {
-			e.Shots = append(e.Shots, run.Shot)
-		}
-	}
-	slices.Sort(e.Shots)
-	e.Shots = slices.Clone(slices.Compact(e.Shots))
-	if machine, _, _ := strings.Cut(ref.Topic, "."); err == nil && ref.Topic == topology.ShotsName(machine) {
-		err = file.Each(func(b *block.Block) { e.Announced = append(e.Announced, shot.FromHistory(b)...) })
-	}
-	return e, file.Contents(), err
+	return s, err
 }
 
-// shelved reports whether readers may have the entry, which must then not change.
-func (e *Entry) shelved() bool { return e.spoiled != nil }
+func readSummary(ctx context.Context, store coldstore.Store, ref coldfile.Ref) (*summary, error) {
+	file, err := coldfile.Open(ctx, store, ref)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	// The clone lets go of the footer, which the text is a part of.
+	s := &summary{Entry: &Entry{Ref: file.Ref, Sum: strings.Clone(file.Sum())}, contents: file.Contents()}
+	if s.Progress, err = file.Progress(); err != nil {
+		return nil, err
+	}
+	s.Seen, s.Progress.Seen = s.Progress.Seen, nil
+	runs, err := file.Runs()
+	for _, run := range runs {
+		s.Extent.Add(file.Schema, &run.Series, run.First, run.Last)
+		s.NewSeries = append(s.NewSeries, NameOf(file.Schema, &run.Series))
+	}
+	if machine, _, _ := strings.Cut(ref.Topic, "."); err == nil && ref.Topic == topology.ShotsName(machine) {
+		err = file.Each(func(b *block.Block) error {
+			s.Announced = append(s.Announced, shot.FromHistory(b)...)
+			return nil
+		})
+	}
+	return s, err
+}

@@ -15,13 +15,12 @@ import (
 )
 
 // version starts each line. A line of any other is as good as lost.
-const version = 1
+const version = 2
 
 // journal is a partition's index on disk: a line a file, with a checksum. Several processes may append to it.
 type journal struct {
-	path  string
-	file  *os.File
-	lines int
+	path string
+	file *os.File
 }
 
 // line is where an entry is in a journal.
@@ -57,28 +56,28 @@ func (j *journal) open() bool {
 	return err == nil
 }
 
-func (j *journal) load(partition coldfile.Ref) (entries []*Entry) {
-	if !j.open() {
+func (j *journal) load(partition coldfile.Ref) (summaries []*summary) {
+	if _, err := os.Stat(j.path); err != nil || !j.open() {
 		return nil
 	}
 	source := bufio.NewReaderSize(io.NewSectionReader(j.file, 0, 1<<62), 1<<20)
-	for at := int64(0); ; j.lines++ {
+	for at := int64(0); ; {
 		text, err := source.ReadBytes('\n')
-		entry := &Entry{Ref: partition, line: line{j.file, at, int64(len(text))}}
+		entry := &summary{Entry: &Entry{Ref: partition, line: line{j.file, at, int64(len(text))}}}
 		if found := parts(text); found != nil && json.Unmarshal(found[0], entry) == nil {
-			entries = append(entries, entry)
+			summaries = append(summaries, entry)
 		}
 		if at += int64(len(text)); err != nil {
-			return entries
+			return summaries
 		}
 	}
 }
 
 // add starts its line with the newline, so that a torn one before it spoils no other.
-func (j *journal) add(entry *Entry, contents coldfile.Contents) {
-	summary, _ := json.Marshal(entry) // it holds only text and numbers
-	content := fmt.Appendf(summary, "\t%s\t%s", contents.Schema, contents.Index)
-	if j.lines++; !j.open() {
+func (j *journal) add(entry *summary) {
+	encoded, _ := json.Marshal(entry) // it holds only text and numbers
+	content := fmt.Appendf(encoded, "\t%s\t%s", entry.contents.Schema, entry.contents.Index)
+	if !j.open() {
 		return
 	}
 	length, err := j.file.Write(fmt.Appendf(nil, "\n%s\t%s", stampOf(content), content))
@@ -99,7 +98,7 @@ func (l line) contents() (_ coldfile.Contents, found bool) {
 
 func (j *journal) discard() {
 	_, _ = j.close(), os.Remove(j.path) // stale lines would only be passed over
-	j.file, j.lines = nil, 0
+	j.file = nil
 }
 
 func (j *journal) close() error {

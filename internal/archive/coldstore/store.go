@@ -91,19 +91,31 @@ func Get(ctx context.Context, store Store, name string, size int64) ([]byte, err
 	return io.ReadAll(io.NewSectionReader(file, 0, min(size, largest)))
 }
 
-const idName = ".archive-id"
+// IDName is the file that holds a store's id.
+const IDName = ".archive-id"
 
-// ID returns the random name that the first writer gave to a store.
-func ID(ctx context.Context, store Store) (string, error) {
-	size, err := store.Size(ctx, idName)
+// ReadID returns the random name that the first writer gave to a store, or "" if it has none.
+func ReadID(ctx context.Context, store Store) (string, error) {
+	size, err := store.Size(ctx, IDName)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = Put(ctx, store, idName, []byte(strings.ToLower(rand.Text()[:10]))); err == nil || errors.Is(err, ErrExists) {
-			size, err = store.Size(ctx, idName)
-		}
-	}
-	if err != nil {
+		return "", nil
+	} else if err != nil {
 		return "", err
 	}
-	id, err := Get(ctx, store, idName, size)
+	id, err := Get(ctx, store, IDName, size)
 	return strings.TrimSpace(string(id)), err
 }
+
+// ID is ReadID, but it gives a store that has no id one.
+func ID(ctx context.Context, store Store) (string, error) {
+	if id, err := ReadID(ctx, store); id != "" || err != nil {
+		return id, err
+	}
+	if err := Put(ctx, store, IDName, []byte(strings.ToLower(rand.Text()[:10]))); err != nil && !errors.Is(err, ErrExists) {
+		return "", err
+	}
+	return ReadID(ctx, store)
+}
+
+// Private reports whether a name belongs to the store's own workings, and not to the archive in it.
+func Private(name string) bool { return name == stagingFolder || name == probeName }

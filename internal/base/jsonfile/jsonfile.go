@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net/url"
 	"path/filepath"
+	"strings"
 
 	"github.com/ingestd/ingestd/internal/base/disk"
 	"github.com/ingestd/ingestd/internal/base/formatversion"
@@ -60,4 +61,20 @@ func (f Folder) Save(name string, value any) error {
 		return err
 	}
 	return disk.WriteFile(disk.OS, f.path(name), data)
+}
+
+// Names returns the name of every file that has been saved.
+func (f Folder) Names() (names []string, err error) {
+	entries, err := disk.OS.List(string(f))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, entry := range entries {
+		if escaped, isJSON := strings.CutSuffix(entry.Name, ".json"); isJSON {
+			if name, err := url.PathUnescape(escaped); err == nil {
+				names = append(names, name)
+			}
+		}
+	}
+	return names, err
 }

@@ -75,3 +75,12 @@ func (s Set) Next(source string) uint64 {
 	}
 	return ranges[len(ranges)-1].To
 }
+
+// Include adds every number of another set.
+func (s Set) Include(other Set) {
+	for source, ranges := range other {
+		for _, r := range ranges {
+			s.Add(source, r)
+		}
+	}
+}

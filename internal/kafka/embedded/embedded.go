@@ -4,6 +4,7 @@ package embedded
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -71,7 +73,7 @@ func Serve(ctx context.Context, listener net.Listener, log Log, lockWait time.Du
 	cluster, err := kfake.NewCluster(
 		kfake.NumBrokers(1),
 		kfake.ListenFn(func(string, string) (net.Listener, error) { return listener, nil }),
-		kfake.ClusterID(kafka.EmbeddedClusterID),
+		kfake.ClusterID(kafka.EmbeddedPrefix+"-"+strings.ToLower(rand.Text()[:10])), // for a new folder; an old one has its own
 		kfake.DataDir(filepath.Join(folder, "log")),
 		kfake.SyncWrites(),
 		// Its compaction and its expiry can each lose records, so its cleaner never runs.

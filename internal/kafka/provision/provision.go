@@ -67,7 +67,9 @@ func (p *Provisioner) Run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		if err != nil {
+		if errors.Is(err, kafka.ErrOtherCluster) {
+			nextReview, err = time.Time{}, fmt.Errorf("%w; samples wait in the spool meanwhile", err)
+		} else if err != nil {
 			nextReview, err = time.Time{}, fmt.Errorf("%w; samples wait in the spool, so bring it back before that fills", err)
 		}
 		p.Health.Report(health.Kafka, err)

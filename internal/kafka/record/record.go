@@ -18,8 +18,9 @@ import (
 	"github.com/ingestd/ingestd/internal/kafka"
 )
 
-// Version is the format of records, described in docs/formats.md.
-const Version = 1
+// Version is the newest format of records, described in docs/formats.md. Only a record
+// that a reader of version 1 would misread says that it has it.
+const Version = 2
 
 // MaxValueSize leaves room for the key and the headers inside Kafka's default limit.
 const MaxValueSize = 900 << 10
@@ -43,7 +44,7 @@ const (
 
 const longestSource = 128
 
-var versionText = []byte(strconv.Itoa(Version))
+var firstVersion = []byte("1")
 
 // ErrForeign is an error of ReadStamp. The other is formatversion.ErrNewer.
 var ErrForeign = errors.New("the record lacks ingestd's headers, so something else wrote it")
@@ -53,6 +54,7 @@ type Stamp struct {
 	Source  string
 	Numbers sequence.Range
 	// Skipped is how many numbers right before these belong to no record, because their updates were stale.
+	// Only records of version 1 have any.
 	Skipped uint64
 }
 
@@ -67,19 +69,15 @@ func (s Stamp) Headers(contentType string) []kgo.RecordHeader {
 }
 
 // HeaderBuffer is memory for the headers of one record after another.
-type HeaderBuffer [6]kgo.RecordHeader
+type HeaderBuffer [5]kgo.RecordHeader
 
 // Of is Stamp.Headers with a result that lasts until the next call.
 func (h *HeaderBuffer) Of(s Stamp, contentType string) []kgo.RecordHeader {
 	h[0].Key, h[0].Value = ContentTypeHeader, append(h[0].Value[:0], contentType...)
-	h[1].Key, h[1].Value = formatHeader, versionText
+	h[1].Key, h[1].Value = formatHeader, firstVersion
 	h[2].Key, h[2].Value = sourceHeader, append(h[2].Value[:0], s.Source...)
 	h[3].Key, h[3].Value = seqHeader, strconv.AppendUint(h[3].Value[:0], s.Numbers.From, 10)
 	h[4].Key, h[4].Value = samplesHeader, strconv.AppendUint(h[4].Value[:0], s.Numbers.Len(), 10)
-	if s.Skipped == 0 {
-		return h[:5]
-	}
-	h[5].Key, h[5].Value = coversHeader, strconv.AppendUint(h[5].Value[:0], s.Skipped, 10)
 	return h[:]
 }
 
@@ -111,7 +109,7 @@ func ReadStamp(r *kgo.Record) (Stamp, error) {
 	return Stamp{source, sequence.Range{From: first, To: first + samples}, skipped}, nil
 }
 
-// Decode returns the samples of a record, or nil for a deleted state key, and completes its stamp.
+// Decode returns the samples of a record, or nil for a state record that adds no row to the history, and completes its stamp.
 // The block may share the record's memory.
 func Decode(r *kgo.Record, arrow *block.Decoder, stamp *Stamp) (b *block.Block, err error) {
 	if len(r.Key) == 0 || !utf8.Valid(r.Key) {
@@ -120,17 +118,12 @@ func Decode(r *kgo.Record, arrow *block.Decoder, stamp *Stamp) (b *block.Block, 
 	switch contentType := Header(r, ContentTypeHeader); {
 	case contentType == Arrow:
 		b, err = arrow.Decode(string(r.Key), r.Value)
-	case contentType == JSON && r.Value == nil:
-		return nil, nil
 	case contentType == JSON:
-		var state *State
-		if state, err = DecodeState(r); err == nil {
-			b, err = state.Block()
-		}
+		b, err = historyRow(r)
 	default:
 		err = fmt.Errorf("unknown content type %.64q", contentType)
 	}
-	if err != nil {
+	if err != nil || b == nil {
 		return nil, err
 	}
 	if claimed := stamp.Numbers.Len(); claimed != 0 && claimed != uint64(b.Rows) {

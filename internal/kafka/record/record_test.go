@@ -23,7 +23,7 @@ func FuzzDecodeState(f *testing.F) {
 			{Key: seqHeader, Value: []byte(seq)},
 			{Key: samplesHeader, Value: []byte(samples)},
 			{Key: coversHeader, Value: []byte(covers)},
-			{Key: stateHeader, Value: header},
+			{Key: StateHeader, Value: header},
 		}}
 		stamp, err := ReadStamp(r)
 		if err != nil {

@@ -14,8 +14,8 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// stateHeader holds what the flat value cannot: the types, and when each field was last set.
-const stateHeader = "ingestd-state"
+// StateHeader holds what the flat value cannot: the types, and when each field was last set.
+const StateHeader = "ingestd-state"
 
 // State is what is known of one key: all of it in a record, a part in an update.
 type State struct {
@@ -72,26 +72,23 @@ func (s *State) Record(stamp Stamp) *kgo.Record {
 	return &kgo.Record{
 		Key:     []byte(s.Key),
 		Value:   s.JSON(),
-		Headers: append(stamp.Headers(JSON), kgo.RecordHeader{Key: stateHeader, Value: header}),
+		Headers: append(stamp.Headers(JSON), kgo.RecordHeader{Key: StateHeader, Value: header}),
 	}
 }
 
 // LooksLikeState is a quick check, for readers that pass over many records of a key and decode only the last.
 func LooksLikeState(r *kgo.Record) bool {
-	return Header(r, stateHeader) != "" && jsontext.Value(r.Value).Kind() == '{' && json.Valid(r.Value)
+	return Header(r, StateHeader) != "" && jsontext.Value(r.Value).Kind() == '{' && json.Valid(r.Value)
 }
 
 // DecodeState reads a record that Record wrote.
 func DecodeState(r *kgo.Record) (*State, error) {
 	s := &State{Key: string(r.Key)}
-	if err := json.Unmarshal([]byte(Header(r, stateHeader)), s); err != nil {
-		return nil, fmt.Errorf("header %s: %w", stateHeader, err)
-	}
-	if s.Schema == nil || len(s.Times) == 0 || len(s.Schema.Labels) > 0 || s.Schema.Counts {
-		return nil, fmt.Errorf("header %s describes no state", stateHeader)
+	if err := json.Unmarshal([]byte(Header(r, StateHeader)), s); err != nil {
+		return nil, fmt.Errorf("header %s: %w", StateHeader, err)
 	}
 	var object map[string]json.RawMessage
-	if err := errors.Join(s.Schema.Validate(), json.Unmarshal(r.Value, &object)); err != nil {
+	if err := errors.Join(s.validate(StateHeader), json.Unmarshal(r.Value, &object)); err != nil {
 		return nil, err
 	}
 	s.Values = make(map[string]json.RawMessage, len(s.Times))
@@ -101,6 +98,18 @@ func DecodeState(r *kgo.Record) (*State, error) {
 		}
 	}
 	return s, nil
+}
+
+func (s *State) validate(header string) error {
+	if s.Schema == nil || len(s.Times) == 0 || len(s.Schema.Labels) > 0 || s.Schema.Counts {
+		return fmt.Errorf("header %s describes no state", header)
+	}
+	return s.Schema.Validate()
+}
+
+// Describe adds the state's row to an extent.
+func (s *State) Describe(extent *block.Extent) {
+	extent.Add(s.Schema, &block.Series{Key: s.Key, Shot: s.Shot, ShotInferred: s.ShotInferred}, s.Time(), s.Time())
 }
 
 // Block returns the state as one sample.
@@ -138,34 +147,6 @@ func (u *Update) Draft(topic *topology.Topic, original []byte) *spool.Draft {
 	meta, _ := json.Marshal(u) // its values are JSON already
 	return &spool.Draft{
 		Kind: spool.StateUpdate, Partition: kafka.PartitionOf(u.Key, topic.Partitions), Samples: 1,
-		Key: u.Key, Meta: meta, Value: original,
+		Key: u.Key, Meta: meta, Value: original, Describe: u.Describe,
 	}
-}
-
-// Formats of a sender's bytes that can be read again.
-const (
-	LineProtocolFormat = "line_protocol"
-	JSONFormat         = "json"
-	ValueFormat        = "value"
-	CloudEventFormat   = "cloudevent"
-	// DeliveryFormat is an event for the subscription that Target names.
-	DeliveryFormat = "delivery"
-)
-
-// Formats is all of those.
-var Formats = []string{LineProtocolFormat, JSONFormat, ValueFormat, CloudEventFormat, DeliveryFormat}
-
-// Origin is where and when some input arrived, and all that is needed to read it again.
-type Origin struct {
-	Feed    string `json:"feed"`
-	Arrival int64  `json:"arrival"`
-	Format  string `json:"format,omitempty"`
-	// Precision is the unit of line protocol's times, in nanoseconds.
-	Precision int64 `json:"precision,omitempty"`
-	// Target is the topic that a route named, for formats that do not name their own.
-	Target string `json:"target,omitempty"`
-	// Field is what a lone value is for, if not the first.
-	Field string `json:"field,omitempty"`
-	// Tags is what an MQTT topic says of every sample, as a URL's query.
-	Tags string `json:"tags,omitempty"`
 }

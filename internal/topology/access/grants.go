@@ -26,7 +26,9 @@ func (t *Table) Grants(topics *topology.Topology) (grants []Grant) {
 		consumes := false
 		for _, topic := range topics.Topics() {
 			for _, operation := range p.operations(topics, topic) {
-				grants = append(grants, Grant{User: p.Name, Operation: operation, Resource: topic.Name})
+				for _, stored := range topic.WithFormer() {
+					grants = append(grants, Grant{User: p.Name, Operation: operation, Resource: stored.Name})
+				}
 				consumes = consumes || operation == ReadOperation
 			}
 		}

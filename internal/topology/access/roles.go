@@ -34,7 +34,7 @@ var kindOfClass = map[topology.Class]kinds{
 }
 
 func kindOf(topic *topology.Topic) kinds {
-	if topic.Class == topology.State && topic.Derived {
+	if topic.IsShots() {
 		return shots
 	} else if topic.OwnEvents() {
 		return own
@@ -54,6 +54,9 @@ const (
 	ListLetters   Action = "list the dead letters of"
 	ReplayLetters Action = "replay the dead letters of"
 
+	// Resolve is settling what only a person can: accepting a loss, adopting a cluster or an archive, saying that a series is gone.
+	Resolve Action = "resolve the faults of"
+
 	writeLetters Action = "write the dead letters of"
 )
 
@@ -68,7 +71,7 @@ var people = map[Role]rights{
 	"analyst":  {Read: readable},
 	"proposer": {Read: readable, Write: proposals},
 	"approver": {Read: readable | proposals, Write: commands | audit},
-	"operator": {Read: readable, Write: shots, Flush: data, ListLetters: readable, ReplayLetters: readable, DeleteKey: state},
+	"operator": {Read: readable, Write: shots, Flush: data, ListLetters: readable, ReplayLetters: readable, DeleteKey: state, Resolve: readable},
 	"actuator": {Read: commands},
 	"auditor":  {Read: everything, ListLetters: everything},
 }
@@ -76,7 +79,7 @@ var people = map[Role]rights{
 // daemons act in Kafka only. Each reads what it writes, to learn after a fault what arrived.
 var daemons = map[Role]rights{
 	"daemon.ingest": {Read: readable | proposals, Write: readable | proposals, ListLetters: readable | proposals, writeLetters: readable | proposals},
-	"daemon.tier":   {Read: measurements | state | shots | own, Write: own, ListLetters: measurements | state | shots, writeLetters: measurements | state | shots},
+	"daemon.tier":   {Read: measurements | state | shots | own, Write: own, ListLetters: readable | proposals, writeLetters: measurements | state | shots},
 	"daemon.serve":  {Read: everything, ListLetters: everything},
 	"daemon.gate":   {Read: commands | audit, Write: commands | audit},
 }

@@ -83,8 +83,17 @@ func (t *Table) Add(p *Principal, token string) error {
 }
 
 // Has reports whether a principal has that name.
-func (t *Table) Has(name string) bool {
-	return slices.ContainsFunc(t.principals, func(p *Principal) bool { return p.Name == name })
+func (t *Table) Has(name string) bool { return t.Named(name) != nil }
+
+// Named returns the principal of that name, or nil.
+func (t *Table) Named(name string) *Principal {
+	if t == nil {
+		return Anyone
+	}
+	if at := slices.IndexFunc(t.principals, func(p *Principal) bool { return p.Name == name }); at >= 0 {
+		return t.principals[at]
+	}
+	return nil
 }
 
 // Identify returns the principal that has a token, or nil.

@@ -13,14 +13,34 @@ import (
 )
 
 // Reader reads the columns of a file that Writer wrote, but for the repetitive ones.
-type Reader struct{ file *parquetgo.File }
+type Reader struct {
+	file   *parquetgo.File
+	source io.ReaderAt
+	size   int64
+}
 
 // Open reads a file's footer.
 func Open(source io.ReaderAt, size int64) (r *Reader, err error) {
 	defer survive(&err)
-	file, err := parquetgo.OpenFile(source, size, parquetgo.SkipPageIndex(true), parquetgo.SkipBloomFilters(true), parquetgo.SkipMagicBytes(true))
-	return &Reader{file}, err
+	if r, err = open(source, size); err == nil {
+		return r, nil
+	}
+	if mended, mendedSize, needed := withoutOrdinals(source, size); needed {
+		return open(mended, mendedSize)
+	}
+	return nil, err
 }
+
+func open(source io.ReaderAt, size int64) (*Reader, error) {
+	file, err := parquetgo.OpenFile(source, size, parquetgo.SkipPageIndex(true), parquetgo.SkipBloomFilters(true), parquetgo.SkipMagicBytes(true))
+	return &Reader{file, source, size}, err
+}
+
+// CreatedBy returns the program that wrote the file.
+func (r *Reader) CreatedBy() string { return r.file.Metadata().CreatedBy }
+
+// Groups is the count of row groups.
+func (r *Reader) Groups() int { return len(r.file.RowGroups()) }
 
 // survive turns a panic into an error: parquet-go trusts a footer, and one damaged file must not stop a daemon.
 func survive(err *error) {

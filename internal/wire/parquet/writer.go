@@ -19,6 +19,9 @@ import (
 
 const magic = "PAR1"
 
+// Creator is the program that a footer names.
+const Creator = "ingestd"
+
 // A row group is held in memory by writers and readers, and is the least that a reader can skip.
 const (
 	GroupRows  = 256 << 10
@@ -39,7 +42,7 @@ type Writer struct {
 // NewWriter starts a file with the columns of layout. Those that are constant there must be so in every table.
 func NewWriter(out io.Writer, layout *block.Table) *Writer {
 	w := &Writer{out: out}
-	w.footer = format.FileMetaData{Version: 2, CreatedBy: "ingestd", RowGroups: []format.RowGroup{}}
+	w.footer = format.FileMetaData{Version: 2, CreatedBy: Creator, RowGroups: []format.RowGroup{}}
 	w.footer.Schema = []format.SchemaElement{{Name: "schema", NumChildren: thrift.New(int32(len(layout.Columns)))}}
 	for _, column := range layout.Columns {
 		c := &chunk{values: block.Column{Field: column.Field}, repetitive: column.Constant}
@@ -95,7 +98,7 @@ func (w *Writer) EndGroup() error {
 	if w.rows == 0 {
 		return w.err
 	}
-	group := format.RowGroup{NumRows: int64(w.rows), FileOffset: w.size, Ordinal: int16(w.Groups())}
+	group := format.RowGroup{NumRows: int64(w.rows), FileOffset: w.size} // its ordinal is optional, and has only 16 bits
 	for _, c := range w.chunks {
 		written := w.writeChunk(c)
 		group.Columns = append(group.Columns, format.ColumnChunk{MetaData: written})

@@ -1,0 +1,103 @@
+// Package loss works out which acknowledged samples are in neither Kafka nor the cold store, and words that for people.
+package loss
+
+import (
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/ingestd/ingestd/internal/archive/coldfile"
+	"github.com/ingestd/ingestd/internal/archive/coldindex"
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/block/sequence"
+)
+
+// Loss is one gap of a topic, whatever its cause.
+type Loss struct {
+	Topic string
+	// Counter names what Numbers counts: a source's samples, a log's offsets or a partition's files. Together they name the loss for good.
+	Counter string
+	Numbers sequence.Range
+	Extent  block.Extent
+	// Samples is how many are gone, or 0 if that is not known.
+	Samples uint64
+	what    string
+}
+
+// OfGap returns the loss that a gap of a partition records.
+func OfGap(topic string, partition int32, gap *coldfile.Gap) Loss {
+	l := Loss{Topic: topic, Extent: gap.Where()}
+	switch {
+	case gap.Source != "":
+		l.Counter, l.Numbers, l.Samples = "samples of "+gap.Source, gap.Numbers, gap.Numbers.Len()
+		l.what = fmt.Sprintf("%s samples were accepted but are not in Kafka or the cold store", humanize.Comma(int64(l.Samples)))
+	case gap.TopicID != "":
+		l.Counter, l.Numbers = "offsets of "+gap.TopicID, gap.Offsets
+	default:
+		l.Counter, l.Numbers = fmt.Sprintf("records from %d to %d", gap.From, gap.To), sequence.Range{To: 1}
+	}
+	if l.Counter = counter(topic, partition, l.Counter); gap.Source == "" {
+		l.what = fmt.Sprintf("%d records expired from Kafka before they were tiered", gap.Records)
+	}
+	return l
+}
+
+// OfAbsence returns the loss of files that are gone.
+func OfAbsence(topic string, partition int32, absence *coldindex.Absence) Loss {
+	first := coldfile.Ref{Topic: topic, Partition: partition, Number: int64(absence.Numbers.From)}
+	what := "the cold store lacks the file " + first.Name()
+	if more := absence.Numbers.Len() - 1; more > 0 {
+		what += fmt.Sprintf(" and the %d after it", more)
+	}
+	return Loss{Topic: topic, Counter: counter(topic, partition, "files"), Numbers: absence.Numbers, Extent: absence.Extent, what: what}
+}
+
+// OfState returns the loss of updates that a topic's current state lacks.
+func OfState(topic string, partition int32, source string, numbers sequence.Range, extent block.Extent) Loss {
+	return Loss{
+		Topic: topic, Counter: counter(topic, partition, "samples of "+source), Numbers: numbers, Extent: extent, Samples: numbers.Len(),
+		what: fmt.Sprintf("%s updates were accepted, and Kafka lost them before the cold store had the state", humanize.Comma(int64(numbers.Len()))),
+	}
+}
+
+func counter(topic string, partition int32, name string) string {
+	return fmt.Sprintf("%s/p%d/%s", topic, partition, name)
+}
+
+// InPartition returns the losses that a partition's files show, given how far it has been read.
+func InPartition(topic string, partition *coldindex.Partition, progress *coldfile.Progress) (losses []Loss) {
+	for i := range partition.Absent {
+		losses = append(losses, OfAbsence(topic, partition.Index, &partition.Absent[i]))
+	}
+	for i := range progress.Gaps {
+		losses = append(losses, OfGap(topic, partition.Index, &progress.Gaps[i]))
+	}
+	return losses
+}
+
+func (l *Loss) String() string { return l.what + Where(&l.Extent) }
+
+// Where words an extent as the end of a sentence, in brackets.
+func Where(extent *block.Extent) string {
+	var parts []string
+	if keys := extent.Keys.List; len(keys) > 0 {
+		const mostNamed = 4
+		parts = append(parts, fmt.Sprintf("of %.200s", strings.Join(keys[:min(len(keys), mostNamed)], ", ")))
+		if len(keys) > mostNamed {
+			parts = append(parts, fmt.Sprintf("and %d more", len(keys)-mostNamed))
+		}
+	}
+	span := extent.Overall()
+	if span.Set && span.First > math.MinInt64 {
+		parts = append(parts, "from "+block.FormatTime(span.First))
+	}
+	if span.Set && span.Last < math.MaxInt64 {
+		parts = append(parts, "until "+block.FormatTime(span.Last))
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	return " (" + strings.Join(parts, " ") + ")"
+}
