@@ -24,7 +24,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ingestd/ingestd/bench"
-	"github.com/ingestd/ingestd/internal/api"
+	"github.com/ingestd/ingestd/internal/status"
 )
 
 // peakMiB is the most that any daemon had resident.
@@ -43,7 +43,7 @@ type daemon struct {
 	setup
 	folder, url string
 	process     *exec.Cmd
-	status      api.Status
+	status      status.Report
 }
 
 func freeAddress() string {
@@ -124,9 +124,9 @@ func (d *daemon) cpu() time.Duration {
 	return time.Duration(must(strconv.ParseFloat(string(found[1]), 64)) * float64(time.Second))
 }
 
-func (d *daemon) feed(name string) api.FeedStatus {
+func (d *daemon) feed(name string) status.Feed {
 	check(json.Unmarshal(must(d.try(http.MethodGet, "/v1/status", nil)), &d.status))
-	return d.status.Feeds[slices.IndexFunc(d.status.Feeds, func(f api.FeedStatus) bool { return f.Name == name })]
+	return d.status.Feeds[slices.IndexFunc(d.status.Feeds, func(f status.Feed) bool { return f.Name == name })]
 }
 
 func (d *daemon) connect(feed string) net.Conn {

@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/archive/coldfile"
+	"github.com/ingestd/ingestd/internal/archive/loss"
+	"github.com/ingestd/ingestd/internal/base/formatversion"
 	"github.com/ingestd/ingestd/internal/events"
 	"github.com/ingestd/ingestd/internal/gate"
 	"github.com/ingestd/ingestd/internal/gate/chain"
@@ -19,6 +21,7 @@ import (
 	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/state"
+	"github.com/ingestd/ingestd/internal/status"
 	"github.com/ingestd/ingestd/internal/topology"
 	"github.com/ingestd/ingestd/internal/topology/access"
 )
@@ -30,10 +33,10 @@ type Daemon interface {
 	// State returns a state topic's table, as current as Kafka allows, and a warning if that is not current.
 	State(ctx context.Context, topic string) (table *state.Table, warning string, err error)
 	// RefreshShots picks up what other daemons have announced.
-	RefreshShots(ctx context.Context, machine string)
+	RefreshShots(ctx context.Context, machine string) error
 	Expected() []Expected
 	Flush(ctx context.Context) error
-	Status() *Status
+	Status() *status.Report
 	Ready() bool
 }
 
@@ -43,7 +46,7 @@ type Server struct {
 	Intake        *ingest.Intake
 	Queries       *query.Engine
 	Shots         *shot.Registry
-	Queues        *deadletter.Queues
+	Survey        *loss.Survey
 	Cluster       *kafka.Cluster
 	Events        *eventfeed.Feed
 	Subscriptions *events.Dispatcher
@@ -64,10 +67,12 @@ type route func(http.ResponseWriter, *http.Request) error
 
 // Failure is the body of every error. Message repeats Error, for InfluxDB 2's clients.
 type Failure struct {
-	Error    string           `json:"error"`
-	Message  string           `json:"message"`
-	Refused  int              `json:"refused,omitempty"`
-	Refusals []ingest.Refusal `json:"refusals,omitempty"`
+	Error   string `json:"error"`
+	Message string `json:"message"`
+	// Incomplete marks an answer that was refused because it may lack stored samples.
+	Incomplete bool             `json:"incomplete,omitempty"`
+	Refused    int              `json:"refused,omitempty"`
+	Refusals   []ingest.Refusal `json:"refusals,omitempty"`
 }
 
 type statusError struct {
@@ -86,22 +91,38 @@ func (handle route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err == nil {
 		return
 	}
-	// What is not the caller's fault may well work later.
-	status, failure := http.StatusServiceUnavailable, Failure{Error: err.Error(), Message: err.Error()}
-	known, isKnown := errors.AsType[*statusError](err)
-	switch {
-	case isKnown:
-		if status = known.status; known.batch != nil {
-			failure.Refused, failure.Refusals = known.batch.Refused, known.batch.Refusals
-		}
-	case errors.Is(err, query.ErrInvalid), errors.Is(err, shot.ErrInvalid):
-		status = http.StatusBadRequest
-	case errors.Is(err, query.ErrNotFound):
-		status = http.StatusNotFound
-	default:
+	failure := Failure{Error: err.Error(), Message: err.Error()}
+	_, failure.Incomplete = errors.AsType[*loss.IncompleteError](err)
+	if known, isKnown := errors.AsType[*statusError](err); isKnown && known.batch != nil {
+		failure.Refused, failure.Refusals = known.batch.Refused, known.batch.Refusals
+	}
+	code := statusOf(err)
+	if code == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", "1")
 	}
-	_ = reply(w, status, failure)
+	_ = reply(w, code, failure)
+}
+
+var statusOfCause = map[loss.Cause]int{
+	loss.Pending: http.StatusServiceUnavailable, loss.Ambiguous: http.StatusConflict, loss.Lost: http.StatusConflict, loss.Unreadable: http.StatusInternalServerError,
+}
+
+func statusOf(err error) int {
+	if known, isKnown := errors.AsType[*statusError](err); isKnown {
+		return known.status
+	}
+	if incomplete, isIncomplete := errors.AsType[*loss.IncompleteError](err); isIncomplete {
+		return statusOfCause[incomplete.Cause()]
+	}
+	switch {
+	case errors.Is(err, query.ErrInvalid), errors.Is(err, shot.ErrInvalid):
+		return http.StatusBadRequest
+	case errors.Is(err, query.ErrNotFound):
+		return http.StatusNotFound
+	case errors.Is(err, coldfile.ErrDamaged), errors.Is(err, formatversion.ErrNewer):
+		return http.StatusInternalServerError
+	}
+	return http.StatusServiceUnavailable // what is left is Kafka, the store or the spool, and may well work later
 }
 
 func reply(w http.ResponseWriter, status int, body any) error {

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/ingestd/ingestd/internal/archive/coldindex"
+	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -60,7 +61,7 @@ func (s *Server) showDelivery(w http.ResponseWriter, r *http.Request) error {
 	if id == "" {
 		return s.listShots(w, r)
 	}
-	s.Daemon.RefreshShots(r.Context(), machine)
+	_ = s.Daemon.RefreshShots(r.Context(), machine) // each topic's tally says what that leaves in doubt
 	timeline := s.Shots.Timeline(machine)
 	announced, _, known := timeline.Find(id)
 	announced.ID = id
@@ -87,7 +88,7 @@ func (s *Server) showDelivery(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *Server) tallyShot(ctx context.Context, topic *topology.Topic, id string) ([]*query.Tally, query.Doubts, error) {
-	tallies, doubts, err := s.Queries.Tally(ctx, query.Query{Topic: topic, Shot: id}, true)
+	tallies, doubts, err := s.Queries.Tally(ctx, query.Query{Topic: topic, Shots: []string{id}, AllowPartial: true}, true)
 	if errors.Is(err, query.ErrNotFound) {
 		err = nil
 	}
@@ -103,7 +104,7 @@ func (s *Server) addTopic(ctx context.Context, d *Delivery, topic *topology.Topi
 		return err
 	}
 	for _, warning := range doubts.Warnings {
-		d.warn(warning, doubts.OneTierOnly)
+		d.warn(warning, slices.ContainsFunc(doubts.Lacks, func(lack loss.Lack) bool { return lack.Cause == loss.Pending }))
 	}
 	// Where the key is the shot, a series is the same one in the next.
 	identify := func(t *query.Tally) coldindex.SeriesName {

@@ -1,11 +1,11 @@
 package api
 
 import (
-	"context"
+	"errors"
 	"net/http"
-	"time"
 
 	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -42,34 +42,13 @@ func (s *Server) listLetters(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	listing, err := s.Queues.List(r.Context(), topic)
+	listing, err := deadletter.List(topology.DeadLetterName(topic), func(func(*deadletter.Letter, record.Stamp) error) error { return errors.ErrUnsupported }, nil)
 	if err != nil {
 		return err
 	}
 	return reply(w, http.StatusOK, listing)
 }
 
-func (s *Server) replayLetters(w http.ResponseWriter, r *http.Request) error {
-	topic, err := s.letterTopic(r)
-	if err != nil {
-		return err
-	}
-	result, err := s.Queues.Replay(r.Context(), topic, s.resend)
-	if err != nil {
-		return err
-	}
-	return reply(w, http.StatusOK, result)
-}
-
-// resend reads letters under today's config, as of their first arrival: that is the time, and the shot, of a sample that gave none.
-func (s *Server) resend(ctx context.Context, letters []*deadletter.Letter) (refused int, err error) {
-	batch := s.Intake.NewReplay()
-	for _, letter := range letters {
-		batch.Origin, batch.Stored = letter.Origin, letter.Stored
-		if err := s.read(ctx, batch, letter.Value, time.Unix(0, letter.Arrival)); err != nil {
-			return 0, err
-		}
-	}
-	batch.Origin.Feed = "replay"
-	return batch.Refused, batch.Commit(ctx)
+func (s *Server) replayLetters(http.ResponseWriter, *http.Request) error {
+	return errors.ErrUnsupported
 }

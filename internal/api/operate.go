@@ -4,84 +4,9 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/ingestd/ingestd/internal/ingest/epicsfeed"
 	"github.com/ingestd/ingestd/internal/topology"
 	"github.com/ingestd/ingestd/internal/topology/access"
 )
-
-// Status is a daemon's account of itself. Counts are since it started.
-type Status struct {
-	OK       bool          `json:"ok"`
-	Problems []string      `json:"problems"`
-	Started  string        `json:"started"`
-	Services []string      `json:"services"`
-	Kafka    KafkaStatus   `json:"kafka"`
-	Spool    SpoolStatus   `json:"spool"`
-	Feeds    []FeedStatus  `json:"feeds"`
-	Topics   []TopicStatus `json:"topics"`
-	Unrouted int64         `json:"unrouted_dead_letters"`
-	Reload   *ReloadStatus `json:"last_reload"`
-	Hosts    []HostStatus  `json:"hosts,omitempty"`
-}
-
-// HostStatus is another daemon that shares a topic with this one.
-type HostStatus struct {
-	ID       string       `json:"id"`
-	Host     string       `json:"host"`
-	Services []string     `json:"services"`
-	Heard    float64      `json:"heard_seconds_ago"`
-	Silent   bool         `json:"silent"`
-	Problems []string     `json:"problems"`
-	Feeds    []FeedStatus `json:"feeds"`
-}
-
-// KafkaStatus is the cluster as the daemon sees it.
-type KafkaStatus struct {
-	Up       bool     `json:"up"`
-	Embedded bool     `json:"embedded"`
-	Brokers  []string `json:"brokers"`
-}
-
-// SpoolStatus is in bytes. Size includes what is confirmed and kept for its grace.
-type SpoolStatus struct {
-	Unconfirmed int64 `json:"unconfirmed"`
-	Size        int64 `json:"size"`
-	MaxSize     int64 `json:"max_size"`
-	// FullIn is in seconds, while it is filling.
-	FullIn float64 `json:"full_in_seconds,omitempty"`
-}
-
-// FeedStatus is one feed.
-type FeedStatus struct {
-	Name        string             `json:"name"`
-	Type        string             `json:"type"`
-	Address     string             `json:"address"`
-	Connections int64              `json:"connections"`
-	Samples     int64              `json:"samples"`
-	Rate        float64            `json:"samples_per_second"`
-	Lost        int64              `json:"lost"`
-	Problem     string             `json:"problem,omitempty"`
-	Silent      bool               `json:"silent,omitempty"`
-	PVs         []epicsfeed.Status `json:"pvs,omitempty"`
-}
-
-// TopicStatus is one topic of samples.
-type TopicStatus struct {
-	Name        string  `json:"name"`
-	Accepted    int64   `json:"accepted"`
-	Published   int64   `json:"published"`
-	Tiered      int64   `json:"tiered"`
-	DeadLetters int64   `json:"dead_letters"`
-	SpoolBytes  int64   `json:"spool_bytes"`
-	LagRecords  int64   `json:"tiering_lag_records"`
-	LagSeconds  float64 `json:"tiering_lag_seconds"`
-}
-
-// ReloadStatus is the last SIGHUP.
-type ReloadStatus struct {
-	Time  string `json:"time"`
-	Error string `json:"error,omitempty"`
-}
 
 func (s *Server) status(w http.ResponseWriter, _ *http.Request) error {
 	return reply(w, http.StatusOK, s.Daemon.Status())

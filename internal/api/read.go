@@ -2,13 +2,13 @@ package api
 
 import (
 	"cmp"
-	"io"
 	"log/slog"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
 
+	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/wire/tabular"
@@ -20,7 +20,6 @@ const WarningHeader = "Ingestd-Warning"
 // labelsHeader counts the columns after the key that are labels, which a client could not tell from fields of text.
 const labelsHeader = "Ingestd-Labels"
 
-// queryOf also brings the daemon up to date with what the caller may have just written.
 func (s *Server) queryOf(r *http.Request, others ...string) (q query.Query, err error) {
 	topic, err := s.topicOf(r)
 	if err != nil {
@@ -32,10 +31,7 @@ func (s *Server) queryOf(r *http.Request, others ...string) (q query.Query, err 
 	} else if q, err = query.Parse(parameters, others...); err != nil {
 		return q, err
 	}
-	if q.Topic = topic; !q.Live {
-		s.Daemon.Settle(r.Context(), topic.Name)
-		s.Daemon.RefreshShots(r.Context(), topic.Machine())
-	}
+	q.Topic = topic
 	return q, nil
 }
 
@@ -62,22 +58,14 @@ func (s *Server) readSamples(w http.ResponseWriter, r *http.Request) error {
 	w.Header().Set("Content-Type", format.ContentType)
 	w.Header().Set(labelsHeader, strconv.Itoa(len(result.LabelNames())))
 	warn(w, result.Warnings)
-	if err := WriteResult(w, result, format); err != nil {
+	if err := result.Write(w, format); err != nil {
 		if r.Context().Err() == nil {
 			slog.Error("a read failed partway", "topic", q.Topic.Name, "error", err)
 		}
-		panic(http.ErrAbortHandler) // breaks the connection, so that a part is not taken for the whole
+		_ = http.NewResponseController(w).Flush() // the caller may be gone
+		panic(http.ErrAbortHandler)               // breaks the connection, so that a part is not taken for the whole
 	}
 	return nil
-}
-
-// WriteResult streams a result in a format.
-func WriteResult(out io.Writer, result *query.Result, format tabular.Format) error {
-	writer := format.NewWriter(out, result.Layout())
-	if err := result.Each(writer.Write); err != nil {
-		return err
-	}
-	return writer.Close()
 }
 
 // Series is one that a topic has. Topic, Feed and Holes are for the series of a shot.
@@ -113,4 +101,22 @@ func (s *Server) listKeys(w http.ResponseWriter, r *http.Request) error {
 	}
 	warn(w, doubts.Warnings)
 	return reply(w, http.StatusOK, ShowSeries(tallies))
+}
+
+// incomplete refuses an answer that has some lacks, or warns of them if the request allows a partial one.
+func incomplete(w http.ResponseWriter, r *http.Request, topic string, lacks ...loss.Lack) error {
+	allowed := false
+	for _, text := range r.URL.Query()["allow_partial"] {
+		var err error
+		if allowed, err = query.ParseTruth(text); err != nil {
+			return failf(http.StatusBadRequest, "allow_partial: %w", err)
+		}
+	}
+	if len(lacks) > 0 && !allowed {
+		return &loss.IncompleteError{Topic: topic, Lacks: lacks}
+	}
+	for _, lack := range lacks {
+		warn(w, []string{lack.Text})
+	}
+	return nil
 }

@@ -19,6 +19,7 @@ type endpoint struct {
 
 func (s *Server) endpoints() map[string]endpoint {
 	ingests, serves := needs(s.Ingests, "ingest"), needs(s.Serves, "serve")
+	archives := needs(s.Survey != nil && s.Survey.Reads, "tier or serve")
 	reads, writes := s.onTopic(access.Read), s.onTopic(access.Write)
 	sends := s.onSome(access.Write, topology.Measurement, topology.State) // and then each sample's own topic is checked
 	sendsEvents := s.onSome(access.Write, topology.Event)
@@ -52,11 +53,14 @@ func (s *Server) endpoints() map[string]endpoint {
 		"POST /v1/commands/{topic}/{key...}":  {anyPrincipal, s.submitCommand}, // the gate refuses, so that it can audit that
 		"GET /v1/records/{topic}":             {reads, serves(s.listRecords)},
 
-		"GET /v1/dlq/{topic}":         {s.onLetters(access.ListLetters), s.listLetters},
-		"POST /v1/dlq/{topic}/replay": {s.onLetters(access.ReplayLetters), ingests(s.replayLetters)},
-		"POST /v1/flush":              {s.onSome(access.Flush, topology.Measurement, topology.State, topology.Event), s.flush},
-		"GET /v1/status":              {anyPrincipal, s.status},
-		"GET /v1/topology":            {anyPrincipal, s.describeTopology},
+		"GET /v1/dlq/{topic}":          {s.onLetters(access.ListLetters), s.listLetters},
+		"POST /v1/dlq/{topic}/replay":  {s.onLetters(access.ReplayLetters), ingests(s.replayLetters)},
+		"GET /v1/gaps":                 {anyPrincipal, archives(s.listGaps)},
+		"GET /v1/gaps/{topic}":         {on(access.Read, s.gapOwner), archives(s.listGaps)},
+		"POST /v1/gaps/{topic}/accept": {on(access.Resolve, s.gapOwner), archives(s.acceptGaps)},
+		"POST /v1/flush":               {s.onSome(access.Flush, topology.Measurement, topology.State, topology.Event), s.flush},
+		"GET /v1/status":               {anyPrincipal, s.status},
+		"GET /v1/topology":             {anyPrincipal, s.describeTopology},
 
 		"GET /healthz":        {public, say("ok\n")},
 		"GET /readyz":         {public, s.ready},

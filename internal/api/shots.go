@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/base/suggest"
 	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/shot"
@@ -37,7 +38,11 @@ func (s *Server) listShots(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	s.Daemon.RefreshShots(r.Context(), topic.Machine())
+	if err := s.Daemon.RefreshShots(r.Context(), topic.Machine()); err != nil {
+		if err := incomplete(w, r, topic.Name, loss.Lack{Text: err.Error()}); err != nil {
+			return err
+		}
+	}
 	shots, known := []Shot{}, s.Shots.Timeline(topic.Machine()).Shots()
 	if text := r.URL.Query().Get("last"); text != "" {
 		last, err := strconv.ParseUint(text, 10, 31)

@@ -17,6 +17,7 @@ import (
 	"github.com/ingestd/ingestd/internal/archive/coldindex"
 	"github.com/ingestd/ingestd/internal/archive/coldstore"
 	"github.com/ingestd/ingestd/internal/base/jsonfile"
+	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -199,4 +200,20 @@ func (a *Archive) Shots(ctx context.Context, machine string) (shots []shot.Shot,
 		return shots, fmt.Errorf("the older shots of %s are not known: %w", machine, err)
 	}
 	return shots, nil
+}
+
+// Bursts returns the evidence of every burst that the topic's files have, or had.
+func (s *Snapshot) Bursts() (bursts []block.BurstExtent) {
+	for _, partition := range s.Partitions {
+		for _, file := range partition.Files {
+			bursts = append(bursts, file.Extent.Bursts...)
+		}
+		for _, absence := range partition.Absent {
+			bursts = append(bursts, absence.Extent.Bursts...)
+		}
+		for _, gap := range partition.Progress.Gaps {
+			bursts = append(bursts, gap.Where().Bursts...)
+		}
+	}
+	return bursts
 }

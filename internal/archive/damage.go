@@ -90,3 +90,9 @@ func (m *memory) setDamage(name string, fault *damage) {
 	m.known.Damaged = damaged
 	_ = m.save(identityFile, m.known) // the next read that needs the file finds the fault again
 }
+
+// KnownDamaged reports whether a read has found fault with a file.
+func (a *Archive) KnownDamaged(ref coldfile.Ref) bool {
+	_, damaged := a.memory.identity().Damaged[ref.Name()]
+	return damaged
+}

@@ -148,7 +148,7 @@ func (a *Archive) Adopt(ctx context.Context, claim func(topic string, claims []s
 	for _, ref := range indexed {
 		partition, err := a.index.Remembered(ctx, ref.Topic, ref.Partition)
 		if err == nil {
-			err = claim(ref.Topic, claimsOf(&partition))
+			err = claim(ref.Topic, Claims(&partition))
 		}
 		if err != nil {
 			return err
@@ -169,8 +169,8 @@ func (a *Archive) Adopt(ctx context.Context, claim func(topic string, claims []s
 	return a.Check(ctx)
 }
 
-// claimsOf returns the samples that each file of a partition added, whether or not the file is still there.
-func claimsOf(partition *coldindex.Partition) (claims []spool.Claim) {
+// Claims returns the samples that each file of a partition added, whether or not the file is still there.
+func Claims(partition *coldindex.Partition) (claims []spool.Claim) {
 	before := sequence.Set{}
 	for _, file := range partition.Indexed() {
 		for source, ranges := range file.Seen {

@@ -9,8 +9,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/ingestd/ingestd/internal/archive/coldindex"
+	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/archive/coldstore"
+	"github.com/ingestd/ingestd/internal/archive/notes"
 	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/shot"
 )
@@ -30,17 +31,30 @@ func inArchive(ctx context.Context, place, topic string, q query.Query, run func
 	if err != nil {
 		return err
 	}
-	cache, _ := os.UserCacheDir() // a user may have no home
-	name := sha256.Sum256([]byte(location.S3.Endpoint + location.String()))
-	index := &coldindex.Catalog{Store: store, Folder: filepath.Join(cmp.Or(cache, os.DevNull), "ingestd", fmt.Sprintf("%x", name[:8]))}
-	defer index.Close()
-	if q.Topic, err = index.Topic(ctx, topic); err != nil {
-		return err
-	}
-	shots, err := index.Shots(ctx, q.Topic.Machine())
+	id, err := coldstore.ReadID(ctx, store)
 	if err != nil {
 		return err
 	}
+	cache, _ := os.UserCacheDir() // a user may have no home
+	name := sha256.Sum256([]byte(location.S3.Endpoint + location.String() + id))
+	engine := &query.Engine{}
+	engine.Archive, err = archive.Open(archive.Options{Store: store, IndexFolder: filepath.Join(cmp.Or(cache, os.DevNull), "ingestd", fmt.Sprintf("%x", name[:8]))})
+	if err != nil {
+		return err
+	}
+	defer engine.Archive.Close()
+	if q.Topic, err = engine.Archive.Topic(ctx, topic); err != nil {
+		return err
+	}
+	if engine.Notes, err = notes.Open("", engine.Archive); err != nil {
+		return err
+	}
+	if err := engine.Notes.Exchange(ctx); err != nil {
+		return err
+	}
+	shots, olderShots := engine.Archive.Shots(ctx, q.Topic.Machine())
 	timeline := shot.TimelineOf(shots)
-	return run(&query.Engine{Catalog: index, Timeline: func(string) *shot.Timeline { return timeline }}, q)
+	engine.Timeline = func(string) *shot.Timeline { return timeline }
+	engine.RefreshShots = func(context.Context, string) error { return olderShots }
+	return run(engine, q)
 }

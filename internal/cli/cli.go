@@ -38,6 +38,7 @@ type verbs struct {
 	Shot   shotVerb   `cmd:"" group:"Operate" help:"Announce, correct and list shots, and show what one has."`
 	Flush  flushVerb  `cmd:"" group:"Operate" help:"Publish and tier all that was accepted so far, and wait for it."`
 	Status statusVerb `cmd:"" group:"Operate" help:"Show feeds, spool and lag. Exits 1 when something is wrong."`
+	Gaps   gapsVerb   `cmd:"" group:"Operate" help:"List the samples that are lost, and accept their loss."`
 	Dlq    dlqVerb    `cmd:"" group:"Operate" help:"List and replay dead letters."`
 
 	Topology topologyVerb `cmd:"" group:"Secure" help:"Show or make the changes to topics, ACLs and the registry."`
@@ -76,6 +77,9 @@ func Main(args []string) int {
 		args = []string{"--help"}
 	}
 	command, err := parser.Parse(args)
+	if err == nil {
+		err = checkRepeatedFlags(command)
+	}
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "ingestd: %v\nRun `ingestd --help` for the verbs, or `ingestd VERB --help` for one's flags.\n", err)
 		return exitUsage
@@ -92,6 +96,20 @@ func Main(args []string) int {
 		return exitUsage
 	}
 	return exitFailure
+}
+
+// checkRepeatedFlags refuses a second use of a flag that takes one value, of which the parser would keep only the last.
+func checkRepeatedFlags(command *kong.Context) error {
+	given := map[*kong.Flag]bool{}
+	for _, step := range command.Path {
+		if flag := step.Flag; flag != nil && !flag.IsCumulative() && !flag.IsBool() {
+			if given[flag] {
+				return fmt.Errorf("--%s is given more than once, and takes one value", flag.Name)
+			}
+			given[flag] = true
+		}
+	}
+	return nil
 }
 
 // logging is the flags of the verbs that keep running.

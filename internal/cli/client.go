@@ -93,6 +93,8 @@ func (c *client) call(ctx context.Context, method, path string, body, result any
 	return json.NewDecoder(response.Body).Decode(result)
 }
 
+var errBrokenOff = errors.New("the result is incomplete, because the read broke off (the daemon's log says why)")
+
 // print copies an answer to stdout, and its warnings to stderr.
 func (c *client) print(ctx context.Context, path string) error {
 	response, err := c.open(ctx, http.MethodGet, path, nil)
@@ -106,7 +108,7 @@ func (c *client) print(ctx context.Context, path string) error {
 		defer showWhile(func(time.Duration) string { return "Read " + humanize.IBytes(copied.Load()) })()
 	}
 	if _, err := io.Copy(io.MultiWriter(os.Stdout, &copied), response.Body); err != nil {
-		return fmt.Errorf("the result is incomplete: %w", err)
+		return fmt.Errorf("%w: %w", errBrokenOff, err)
 	}
 	return nil
 }
@@ -115,6 +117,11 @@ func printWarnings(warnings []string) {
 	for _, warning := range warnings {
 		fmt.Fprintln(os.Stderr, "ingestd: warning:", printable(warning))
 	}
+}
+
+// partialFlag is for the verbs whose answer is whole or fails.
+type partialFlag struct {
+	AllowPartial bool `help:"Give what there is, with warnings, where the answer may lack stored samples."`
 }
 
 // jsonFlag is for the verbs that otherwise print a table.

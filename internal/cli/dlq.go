@@ -49,7 +49,7 @@ func (v *dlqListVerb) Run(ctx context.Context, c *client) error {
 type dlqReplayVerb struct{ queueArgument }
 
 func (v *dlqReplayVerb) Run(ctx context.Context, c *client) error {
-	var result deadletter.Replay
+	var result struct{ Replayed, Refused, Skipped int }
 	if err := c.call(ctx, http.MethodPost, route("dlq", v.Topic, "replay"), nil, &result); err != nil {
 		return err
 	} else if v.JSON {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/ingestd/ingestd/internal/api"
+	"github.com/ingestd/ingestd/internal/status"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -35,23 +35,23 @@ func (v *statusVerb) Run(ctx context.Context, c *client) error {
 	if v.Ready {
 		return c.call(ctx, http.MethodGet, "/readyz", nil, nil)
 	}
-	var status api.Status
-	err := c.call(ctx, http.MethodGet, route("status"), nil, &status)
+	var report status.Report
+	err := c.call(ctx, http.MethodGet, route("status"), nil, &report)
 	if err != nil {
 		return err
 	}
 	if v.JSON {
-		err = printJSON(status)
+		err = printJSON(report)
 	} else {
-		err = printStatus(&status)
+		err = printStatus(&report)
 	}
-	if err == nil && !status.OK {
-		return fmt.Errorf("something is wrong (%d listed)", len(status.Problems))
+	if err == nil && !report.OK {
+		return fmt.Errorf("something is wrong (%d listed)", len(report.Problems))
 	}
 	return err
 }
 
-func printStatus(s *api.Status) error {
+func printStatus(s *status.Report) error {
 	size := func(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
 	for _, problem := range s.Problems {
 		fmt.Println("PROBLEM", problem)
@@ -88,7 +88,7 @@ func printStatus(s *api.Status) error {
 	return errors.Join(err, topics.end(), printPVs(s.Feeds), printHosts(s.Hosts))
 }
 
-func printHosts(hosts []api.HostStatus) error {
+func printHosts(hosts []status.Host) error {
 	if len(hosts) == 0 {
 		return nil
 	}
@@ -104,8 +104,8 @@ func printHosts(hosts []api.HostStatus) error {
 	return rows.end()
 }
 
-func printPVs(feeds []api.FeedStatus) error {
-	if !slices.ContainsFunc(feeds, func(f api.FeedStatus) bool { return len(f.PVs) > 0 }) {
+func printPVs(feeds []status.Feed) error {
+	if !slices.ContainsFunc(feeds, func(f status.Feed) bool { return len(f.PVs) > 0 }) {
 		return nil
 	}
 	fmt.Println()

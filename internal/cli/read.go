@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -18,22 +19,23 @@ import (
 // selecting is the flags that read and keys share.
 type selecting struct {
 	Topic   string   `arg:"" predictor:"topic" help:"A measurement topic, or a state topic that keeps its history."`
-	Key     []string `sep:"none" placeholder:"K" help:"Only this key. Repeatable."`
+	Key     []string `sep:"none" placeholder:"K" help:"Only this key, or those that fit a pattern with *. Repeatable."`
 	Label   []string `sep:"none" placeholder:"N=V" help:"Only series with this label. Repeatable."`
-	Shot    string   `placeholder:"ID" help:"Only this shot."`
-	From    string   `placeholder:"T" help:"From this time on: RFC 3339, nanoseconds, or a span back such as -1h."`
+	Shot    []string `sep:"none" placeholder:"ID" help:"Only this shot, the shots A..B, or last. Repeatable."`
+	From    string   `placeholder:"T" help:"From this time on: RFC 3339, a date, nanoseconds, or a span back such as -1h."`
 	To      string   `placeholder:"T" help:"Up to, but not including, this time."`
 	T0      string   `name:"t0" placeholder:"S" help:"From so many seconds after the shot's trigger."`
 	T1      string   `name:"t1" placeholder:"S" help:"Up to, but not including, so many."`
 	Archive string   `placeholder:"DIR" help:"Read a cold store, a folder or s3://BUCKET/PREFIX, with no daemon and no Kafka."`
+	partialFlag
 }
 
 // parse checks the flags here, so that a mistake is wrong usage.
 func (s *selecting) parse(more map[string]string) (url.Values, query.Query, error) {
-	parameters := url.Values{"key": s.Key, "label": s.Label}
-	maps.Copy(more, map[string]string{"shot": s.Shot, "from": s.From, "to": s.To, "t0": s.T0, "t1": s.T1})
+	parameters := url.Values{"key": s.Key, "label": s.Label, "shot": s.Shot}
+	maps.Copy(more, map[string]string{"allow_partial": fmt.Sprint(s.AllowPartial), "from": s.From, "to": s.To, "t0": s.T0, "t1": s.T1})
 	for name, value := range more {
-		if value != "" && value != "false" || name == "shot" && value != "" {
+		if value != "" && value != "false" {
 			parameters.Set(name, value)
 		}
 	}
@@ -56,8 +58,14 @@ func (v *readVerb) Run(ctx context.Context, c *client) error {
 	parameters, q, err := v.parse(map[string]string{"format": v.Format, "points": v.Points, "raw": fmt.Sprint(v.Raw), "previous": fmt.Sprint(v.Previous)})
 	if err != nil {
 		return err
-	} else if v.Archive == "" {
-		return c.print(ctx, route("samples", v.Topic)+"?"+parameters.Encode())
+	}
+	format, _ := tabular.Find(v.Format, false) // the flag has been checked
+	if v.Archive == "" {
+		err := c.print(ctx, route("samples", v.Topic)+"?"+parameters.Encode())
+		if errors.Is(err, errBrokenOff) {
+			format.BreakOff(os.Stdout) // a daemon that died could not
+		}
+		return err
 	}
 	return inArchive(ctx, v.Archive, v.Topic, q, func(engine *query.Engine, q query.Query) error {
 		result, err := engine.Plan(ctx, q)
@@ -66,8 +74,7 @@ func (v *readVerb) Run(ctx context.Context, c *client) error {
 		}
 		defer result.Close()
 		printWarnings(result.Warnings)
-		format, _ := tabular.Find(v.Format, false) // the flag has been checked
-		return api.WriteResult(os.Stdout, result, format)
+		return result.Write(os.Stdout, format)
 	})
 }
 

@@ -47,7 +47,7 @@ func (d *Daemon) openChains() error {
 	maps.Copy(trusted, own)
 	d.chains.signer, d.chains.turn, d.chains.headed = signer, make(chan struct{}, 1), map[string]spool.Position{}
 	d.chains.audit = &chain.Audit{Spool: d.spool, Bookmarks: d.bookmarks}
-	d.chains.keeper = &chain.Keeper{Cluster: d.cluster, Store: d.store, Bookmarks: d.bookmarks, Signer: signer, Trusted: trusted}
+	d.chains.keeper = &chain.Keeper{Cluster: d.cluster, Store: d.archive.Store, Bookmarks: d.bookmarks, Signer: signer, Trusted: trusted}
 	for _, topic := range d.topology().Topics() {
 		if topic.Class == topology.Audit {
 			err = errors.Join(err, d.chains.audit.Recall(topic.Name))

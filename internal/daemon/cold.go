@@ -6,29 +6,53 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"path/filepath"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/archive/coldindex"
+	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/archive/coldstore"
+	"github.com/ingestd/ingestd/internal/archive/loss"
+	"github.com/ingestd/ingestd/internal/archive/notes"
 	"github.com/ingestd/ingestd/internal/config"
+	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/tiering"
 )
 
-// openStore refuses only a store that is there and unfit. One that is away delays tiering and nothing else.
-func (d *Daemon) openStore(ctx context.Context) (err error) {
-	if d.store, err = d.startup.Cold.Open(d.id, d.startup.DataDir); err != nil {
+// openArchive refuses only a store that is there and unfit. One that is away delays tiering, and fails the reads that need it.
+func (d *Daemon) openArchive(ctx context.Context) error {
+	store, err := d.startup.Cold.Open(d.id, d.startup.DataDir)
+	if err != nil {
 		return fmt.Errorf("cold: %w", err)
 	}
-	d.catalog = &coldindex.Catalog{Store: d.store, Folder: filepath.Join(d.startup.DataDir, "index")}
-	d.closers = append(d.closers, d.catalog.Close)
-	if !d.startup.Runs(config.Tier) {
-		return nil
+	tiers := d.startup.Runs(config.Tier)
+	d.survey = &loss.Survey{
+		Ledger: d.ledger, Spool: d.spool, Topology: d.topology, OfState: d.stateLosses, Bookmarks: d.bookmarks, Health: &d.health,
+		Reads: tiers || d.startup.Runs(config.Serve), Tiers: tiers,
 	}
-	if err := d.store.Sweep(); err != nil {
+	d.archive, err = archive.Open(archive.Options{
+		Store: store, IndexFolder: string(d.folder("index")), Memory: d.folder("archive"), Writes: tiers, Observe: d.survey.Observe,
+	})
+	if err != nil {
+		return err
+	}
+	d.closers = append(d.closers, d.archive.Close)
+	if d.notes, err = notes.Open(d.folder("notes"), d.archive); err != nil {
+		return err
+	}
+	if tiers {
+		if err := prepareStore(ctx, store); err != nil {
+			return err
+		}
+	}
+	d.survey.Archive, d.survey.Notes = d.archive, d.notes
+	d.survey.Begin(ctx)
+	return nil
+}
+
+func prepareStore(ctx context.Context, store coldstore.Store) error {
+	if err := store.Sweep(); err != nil {
 		slog.Warn("could not clear unfinished cold files", "error", err)
 	}
-	if bucket, is := d.store.(*coldstore.S3); is {
+	if bucket, is := store.(*coldstore.S3); is {
 		ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 		defer cancel()
 		if err := bucket.Verify(ctx); errors.Is(err, coldstore.ErrUnconditional) {
@@ -40,7 +64,7 @@ func (d *Daemon) openStore(ctx context.Context) (err error) {
 
 func (d *Daemon) newTierer() *tiering.Tierer {
 	return tiering.New(tiering.Options{
-		Cluster: d.cluster, Store: d.store, FileSize: d.startup.Cold.FileSize, Topology: d.topology, Timeline: d.shots.Timeline,
+		Cluster: d.cluster, Archive: d.archive, Ledger: d.ledger, Publish: d.publishTopic, FileSize: d.startup.Cold.FileSize, Topology: d.topology, Timeline: d.shots.Timeline,
 		Letters: d.letters, Metrics: d.metrics, Health: &d.health, KafkaReady: d.provisioner.Ready, Drain: d.drainShot,
 		Settling: d.startup.Cold.Settling, ShotTiered: d.shotTiered, Bookmarks: d.bookmarks,
 		Group: func() string {
@@ -52,17 +76,23 @@ func (d *Daemon) newTierer() *tiering.Tierer {
 	})
 }
 
+func (d *Daemon) newQueries() *query.Engine {
+	return &query.Engine{
+		Archive: d.archive, Notes: d.notes, RefreshShots: d.RefreshShots, Timeline: d.shots.Timeline,
+		Running: &query.Running{
+			Cluster: d.cluster, KafkaUp: d.provisioner.Up, Spool: d.spool, Ledger: d.ledger, Elsewhere: d.monitor.Elsewhere, Scratch: d.startup.DataDir,
+		},
+	}
+}
+
 // loadColdShots brings back the shots of an archive that is older than the cluster, when they are first needed.
-func (d *Daemon) loadColdShots(ctx context.Context, machine string) {
-	const retryAfter = 30 * time.Second
-	if next, tried := d.coldShots.Load(machine); !d.startup.Runs(config.Serve) || tried && (next.(time.Time).IsZero() || time.Now().Before(next.(time.Time))) {
-		return
+func (d *Daemon) loadColdShots(ctx context.Context, machine string) error {
+	if _, loaded := d.coldShots.Load(machine); loaded || !d.survey.Reads {
+		return nil
 	}
-	shots, err := d.catalog.Shots(ctx, machine)
+	shots, err := d.archive.Shots(ctx, machine)
 	if err = errors.Join(err, d.shots.Learn(machine, shots)); err == nil {
-		d.coldShots.Store(machine, time.Time{})
-	} else if ctx.Err() == nil {
-		d.coldShots.Store(machine, time.Now().Add(retryAfter))
-		slog.Warn("could not read the shots in the cold store", "machine", machine, "error", err)
+		d.coldShots.Store(machine, true)
 	}
+	return err
 }

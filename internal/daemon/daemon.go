@@ -17,9 +17,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/ingestd/ingestd/internal/api"
-	"github.com/ingestd/ingestd/internal/archive/coldindex"
-	"github.com/ingestd/ingestd/internal/archive/coldstore"
+	"github.com/ingestd/ingestd/internal/archive"
+	"github.com/ingestd/ingestd/internal/archive/loss"
+	"github.com/ingestd/ingestd/internal/archive/notes"
 	"github.com/ingestd/ingestd/internal/base/disk"
 	"github.com/ingestd/ingestd/internal/base/health"
 	"github.com/ingestd/ingestd/internal/base/jsonfile"
@@ -34,8 +34,11 @@ import (
 	"github.com/ingestd/ingestd/internal/kafka/embedded"
 	"github.com/ingestd/ingestd/internal/kafka/provision"
 	"github.com/ingestd/ingestd/internal/kafka/schemaregistry"
+	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/spool"
+	"github.com/ingestd/ingestd/internal/spool/ledger"
+	"github.com/ingestd/ingestd/internal/status"
 	"github.com/ingestd/ingestd/internal/status/hosts"
 	"github.com/ingestd/ingestd/internal/tiering"
 	"github.com/ingestd/ingestd/internal/tiering/retention"
@@ -51,7 +54,6 @@ type Daemon struct {
 	startup    config.Startup
 	id, file   string
 	brokers    []string
-	started    time.Time
 	rules      atomic.Pointer[ingest.Rules]
 	declared   atomic.Pointer[[]config.Feed]
 	principals atomic.Pointer[access.Table]
@@ -65,9 +67,14 @@ type Daemon struct {
 	intake      *ingest.Intake
 	cluster     *kafka.Cluster
 	provisioner *provision.Provisioner
-	store       coldstore.Store
-	catalog     *coldindex.Catalog
-	coldShots   sync.Map // by machine: when to try reading them again, or zero once that is done
+	identity    *kafka.Identity
+	ledger      *ledger.Ledger
+	archive     *archive.Archive
+	notes       *notes.Book
+	survey      *loss.Survey
+	coldShots   sync.Map // has the machines whose shots have been read from the archive
+	queries     *query.Engine
+	monitor     *status.Monitor
 	network     *hosts.Network
 	tierer      *tiering.Tierer
 	registry    *schemaregistry.Registry
@@ -75,23 +82,19 @@ type Daemon struct {
 	receipts    *idempotency.Books
 	events      *eventfeed.Feed
 	dispatcher  *events.Dispatcher
-	presences   map[string]*presence // by feed; the watch's own
-	pipes       sync.Map             // by topic name
+	pipes       sync.Map // by topic name
 	feeds       feeds
 	http        *httpServer
-	rates       rates
-	forecast    forecast
 
-	stages     *group
-	closers    []func() error // run in reverse, once the stages have stopped
-	stopping   atomic.Bool
-	reloading  sync.Mutex
-	lastReload atomic.Pointer[api.ReloadStatus]
+	stages    *group
+	closers   []func() error // run in reverse, once the stages have stopped
+	stopping  atomic.Bool
+	reloading sync.Mutex
 }
 
 // Start returns once feeds are accepted, with or without Kafka. Ctx only bounds the start.
 func Start(ctx context.Context, c *config.Config) (*Daemon, error) {
-	d := &Daemon{startup: c.Startup, file: c.File, started: time.Now(), metrics: metrics.New(), stages: newGroup()}
+	d := &Daemon{startup: c.Startup, file: c.File, metrics: metrics.New(), stages: newGroup()}
 	d.rules.Store(c.Rules)
 	d.principals.Store(c.Principals)
 	d.declared.Store(&c.Feeds)
@@ -139,18 +142,28 @@ func (d *Daemon) start(ctx context.Context, c *config.Config) (err error) {
 
 func (d *Daemon) topology() *topology.Topology { return d.rules.Load().Topology }
 
+func (d *Daemon) folder(name string) jsonfile.Folder {
+	return jsonfile.Folder(filepath.Join(d.startup.DataDir, name))
+}
+
 func (d *Daemon) openSpool() (err error) {
 	settings, folder := d.startup.Spool, filepath.Join(d.startup.DataDir, "spool")
-	if d.spool, err = spool.Open(spool.Options{FS: disk.OS, Folder: folder, MaxSize: settings.MaxSize, Observer: spoolObserver{d}}); err != nil {
+	if d.ledger, err = ledger.Open(d.folder("ledger")); err != nil {
 		return err
 	}
-	d.closers = append(d.closers, d.spool.Close)
+	if d.spool, err = spool.Open(spool.Options{FS: disk.OS, Folder: folder, MaxSize: settings.MaxSize, Observer: spoolObserver{d}, Ledger: d.ledger}); err != nil {
+		return err
+	}
+	d.closers = append(d.closers, d.ledger.SaveAll, d.spool.Close)
 	if free, _, err := disk.OS.Space(folder); err == nil && settings.MaxSize > free+d.spool.Size() {
 		slog.Warn("spool.max_size is larger than its disk has room for, so the spool will be full sooner",
 			"max_size", humanize.IBytes(uint64(settings.MaxSize)), "free", humanize.IBytes(uint64(free)))
 	}
-	d.bookmarks = jsonfile.Folder(filepath.Join(d.startup.DataDir, "bookmarks"))
+	d.bookmarks = d.folder("bookmarks")
 	if d.receipts, err = idempotency.Open(filepath.Join(d.startup.DataDir, "receipts"), d.spool); err != nil {
+		return err
+	}
+	if err := loss.Recover(d.ledger, d.spool); err != nil { // after the receipts, which may cut a log short
 		return err
 	}
 	d.letters = &deadletter.Writer{Spool: d.spool, Metrics: d.metrics}
@@ -171,7 +184,17 @@ func (d *Daemon) connect(ctx context.Context, options kafka.Options) (err error)
 		supervising.run(supervisor.Run)
 		d.closers, options.Brokers = append(d.closers, supervising.stop), []string{supervisor.Address()}
 	}
-	d.brokers = options.Brokers
+	if d.identity, err = kafka.LoadIdentity(d.bookmarks); err != nil {
+		return err
+	}
+	d.brokers, options.Identity = options.Brokers, d.identity
+	options.Saw = func(partitions []kafka.Partition) {
+		for _, p := range partitions {
+			if topic := d.topology().Lookup(p.Topic); topic != nil && (topic.Class.HasSamples() || topic.Tiered()) {
+				d.ledger.Book(p.Topic).Saw(p.Index, p.TopicID(), p.Start, p.End)
+			}
+		}
+	}
 	if d.cluster, err = kafka.Connect(options); err != nil {
 		return err
 	}
@@ -186,7 +209,7 @@ func (d *Daemon) startStages(ctx context.Context, c *config.Config) error {
 	host, _ := os.Hostname() // without it, the folder alone names this daemon
 	owner := sha256.Sum256([]byte(host + d.startup.DataDir))
 	d.id = fmt.Sprintf("%x", owner[:8])
-	if err := d.openStore(ctx); err != nil {
+	if err := d.openArchive(ctx); err != nil {
 		return err
 	}
 	d.provisioner = &provision.Provisioner{
@@ -195,7 +218,7 @@ func (d *Daemon) startStages(ctx context.Context, c *config.Config) error {
 	d.dispatcher = &events.Dispatcher{
 		Cluster: d.cluster, Bookmarks: d.bookmarks, Letters: d.letters, Metrics: d.metrics, Health: &d.health, KafkaReady: d.provisioner.Ready,
 	}
-	d.addGauges()
+	d.monitor = d.newMonitor()
 	if err := errors.Join(d.recallShots(d.topology()), d.openChains(), d.events.Recall()); err != nil {
 		return err
 	}
@@ -203,7 +226,9 @@ func (d *Daemon) startStages(ctx context.Context, c *config.Config) error {
 	if err := d.openGate(ctx, c); err != nil {
 		return err
 	}
-	if d.network = d.newNetwork(); d.startup.Runs(config.Tier) {
+	d.network = d.newNetwork()
+	d.monitor.Network, d.queries = d.network, d.newQueries()
+	if d.startup.Runs(config.Tier) {
 		d.tierer = d.newTierer()
 	}
 	d.runSubscriptions(c)
@@ -212,19 +237,22 @@ func (d *Daemon) startStages(ctx context.Context, c *config.Config) error {
 		d.dispatcher.Run(nil)
 	})
 	d.stages.run(d.provisioner.Run)
-	d.stages.every(time.Second, d.watch)
+	d.stages.every(time.Second, d.monitor.Watch)
 	if len(d.startup.Services) == 0 { // a gate alone, which may read nothing else
 		return nil
 	}
 	d.stages.every(time.Second, d.followState)
 	d.stages.run(d.network.Run)
+	d.stages.run(d.survey.Run)
 	d.stages.run((&retention.Janitor{
-		Cluster: d.cluster, Store: d.store, Spool: d.spool, Topology: d.topology, Health: &d.health,
+		Cluster: d.cluster, Archive: d.archive, Spool: d.spool, Topology: d.topology, Health: &d.health,
 		Active: func() bool { return d.provisioner.Ready() && d.provisioner.Embedded() },
 		Latest: d.latestState, MaxSize: d.startup.Kafka.Embedded.MaxSize,
 	}).Run)
 	if d.tierer != nil {
 		d.stages.run(d.tierer.Run)
+	} else {
+		d.stages.every(time.Second, func(ctx context.Context) { d.monitor.HandOverClaims(ctx, d.publishTopic) })
 	}
 	return nil
 }
@@ -262,6 +290,11 @@ func (d *Daemon) Stop() error {
 	}
 	if err := d.keepHeadsIfUp(ctx); err != nil {
 		slog.Warn("the chains get their heads after the next start", "error", err)
+	}
+	leaving, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	if err := d.survey.Leave(leaving, d.id); err != nil {
+		slog.Warn("the cold store could not be told which samples it still lacks", "error", err)
 	}
 	err := d.close()
 	slog.Info("stopped", "spool_bytes", d.spool.Unconfirmed())

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ingestd/ingestd/internal/config"
+	"github.com/ingestd/ingestd/internal/status"
 )
 
 // feeds is the running ones.
@@ -130,4 +131,21 @@ func (d *Daemon) FeedAddress(name string) string {
 		}
 	}
 	return ""
+}
+
+func (d *Daemon) watchedFeeds() (watched []status.WatchedFeed) {
+	for _, f := range d.feeds.all() {
+		w := status.WatchedFeed{
+			Name: f.Name, Type: f.Type, Address: f.address(), Made: f.made,
+			Expect: f.Expect, DuringShot: f.Expect == config.DuringShot, MaxSilence: f.MaxSilence, Connectionless: f.UDP,
+		}
+		if f.frames != nil {
+			w.Machines = f.frames.Machines()
+		}
+		if f.epics != nil {
+			w.PVs = f.epics.Statuses
+		}
+		watched = append(watched, w)
+	}
+	return watched
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/status/hosts"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -16,30 +17,42 @@ func (d *Daemon) Flush(ctx context.Context) error {
 	if err := d.publishAll(ctx); err != nil {
 		return err
 	}
-	published := errors.Join(d.network.Ask(ctx, hosts.Ingest), errors.Join(d.silentIngesters()...))
+	published := errors.Join(d.network.Ask(ctx, hosts.Ingest), errors.Join(d.monitor.SilentIngesters()...))
 	tier := d.tierAll
 	if d.tierer == nil {
-		tier = func(ctx context.Context) error { return cmp.Or(d.network.Ask(ctx, hosts.Tier), d.untiered()) }
+		tier = func(ctx context.Context) error { return cmp.Or(d.network.Ask(ctx, hosts.Tier), d.monitor.Untiered()) }
 	}
-	// Publishing and tiering can both make dead letters, so those go last.
-	return errors.Join(published, tier(ctx), d.keepHeads(ctx), d.drainTopics(ctx, true))
+	return errors.Join(published, tier(ctx), d.keepHeads(ctx))
 }
 
 func (d *Daemon) publishAll(ctx context.Context) error {
 	d.feeds.flush(ctx)
-	return d.drainTopics(ctx, false)
+	// Publishing can make dead letters, so those go last.
+	if err := d.drainTopics(ctx, false); err != nil {
+		return err
+	}
+	return d.drainTopics(ctx, true)
 }
 
 func (d *Daemon) drainTopics(ctx context.Context, deadLetters bool) error {
-	for _, topic := range d.topology().Topics() {
+	for _, topic := range d.topology().Stored() {
 		if (topic.Class == topology.DeadLetter) != deadLetters {
 			continue
 		}
-		if err := d.drainTopic(ctx, topic.Name); err != nil {
+		if err := d.publishTopic(ctx, topic.Name); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// publishTopic is drainTopic for a name that may be a former one, with nothing left to publish and no topic in Kafka.
+func (d *Daemon) publishTopic(ctx context.Context, name string) error {
+	topic := d.topology().Lookup(name)
+	if p := d.pipe(name); p == nil || !p.log.Kept() && (topic == nil || topic.Name != name) {
+		return nil
+	}
+	return d.drainTopic(ctx, name)
 }
 
 // tierAll rides out a broker that is still starting, or a change of leader.
@@ -48,10 +61,13 @@ func (d *Daemon) tierAll(ctx context.Context) error {
 	var giveUp time.Time
 	for {
 		err := d.tierer.Flush(ctx)
+		if err == nil {
+			err = d.saveStates(ctx)
+		}
 		if giveUp.IsZero() {
 			giveUp = time.Now().Add(flushPatience / 2)
 		}
-		if err == nil || time.Now().After(giveUp) || !sleep.For(ctx, 250*time.Millisecond) {
+		if err == nil || errors.Is(err, coldfile.ErrDamaged) || time.Now().After(giveUp) || !sleep.For(ctx, 250*time.Millisecond) {
 			return err
 		}
 	}

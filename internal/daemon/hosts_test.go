@@ -1,4 +1,4 @@
-package daemon
+package daemon_test
 
 import (
 	"io/fs"
@@ -7,28 +7,26 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ingestd/ingestd/internal/base/testenv"
+	"github.com/ingestd/ingestd/internal/daemon/daemontest"
 )
 
 // pastSettling is longer than a daemon waits for others to answer its first report.
 const pastSettling = 1500 * time.Millisecond
 
-func startHost(t *testing.T, broker *kfake.Cluster, service string) *rig {
-	return startRig(t, broker, `
+func startHost(t *testing.T, broker *daemontest.Broker, service string) *daemontest.Rig {
+	return daemontest.StartOn(t, broker, `
 services: [`+service+`]
-http: {listen: "127.0.0.1:0"}
-kafka: {brokers: [%s]}
 spool: {max_size: 256MiB}
 topics:
   m.d.coils: {class: measurement, key: k, aliases: [coils], partitions: 1, fields: {value: {type: int64}}}
 `)
 }
 
-func (r *rig) coldFiles() (count int) {
-	testenv.Must(r.t, filepath.WalkDir(r.startup.DataDir, func(path string, _ fs.DirEntry, _ error) error {
+func coldFiles(r *daemontest.Rig) (count int) {
+	testenv.Must(r.T, filepath.WalkDir(r.Folder, func(path string, _ fs.DirEntry, _ error) error {
 		if strings.HasSuffix(path, ".parquet") {
 			count++
 		}
@@ -40,10 +38,10 @@ func (r *rig) coldFiles() (count int) {
 func TestFlushReachesATiererThatHasJustStarted(t *testing.T) {
 	for name, slow := range map[string]kmsg.Key{"it is slow to speak": kmsg.Produce, "it is slow to be heard": kmsg.Fetch} {
 		t.Run(name, func(t *testing.T) {
-			broker := newBroker(t)
+			broker := daemontest.NewBroker(t)
 			ingester := startHost(t, broker, "ingest")
-			ingester.call("POST", "/write", lines("coils", 0, 1))
-			ingester.call("POST", "/v1/flush", "")
+			ingester.Call("POST", "/write", daemontest.Lines("coils", 0, 1))
+			ingester.Call("POST", "/v1/flush", "")
 			recovered := time.Now().Add(pastSettling)
 			broker.ControlKey(slow.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
 				broker.SleepControl(func() { time.Sleep(time.Until(recovered)) })
@@ -52,8 +50,8 @@ func TestFlushReachesATiererThatHasJustStarted(t *testing.T) {
 			time.Sleep(pastSettling / 3) // for the fetch that was already waiting to end
 
 			tierer := startHost(t, broker, "tier")
-			ingester.call("POST", "/v1/flush", "")
-			if files := tierer.coldFiles(); files != 1 {
+			ingester.Call("POST", "/v1/flush", "")
+			if files := coldFiles(tierer); files != 1 {
 				t.Errorf("the flush left %d files", files)
 			}
 		})

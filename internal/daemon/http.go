@@ -13,8 +13,6 @@ import (
 
 	"github.com/ingestd/ingestd/internal/api"
 	"github.com/ingestd/ingestd/internal/config"
-	"github.com/ingestd/ingestd/internal/deadletter"
-	"github.com/ingestd/ingestd/internal/query"
 )
 
 type httpServer struct {
@@ -52,8 +50,7 @@ func (d *Daemon) URL() string { return d.http.scheme + d.http.listener.Addr().St
 func (d *Daemon) serveHTTP() {
 	routes := &api.Server{
 		Daemon: d, Intake: d.intake, Shots: d.shots,
-		Queries: &query.Engine{Cluster: d.cluster, Catalog: d.catalog, KafkaUp: d.provisioner.Up, Timeline: d.shots.Timeline, Scratch: d.startup.DataDir},
-		Queues:  &deadletter.Queues{Cluster: d.cluster, Bookmarks: d.bookmarks},
+		Queries: d.queries, Survey: d.survey,
 		Cluster: d.cluster, Gate: d.chains.gate, Audit: d.chains.audit, Receipts: d.receipts,
 		Events: d.events, Subscriptions: d.dispatcher,
 		Principals: d.principals.Load, OnLoopback: d.startup.HTTP.OnLoopback() && !d.startup.HTTP.OpenAccess,

@@ -6,10 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"reflect"
-	"time"
 
-	"github.com/ingestd/ingestd/internal/api"
-	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -22,14 +19,10 @@ func (d *Daemon) Reload(ctx context.Context) {
 		return
 	}
 	err := d.reload(ctx)
-	outcome := &api.ReloadStatus{Time: block.FormatTime(time.Now().UnixNano())}
-	if err != nil {
-		outcome.Error, err = err.Error(), fmt.Errorf("refused, and the config from before still runs; mend the file and reload again: %w", err)
-	} else {
+	if err == nil {
 		slog.Info("reloaded", "file", d.file)
 	}
-	d.health.Report("reload", err)
-	d.lastReload.Store(outcome)
+	d.monitor.Reloaded(err)
 }
 
 func (d *Daemon) reload(ctx context.Context) error {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/base/formatversion"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/shot"
@@ -73,15 +74,15 @@ func (d *Daemon) catchUp(ctx context.Context, p *pipe) error {
 	return d.spool.Append(batch)
 }
 
-// RefreshShots picks up what other daemons have announced, if Kafka answers soon.
-func (d *Daemon) RefreshShots(ctx context.Context, machine string) {
-	d.loadColdShots(ctx, machine)
+// RefreshShots picks up what other daemons have announced, if Kafka answers soon. It fails if the archive may have older shots.
+func (d *Daemon) RefreshShots(ctx context.Context, machine string) error {
 	d.catchUpShots(ctx, machine)
+	return d.loadColdShots(ctx, machine)
 }
 
 func (d *Daemon) learnAllShots(ctx context.Context) {
 	for _, machine := range d.topology().Machines() {
-		d.catchUpShots(ctx, machine)
+		_ = d.RefreshShots(ctx, machine) // tiering reports a store that is away
 	}
 }
 
@@ -114,3 +115,7 @@ func (d *Daemon) recallShots(declared *topology.Topology) error {
 	}
 	return nil
 }
+
+func (d *Daemon) stateLosses(string) []loss.Loss { return nil }
+
+func (d *Daemon) saveStates(context.Context) error { return nil }

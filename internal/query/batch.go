@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
-	"github.com/ingestd/ingestd/internal/archive/coldindex"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -21,7 +20,8 @@ const (
 
 // load is what one series would take in a batch.
 type load struct {
-	name   coldindex.SeriesName
+	id     seriesID
+	rank   rank
 	series block.Series
 	schema *topology.Schema
 	bytes  int
@@ -31,14 +31,16 @@ func isShort(p *piece) bool { return p.run != nil && p.run.Rows < coldfile.OwnGr
 
 // weigh counts a piece, and keeps it for as long as the whole result is one batch.
 func (r *Result) weigh(p *piece) {
-	name, bytes := coldindex.NameOf(p.schema, &p.series), pieceBytes
-	if r.loads[name] == nil {
-		r.loads[name] = &load{name: name, series: p.series, schema: p.schema}
+	id, bytes := p.id(), pieceBytes
+	if r.loads[id] == nil {
+		r.loads[id] = &load{id: id, rank: p.rank, series: p.series, schema: p.schema}
 	}
 	for i := 0; isShort(p) && i < len(p.schema.Fields); i++ {
 		bytes += p.run.Rows * (8 + cmp.Or(p.schema.Fields[i].Width(), varyingBytes))
 	}
-	r.loads[name].bytes, r.weight, r.units[p.series.Unit] = r.loads[name].bytes+bytes, r.weight+bytes, true
+	r.loads[id].bytes += bytes
+	r.weight += bytes
+	r.units[p.series.Unit] = true
 	if last := len(r.schemas) - 1; last < 0 || r.schemas[last] != p.schema {
 		r.schemas = append(r.schemas, p.schema)
 	}
@@ -55,11 +57,13 @@ func (r *Result) eachBatch(visit func([]piece) error) error {
 	for _, each := range r.loads {
 		each.series = each.series.Relabel(each.schema, r.layout)
 	}
-	loads := slices.SortedFunc(maps.Values(r.loads), func(a, b *load) int { return a.series.Compare(&b.series) })
+	loads := slices.SortedFunc(maps.Values(r.loads), func(a, b *load) int {
+		return cmp.Or(slices.Compare(a.rank[:], b.rank[:]), a.series.Compare(&b.series))
+	})
 	for len(loads) > 0 {
-		names := map[coldindex.SeriesName]bool{}
+		names := map[seriesID]bool{}
 		for bytes := 0; len(loads) > 0 && (len(names) == 0 || bytes+loads[0].bytes <= batchBytes); loads = loads[1:] {
-			names[loads[0].name], bytes = true, bytes+loads[0].bytes
+			names[loads[0].id], bytes = true, bytes+loads[0].bytes
 		}
 		pieces, err := r.findAgain(names)
 		if err == nil {
@@ -72,7 +76,7 @@ func (r *Result) eachBatch(visit func([]piece) error) error {
 	return nil
 }
 
-func (r *Result) findAgain(names map[coldindex.SeriesName]bool) (pieces []piece, err error) {
+func (r *Result) findAgain(names map[seriesID]bool) (pieces []piece, err error) {
 	for name := range names {
 		if p := r.previous[name]; p != nil {
 			pieces = append(pieces, *p)
@@ -80,7 +84,7 @@ func (r *Result) findAgain(names map[coldindex.SeriesName]bool) (pieces []piece,
 	}
 	for _, from := range r.sources {
 		if err := r.eachPiece(from, func(p *piece) error {
-			if names[coldindex.NameOf(p.schema, &p.series)] {
+			if names[p.id()] {
 				pieces = append(pieces, *p)
 			}
 			return nil
@@ -97,7 +101,7 @@ func (r *Result) prepare(pieces []piece, visit func([]piece) error) error {
 	for i := range pieces {
 		p := &pieces[i]
 		p.series = p.series.Relabel(p.schema, r.layout)
-		several = several || p.series.Compare(&pieces[0].series) != 0
+		several = several || compareSeries(p, &pieces[0]) != 0
 	}
 	for i := 0; several && i < len(pieces); i++ {
 		if p := &pieces[i]; isShort(p) {
@@ -105,7 +109,7 @@ func (r *Result) prepare(pieces []piece, visit func([]piece) error) error {
 			if err != nil {
 				return err
 			}
-			p.held = block.New(shared.Schema, shared.Series)
+			p.held, p.shift = block.New(shared.Schema, shared.Series), 0
 			p.held.Append(shared)
 		}
 	}

@@ -23,6 +23,8 @@ type source struct {
 	reader *io.SectionReader
 	// order is its place among those of a partition, where Kafka has the later samples.
 	order int
+	// sound tells, for each row group that has been verified, whether it passed.
+	sound map[int]bool
 }
 
 // fileCache keeps the latest files open and the latest row groups decoded, since short series share them.
@@ -32,6 +34,7 @@ type fileCache struct {
 	files      []openFile
 	groups     []decodedGroup
 	groupBytes int
+	buffer     []byte // for verifying
 }
 
 type openFile struct {

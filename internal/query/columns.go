@@ -20,7 +20,9 @@ func (r *Result) arrange() error {
 		if err != nil {
 			return fmt.Errorf("%w: %w; narrow the window to one side of the change", ErrInvalid, err)
 		}
-		r.warnOfUnits(union, schema)
+		if err := r.checkUnits(union, schema); err != nil {
+			return err
+		}
 		stored = union
 	}
 	if r.layout = declared; stored != nil {
@@ -30,8 +32,8 @@ func (r *Result) arrange() error {
 		}
 		r.adoptUnits(stored)
 	}
-	for _, name := range slices.Sorted(maps.Keys(r.Labels)) {
-		if !slices.Contains(r.layout.Labels, name) {
+	for _, label := range r.Labels {
+		if name := label.Name; !slices.Contains(r.layout.Labels, name) {
 			return fmt.Errorf("%w: %s has no label %.256q%s", ErrInvalid, r.Topic.Name, name, suggest.Hint(name, r.layout.Labels))
 		}
 	}
@@ -53,19 +55,20 @@ func (r *Result) adoptUnits(stored *topology.Schema) {
 	r.layout = &layout
 }
 
-func (r *Result) warnOfUnits(union, schema *topology.Schema) {
+// checkUnits refuses to put values of two units in one column, where no column of units could tell them apart.
+func (r *Result) checkUnits(union, schema *topology.Schema) error {
 	for _, field := range schema.Fields {
-		if shown := union.Fields[union.FieldIndex(field.Name)].Unit; !union.HasUnit() && shown != field.Unit {
-			r.warn(fmt.Sprintf("%s is in %q in some samples and in %q in others", field.Name, shown, field.Unit))
+		shown := union.Fields[union.FieldIndex(field.Name)].Unit
+		if union.HasUnit() || shown == field.Unit {
+			continue
 		}
+		mixed := fmt.Sprintf("%s is in %q in some samples and in %q in others", field.Name, shown, field.Unit)
+		if shown != "" && field.Unit != "" && !r.AllowPartial {
+			return fmt.Errorf("%w: %s; narrow the window to one side of the change, or give --allow-partial to take the numbers as they are", ErrInvalid, mixed)
+		}
+		r.warn(mixed)
 	}
-}
-
-func (r *Result) warn(warning string) {
-	const mostWarnings = 20
-	if len(r.Warnings) < mostWarnings && !slices.Contains(r.Warnings, warning) {
-		r.Warnings = append(r.Warnings, warning)
-	}
+	return nil
 }
 
 // presented returns the schema that samples have in the result, where counts become values.
@@ -91,7 +94,7 @@ func (r *Result) table(b *block.Block) *block.Table {
 	if r.layout.HasUnit() {
 		columns = append(columns, block.Text(topology.UnitColumn, b.Unit))
 	}
-	if r.Shot != "" {
+	if len(r.Shots) > 0 {
 		columns = append(columns, r.shotTimes(b))
 	}
 	return &block.Table{Rows: b.Rows, Columns: columns}
@@ -103,10 +106,8 @@ func (r *Result) shotTimes(b *block.Block) block.Column {
 		field.Type = topology.Timestamp
 	}
 	zero := b.Trigger
-	if zero == 0 && r.zero == nil {
+	if zero == 0 {
 		return block.Null(field)
-	} else if zero == 0 {
-		zero = r.zero.At
 	}
 	if r.Compact {
 		return block.Column{Field: field, Data: block.Bytes([]int64{zero}), Constant: true}

@@ -1,138 +1,128 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"math"
+	"io/fs"
 	"slices"
-	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
-	"github.com/ingestd/ingestd/internal/archive/backlog"
+	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/archive/coldindex"
-	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/archive/loss"
+	"github.com/ingestd/ingestd/internal/base/formatversion"
 	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/shot"
+	"github.com/ingestd/ingestd/internal/spool/ledger"
+	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// ErrUnavailable means that Kafka failed in the middle of a read, which may work if tried again.
-var ErrUnavailable = errors.New("the read was cut short by Kafka")
-
-// errStale asks for a thorough look at the store.
-var errStale = errors.New("the index is out of date")
+// part is what a topic has under one of its names, in the cold store, in Kafka and in the spool.
+type part struct {
+	topic    *topology.Topic
+	snapshot *archive.Snapshot
+	// claims is what this daemon had acknowledged when the read began, and has not seen tiered.
+	claims []ledger.Entry
+	// partitions is empty if Kafka has no such topic, or is away.
+	partitions []kafka.Partition
+	kafkaAway  error
+	// progress is how far each partition has been read, in the files and then in Kafka.
+	progress map[int32]coldfile.Progress
+}
 
 // gather takes each partition's files, then Kafka from where those end.
-func (r *Result) gather(ctx context.Context, e *Engine) error {
-	// The files come first: one written later must not seem to reach past Kafka's end.
-	var tiered []coldindex.Partition
-	var away error
-	if !r.Live {
-		if tiered, away = e.Catalog.Partitions(ctx, r.Topic.Name, r.thorough); away != nil && (!errors.Is(away, coldindex.ErrAway) || e.Cluster == nil) {
-			return away
-		}
+func (r *Result) gather(ctx context.Context) error {
+	var parts []*part
+	for _, topic := range r.Topic.WithFormer() {
+		parts = append(parts, r.openPart(ctx, topic))
 	}
-	partitions, err := r.inKafka(ctx, e, away)
-	if err != nil {
-		return err
-	}
-	progress := map[int32]coldfile.Progress{}
-	for i := range tiered {
-		progress[tiered[i].Index] = tiered[i].Progress
-	}
-	for i := range partitions { // before the files, which will not expire meanwhile
-		partition := &partitions[i]
-		if progress[partition.Index].Next < partition.Start && !r.Live && away == nil {
-			err = r.checkExpired(ctx, e, partition.Index, progress[partition.Index])
-		}
-		if err == nil {
-			progress[partition.Index], err = r.addBacklog(ctx, e, partition, progress[partition.Index])
-		}
-		if err != nil {
+	known := r.placeBursts(parts)
+	for _, p := range parts {
+		if err := r.addKafka(ctx, p); err != nil { // before the files, which will not expire meanwhile
 			return err
 		}
 	}
-	for i := range tiered {
-		if err := r.addFiles(&tiered[i]); err != nil {
+	if len(r.learned.bursts) > known {
+		return errAgain
+	}
+	for place, p := range parts {
+		if err := r.addFiles(p, place); err != nil {
 			return err
 		}
+		r.suspect(p)
 	}
-	for index, each := range progress {
-		for _, gap := range each.Gaps {
-			if r.crosses(gap.From, gap.To) && !r.Live && away == nil {
-				r.warn(fmt.Sprintf("gap in partition %d: %s", index, gap))
-			}
-		}
-	}
-	for i := 0; r.Previous && i < len(tiered); i++ {
-		if err := r.addPrevious(&tiered[i]); err != nil {
+	for _, p := range slices.Backward(parts) {
+		if err := r.addPrevious(p); err != nil {
 			return err
 		}
 	}
 	return r.finishScratch()
 }
 
-// checkExpired returns nil only if the records that Kafka has dropped were never tiered.
-func (r *Result) checkExpired(ctx context.Context, e *Engine, index int32, before coldfile.Progress) error {
-	now, err := e.Catalog.Partitions(ctx, r.Topic.Name, false)
-	if slices.ContainsFunc(now, func(p coldindex.Partition) bool { return p.Index == index && p.Progress.Next != before.Next }) {
-		return fmt.Errorf("%w: %w", ErrUnavailable, kerr.OffsetOutOfRange)
-	} else if err == nil && !r.thorough {
-		return errStale
+// openPart looks at the ledger, then at the files, and leaves Kafka for last. Samples move the other way, so none slips past.
+func (r *Result) openPart(ctx context.Context, topic *topology.Topic) *part {
+	p := &part{topic: topic, snapshot: &archive.Snapshot{Topic: topic.Name}}
+	if e := r.engine; e.Running != nil {
+		if log := e.Spool.Log(topic.Name); !r.Live {
+			_ = log.WaitSynced(ctx, log.Written()) // what could not be synced was never acknowledged
+		}
+		p.claims = slices.DeleteFunc(e.Ledger.Book(topic.Name).Entries(), func(entry ledger.Entry) bool { return entry.Tiered })
 	}
-	return err
-}
-
-// inKafka goes on without one tier, but not without both.
-func (r *Result) inKafka(ctx context.Context, e *Engine, storeAway error) ([]kafka.Partition, error) {
-	if e.Cluster == nil {
-		return nil, nil
+	if !r.Live {
+		p.snapshot = r.engine.Archive.Snapshot(ctx, topic.Name, r.learned.relist)
 	}
-	asking := ctx
-	if !e.KafkaUp() { // but it may be back before anyone knows
-		var cancel context.CancelFunc
-		asking, cancel = context.WithTimeout(ctx, time.Second)
-		defer cancel()
-	}
-	partitions, err := e.Cluster.Partitions(asking, r.Topic.Name)
-	switch kafkaAway := err != nil && !errors.Is(err, kafka.ErrNoTopic); {
-	case ctx.Err() != nil:
-		return nil, context.Cause(ctx)
-	case kafkaAway && (storeAway != nil || r.Live):
-		return nil, errors.Join(storeAway, err)
-	case kafkaAway:
-		r.OneTierOnly = true
-		r.warn(fmt.Sprintf("only what is in Parquet was read, so recent samples may be missing: %v", err))
-		return nil, nil
-	case storeAway != nil:
-		r.OneTierOnly = true
-		r.warn(fmt.Sprintf("only what is in Kafka was read, so older samples may be missing: %v", storeAway))
-	}
-	return partitions, nil
-}
-
-func (r *Result) addFiles(partition *coldindex.Partition) error {
-	wanted := false
-	for _, name := range partition.Series {
-		if wanted = wanted || r.wantsSeries(name); len(r.Keys) > 0 {
+	p.progress = p.snapshot.Progress()
+	for i := 0; len(r.Keys) > 0 && i < len(p.snapshot.Partitions); i++ {
+		for _, name := range p.snapshot.Partitions[i].Series {
 			r.keys.note(name.Key())
-		} else if wanted {
-			break
 		}
 	}
-	lastNumber, lastTime := int64(-1), int64(math.MinInt64)
-	for _, file := range partition.Files {
-		// Late samples can be in any file, so one that is missing between others matters to every read.
-		lacking, near := file.Number-lastNumber-1, r.crosses(min(lastTime, file.First), max(lastTime, file.First))
-		if lacking > 0 && near && !r.thorough {
-			return errStale // they may have been put back
-		} else if lacking > 0 && (lastNumber >= 0 || r.window.Shot != "" && r.window.To <= file.First) {
-			r.warn(fmt.Sprintf("the cold store lacks %d files before %s", lacking, file.Name()))
+	return p
+}
+
+// placeBursts joins every known burst to the shots. It returns how many of them earlier attempts found in Kafka.
+func (r *Result) placeBursts(parts []*part) int {
+	bursts := slices.Clone(r.learned.bursts)
+	for _, p := range parts {
+		snapshot := p.snapshot
+		if r.Live {
+			snapshot = cmp.Or(r.engine.Archive.Latest(p.topic.Name), snapshot)
 		}
-		if lastNumber, lastTime = file.Number, file.Last; wanted && file.First <= r.to && file.Last >= r.from && r.mayHaveShots(file) {
-			if err := r.addSource(&source{entry: file, order: int(file.Number)}); err != nil {
+		bursts = append(bursts, snapshot.Bursts()...)
+		for _, claim := range p.claims {
+			bursts = append(bursts, claim.Extent.Bursts...)
+		}
+	}
+	r.placements = r.timeline.Join(bursts)
+	r.suspects.triggered = map[shot.BurstID]bool{}
+	for _, burst := range bursts {
+		id := shot.IDOf(&burst)
+		r.suspects.triggered[id] = r.suspects.triggered[id] || burst.TriggerArrival != 0
+	}
+	return len(r.learned.bursts)
+}
+
+// addFiles selects from the files of a part, which has that place among the topic's names.
+func (r *Result) addFiles(p *part, place int) error {
+	if p.snapshot.Away != nil {
+		return nil
+	}
+	for _, partition := range p.snapshot.Partitions {
+		for _, absence := range partition.Absent {
+			if !r.learned.relist && r.touches(&absence.Extent) && r.unaccepted(loss.OfAbsence(p.topic.Name, partition.Index, &absence)) {
+				return errStale // the files may have been put back
+			}
+		}
+		if len(partition.Unreadable) == 0 && !slices.ContainsFunc(partition.Series, r.wantsSeries) {
+			continue
+		}
+		for _, file := range partition.Files {
+			if !r.touches(&file.Extent) {
+				continue
+			}
+			r.suspects.noteDoubts(&file.Extent, r.placements)
+			if err := r.addSource(&source{entry: file, order: place<<28 + int(file.Number)}); err != nil {
 				return err
 			}
 		}
@@ -140,20 +130,28 @@ func (r *Result) addFiles(partition *coldindex.Partition) error {
 	return nil
 }
 
+// addSource selects from one file. A file that cannot be read, or a part of one, is a lack.
 func (r *Result) addSource(from *source) error {
 	selected := false
 	err := r.eachPiece(from, func(p *piece) error {
-		if selected = true; r.tally != nil {
+		if sound, err := r.verify(p); !sound {
+			return err
+		}
+		selected = true
+		if r.tally != nil {
 			return r.count(p)
 		}
+		p.window.hasSamples = true
 		r.weigh(p)
 		return nil
 	})
-	if err != nil || !selected || r.tally != nil && r.thorough {
-		return err
+	if selected {
+		r.sources = append(r.sources, from)
 	}
-	r.sources = append(r.sources, from)
-	return r.files.check(from)
+	if err == nil && selected && r.tally != nil && !r.learned.relist {
+		err = r.files.check(from)
+	}
+	return r.noteUnreadable(from, 0, err)
 }
 
 // eachPiece visits what the query selects of a file.
@@ -164,64 +162,48 @@ func (r *Result) eachPiece(from *source, visit func(*piece) error) error {
 	}
 	presented := r.presented(schema)
 	for i, run := range runs {
-		r.eachSelected(schema, run.Series, run.First, run.Last, func(series block.Series, first, last int64) {
-			if err == nil {
-				err = visit(&piece{series: series, schema: presented, from: first, to: last, file: from, run: &run, order: from.order<<24 + i})
+		found, wanted := r.locate(schema, run.Series, run.First, run.Last)
+		if !wanted {
+			continue
+		}
+		r.eachSelected(&found, func(p piece) {
+			if sound, verified := from.sound[run.Group]; err == nil && (sound || !verified) {
+				p.schema, p.file, p.run, p.order = presented, from, &run, from.order<<24+i
+				err = visit(&p)
 			}
 		})
 	}
 	return err
 }
 
-func (r *Result) addBacklog(ctx context.Context, e *Engine, partition *kafka.Partition, tiered coldfile.Progress) (_ coldfile.Progress, err error) {
-	if r.Live {
-		if tiered.Next, err = r.liveStart(ctx, e, partition); err != nil {
-			return tiered, err
-		}
+// verify checks the row group of a piece against its checksums, so that damage is known before the first row is sent.
+// Counting samples does not need their bytes, and checks only files that are known to be damaged.
+func (r *Result) verify(p *piece) (sound bool, err error) {
+	from := p.file
+	if from.entry == nil || from.sound[p.run.Group] || r.tally != nil && !r.engine.Archive.KnownDamaged(from.entry.Ref) {
+		return true, nil
 	}
-	cursor, err := backlog.Resume(ctx, e.Cluster, partition, r.Topic.Key, tiered)
+	file, err := r.files.open(from)
 	if err != nil {
-		return tiered, fmt.Errorf("%w: %w", ErrUnavailable, err)
+		return false, err
 	}
-	var keepErr error
-	err = cursor.Scan(ctx, backlog.Visitor{
-		Wanted:   func(key []byte) bool { return r.keys.noteBytes(key) || r.Topic.ShotKeyed() || len(r.Keys) == 0 },
-		Unusable: func(int64, *deadletter.Letter) error { return nil }, // tiering makes the dead letter
-		Samples: func(parts []*block.Block) error {
-			for _, b := range parts {
-				keepErr = errors.Join(keepErr, r.keep(b))
-			}
-			return keepErr
-		},
-	})
-	if err != nil && keepErr == nil {
-		err = fmt.Errorf("%w: %w", ErrUnavailable, err)
+	r.files.buffer, err = file.Verify(p.run.Group, r.files.buffer)
+	if from.sound == nil {
+		from.sound = map[int]bool{}
 	}
-	return cursor.Progress, err
+	from.sound[p.run.Group] = err == nil
+	return err == nil, r.noteUnreadable(from, p.run.Group, err)
 }
 
-// liveStart is the first offset that was published in the window, in a partition that a wanted key goes to.
-func (r *Result) liveStart(ctx context.Context, e *Engine, partition *kafka.Partition) (int64, error) {
-	if len(r.Keys) > 0 && !slices.ContainsFunc(r.Keys, func(key string) bool { return kafka.PartitionOf(key, r.Topic.Partitions) == partition.Index }) {
-		return partition.End, nil
+// noteUnreadable turns a fault of a cold file into a lack, and returns any other error.
+func (r *Result) noteUnreadable(from *source, group int, err error) error {
+	switch {
+	case err == nil || from.entry == nil || r.files.ctx.Err() != nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, coldindex.ErrChanged):
+		return err
+	case errors.Is(err, coldfile.ErrDamaged) || errors.Is(err, formatversion.ErrNewer):
+		r.engine.Archive.NoteDamage(from.entry.Ref, group, err)
+		r.lack(loss.Lack{Cause: loss.Unreadable, Text: err.Error(), Extent: from.entry.Extent})
+		return nil
 	}
-	return e.Cluster.OffsetAt(ctx, partition, time.Unix(0, max(r.from, 0)))
+	return &loss.IncompleteError{Topic: r.Topic.Name, Lacks: []loss.Lack{{Text: "the cold store failed during the read: " + err.Error()}}}
 }
-
-// keyring knows which of a query's keys the topic has, and some others to offer.
-type keyring struct {
-	wanted, others map[string]bool
-}
-
-const mostOffered = 20_000
-
-func (k *keyring) note(key string) (wanted bool) {
-	if _, wanted = k.wanted[key]; wanted {
-		k.wanted[key] = true
-	} else if len(k.wanted) > 0 && len(k.others) < mostOffered {
-		k.others[key] = true
-	}
-	return wanted
-}
-
-func (k *keyring) noteBytes(key []byte) bool { return len(k.wanted) > 0 && k.note(string(key)) }

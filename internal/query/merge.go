@@ -17,7 +17,7 @@ func (r *Result) Each(visit func(*block.Table) error) error {
 	out := output{result: r, visit: visit, gathered: block.Empty(r.layout)}
 	err := r.eachBatch(func(rest []piece) (err error) {
 		for err == nil && len(rest) > 0 {
-			count := sort.Search(len(rest), func(i int) bool { return rest[i].series.Compare(&rest[0].series) > 0 })
+			count := sort.Search(len(rest), func(i int) bool { return compareSeries(&rest[i], &rest[0]) > 0 })
 			rest, err = rest[count:], r.stream(rest[:count], out.add)
 		}
 		return err
@@ -81,7 +81,7 @@ func (r *Result) merge(waiting []piece, add func(*block.Block) error) error {
 	return nil
 }
 
-// cut returns the samples of a piece as they are stored.
+// cut returns the samples of a piece, with their stored values at the times that the result gives them.
 func (r *Result) cut(p *piece) (b *block.Block, err error) {
 	if b = p.held; b == nil {
 		if b, err = r.files.group(p.file, p.run.Group); err == nil {
@@ -92,10 +92,12 @@ func (r *Result) cut(p *piece) (b *block.Block, err error) {
 		return nil, err
 	}
 	end := b.Rows
-	if p.to < math.MaxInt64 {
-		end = b.Search(p.to + 1)
+	if last := p.to - p.shift; last < math.MaxInt64 {
+		end = b.Search(last + 1)
 	}
-	return b.Slice(b.Search(p.from), end), nil
+	b = b.Slice(b.Search(p.from-p.shift), end)
+	b.Shift(p.shift)
+	return b, nil
 }
 
 func (r *Result) load(p *piece) (*block.Block, error) {

@@ -2,6 +2,7 @@ package query
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -17,23 +18,21 @@ import (
 
 // Parse reads a query from the parameters of a route, of which the caller may know others.
 func Parse(parameters url.Values, others ...string) (q Query, err error) {
-	q = Query{Keys: parameters["key"], Shot: parameters.Get("shot"), Labels: map[string][]string{}}
+	q = Query{Keys: parameters["key"], Shots: parameters["shot"]}
+	repeatable := map[string]func(text string) error{"label": q.addLabel, "key": nil, "shot": checkShot}
 	readers := map[string]func(text string) error{
-		"label": func(text string) error {
-			name, value, found := strings.Cut(text, "=")
-			if q.Labels[name] = append(q.Labels[name], value); !found {
-				return fmt.Errorf("%.64q is not NAME=VALUE", text)
-			}
-			return nil
-		},
 		"from": into(&q.From, ParseMoment), "to": into(&q.To, ParseMoment), "t0": into(&q.T0, parseSeconds), "t1": into(&q.T1, parseSeconds),
-		"raw": into(&q.Raw, parseTruth), "previous": into(&q.Previous, parseTruth), "live": into(&q.Live, parseTruth),
-		"points": into(&q.Points, parsePoints), "compact": into(&q.Compact, parseTruth), "key": nil, "shot": nil,
+		"raw": into(&q.Raw, ParseTruth), "previous": into(&q.Previous, ParseTruth), "live": into(&q.Live, ParseTruth),
+		"points": into(&q.Points, parsePoints), "compact": into(&q.Compact, ParseTruth), "allow_partial": into(&q.AllowPartial, ParseTruth),
 	}
+	maps.Copy(readers, repeatable)
 	for _, name := range slices.Sorted(maps.Keys(parameters)) {
 		read, known := readers[name]
 		if !known && !slices.Contains(others, name) {
 			return q, fmt.Errorf("%w: unknown parameter %.64q%s", ErrInvalid, name, suggest.Hint(name, append(slices.Sorted(maps.Keys(readers)), others...)))
+		}
+		if _, may := repeatable[name]; !may && len(withoutRepeats(parameters[name])) > 1 {
+			return q, fmt.Errorf("%w: %s is given more than once, and takes one value", ErrInvalid, name)
 		}
 		for i := 0; read != nil && i < len(parameters[name]); i++ {
 			if err := read(parameters[name][i]); err != nil {
@@ -42,12 +41,33 @@ func Parse(parameters url.Values, others ...string) (q Query, err error) {
 		}
 	}
 	switch {
-	case cmp.Or(q.T0, q.T1) != nil && q.Shot == "":
+	case cmp.Or(q.T0, q.T1) != nil && len(q.Shots) == 0:
 		err = fmt.Errorf("%w: t0 and t1 count from the trigger of a shot, so name one", ErrInvalid)
 	case q.Live && q.From == nil:
 		err = fmt.Errorf("%w: live needs from", ErrInvalid)
 	}
 	return q, err
+}
+
+func (q *Query) addLabel(text string) error {
+	name, value, found := strings.Cut(text, "=")
+	if !found {
+		return fmt.Errorf("%.64q is not NAME=VALUE", text)
+	}
+	at := slices.IndexFunc(q.Labels, func(label Label) bool { return label.Name == name })
+	if at < 0 {
+		at, q.Labels = len(q.Labels), append(q.Labels, Label{Name: name})
+	}
+	q.Labels[at].Values = append(q.Labels[at].Values, value)
+	return nil
+}
+
+// checkShot refuses an empty shot, such as an unset variable gives, which would otherwise select every shot.
+func checkShot(text string) error {
+	if text == "" {
+		return errors.New("it is empty: give an id, a range A..B or last, or leave it out")
+	}
+	return nil
 }
 
 func into[T any](value *T, parse func(string) (T, error)) func(string) error {
@@ -57,7 +77,8 @@ func into[T any](value *T, parse func(string) (T, error)) func(string) error {
 	}
 }
 
-func parseTruth(text string) (bool, error) {
+// ParseTruth reads a parameter that is true or false. One with no value is true.
+func ParseTruth(text string) (bool, error) {
 	value, err := strconv.ParseBool(cmp.Or(text, "true"))
 	if err != nil {
 		return false, fmt.Errorf("it is true or false, not %.64q", text)
@@ -82,11 +103,15 @@ func parseSeconds(text string) (*int64, error) {
 	return new(int64(math.Round(seconds * 1e9))), nil
 }
 
-// ParseMoment reads a time, "now", or a span back from now such as -1h.
+// ParseMoment reads a time, a date (its midnight in UTC), "now", or a span back from now such as -1h.
 func ParseMoment(text string) (*int64, error) {
 	at, err := block.ParseTime(text)
 	if err == nil {
 		return &at, nil
+	}
+	if _, dateErr := time.Parse(time.DateOnly, text); dateErr == nil {
+		at, err = block.ParseTime(text + "T00:00:00Z")
+		return &at, err
 	}
 	ago, agoErr := time.ParseDuration(text)
 	if days, inDays := strings.CutSuffix(text, "d"); inDays {
@@ -96,5 +121,5 @@ func ParseMoment(text string) (*int64, error) {
 	if text == "now" || agoErr == nil && ago < 0 {
 		return new(time.Now().Add(ago).UnixNano()), nil
 	}
-	return nil, fmt.Errorf("%w; or now, or a span back in d, h, m or s, such as -36h", err)
+	return nil, fmt.Errorf("%w; or a date such as 2026-12-01, or now, or a span back in d, h, m or s, such as -36h", err)
 }

@@ -1,4 +1,6 @@
 // Package query reads samples from Parquet and Kafka as one result, each once.
+//
+// A result is whole, or planning it fails with a loss.IncompleteError before any row has been sent.
 package query
 
 import (
@@ -6,15 +8,16 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
-	"slices"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
+	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/archive/coldindex"
-	"github.com/ingestd/ingestd/internal/base/suggest"
+	"github.com/ingestd/ingestd/internal/archive/loss"
+	"github.com/ingestd/ingestd/internal/archive/notes"
+	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/shot"
+	"github.com/ingestd/ingestd/internal/spool"
+	"github.com/ingestd/ingestd/internal/spool/ledger"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -27,51 +30,76 @@ var (
 // Query selects samples of one topic. What is left unset selects everything.
 type Query struct {
 	Topic *topology.Topic
-	Keys  []string
-	// Labels gives the values that each named label may have.
-	Labels map[string][]string
-	Shot   string
+	// Keys has keys, and patterns with *. Shots has ids, ranges A..B and "last". The result keeps the order of both.
+	Keys, Shots []string
+	Labels      []Label
 	// From is in the window, and To is not.
 	From, To *int64
-	// T0 and T1 are the same in nanoseconds from the shot's trigger.
+	// T0 and T1 are the same in nanoseconds from each shot's trigger.
 	T0, T1 *int64
 	// Raw asks for counts instead of values, and Previous for each series' last sample before the window too.
 	Raw, Previous bool
-	// Points, if set, is the most samples of a series.
+	// Points, if set, is the most samples of a series in each shot.
 	Points int
 	// Live looks only at what was published since From. That is quick, and misses what is dated ahead of its publishing.
 	Live bool
 	// Compact has the column of shot times give only the time that they count from.
 	Compact bool
+	// AllowPartial takes what there is, with a warning for each lack, where the query would otherwise fail.
+	AllowPartial bool
+}
+
+// Label gives the values that one label may have.
+type Label struct {
+	Name   string
+	Values []string
 }
 
 // Engine answers queries.
 type Engine struct {
-	// Cluster is nil for an archive that is read alone.
-	Cluster  *kafka.Cluster
-	Catalog  *coldindex.Catalog
-	Timeline func(machine string) *shot.Timeline
+	Archive *archive.Archive
+	// Notes says which losses have been accepted.
+	Notes *notes.Book
+	// RefreshShots brings a machine's Timeline up to date, and returns an error if there may be older shots than it has.
+	RefreshShots func(ctx context.Context, machine string) error
+	Timeline     func(machine string) *shot.Timeline
+	// Running is nil for an archive that is read alone.
+	*Running
+}
+
+// Running is what a daemon has beside its archive.
+type Running struct {
+	Cluster *kafka.Cluster
 	// KafkaUp, if false, keeps a read from waiting long for Kafka.
 	KafkaUp func() bool
+	Spool   *spool.Spool
+	Ledger  *ledger.Ledger
+	// Elsewhere returns what other daemons may have accepted for a topic and not published.
+	Elsewhere func(topic string) []loss.Lack
 	// Scratch is a folder for what Kafka holds of a large result.
 	Scratch string
 }
 
 // Doubts says what a result may lack.
 type Doubts struct {
+	// Warnings has the text of the first few lacks, and of the losses that have been accepted.
 	Warnings []string
-	// OneTierOnly is set if Kafka or the cold store was away.
-	OneTierOnly bool
+	// Lacks is empty unless the query allows a partial result.
+	Lacks []loss.Lack
+	// Accepted has the losses that touch the result and that an operator has accepted.
+	Accepted []loss.Loss
 }
 
 // Result is a query that is ready to be streamed. The caller must Close it.
 type Result struct {
 	Doubts
-
 	selection
-	thorough bool
-	keys     keyring
-	previous map[coldindex.SeriesName]*piece
+	engine *Engine
+	// learned outlasts this attempt at the query.
+	learned *learned
+	// suspects is what is out of reach or in doubt, whether or not it touches the result.
+	suspects suspects
+	previous map[seriesID]*piece
 	tally    *tallies // if samples are only counted
 
 	layout *topology.Schema
@@ -79,92 +107,143 @@ type Result struct {
 	sources []*source
 	schemas []*topology.Schema
 	units   map[string]bool
-	loads   map[coldindex.SeriesName]*load
+	loads   map[seriesID]*load
 	weight  int
 	pieces  []piece // if they are one batch
+
 	files   fileCache
 	scratch spill
 }
 
+// seriesID names one series of one window.
+type seriesID struct {
+	window int
+	name   coldindex.SeriesName
+}
+
+func (p *piece) id() seriesID { return seriesID{p.window.rank, coldindex.NameOf(p.schema, &p.series)} }
+
+// learned is what one attempt at a query found out too late, and the next starts with.
+type learned struct {
+	// relist is set once the index is suspected of being out of date.
+	relist bool
+	// kafkaAway is why Kafka failed in the middle of an attempt.
+	kafkaAway error
+	// bursts were found in Kafka and in no ledger, and spelledKeys has the patterns that are also the spelling of a key.
+	bursts      []block.BurstExtent
+	spelledKeys map[string]bool
+}
+
+// errAgain asks for another attempt, and errStale for one that lists the store's files anew.
+var (
+	errAgain = errors.New("the samples kept changing under the read: try again")
+	errStale = errors.New("the index is out of date")
+)
+
 // Plan finds the samples of a query. Once it has returned, Kafka is no longer needed.
 func (e *Engine) Plan(ctx context.Context, q Query) (*Result, error) {
-	return e.plan(ctx, q, func(*Result) {})
+	return e.plan(ctx, q, &learned{}, func(*Result) {})
 }
 
 // plan starts over if samples moved from one tier to the other under it.
-func (e *Engine) plan(ctx context.Context, q Query, prepare func(*Result)) (*Result, error) {
-	const mostTries = 20
-	if readable := q.Topic.Tiered() || q.Live && q.Topic.Class.HasSamples(); !readable {
-		return nil, fmt.Errorf("%w: %s", ErrInvalid, whyUnreadable(q.Topic))
-	} else if q.From != nil && q.To != nil && *q.To < *q.From || q.T0 != nil && q.T1 != nil && *q.T1 < *q.T0 {
-		return nil, fmt.Errorf("%w: the window ends before it starts", ErrInvalid)
+func (e *Engine) plan(ctx context.Context, q Query, known *learned, prepare func(*Result)) (*Result, error) {
+	const mostTries, mostRelistings = 20, 3
+	if err := q.validate(); err != nil {
+		return nil, err
 	}
-	for try, thorough := 1, false; ; try++ {
-		r := &Result{selection: newSelection(q, e.Timeline(q.Topic.Machine())), thorough: thorough, previous: map[coldindex.SeriesName]*piece{}}
-		r.files.ctx, r.files.store, r.scratch.folder = ctx, e.Catalog.Store, e.Scratch
-		r.units, r.loads = map[string]bool{}, map[coldindex.SeriesName]*load{}
+	q.Keys, known.spelledKeys = withoutRepeats(q.Keys), map[string]bool{}
+	for try, relistings := 1, 0; ; try++ {
+		r := &Result{engine: e, learned: known, previous: map[seriesID]*piece{}, units: map[string]bool{}, loads: map[seriesID]*load{}}
+		r.Query, r.files.ctx, r.files.store = q, ctx, e.Archive.Store
 		prepare(r)
-		err := r.find(ctx, e)
+		err := r.find(ctx)
 		if err == nil {
 			return r, nil
 		}
 		r.Close()
 		stale := errors.Is(err, errStale) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, coldindex.ErrChanged)
-		if try == mostTries || !errors.Is(err, kerr.OffsetOutOfRange) && (!stale || thorough && try > 2) {
+		if stale {
+			known.relist, relistings = true, relistings+1
+		}
+		if try == mostTries || relistings > mostRelistings || !stale && !errors.Is(err, errAgain) {
 			return nil, err
 		}
-		thorough = thorough || stale
 	}
 }
 
-func (r *Result) find(ctx context.Context, e *Engine) error {
-	_, _, announced := r.timeline.Find(r.Shot)
-	if (r.T0 != nil || r.T1 != nil) && r.zero == nil {
-		if !announced {
-			return UnknownShot(r.Topic.Machine(), r.Shot, r.timeline)
-		}
-		return fmt.Errorf("%w: shot %s has no trigger and no start to count from", ErrInvalid, r.Shot)
-	}
-	r.keys = keyring{wanted: map[string]bool{}, others: map[string]bool{}}
-	for _, key := range r.Keys {
-		_, _, isShot := r.timeline.Find(key)
-		r.keys.wanted[key] = isShot && r.Topic.ShotKeyed()
-	}
-	if err := r.gather(ctx, e); err != nil {
-		return err
-	}
-	empty := len(r.loads) == 0 && (r.tally == nil || len(r.tally.found) == 0)
-	for _, p := range r.previous {
-		r.weigh(p)
-	}
-	if err := r.arrange(); err != nil || len(r.Warnings) > 0 || r.Live {
-		return err
-	}
-	for _, key := range r.Keys {
-		if !r.keys.wanted[key] {
-			return fmt.Errorf("%w: %s has no key %.256q%s", ErrNotFound, r.Topic.Name, key, suggest.Hint(key, slices.Sorted(maps.Keys(r.keys.others))))
-		}
-	}
-	if r.Shot != "" && !announced && empty {
-		return UnknownShot(r.Topic.Machine(), r.Shot, r.timeline)
+func (q *Query) validate() error {
+	readable := q.Topic.Class.HasSamples() && (q.Topic.Tiered() || q.Live)
+	switch {
+	case !readable && q.Topic.Class == topology.State:
+		return fmt.Errorf("%w: %s keeps no history: use `ingestd state`, or give it a tier_after", ErrInvalid, q.Topic.Name)
+	case !readable:
+		return fmt.Errorf("%w: %s is of the class %s, which holds no samples", ErrInvalid, q.Topic.Name, q.Topic.Class)
+	case q.From != nil && q.To != nil && *q.To < *q.From, q.T0 != nil && q.T1 != nil && *q.T1 < *q.T0:
+		return fmt.Errorf("%w: the window ends before it starts", ErrInvalid)
 	}
 	return nil
 }
 
-func whyUnreadable(topic *topology.Topic) string {
-	if topic.Class == topology.State {
-		return topic.Name + " keeps no history: use `ingestd state`, or give it a tier_after"
+func (r *Result) find(ctx context.Context) error {
+	if err := r.resolve(ctx); err != nil {
+		return err
 	}
-	return fmt.Sprintf("%s is of the class %s, which holds no samples", topic.Name, topic.Class)
+	if err := r.gather(ctx); err != nil {
+		return err
+	}
+	if r.keys.respelled {
+		return errAgain
+	}
+	if err := r.judge(); err != nil {
+		return err
+	}
+	for _, p := range r.previous {
+		r.weigh(p)
+	}
+	if err := r.arrange(); err != nil {
+		return err
+	}
+	return r.checkNames()
 }
 
-// UnknownShot is the error for one that was never announced, and that no sample names.
-func UnknownShot(machine, id string, timeline *shot.Timeline) error {
-	var ids []string
-	for _, known := range slices.Backward(timeline.Shots()) {
-		ids = append(ids, known.ID)
+// resolve works out what the query's shots and keys stand for.
+func (r *Result) resolve(ctx context.Context) (err error) {
+	var olderShots error
+	if !r.Live {
+		olderShots = r.engine.RefreshShots(ctx, r.Topic.Machine())
 	}
-	return fmt.Errorf("%w: %s has no shot %.256q, and no selected sample names it%s", ErrNotFound, machine, id, suggest.Hint(id, ids))
+	r.timeline = r.engine.Timeline(r.Topic.Machine())
+	r.windows, err = newWindows(&r.Query, r.timeline)
+	if olderShots != nil {
+		lack := r.unknownShots(olderShots)
+		if errors.Is(err, ErrNotFound) {
+			return &loss.IncompleteError{Topic: r.Topic.Name, Lacks: []loss.Lack{lack}}
+		}
+		r.suspects.lacks = append(r.suspects.lacks, lack)
+	}
+	r.keys = newKeyChoice(r.Keys, r.learned.spelledKeys)
+	if r.Topic.ShotKeyed() && len(r.Keys) > 0 {
+		for _, each := range r.timeline.Shots() {
+			r.keys.note(each.ID)
+		}
+	}
+	return err
+}
+
+// checkNames refuses a key or a shot that the topic is known not to have, since that is most likely a slip.
+func (r *Result) checkNames() error {
+	if r.Live || len(r.Lacks) > 0 || len(r.Accepted) > 0 {
+		return nil
+	}
+	if err := r.keys.unknown(r.Topic.Name); err != nil && !r.suspects.hideKeys(&r.keys) {
+		return err
+	}
+	for _, w := range r.windows.list {
+		if w.shot != "" && !w.announced && !w.hasSamples {
+			return UnknownShot(r.Topic.Machine(), w.shot, r.timeline)
+		}
+	}
+	return nil
 }
 
 // Close frees the result's files.

@@ -64,14 +64,31 @@ func (s *spill) close() {
 
 // keep stores a block from Kafka if the query selects any of it.
 func (r *Result) keep(b *block.Block) (err error) {
+	if r.isNewEvidence(b) {
+		return nil // the next attempt places it
+	}
 	first, last := b.Span()
-	r.eachBefore(b.Schema, b.Series, first, last, func(series block.Series, from, to int64) {
-		err = errors.Join(err, r.offerPrevious(b.Schema, piece{series: series, from: from, to: to, held: b.Sorted()}, true))
-	})
+	found, wanted := r.locate(b.Schema, b.Series, first, last)
+	if !wanted {
+		return nil
+	}
+	if b.Burst != nil {
+		var extent block.Extent
+		extent.Add(b.Schema, &b.Series, first, last)
+		r.suspects.noteDoubts(&extent, r.placements)
+	}
+	for i := 0; r.Previous && i < len(r.windows.list); i++ {
+		r.eachBefore(&found, r.windows.list[i], func(p piece) {
+			p.schema, p.held = b.Schema, b.Sorted()
+			err = errors.Join(err, r.offerPrevious(&p, true))
+		})
+	}
 	selected := false
-	r.eachSelected(b.Schema, b.Series, first, last, func(series block.Series, from, to int64) {
-		if series.Rate, selected = b.RateHz, true; r.tally != nil {
-			err = errors.Join(err, r.count(&piece{series: series, schema: b.Schema, from: from, to: to, held: b.Sorted()}))
+	r.eachSelected(&found, func(p piece) {
+		selected = true
+		if r.tally != nil {
+			p.series.Rate, p.schema, p.held = b.RateHz, b.Schema, b.Sorted()
+			err = errors.Join(err, r.count(&p))
 		}
 	})
 	if !selected || r.tally != nil || err != nil {
@@ -103,5 +120,5 @@ func (r *Result) finishScratch() error {
 		return err
 	}
 	s.writer = nil
-	return r.addSource(&source{reader: io.NewSectionReader(s, s.start, s.size-s.start), order: math.MaxInt32 + len(r.sources)})
+	return r.addSource(&source{reader: io.NewSectionReader(s, s.start, s.size-s.start), order: 1<<38 + len(r.sources)})
 }

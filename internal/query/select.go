@@ -14,9 +14,12 @@ import (
 
 // piece is the part of one run that is in the result, under one shot.
 type piece struct {
-	series   block.Series
-	schema   *topology.Schema // as presented
-	from, to int64            // both in the piece
+	series block.Series
+	schema *topology.Schema // as presented
+	window *window
+	rank   rank
+	// from and to are the first and the last time of the piece, once shift has been added to the stored times.
+	from, to, shift int64
 	// Its samples are a run of a file, or else held in memory.
 	file *source
 	run  *coldfile.Run
@@ -25,174 +28,163 @@ type piece struct {
 	order int
 }
 
-func comparePieces(a, b piece) int {
-	return cmp.Or(a.series.Compare(&b.series), cmp.Compare(a.from, b.from), cmp.Compare(a.order, b.order))
+// rank is the places in the query of a series' shot, key and labels. The result comes in that order.
+type rank [3]int
+
+// compareSeries orders pieces as the result has them, and is 0 for those that are merged into one stretch of rows.
+func compareSeries(a, b *piece) int {
+	return cmp.Or(slices.Compare(a.rank[:], b.rank[:]), a.series.Compare(&b.series))
 }
 
-// selection is a query with its shot as that is known now.
+func comparePieces(a, b piece) int {
+	return cmp.Or(compareSeries(&a, &b), cmp.Compare(a.from, b.from), cmp.Compare(a.order, b.order))
+}
+
+// selection is a query with its shots as they are known now.
 type selection struct {
 	Query
-	timeline *shot.Timeline
-	window   shot.Span // of the query's shot
-	zero     *shot.Moment
-	from, to int64 // both in the result
-	// shots has the windows of those that the query names, as its shot or as keys.
-	shots map[string]shot.Span
+	timeline   *shot.Timeline
+	windows    windows
+	keys       keyChoice
+	placements map[shot.BurstID]shot.Placement
 }
 
-func newSelection(q Query, timeline *shot.Timeline) selection {
-	s := selection{Query: q, timeline: timeline, from: math.MinInt64, to: math.MaxInt64, shots: map[string]shot.Span{}}
-	if q.From != nil {
-		s.from = *q.From
-	}
-	if q.To != nil {
-		s.to = max(*q.To, math.MinInt64+1) - 1
-	}
-	if q.Shot != "" {
-		announced, window, _ := timeline.Find(q.Shot)
-		s.window, s.zero, s.shots[q.Shot] = window, announced.Zero(), window
-	} else if q.Topic.ShotKeyed() {
-		for _, key := range q.Keys {
-			_, s.shots[key], _ = timeline.Find(key)
+// rankLabels returns the place of a series' labels among those that the query allows.
+func (s *selection) rankLabels(labelOf func(name string) string) (place int, wanted bool) {
+	for _, label := range s.Labels {
+		at := slices.Index(label.Values, labelOf(label.Name))
+		if at < 0 {
+			return 0, false
 		}
+		place = place*len(label.Values) + at
 	}
-	return s
-}
-
-func (s *selection) wantsKey(key string) bool {
-	return len(s.Keys) == 0 || slices.Contains(s.Keys, key)
-}
-
-func (s *selection) wantsLabels(labelOf func(name string) string) bool {
-	for name, values := range s.Labels {
-		if !slices.Contains(values, labelOf(name)) {
-			return false
-		}
-	}
-	return true
+	return place, true
 }
 
 func (s *selection) wantsSeries(name coldindex.SeriesName) bool {
-	return (s.Topic.ShotKeyed() || s.wantsKey(name.Key())) && s.wantsLabels(name.Label)
+	_, wanted := s.rankLabels(name.Label)
+	return wanted && (s.Topic.ShotKeyed() || s.keys.wants(name.Key()))
 }
 
-func (s *selection) mayHaveShots(file *coldindex.Entry) bool {
-	for id, window := range s.shots {
-		if window.Shot != "" && file.Last >= window.From && file.First < window.To || slices.Contains(file.Shots, id) {
-			return true
-		}
-	}
-	return len(s.shots) == 0
+// stored is a run or a block of a wanted series, moved to where its burst is placed if it is part of one.
+type stored struct {
+	schema    *topology.Schema
+	series    block.Series
+	span      block.Span
+	shift     int64
+	labelRank int
+	// named is set if the series' shot is final. Other samples belong to whichever shot they lie in.
+	named bool
 }
 
-// namedShot returns the one that the sender gave, or "".
-func namedShot(schema *topology.Schema, series *block.Series) string {
-	if series.ShotInferred {
-		return ""
-	} else if schema.ShotKeyed() {
-		return series.Key
-	}
-	return series.Shot
-}
-
-// bounds returns the first and the last time that the query selects of a series.
-func (s *selection) bounds(series *block.Series) (from, to int64) {
-	if s.T0 == nil && s.T1 == nil {
-		return s.from, s.to
-	}
-	from, to, zero := s.from, s.to, s.zero.At
-	if series.Trigger != 0 && series.Shot == s.Shot {
-		zero = series.Trigger
-	}
-	if s.T0 != nil {
-		from = max(from, zero+*s.T0)
-	}
-	if s.T1 != nil {
-		to = min(to, zero+*s.T1-1)
-	}
-	return from, to
-}
-
-// visitor takes a stretch of a series, from one time up to and including another.
-type visitor func(series block.Series, from, to int64)
-
-// eachSelected visits what the query selects of the samples between two times.
-func (s *selection) eachSelected(schema *topology.Schema, series block.Series, first, last int64, visit visitor) {
-	from, to := s.bounds(&series)
-	s.eachByShot(schema, series, max(first, from), min(last, to), func(series block.Series, from, to int64) {
-		if s.Shot == "" || s.Shot == series.Shot {
-			visit(series, from, to)
-		}
-	})
-}
-
-// start is where the window of a series begins. A sample that names the shot is in it wherever it lies.
-func (s *selection) start(schema *topology.Schema, series *block.Series) int64 {
-	from, _ := s.bounds(series)
-	if s.window.Shot != "" && namedShot(schema, series) != s.Shot {
-		return max(from, s.window.From)
-	}
-	return from
-}
-
-// eachBefore is eachSelected for what precedes the window, in any shot unless that makes it another series.
-func (s *selection) eachBefore(schema *topology.Schema, series block.Series, first, last int64, visit visitor) {
-	if start := s.start(schema, &series); s.Previous && first < start {
-		s.eachByShot(schema, series, first, min(last, start-1), func(series block.Series, from, to int64) {
-			if s.Shot == "" || s.Shot == series.Shot || !schema.ShotKeyed() {
-				visit(series, from, to)
-			}
-		})
-	}
-}
-
-// eachByShot cuts a wanted series between two times into stretches, with their shots as known now.
-func (s *selection) eachByShot(schema *topology.Schema, series block.Series, from, last int64, visit visitor) {
-	labelOf := func(name string) string {
+// locate returns the samples of a series between two stored times, unless the query does not want the series.
+func (s *selection) locate(schema *topology.Schema, series block.Series, first, last int64) (found stored, wanted bool) {
+	found.labelRank, wanted = s.rankLabels(func(name string) string {
 		if at := slices.Index(schema.Labels, name); at >= 0 {
 			return series.Labels[at]
 		}
 		return ""
+	})
+	if !wanted || !schema.ShotKeyed() && !s.keys.wants(series.Key) {
+		return found, false
 	}
-	if !s.wantsLabels(labelOf) || !schema.ShotKeyed() && !s.wantsKey(series.Key) {
+	if burst, anchored := block.BurstOf(&series); anchored {
+		placement := s.placements[shot.IDOf(&burst)]
+		found.shift, found.named = placement.Apply(schema, &series), true
+		series.Trigger += found.shift
+	} else {
+		found.named = !series.ShotInferred && (series.Shot != "" || schema.ShotKeyed())
+	}
+	if schema.ShotKeyed() {
+		series.Shot = series.Key
+	}
+	series.ShotInferred = false
+	found.schema, found.series, found.span = schema, series, block.SpanOf(first, last).Moved(found.shift)
+	return found, true
+}
+
+// eachSelected visits the pieces that the query selects of some stored samples.
+func (s *selection) eachSelected(found *stored, visit func(piece)) {
+	if len(s.Shots) == 0 {
+		whole := s.windows.list[0]
+		s.eachByShot(found, whole, found.span.Within(whole.bounds), visit)
 		return
 	}
-	named, storedKey := namedShot(schema, &series), series.Key
-	for series.ShotInferred = false; from <= last; {
-		span, to := shot.Span{Shot: named}, last
-		if named == "" {
-			if span = s.spanAt(from); !span.Covers(last) {
-				to = span.To - 1
+	own := s.windows.byShot[found.series.Shot]
+	if own != nil && (found.named || found.schema.ShotKeyed()) {
+		s.eachByShot(found, own, found.span.Within(own.bounds), func(p piece) {
+			if p.series.Shot == own.shot {
+				visit(p)
 			}
+		})
+	}
+	if found.named {
+		return
+	}
+	for _, w := range s.windows.overlapping(found.span) {
+		if w != own || !found.schema.ShotKeyed() {
+			s.eachByShot(found, w, found.span.Within(w.bounds).Within(w.span), visit)
 		}
-		// Outside every window, a key has to stay what it was.
-		if series.Shot = span.Shot; schema.ShotKeyed() {
-			series.Shot = cmp.Or(span.Shot, storedKey)
+	}
+}
+
+// eachBefore is eachSelected for what precedes a window, in any shot unless that makes it another series.
+func (s *selection) eachBefore(found *stored, w *window, visit func(piece)) {
+	start := w.start(found.named && found.series.Shot == w.shot)
+	if found.span.First >= start {
+		return
+	}
+	s.eachByShot(found, w, found.span.Within(block.SpanOf(math.MinInt64, start-1)), func(p piece) {
+		if w.shot == "" || w.shot == p.series.Shot || !found.schema.ShotKeyed() {
+			visit(p)
+		}
+	})
+}
+
+// start is where a window begins. A sample that names the shot is in it wherever it lies.
+func (w *window) start(named bool) int64 {
+	if w.span.Set && !named {
+		return max(w.bounds.First, w.span.First)
+	}
+	return w.bounds.First
+}
+
+// eachByShot cuts a span of some samples into pieces of a window, each with its shot as that is known now.
+func (s *selection) eachByShot(found *stored, w *window, span block.Span, visit func(piece)) {
+	for from := span.First; span.Set; {
+		series, to := found.series, span.Last
+		if !found.named {
+			var until int64
+			series.Shot, until = s.shotAt(w, from)
+			to = min(to, until)
+		}
+		if found.schema.ShotKeyed() { // outside every shot, a key has to stay what it was
+			series.Shot = cmp.Or(series.Shot, found.series.Key)
 			series.Key = series.Shot
 		}
-		if s.wantsKey(series.Key) {
-			visit(series, from, to)
+		if w.zero != nil {
+			series.Trigger = w.zero.At
+		} else if series.Shot != w.shot {
+			series.Trigger = 0
 		}
-		if to == last {
+		if keyRank, wanted := s.keys.rank(series.Key); wanted {
+			visit(piece{series: series, window: w, rank: rank{w.rank, keyRank, found.labelRank}, from: from, to: to, shift: found.shift})
+		}
+		if to == span.Last {
 			return
 		}
 		from = to + 1
 	}
 }
 
-// spanAt gives the query's shot its whole window, even where a later shot overlaps it.
-func (s *selection) spanAt(at int64) shot.Span {
-	if s.window.Covers(at) {
-		return s.window
+// shotAt returns the shot of a time and the last time that has it too. A window's own shot keeps all its times, even where a later shot overlaps it.
+func (s *selection) shotAt(w *window, at int64) (id string, until int64) {
+	if w.span.Set && w.span.First <= at && at <= w.span.Last {
+		return w.shot, w.span.Last
 	}
-	return s.timeline.At(at)
-}
-
-// crosses reports whether what is missing between two times may have held samples of the result.
-func (s *selection) crosses(first, last int64) bool {
-	from, to := s.from, s.to
-	if s.window.Shot != "" {
-		from, to = max(from, s.window.From), min(to, s.window.To)
+	span := s.timeline.At(at)
+	if span.To == math.MaxInt64 {
+		return span.Shot, span.To
 	}
-	return first <= to && from <= last
+	return span.Shot, span.To - 1
 }

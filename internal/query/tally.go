@@ -19,10 +19,13 @@ type Tally struct {
 	Unit, Feed  string
 	First, Last int64
 	Count       int64
-	rate        float64
+	// Timing is block.Drifted or block.Stalled if the times of some of the samples are in doubt.
+	Timing string
+	rate   float64
+	rank   rank
 }
 
-// NewTally returns that of a series with no samples.
+// NewTally returns an empty tally for a series.
 func NewTally(schema *topology.Schema, name coldindex.SeriesName) *Tally {
 	t := &Tally{Name: name, Key: name.Key(), Labels: map[string]string{}, First: math.MaxInt64, Last: math.MinInt64}
 	for _, label := range schema.Labels {
@@ -50,22 +53,21 @@ type tallies struct {
 
 // Tally counts instead of reading. A series has one for each of its units, and perhaps each of its feeds.
 func (e *Engine) Tally(ctx context.Context, q Query, byFeed bool) ([]*Tally, Doubts, error) {
-	r, err := e.plan(ctx, q, func(r *Result) {
-		r.tally = &tallies{byFeed, map[tallyKey]*Tally{}}
-		r.thorough = r.thorough || q.Shot == "" && q.From == nil // since it opens no file, and would miss that one is gone
-	})
+	// Counting a whole topic opens no file, and so needs a listing to notice that one is gone.
+	known := &learned{relist: len(q.Shots) == 0 && q.From == nil}
+	r, err := e.plan(ctx, q, known, func(r *Result) { r.tally = &tallies{byFeed, map[tallyKey]*Tally{}} })
 	if err != nil {
 		return nil, Doubts{}, err
 	}
 	defer r.Close()
 	return slices.SortedFunc(maps.Values(r.tally.found), func(a, b *Tally) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.First, b.First), cmp.Compare(a.Feed, b.Feed))
+		return cmp.Or(slices.Compare(a.rank[:], b.rank[:]), cmp.Compare(a.Name, b.Name), cmp.Compare(a.First, b.First), cmp.Compare(a.Feed, b.Feed))
 	}), r.Doubts, nil
 }
 
 // measure reads a piece only if it is not a whole run.
 func (r *Result) measure(p *piece) (first, last int64, rows int, err error) {
-	if p.run != nil && p.from == p.run.First && p.to == p.run.Last {
+	if p.run != nil && p.from == p.run.First+p.shift && p.to == p.run.Last+p.shift {
 		return p.from, p.to, p.run.Rows, nil
 	}
 	b, err := r.cut(p)
@@ -87,8 +89,14 @@ func (r *Result) count(p *piece) error {
 	t := r.tally.found[key]
 	if t == nil {
 		t = NewTally(p.schema, key.name)
-		t.Key, t.Unit, t.Feed, r.tally.found[key] = p.series.Key, key.unit, key.feed, t
+		t.Key, t.Unit, t.Feed, t.rank = p.series.Key, key.unit, key.feed, p.rank
+		if !r.Topic.ShotKeyed() { // the series is counted across all the shots
+			t.rank[0] = 0
+		}
+		r.tally.found[key] = t
 	}
-	t.First, t.Last, t.Count, t.rate = min(t.First, first), max(t.Last, last), t.Count+int64(rows), cmp.Or(t.rate, p.series.Rate)
+	t.First, t.Last, t.Count = min(t.First, first), max(t.Last, last), t.Count+int64(rows)
+	t.rate, t.Timing = cmp.Or(t.rate, p.series.Rate), cmp.Or(t.Timing, p.series.Timing)
+	p.window.hasSamples = true
 	return nil
 }

@@ -3,13 +3,13 @@ package tiering
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"log/slog"
 	"slices"
 
 	"github.com/ingestd/ingestd/internal/archive/backlog"
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
+	"github.com/ingestd/ingestd/internal/archive/coldindex"
 	"github.com/ingestd/ingestd/internal/archive/coldstore"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/deadletter"
@@ -23,9 +23,10 @@ const mostLetterBytes = 8 << 20
 // file is one attempt at a partition's next file.
 type file struct {
 	*partition
-	ref       coldfile.Ref
-	cursor    *backlog.Cursor
-	knownGaps []coldfile.Gap
+	// base is the partition's files before this one.
+	base   *coldindex.Partition
+	cursor *backlog.Cursor
+	bursts *burstPlacer
 
 	upload      coldstore.Upload
 	out         io.Writer
@@ -37,7 +38,7 @@ type file struct {
 
 // write fills the file, and commits it if it is full or due. It reports whether it did.
 func (f *file) write(ctx context.Context, due bool) (written bool, err error) {
-	if f.upload, err = f.Store.NewUpload(); err != nil {
+	if f.upload, err = f.Archive.NewUpload(ctx); err != nil {
 		return false, err
 	}
 	defer f.upload.Close()
@@ -65,7 +66,7 @@ func (f *file) estimate(ctx context.Context) (full bool, err error) {
 	const share = 32
 	sample := *f.partition
 	sample.source.End = min(f.pending.from+f.filling()/share+1, f.pending.end)
-	trial := &file{partition: &sample, cursor: f.cursor.Within(&sample.source), out: io.Discard}
+	trial := &file{partition: &sample, cursor: f.cursor.Within(&sample.source), bursts: f.bursts, out: io.Discard}
 	if err := trial.cursor.Scan(ctx, backlog.Visitor{Samples: trial.addSamples, Unusable: trial.addLetter}); err != nil || trial.writer == nil {
 		return err == nil, err
 	}
@@ -108,7 +109,11 @@ func (f *file) addSamples(parts []*block.Block) error {
 
 // addWithShots renews an inferred shot, since more may be known by now than when the samples came in.
 func (f *file) addWithShots(b *block.Block) error {
-	if b.Schema.ShotKeyed() || b.Shot != "" && !b.ShotInferred {
+	if b.Burst != nil {
+		f.bursts.place(b)
+		return f.writer.Add(b)
+	}
+	if f.topic.Class == topology.DeadLetter || b.Schema.ShotKeyed() || b.Shot != "" && !b.ShotInferred {
 		return f.writer.Add(b)
 	}
 	return f.Timeline(f.topic.Machine()).Split(b, func(shot string, part *block.Block) error {
@@ -131,24 +136,36 @@ func (f *file) addLetter(offset int64, letter *deadletter.Letter) error {
 }
 
 func (f *file) commit(ctx context.Context) error {
-	if err := errors.Join(f.writer.Close(&f.cursor.Progress), f.Letters.Write(ctx, f.letters...)); err != nil {
+	if err := f.Letters.Write(ctx, f.letters...); err != nil {
 		return err
 	}
 	f.lettered = max(f.lettered, f.cursor.Next)
-	if err := f.upload.Commit(ctx, f.ref.Name()); err != nil {
+	if err := f.commitFile(ctx, f.topic, f.base, f.writer, f.upload, f.cursor.Progress); err != nil {
 		return err
 	}
-	if f.member.Load().Show(ctx, f.topic.Name, f.ref.Partition, f.cursor.Next); !f.topic.Derived {
-		f.Metrics.Tiered.WithLabelValues(f.topic.Name).Add(float64(f.writer.Rows()))
-		f.Metrics.Repeats.WithLabelValues(f.topic.Name).Add(float64(f.cursor.Repeats))
+	if f.topic.Class != topology.DeadLetter {
+		f.member.Load().Show(ctx, f.topic.Name, f.base.Index, f.cursor.Next)
 	}
-	f.Metrics.Files.WithLabelValues(f.topic.Name).Inc()
-	for _, gap := range f.cursor.Gaps {
-		if !slices.Contains(f.knownGaps, gap) {
-			f.Metrics.Gaps.WithLabelValues(f.topic.Name).Inc()
-			slog.Error("gap in the cold store", "topic", f.topic.Name, "partition", f.ref.Partition, "gap", gap.String())
+	f.Metrics.Tiered.WithLabelValues(f.topic.Name).Add(float64(f.writer.Rows()))
+	f.Metrics.Repeats.WithLabelValues(f.topic.Name).Add(float64(f.cursor.Repeats))
+	return nil
+}
+
+// commitFile ends a file with its progress, makes it the next one of its partition, and reports the gaps that it adds.
+func (t *Tierer) commitFile(ctx context.Context, topic *topology.Topic, base *coldindex.Partition, writer *coldfile.Writer, upload coldstore.Upload, progress coldfile.Progress) error {
+	footer := progress.Since(base.Progress.Seen)
+	if err := writer.Close(&footer); err != nil {
+		return err
+	}
+	if err := t.Archive.Commit(ctx, topic.Name, base, upload); err != nil {
+		return err
+	}
+	t.Metrics.Files.WithLabelValues(topic.Name).Inc()
+	slog.Debug("tiered", "topic", topic.Name, "partition", base.Index, "file", base.Next, "samples", writer.Rows())
+	for _, gap := range progress.Gaps {
+		if !slices.Contains(base.Progress.Gaps, gap) {
+			t.reportGap(topic, base.Index, &gap)
 		}
 	}
-	slog.Debug("tiered", "file", f.ref.Name(), "samples", f.writer.Rows())
 	return nil
 }

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/archive/backlog"
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
-	"github.com/ingestd/ingestd/internal/archive/coldstore"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -25,9 +25,8 @@ type partition struct {
 	layout *topology.Schema
 	// lettered is the offset before which unusable records have their dead letters, should a file be tried again.
 	lettered int64
-	// lastFile is the last one's number when the store was looked at, from which the next listing starts.
-	lastFile int64
-	looked   time.Time
+	// looked is when the store was last asked how far the partition has come.
+	looked time.Time
 	// The records before owedEnd have been due since a shot ended.
 	owedEnd   int64
 	owedSince time.Time
@@ -73,7 +72,7 @@ func (p *partition) tier(ctx context.Context, flush bool) error {
 			}
 		}
 		// Whoever loses the race for a number goes on from the winner's end.
-		if written, err := file.write(ctx, due); !written && !errors.Is(err, coldstore.ErrExists) {
+		if written, err := file.write(ctx, due); !written && !errors.Is(err, archive.ErrConflict) {
 			return err
 		}
 	}
@@ -94,7 +93,7 @@ func (p *partition) due() bool {
 	// tier_after is a deadline, so the work starts ahead of it.
 	lead := max(p.topic.TierAfter/20, 2*passEvery)
 	// The end of a shot may have come while no daemon was watching.
-	missedEnd := p.pending.oldest.Before(p.started) && p.pending.oldest.UnixNano() < p.lastShotEnd(p.topic)
+	missedEnd := p.declared(p.topic) && p.pending.oldest.Before(p.started) && p.pending.oldest.UnixNano() < p.lastShotEnd(p.topic)
 	return time.Since(p.pending.oldest) >= p.topic.TierAfter-lead || missedEnd || p.pending.unrecorded
 }
 
@@ -105,23 +104,17 @@ func (p *partition) probablyFull() bool { return p.pending.end-p.pending.from >=
 
 // nextFile reads from the store where the partition's files end, and learns what is pending there.
 func (p *partition) nextFile(ctx context.Context) (*file, error) {
-	files, err := coldfile.List(ctx, p.Store, p.topic.Name, p.source.Index, p.lastFile)
-	if err == nil && len(files) == 0 && p.lastFile > 0 {
-		files, err = coldfile.List(ctx, p.Store, p.topic.Name, p.source.Index, 0)
+	snapshot := p.Archive.Snapshot(ctx, p.topic.Name, false)
+	if snapshot.Away != nil {
+		return nil, snapshot.Away
 	}
-	if err != nil {
-		return nil, err
+	base := snapshot.Partition(p.source.Index)
+	if last := base.Last(); last != nil && last.Unreadable != nil { // going on from the file before would store its samples twice
+		return nil, last.Unreadable
 	}
-	ref := coldfile.Ref{Topic: p.topic.Name, Partition: p.source.Index}
-	if p.looked, p.lastFile = time.Now(), 0; len(files) > 0 {
-		p.lastFile = files[len(files)-1].Number
-		ref.Number = p.lastFile + 1
-	}
-	tiered, err := coldfile.Latest(ctx, p.Store, files)
-	if err != nil {
-		return nil, err
-	}
-	cursor, err := backlog.Resume(ctx, p.Cluster, &p.source, p.topic.Key, tiered)
+	p.looked = time.Now()
+	tiered := base.Progress
+	cursor, err := backlog.Resume(ctx, p.Cluster, &p.source, p.topic, tiered)
 	if err != nil {
 		return nil, err
 	}
@@ -142,7 +135,7 @@ func (p *partition) nextFile(ctx context.Context) (*file, error) {
 	if first != nil {
 		p.pending.oldest = first.Timestamp
 	}
-	return &file{partition: p, ref: ref, cursor: cursor, knownGaps: tiered.Gaps}, nil
+	return &file{partition: p, base: base, cursor: cursor, bursts: p.newBurstPlacer(p.topic, snapshot)}, nil
 }
 
 func (p *partition) resumeAfresh(ctx context.Context, tiered coldfile.Progress) (*backlog.Cursor, error) {
@@ -154,5 +147,5 @@ func (p *partition) resumeAfresh(ctx context.Context, tiered coldfile.Progress) 
 		return nil, kafka.ErrNoTopic
 	}
 	p.source = partitions[p.source.Index]
-	return backlog.Resume(ctx, p.Cluster, &p.source, p.topic.Key, tiered)
+	return backlog.Resume(ctx, p.Cluster, &p.source, p.topic, tiered)
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/archive/coldstore"
+	"github.com/ingestd/ingestd/internal/topology"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 func (t *Tierer) share(ctx context.Context) {
 	var topics []string
 	for _, topic := range t.Topology().Topics() {
-		if topic.Tiered() {
+		if topic.Tiered() && topic.Class != topology.DeadLetter {
 			topics = append(topics, topic.Name)
 		}
 	}
@@ -29,7 +29,7 @@ func (t *Tierer) share(ctx context.Context) {
 	if t.Group() == "" || member != nil && slices.Equal(member.Topics, topics) {
 		return
 	}
-	id, err := coldstore.ID(ctx, t.Store)
+	id, err := t.Archive.ID(ctx)
 	if err != nil {
 		return // the pass reports it
 	}
@@ -41,7 +41,11 @@ func (t *Tierer) share(ctx context.Context) {
 	t.member.Store(member)
 }
 
-func (p *partition) owned() bool { return p.member.Load().Owns(p.topic.Name, p.source.Index) }
+// owned is true of every topic that the group does not share out.
+func (p *partition) owned() bool {
+	member := p.member.Load()
+	return member == nil || !slices.Contains(member.Topics, p.topic.Name) || member.Owns(p.topic.Name, p.source.Index)
+}
 
 // watch reads how far the owner has come, and reports whether it is overdue.
 func (p *partition) watch(ctx context.Context) (overdue bool, err error) {

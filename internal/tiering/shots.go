@@ -3,14 +3,19 @@ package tiering
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"math"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
 // shotDrain is how long a shot's samples get to reach Kafka before what is there is tiered without the rest.
 const shotDrain = 30 * time.Second
+
+// futureTolerance allows for a clock that has stepped back a little. No shot can end after a bookmark that is further ahead.
+const futureTolerance = time.Second
 
 // shotWatch follows the ends of shots for one topic.
 type shotWatch struct {
@@ -28,7 +33,12 @@ func (t *Tierer) told(machine string) (end int64, err error) {
 	if end = t.toldEnds[machine]; end != 0 {
 		return end, nil
 	}
-	if err = t.Bookmarks.Load(toldBookmark(machine), &end); err == nil && end == 0 {
+	err = t.Bookmarks.Load(toldBookmark(machine), &end)
+	inFuture := end > time.Now().Add(futureTolerance).UnixNano()
+	if inFuture {
+		slog.Warn("the bookmark of tiered shots lies in the future, and is set back", "machine", machine, "bookmark", block.FormatTime(end))
+	}
+	if err == nil && (end == 0 || inFuture) {
 		end = t.started.UnixNano()
 		err = t.Bookmarks.Save(toldBookmark(machine), end)
 	}
@@ -74,7 +84,7 @@ func (t *Tierer) tellOfShots(machine string) error {
 			through = min(through, cmp.Or(t.topics[topic.Name], &topicState{}).shots.tiered)
 		}
 	}
-	if through <= told {
+	if through <= told || through == math.MaxInt64 { // a reload may have removed every topic of the machine
 		return nil
 	}
 	for _, s := range t.Timeline(machine).Shots() {

@@ -10,26 +10,34 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/archive/coldstore"
+	"github.com/ingestd/ingestd/internal/archive"
+	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/base/health"
 	"github.com/ingestd/ingestd/internal/base/jsonfile"
 	"github.com/ingestd/ingestd/internal/base/metrics"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/shot"
+	"github.com/ingestd/ingestd/internal/spool/ledger"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-const passEvery = time.Second
+const (
+	passEvery = time.Second
+	// Dead letters, and topics under names that are no longer in use, are looked at on one pass in so many.
+	quietPasses = 15
+)
 
 // Options configures a tierer.
 type Options struct {
 	Cluster  *kafka.Cluster
-	Store    coldstore.Store
+	Archive  *archive.Archive
+	Ledger   *ledger.Ledger
 	FileSize int64
 	Topology func() *topology.Topology
 	Timeline func(machine string) *shot.Timeline
@@ -38,7 +46,9 @@ type Options struct {
 	Health   *health.Board
 	// KafkaReady spares a pass that could only fail.
 	KafkaReady func() bool
-	// Drain waits until Kafka has what this daemon took in for a topic.
+	// Publish waits until Kafka has all that this daemon's spool holds of a topic.
+	Publish func(ctx context.Context, topic string) error
+	// Drain is Publish that also reaches the feeds, and the other daemons.
 	Drain func(ctx context.Context, topic string) error
 	// Settling is how long after a shot's end its last samples may come.
 	Settling time.Duration
@@ -73,54 +83,88 @@ func New(options Options) *Tierer {
 // Run tiers what is due until ctx ends.
 func (t *Tierer) Run(ctx context.Context) {
 	defer t.drains.Wait()
+	t.drains.Go(func() { t.keepAuditing(ctx) })
 	defer func() { t.member.Load().Leave() }()
 	ticker := time.NewTicker(passEvery)
 	defer ticker.Stop()
-	for {
+	for passes := 0; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
 		}
-		if t.KafkaReady() {
-			t.share(ctx)
+		if !t.KafkaReady() {
+			continue
 		}
-		for _, topic := range t.Topology().Topics() {
-			if topic.Tiered() && t.KafkaReady() {
-				_ = t.pass(ctx, topic, false) // it has reported any error
+		t.share(ctx)
+		for _, topic := range t.Topics() {
+			quiet := topic.Class == topology.DeadLetter || !t.declared(topic)
+			if t.KafkaReady() && (!quiet || passes%quietPasses == 0) {
+				_ = t.pass(ctx, topic, t.renamed(topic)) // it has reported any error
 			}
 		}
+		passes++
 	}
 }
 
-// Flush tiers all that Kafka has now, whatever its age.
+// Topics returns all that the tierer looks after.
+func (t *Tierer) Topics() []*topology.Topic { return loss.TieredTopics(t.Topology(), t.Ledger) }
+
+func (t *Tierer) declared(topic *topology.Topic) bool {
+	found := t.Topology().Lookup(topic.Name)
+	return found != nil && found.Name == topic.Name
+}
+
+// renamed reports whether a topic is a declared one under a former name. Nothing more comes under that, so its records need not wait.
+func (t *Tierer) renamed(topic *topology.Topic) bool {
+	return !t.declared(topic) && slices.Contains(t.Topology().Stored(), topic)
+}
+
+// Flush tiers all that Kafka has now, whatever its age. Dead letters go last, since tiering can make more of them.
 func (t *Tierer) Flush(ctx context.Context) error {
 	var errs []error
-	for _, topic := range t.Topology().Topics() {
-		if !topic.Tiered() {
-			continue
-		}
-		if err := t.pass(ctx, topic, true); err != nil {
-			errs = append(errs, fmt.Errorf("tiering %s: %w", topic.Name, err))
+	for _, letters := range []bool{false, true} {
+		for _, topic := range t.Topology().Stored() {
+			if !topic.Tiered() || (topic.Class == topology.DeadLetter) != letters {
+				continue
+			}
+			if err := t.flushTopic(ctx, topic); err != nil {
+				errs = append(errs, fmt.Errorf("tiering %s: %w", topic.Name, err))
+			}
+			if away := t.Archive.Away(); away != nil && len(errs) > 0 { // every other topic would wait for it and say the same
+				return errors.Join(errs...)
+			}
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func (t *Tierer) pass(ctx context.Context, topic *topology.Topic, flush bool) error {
+func (t *Tierer) takeTurn(ctx context.Context) (release func(), err error) {
 	select {
 	case t.turn <- struct{}{}:
-		defer func() { <-t.turn }()
+		return func() { <-t.turn }, nil
 	case <-ctx.Done():
-		return context.Cause(ctx)
+		return nil, context.Cause(ctx)
 	}
-	told, _ := t.told(topic.Machine()) // tellOfShots reports it
+}
+
+func (t *Tierer) pass(ctx context.Context, topic *topology.Topic, flush bool) error {
+	release, err := t.takeTurn(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	var told int64
+	followsShots := topic.Machine() != "" && t.declared(topic)
+	if followsShots {
+		told, _ = t.told(topic.Machine()) // tellOfShots reports it
+	}
 	state := t.topics[topic.Name]
 	if state == nil {
 		state = &topicState{partitions: map[int32]*partition{}, shots: shotWatch{tiered: cmp.Or(told, t.started.UnixNano())}}
 		t.topics[topic.Name] = state
 	}
-	shotOver := !flush && t.shotOver(ctx, topic, &state.shots)
+	shotOver := !flush && followsShots && t.shotOver(ctx, topic, &state.shots)
 	owed, err := t.tierTopic(ctx, topic, state, flush, shotOver)
 	if shotOver && !owed && err == nil {
 		for _, p := range state.partitions {
@@ -130,10 +174,12 @@ func (t *Tierer) pass(ctx context.Context, topic *topology.Topic, flush bool) er
 			state.shots.tiered = state.shots.noticed
 		}
 	}
-	t.Health.Report("events of the shots of "+topic.Machine(), t.tellOfShots(topic.Machine()))
+	if followsShots {
+		t.Health.Report("events of the shots of "+topic.Machine(), t.tellOfShots(topic.Machine()))
+	}
 	if subject := "tiering " + topic.Name; err == nil {
 		t.Health.Report(subject, nil)
-	} else if ctx.Err() == nil && !errors.Is(err, kafka.ErrNoTopic) {
+	} else if ctx.Err() == nil && !errors.Is(err, kafka.ErrNoTopic) && (t.declared(topic) || !kafka.Absent(err)) {
 		t.Health.ReportOnKafka(subject, fmt.Errorf("samples wait in Kafka, so mend this within their retention: %w", err))
 	}
 	return err

@@ -60,6 +60,15 @@ func (a Accounted) Outstanding(entries []ledger.Entry) (outstanding []ledger.Ent
 	return outstanding
 }
 
+// GapOf returns the gap that a claim's samples would leave, and its partition, in a topic that has that many.
+func GapOf(claim *spool.Claim, partitions int) (int32, coldfile.Gap) {
+	index, source, span := claim.Partition%int32(partitions), claim.Source, claim.Extent.Overall()
+	if index != claim.Partition {
+		source = remappedSource(claim)
+	}
+	return index, coldfile.Gap{Source: source, Numbers: claim.Numbers, Extent: &claim.Extent, From: span.First, To: span.Last}
+}
+
 // Record adds an exact gap for each of the entries that is missing from partitions that have been read to Kafka's end.
 // Kafka must have confirmed the entries before that. It returns the partitions whose progress it changed.
 //
@@ -71,12 +80,9 @@ func Record(progress map[int32]coldfile.Progress, partitions int, entries []ledg
 		before[index] = each.Gaps
 	}
 	for _, lost := range ledger.Coarsen(AccountedFor(progress).Outstanding(entries), mostGapsAtOnce) {
-		index, source, span := lost.Partition%int32(partitions), lost.Source, lost.Extent.Overall()
-		if index != lost.Partition {
-			source = remappedSource(&lost.Claim)
-		}
+		index, gap := GapOf(&lost.Claim, partitions)
 		each := progress[index]
-		each.AddGap(coldfile.Gap{Source: source, Numbers: lost.Numbers, Extent: &lost.Extent, From: span.First, To: span.Last})
+		each.AddGap(gap)
 		progress[index] = each
 	}
 	for index, each := range progress {

@@ -66,13 +66,13 @@ func counter(topic string, partition int32, name string) string {
 	return fmt.Sprintf("%s/p%d/%s", topic, partition, name)
 }
 
-// InPartition returns the losses that a partition's files show, given how far it has been read.
-func InPartition(topic string, partition *coldindex.Partition, progress *coldfile.Progress) (losses []Loss) {
+// InPartition returns the losses that a partition's files show.
+func InPartition(topic string, partition *coldindex.Partition) (losses []Loss) {
 	for i := range partition.Absent {
 		losses = append(losses, OfAbsence(topic, partition.Index, &partition.Absent[i]))
 	}
-	for i := range progress.Gaps {
-		losses = append(losses, OfGap(topic, partition.Index, &progress.Gaps[i]))
+	for i := range partition.Progress.Gaps {
+		losses = append(losses, OfGap(topic, partition.Index, &partition.Progress.Gaps[i]))
 	}
 	return losses
 }

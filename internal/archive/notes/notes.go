@@ -75,9 +75,12 @@ type Book struct {
 	notes   map[string]Note
 }
 
-// Open reads the notes in a folder.
+// Open reads the notes in a folder. A book with no folder keeps its notes in memory.
 func Open(folder jsonfile.Folder, shared *archive.Archive) (*Book, error) {
 	b := &Book{folder: folder, archive: shared, notes: map[string]Note{}}
+	if folder == "" {
+		return b, nil
+	}
 	names, err := folder.Names()
 	for _, name := range names {
 		var note Note
@@ -95,8 +98,10 @@ func (b *Book) Add(note Note) error {
 	if _, known := b.notes[name]; known {
 		return nil
 	}
-	if err := b.folder.Save(name, note); err != nil {
-		return err
+	if b.folder != "" {
+		if err := b.folder.Save(name, note); err != nil {
+			return err
+		}
 	}
 	b.notes[name] = note
 	return nil

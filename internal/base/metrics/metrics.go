@@ -24,6 +24,8 @@ type Metrics struct {
 	DroppedDatagrams, Untimed                            *prometheus.CounterVec
 	FeedConnections, FeedSilent                          *prometheus.GaugeVec
 	TieringOverdue, TieringLag, TieringAge, TieringSlack *prometheus.GaugeVec
+	OpenGaps, GapSamples                                 *prometheus.GaugeVec
+	ColdAway, ColdDamaged                                prometheus.Gauge
 }
 
 // New returns the instruments on a registry of their own.
@@ -64,6 +66,10 @@ func New() *Metrics {
 	m.TieringAge = gauge("tiering_lag_seconds", "Age of the oldest record that is not yet in Parquet.", "topic")
 	m.TieringOverdue = gauge("tiering_overdue", "Whether records are past their tier_after and not yet in Parquet.", "topic")
 	m.TieringSlack = gauge("tiering_margin_seconds", "Time left before Kafka may drop the oldest record that is not yet in Parquet.", "topic")
+	m.OpenGaps = gauge("open_gaps", "Gaps that make reads fail, because nobody has accepted them.", "topic")
+	m.GapSamples = gauge("open_gap_samples", "Samples that those gaps are known to lack.", "topic")
+	m.ColdAway = gauge("cold_away", "Whether the cold store does not answer, or is not the archive in use.").WithLabelValues()
+	m.ColdDamaged = gauge("cold_damaged_files", "Cold files that are known to be unreadable.").WithLabelValues()
 	return m
 }
 

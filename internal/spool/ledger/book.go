@@ -118,7 +118,11 @@ func (b *Book) Alarms() (count int, open bool) {
 
 // Audited closes the alarms that an audit knew of when it began.
 func (b *Book) Audited(alarms int) {
-	b.change(func(c *contents) { c.Audited = max(c.Audited, alarms) })
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if alarms > b.contents.Audited {
+		b.contents.Audited, b.unsaved = alarms, true
+	}
 }
 
 // Save makes the book durable, if it has changed.

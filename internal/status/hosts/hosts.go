@@ -1,6 +1,6 @@
 // Package hosts lets daemons that share topics, and each run only some services, know of each other through a topic in Kafka.
 //
-// Nothing that is stored depends on it. It is what makes status, flush and the end of a shot reach across hosts.
+// No sample depends on it. It is what makes status, flush, audits and the end of a shot reach across hosts.
 package hosts
 
 import (
@@ -16,7 +16,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ingestd/ingestd/internal/base/sleep"
+	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/spool/ledger"
 )
 
 const (
@@ -42,6 +44,10 @@ type Report struct {
 	Quiet bool `json:"quiet,omitempty"`
 	// Expected is the feeds that should deliver in a shot.
 	Expected json.RawMessage `json:"expected,omitempty"`
+	// Held has, by topic, where the samples lie that have been waiting in its spool.
+	Held map[string]block.Extent `json:"held,omitempty"`
+	// Suspect has, by topic, the claims of samples that Kafka may have lost, for a daemon that tiers to audit.
+	Suspect map[string][]ledger.Entry `json:"suspect,omitempty"`
 	// Asks has, by service, the number of a flush that it waits for. Answers is by asker and service.
 	Asks    map[string]int64  `json:"asks,omitempty"`
 	Answers map[string]Answer `json:"answers,omitempty"`

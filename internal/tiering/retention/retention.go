@@ -13,9 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/archive/backlog"
-	"github.com/ingestd/ingestd/internal/archive/coldfile"
-	"github.com/ingestd/ingestd/internal/archive/coldstore"
 	"github.com/ingestd/ingestd/internal/base/health"
 	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/kafka"
@@ -32,7 +31,7 @@ const (
 // Janitor deletes what the embedded broker no longer needs, and never what is still to be tiered.
 type Janitor struct {
 	Cluster  *kafka.Cluster
-	Store    coldstore.Store
+	Archive  *archive.Archive
 	Spool    *spool.Spool
 	Topology func() *topology.Topology
 	Health   *health.Board
@@ -64,8 +63,8 @@ func (j *Janitor) Sweep(ctx context.Context) error {
 		return err
 	}
 	var errs []error
-	for _, topic := range j.Topology().Topics() {
-		if topic.Class.Permanent() {
+	for _, topic := range j.Topology().Stored() {
+		if topic.Class.Permanent() || topic.Class == topology.State && j.Topology().Lookup(topic.Name) != topic {
 			continue
 		}
 		if err := j.sweepTopic(ctx, topic, oversized[topic.Name]); err != nil && !errors.Is(err, kafka.ErrNoTopic) {
@@ -142,18 +141,15 @@ func (j *Janitor) sweepTopic(ctx context.Context, topic *topology.Topic, oversiz
 }
 
 func (j *Janitor) tieredUpTo(ctx context.Context, topic *topology.Topic, partition *kafka.Partition) (int64, error) {
-	files, err := coldfile.List(ctx, j.Store, topic.Name, partition.Index, 0)
-	if err != nil || len(files) == 0 {
+	snapshot := j.Archive.Snapshot(ctx, topic.Name, false)
+	tiered := snapshot.Partition(partition.Index)
+	if snapshot.Away != nil || tiered.Last() == nil {
+		return 0, snapshot.Away
+	}
+	if err := j.Archive.Store.Sync(tiered.Last().Folder()); err != nil {
 		return 0, err
 	}
-	if err := j.Store.Sync(files[0].Folder()); err != nil {
-		return 0, err
-	}
-	progress, err := coldfile.Latest(ctx, j.Store, files)
-	if err != nil {
-		return 0, err
-	}
-	cursor, err := backlog.Resume(ctx, j.Cluster, partition, topic.Key, progress)
+	cursor, err := backlog.Resume(ctx, j.Cluster, partition, topic, tiered.Progress)
 	if err != nil {
 		return 0, err
 	}

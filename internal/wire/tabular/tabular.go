@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/ingestd/ingestd/internal/base/suggest"
 	"github.com/ingestd/ingestd/internal/block"
@@ -23,17 +24,24 @@ type Writer interface {
 type Format struct {
 	ContentType string
 	NewWriter   func(out io.Writer, layout *block.Table) Writer
+	// broken starts a row or a message that never ends.
+	broken string
+}
+
+// BreakOff ends a result that could not be finished, so that no reader of the format takes it for a whole one.
+func (f Format) BreakOff(out io.Writer) {
+	_, _ = io.WriteString(out, f.broken+"ingestd: THE READ BROKE OFF HERE, AND THE RESULT IS INCOMPLETE") // the reader may be gone
 }
 
 var formats = map[string]Format{
-	"csv":   {"text/csv; charset=utf-8", newCSV},
-	"jsonl": {"application/jsonl", NewJSONLines},
+	"csv":   {"text/csv; charset=utf-8", newCSV, "\n" + strings.Repeat(",", 256) + `"`},
+	"jsonl": {"application/jsonl", NewJSONLines, "\n{\""},
 	"arrow": {"application/vnd.apache.arrow.stream", func(out io.Writer, layout *block.Table) Writer {
 		return block.NewArrowWriter(out, layout.Fields())
-	}},
+	}, "\xff\xff\xff\xff\x00\x00\x10\x00"},
 	"parquet": {"application/vnd.apache.parquet", func(out io.Writer, layout *block.Table) Writer {
 		return parquetWriter{parquet.NewWriter(out, layout)}
-	}},
+	}, ""},
 }
 
 // Find returns the format of that name. A compact one does not spell out constant columns.

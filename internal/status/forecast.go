@@ -1,9 +1,8 @@
-package daemon
+package status
 
 import (
 	"fmt"
 	"math"
-	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -64,35 +63,35 @@ func (f *forecast) note(now look, room int64, kafkaUp bool) {
 	f.use.Store(1000 * now.waiting / max(room, 1))
 }
 
-func (d *Daemon) watchSpool() {
-	waiting, room := d.spool.Unconfirmed(), int64(spoolShare*float64(d.startup.Spool.MaxSize))
-	if free, _, err := disk.OS.Space(filepath.Join(d.startup.DataDir, "spool")); err == nil {
-		room = min(room, d.spool.Size()+free)
+func (m *Monitor) watchSpool() {
+	waiting, room := m.Spool.Unconfirmed(), int64(spoolShare*float64(m.Spool.MaxSize))
+	if free, _, err := disk.OS.Space(m.Spool.Folder); err == nil {
+		room = min(room, m.Spool.Size()+free)
 	}
-	d.forecast.note(look{time.Now(), waiting}, room, d.provisioner.Up())
-	d.health.Report(health.Spool, d.spoolProblem())
+	m.forecast.note(look{time.Now(), waiting}, room, m.Kafka.Up())
+	m.Health.Report(health.Spool, m.spoolProblem())
 }
 
 // fullIn leaves out a spool that holds next to nothing while Kafka is there, whose ups and downs mean nothing.
-func (d *Daemon) fullIn() time.Duration {
+func (m *Monitor) fullIn() time.Duration {
 	const leastUse = 50
-	if d.provisioner.Up() && d.forecast.use.Load() < leastUse {
+	if m.Kafka.Up() && m.forecast.use.Load() < leastUse {
 		return 0
 	}
-	return time.Duration(d.forecast.fullIn.Load())
+	return time.Duration(m.forecast.fullIn.Load())
 }
 
-func (d *Daemon) spoolFull() bool {
-	return d.intake.Holdup() != nil || d.forecast.use.Load() >= 1000*nearlyFull
+func (m *Monitor) spoolFull() bool {
+	return m.Holdup() != nil || m.forecast.use.Load() >= 1000*nearlyFull
 }
 
-func (d *Daemon) spoolProblem() error {
+func (m *Monitor) spoolProblem() error {
 	const advice = "bring Kafka back, or free the disk, or raise spool.max_size and restart"
-	switch holdup, fullIn := d.intake.Holdup(), d.fullIn(); {
+	switch holdup, fullIn := m.Holdup(), m.fullIn(); {
 	case holdup != nil:
 		return fmt.Errorf("%w; senders are slowed or turned away: %s", holdup, advice)
-	case d.spoolFull():
-		return fmt.Errorf("it is nearly full, at a spool.max_size of %s: %s", humanize.IBytes(uint64(d.startup.Spool.MaxSize)), advice)
+	case m.spoolFull():
+		return fmt.Errorf("it is nearly full, at a spool.max_size of %s: %s", humanize.IBytes(uint64(m.Spool.MaxSize)), advice)
 	case fullIn > 0 && fullIn < forecastHorizon:
 		return fmt.Errorf("at this rate it will be full in about %s: %s", english.Plural(int(fullIn/time.Minute)+1, "minute", ""), advice)
 	}

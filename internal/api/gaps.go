@@ -1,0 +1,70 @@
+package api
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strings"
+
+	"github.com/ingestd/ingestd/internal/archive/loss"
+	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/ingestd/ingestd/internal/topology/access"
+)
+
+// listGaps lists those of one topic, or of every topic that the caller may read.
+func (s *Server) listGaps(w http.ResponseWriter, r *http.Request) error {
+	topics := s.topology().Topics()
+	if r.PathValue("topic") != "" {
+		topic, err := s.topicOf(r)
+		if err != nil {
+			return err
+		}
+		topics = []*topology.Topic{topic}
+	}
+	gaps := []loss.Gap{}
+	for _, topic := range topics {
+		if !maySeeGaps(callerOf(r), topic) {
+			continue
+		}
+		if err := errors.Join(s.Survey.AwaitAudit(r.Context(), topic), s.Survey.Refresh(r.Context(), topic)); err != nil {
+			return err
+		}
+		gaps = append(gaps, s.Survey.Gaps(topic)...)
+	}
+	return reply(w, http.StatusOK, gaps)
+}
+
+func maySeeGaps(caller *access.Principal, topic *topology.Topic) bool {
+	if topic.Class == topology.DeadLetter {
+		return caller.May(access.ListLetters, topic.Parent)
+	}
+	return caller.May(access.Read, topic)
+}
+
+// gapOwner returns the topic whose rights decide over a request's gaps: that of dead letters is the one that they were for.
+func (s *Server) gapOwner(r *http.Request) (*topology.Topic, error) {
+	topic, err := s.topicOf(r)
+	if err == nil && topic.Class == topology.DeadLetter {
+		return topic.Parent, nil
+	}
+	return topic, err
+}
+
+func (s *Server) acceptGaps(w http.ResponseWriter, r *http.Request) error {
+	const longestBody = 8 << 10
+	topic, err := s.topicOf(r)
+	if err != nil {
+		return err
+	}
+	var body struct {
+		Why string `json:"why"`
+	}
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, longestBody)).Decode(&body); err != nil || strings.TrimSpace(body.Why) == "" {
+		return failf(http.StatusBadRequest, `the body gives the reason that is kept with the gap, such as {"why": "the broker's disk failed"}`)
+	}
+	gaps, err := s.Survey.Accept(r.Context(), topic, callerOf(r).Name, body.Why)
+	if err != nil {
+		return err
+	}
+	return reply(w, http.StatusOK, append([]loss.Gap{}, gaps...))
+}

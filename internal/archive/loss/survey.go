@@ -1,0 +1,172 @@
+package loss
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/archive"
+	"github.com/ingestd/ingestd/internal/archive/notes"
+	"github.com/ingestd/ingestd/internal/base/health"
+	"github.com/ingestd/ingestd/internal/base/jsonfile"
+	"github.com/ingestd/ingestd/internal/base/sleep"
+	"github.com/ingestd/ingestd/internal/spool"
+	"github.com/ingestd/ingestd/internal/spool/ledger"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+const (
+	surveyEvery = time.Second
+	// Each of these is a count of rounds of the survey.
+	checkEvery, saveEvery, exchangeEvery, snapshotEvery, relistEvery = 2, 5, 10, 30, 600
+	// mostSnapshots bounds the requests to the store in one round, however many topics there are.
+	mostSnapshots = 20
+	// auditGrace is how long past its tier_after a claim may stay before its samples are looked for.
+	auditGrace = time.Minute
+)
+
+// Survey keeps a daemon's ledger in step with the archive, and knows every loss that the two show.
+type Survey struct {
+	Ledger   *ledger.Ledger
+	Spool    *spool.Spool
+	Archive  *archive.Archive
+	Notes    *notes.Book
+	Topology func() *topology.Topology
+	// OfState returns the losses of a state topic's current state.
+	OfState   func(topic string) []Loss
+	Bookmarks jsonfile.Folder
+	Health    *health.Board
+	// Reads is set for a daemon that has the archive, and Tiers for one that also writes to it.
+	Reads, Tiers bool
+
+	// These belong to Run: the round in which each topic was last looked at and last listed, and whether left claims have been taken.
+	looked, listed map[string]int
+	claimsTaken    bool
+}
+
+// Observe marks the claims that a snapshot accounts for, and drops those that need nothing more.
+func (s *Survey) Observe(snapshot *archive.Snapshot) {
+	if book := s.Ledger.Book(snapshot.Topic); !book.Empty() {
+		accounted := AccountedFor(snapshot.Progress())
+		s.settle(book, func(entry *ledger.Entry) bool { return len(accounted.Missing(&entry.Claim)) == 0 })
+	}
+}
+
+// settle keeps the claims of a state topic until the saved state has them too.
+func (s *Survey) settle(book *ledger.Book, tiered func(*ledger.Entry) bool) {
+	topic := s.Topology().Lookup(book.Topic)
+	needsState := topic != nil && topic.Class == topology.State && !topic.IsShots()
+	book.Update(func(entry *ledger.Entry) (keep bool) {
+		entry.Tiered = entry.Tiered || tiered(entry)
+		return !entry.Tiered || needsState && !entry.StateSaved
+	})
+}
+
+// Begin learns from the archive what the first read has to know. If the store is slow, Run does it later.
+func (s *Survey) Begin(ctx context.Context) {
+	s.looked, s.listed = map[string]int{}, map[string]int{}
+	if s.Reads {
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
+		s.exchange(ctx)
+	}
+}
+
+// Run surveys until ctx ends.
+func (s *Survey) Run(ctx context.Context) {
+	for round := 0; round == 0 || sleep.For(ctx, surveyEvery); round++ {
+		if round%saveEvery == 0 {
+			s.tendLedger()
+		}
+		if !s.Reads {
+			continue
+		}
+		if round%checkEvery == 0 {
+			_ = s.Archive.Check(ctx) // the archive remembers the answer
+		}
+		if s.Archive.Away() != nil {
+			continue
+		}
+		if round%exchangeEvery == 0 || s.Tiers && !s.claimsTaken {
+			s.exchange(ctx)
+			s.Archive.RecheckDamage(ctx)
+		}
+		s.lookAtTopics(ctx, round)
+	}
+}
+
+func (s *Survey) exchange(ctx context.Context) {
+	err := errors.Join(s.Notes.Exchange(ctx), s.takeLeftClaims(ctx))
+	if ctx.Err() == nil && s.Archive.Away() == nil {
+		s.Health.Report("notes in the cold store", err)
+	}
+}
+
+// takeLeftClaims does its work once in the life of a data directory.
+func (s *Survey) takeLeftClaims(ctx context.Context) error {
+	const bookmark = "left-claims-taken"
+	if !s.Tiers || s.claimsTaken {
+		return nil
+	}
+	if err := s.Bookmarks.Load(bookmark, &s.claimsTaken); err != nil || s.claimsTaken {
+		return err
+	}
+	if err := s.Archive.TakeClaims(ctx, s.Ledger); err != nil {
+		return err
+	}
+	s.claimsTaken = true
+	return s.Bookmarks.Save(bookmark, true)
+}
+
+func (s *Survey) lookAtTopics(ctx context.Context, round int) {
+	budget := mostSnapshots
+	for _, topic := range TieredTopics(s.Topology(), s.Ledger) {
+		last, looked := s.looked[topic.Name]
+		if looked && (round-last < snapshotEvery || budget == 0) {
+			continue
+		}
+		relist := round-s.listed[topic.Name] >= relistEvery
+		if s.Archive.Snapshot(ctx, topic.Name, relist).Away != nil {
+			return
+		}
+		s.looked[topic.Name], budget = round, max(budget-1, 0)
+		if relist {
+			s.listed[topic.Name] = round
+		}
+	}
+}
+
+// tendLedger settles the claims that no snapshot will, and saves the ledger.
+func (s *Survey) tendLedger() {
+	for _, topic := range s.Topology().Stored() {
+		book := s.Ledger.Book(topic.Name)
+		alarms, open := book.Alarms()
+		if !topic.Tiered() {
+			s.settle(book, func(*ledger.Entry) bool { return true })
+			book.Audited(alarms)
+		}
+		confirmed := s.Spool.Log(topic.Name).Confirmed()
+		olderThan := func(entry *ledger.Entry, age time.Duration) bool {
+			return entry.To <= confirmed && time.Since(time.Unix(0, entry.Acknowledged)) > age
+		}
+		switch {
+		case open:
+		case !s.Tiers: // by now Kafka has dropped the samples, and the daemon that tiers has noticed if that was too soon
+			book.Update(func(entry *ledger.Entry) bool {
+				return entry.StateLost || !olderThan(entry, topic.HistoryKept()+2*time.Hour)
+			})
+		case slices.ContainsFunc(book.Entries(), func(entry ledger.Entry) bool { return !entry.Tiered && olderThan(&entry, topic.TierAfter+auditGrace) }):
+			book.Alarm()
+		}
+	}
+	s.Health.Report("ledger", s.Ledger.SaveAll())
+}
+
+// Leave gives the archive the claims that are still open, for whoever restores from it alone.
+func (s *Survey) Leave(ctx context.Context, daemon string) error {
+	if !s.Tiers || s.Archive.Away() != nil {
+		return nil
+	}
+	return s.Archive.LeaveClaims(ctx, daemon, s.Ledger)
+}

@@ -1,0 +1,19 @@
+package daemon
+
+import (
+	"github.com/ingestd/ingestd/internal/events"
+	"github.com/ingestd/ingestd/internal/status"
+)
+
+func (d *Daemon) newMonitor() *status.Monitor {
+	return status.New(status.Options{
+		ID: d.id, Services: d.startup.Services, Brokers: d.brokers, HTTPAddress: d.http.listener.Addr().String(),
+		Health: &d.health, Metrics: d.metrics, Spool: d.spool, Kafka: d.provisioner, Survey: d.survey,
+		Topology: d.topology, Timeline: d.shots.Timeline, Holdup: d.intake.Holdup, Feeds: d.watchedFeeds,
+		FeedChanged: func(name string, lost error) { d.mention(events.OfFeed(name, lost)) },
+		Expected:    func() any { return d.expectedHere() },
+	})
+}
+
+// Status returns the daemon's account of itself.
+func (d *Daemon) Status() *status.Report { return d.monitor.Report() }

@@ -1,0 +1,169 @@
+package query
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/archive/backlog"
+	"github.com/ingestd/ingestd/internal/archive/coldfile"
+	"github.com/ingestd/ingestd/internal/archive/coldindex"
+	"github.com/ingestd/ingestd/internal/base/formatversion"
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/shot"
+	"github.com/ingestd/ingestd/internal/spool"
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// addKafka selects from the records of a part that its files do not have.
+func (r *Result) addKafka(ctx context.Context, p *part) error {
+	if r.engine.Running == nil {
+		return p.snapshot.Away
+	}
+	r.scratch.folder = r.engine.Scratch
+	if !r.Live {
+		r.awaitPublishing(ctx, p)
+	}
+	if err := r.findPartitions(ctx, p); err != nil {
+		return err
+	}
+	if p.snapshot.Away != nil && r.needsFiles(p) { // Kafka may well have their samples still
+		p.progress = map[int32]coldfile.Progress{}
+	}
+	for i := range p.partitions {
+		partition := &p.partitions[i]
+		if err := r.checkExpired(ctx, p, partition); err != nil {
+			return err
+		}
+		if err := r.addBacklog(ctx, p, partition); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// awaitPublishing waits for the samples that the read needs from the spool, for as long as publishing gets somewhere.
+func (r *Result) awaitPublishing(ctx context.Context, p *part) {
+	const patience, patienceWhileDown, longest = 3 * time.Second, 250 * time.Millisecond, time.Minute
+	log, needed := r.engine.Spool.Log(p.topic.Name), spool.Position(0)
+	for i := range p.claims {
+		claim := &p.claims[i]
+		if claim.To > log.Confirmed() && (r.Previous || r.touches(&claim.Extent)) {
+			needed = max(needed, claim.To)
+		}
+	}
+	for giveUp, before := time.Now().Add(longest), spool.Position(-1); before < log.Confirmed() && log.Confirmed() < needed && time.Now().Before(giveUp); {
+		wait := patience
+		if !r.engine.KafkaUp() {
+			wait = patienceWhileDown
+		}
+		before = log.Confirmed()
+		waiting, cancel := context.WithTimeout(ctx, wait)
+		_ = log.WaitConfirmed(waiting, needed) // what is still not published becomes a lack
+		cancel()
+	}
+}
+
+func (r *Result) findPartitions(ctx context.Context, p *part) error {
+	asking := ctx
+	if !r.engine.KafkaUp() { // but it may be back before anyone knows
+		var cancel context.CancelFunc
+		asking, cancel = context.WithTimeout(ctx, time.Second)
+		defer cancel()
+	}
+	err := r.learned.kafkaAway
+	if err == nil {
+		p.partitions, err = r.engine.Cluster.Partitions(asking, p.topic.Name)
+	}
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case err == nil || errors.Is(err, kafka.ErrNoTopic) || p.topic != r.Topic && kafka.Absent(err):
+		return nil
+	case r.Live:
+		return err
+	}
+	p.kafkaAway, r.learned.kafkaAway = err, err
+	return nil
+}
+
+// needsFiles reports whether a cold store that is away may have samples of the result.
+func (r *Result) needsFiles(p *part) bool {
+	return !p.snapshot.Remembered || r.Previous || slices.ContainsFunc(p.snapshot.Partitions, func(partition coldindex.Partition) bool {
+		return slices.ContainsFunc(partition.Files, func(file *coldindex.Entry) bool { return r.touches(&file.Extent) })
+	})
+}
+
+// checkExpired starts over if records that Kafka has dropped may be in files that the snapshot lacks.
+func (r *Result) checkExpired(ctx context.Context, p *part, partition *kafka.Partition) error {
+	before := p.snapshot.Partition(partition.Index)
+	if r.Live || p.snapshot.Away != nil || before.Progress.Next >= partition.Start {
+		return nil
+	}
+	if !r.learned.relist {
+		return errStale
+	}
+	if now := r.engine.Archive.Snapshot(ctx, p.topic.Name, false); now.Away != nil || now.Partition(partition.Index).Next != before.Next {
+		return errAgain
+	}
+	return nil
+}
+
+func (r *Result) addBacklog(ctx context.Context, p *part, partition *kafka.Partition) (err error) {
+	cluster, tiered := r.engine.Cluster, p.progress[partition.Index]
+	if r.Live {
+		if tiered.Next, err = cluster.OffsetAt(ctx, partition, time.Unix(0, max(*r.From, 0))); err != nil {
+			return err
+		}
+	}
+	cursor, err := backlog.Resume(ctx, cluster, partition, p.topic, tiered)
+	if err != nil {
+		return r.kafkaFailed(ctx, err)
+	}
+	var keepErr error
+	err = cursor.Scan(ctx, backlog.Visitor{
+		Wanted:   func(key []byte) bool { return len(r.Keys) == 0 || r.keys.note(string(key)) || r.Topic.ShotKeyed() },
+		Unusable: func(int64, *deadletter.Letter) error { return nil }, // tiering makes the dead letter
+		Samples: func(blocks []*block.Block) error {
+			for _, b := range blocks {
+				keepErr = errors.Join(keepErr, r.keep(b))
+			}
+			return keepErr
+		},
+	})
+	p.progress[partition.Index] = cursor.Progress
+	if err != nil && keepErr == nil {
+		return r.kafkaFailed(ctx, err)
+	}
+	return err
+}
+
+// kafkaFailed starts over, and does without Kafka unless records have only been deleted under the read.
+func (r *Result) kafkaFailed(ctx context.Context, err error) error {
+	if ctx.Err() != nil || errors.Is(err, formatversion.ErrNewer) {
+		return err
+	}
+	if !errors.Is(err, kerr.OffsetOutOfRange) {
+		r.learned.kafkaAway = err
+	}
+	return errAgain
+}
+
+// isNewEvidence reports whether a block says more of its burst than the placements knew, and keeps that for the next attempt.
+func (r *Result) isNewEvidence(b *block.Block) bool {
+	burst, anchored := block.BurstOf(&b.Series)
+	if !anchored {
+		return false
+	}
+	id := shot.IDOf(&burst)
+	triggered, known := r.suspects.triggered[id]
+	if known && (triggered || burst.TriggerArrival == 0) {
+		return false
+	}
+	r.suspects.triggered[id] = burst.TriggerArrival != 0
+	r.learned.bursts = append(r.learned.bursts, burst)
+	return true
+}

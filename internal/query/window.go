@@ -1,0 +1,162 @@
+package query
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"sort"
+	"strings"
+
+	"github.com/ingestd/ingestd/internal/base/suggest"
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/shot"
+)
+
+// lastShot stands for the shot that started last, unless a shot has that name.
+const lastShot = "last"
+
+// window is what a query selects of one shot. A query that names no shot has one window, with no shot.
+type window struct {
+	shot string
+	// rank is its place in the result.
+	rank      int
+	announced bool
+	// span is the shot's own times, and zero the time that its t counts from. Either may be unknown.
+	span block.Span
+	zero *shot.Moment
+	// bounds is the times that the query's From, To, T0 and T1 allow.
+	bounds block.Span
+	// hasSamples is set once the result has some in this window.
+	hasSamples bool
+}
+
+// windows is those of a query, with the means to find them by shot and by time.
+type windows struct {
+	list   []*window
+	byShot map[string]*window
+	// byStart has those with a span, and reach the latest end among each of them and all before it.
+	byStart []*window
+	reach   []int64
+}
+
+func newWindows(q *Query, timeline *shot.Timeline) (windows, error) {
+	ids, err := expandShots(q, timeline)
+	if err != nil {
+		return windows{}, err
+	}
+	if len(q.Shots) == 0 {
+		ids = []string{""}
+	}
+	all := windows{byShot: map[string]*window{}}
+	for rank, id := range ids {
+		w, err := newWindow(q, timeline, id)
+		if err != nil {
+			return all, err
+		}
+		w.rank, all.byShot[id] = rank, w
+		all.list = append(all.list, w)
+		if w.span.Set {
+			all.byStart = append(all.byStart, w)
+		}
+	}
+	slices.SortFunc(all.byStart, func(a, b *window) int { return cmp.Compare(a.span.First, b.span.First) })
+	furthest := int64(math.MinInt64)
+	for _, w := range all.byStart {
+		furthest = max(furthest, w.span.Last)
+		all.reach = append(all.reach, furthest)
+	}
+	return all, nil
+}
+
+func newWindow(q *Query, timeline *shot.Timeline, id string) (*window, error) {
+	announced, span, known := timeline.Find(id)
+	w := &window{shot: id, announced: known, span: spanOf(span), zero: announced.Zero()}
+	from, to := int64(math.MinInt64), int64(math.MaxInt64)
+	if q.From != nil {
+		from = *q.From
+	}
+	if q.To != nil {
+		to = max(*q.To, math.MinInt64+1) - 1
+	}
+	if (q.T0 != nil || q.T1 != nil) && w.zero == nil {
+		if !known {
+			return nil, UnknownShot(q.Topic.Machine(), id, timeline)
+		}
+		return nil, fmt.Errorf("%w: shot %s has no trigger and no start to count from", ErrInvalid, id)
+	}
+	if q.T0 != nil {
+		from = max(from, w.zero.At+*q.T0)
+	}
+	if q.T1 != nil {
+		to = min(to, w.zero.At+*q.T1-1)
+	}
+	w.bounds = block.SpanOf(from, to)
+	return w, nil
+}
+
+// spanOf returns a shot's times with the last one included.
+func spanOf(span shot.Span) block.Span {
+	switch {
+	case span.Shot == "":
+		return block.Span{}
+	case span.To == math.MaxInt64:
+		return block.SpanOf(span.From, span.To)
+	}
+	return block.SpanOf(span.From, span.To-1)
+}
+
+// overlapping returns the windows of the shots that may share a time with a span.
+func (all *windows) overlapping(span block.Span) []*window {
+	from := sort.Search(len(all.reach), func(i int) bool { return all.reach[i] >= span.First })
+	to := sort.Search(len(all.byStart), func(i int) bool { return all.byStart[i].span.First > span.Last })
+	return all.byStart[from:max(from, to)]
+}
+
+// expandShots returns the ids that a query's shots stand for, each once and in the order asked for.
+func expandShots(q *Query, timeline *shot.Timeline) ([]string, error) {
+	var ids []string
+	for _, asked := range q.Shots {
+		first, last, isRange := strings.Cut(asked, "..")
+		if _, _, known := timeline.Find(asked); known || !isRange && asked != lastShot {
+			ids = append(ids, asked)
+			continue
+		}
+		if !isRange {
+			first, last = lastShot, lastShot
+		}
+		from, to := placeOf(first, timeline), placeOf(last, timeline)
+		switch {
+		case from < 0 && to < 0: // it may be a name that only samples give
+			ids = append(ids, asked)
+		case from < 0 || to < 0:
+			return nil, fmt.Errorf("%w: both ends of the range %.256q must be announced shots of %s", ErrNotFound, asked, q.Topic.Machine())
+		case from > to:
+			return nil, fmt.Errorf("%w: shot %s started after shot %s, so write the range the other way round", ErrInvalid, first, last)
+		default:
+			for _, each := range timeline.Shots()[from : to+1] {
+				ids = append(ids, each.ID)
+			}
+		}
+	}
+	return withoutRepeats(ids), nil
+}
+
+// placeOf returns a shot's place in the order of their starts, or -1.
+func placeOf(id string, timeline *shot.Timeline) int {
+	shots := timeline.Shots()
+	place := slices.IndexFunc(shots, func(s shot.Shot) bool { return s.ID == id })
+	if place < 0 && id == lastShot {
+		return len(shots) - 1
+	}
+	return place
+}
+
+// UnknownShot is the error for one that was never announced, and that no sample names.
+func UnknownShot(machine, id string, timeline *shot.Timeline) error {
+	var ids []string
+	for _, known := range slices.Backward(timeline.Shots()) {
+		ids = append(ids, known.ID)
+	}
+	return fmt.Errorf("%w: %s has no shot %.256q, and no selected sample names it%s", ErrNotFound, machine, id, suggest.Hint(id, ids))
+}

@@ -1,0 +1,97 @@
+package tiering
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+
+	"github.com/ingestd/ingestd/internal/archive/coldfile"
+	"github.com/ingestd/ingestd/internal/archive/coldindex"
+	"github.com/ingestd/ingestd/internal/archive/loss"
+	"github.com/ingestd/ingestd/internal/base/sleep"
+	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/spool/ledger"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// keepAuditing audits each topic whose ledger has an open alarm. It runs beside the passes, since it waits for publishing.
+func (t *Tierer) keepAuditing(ctx context.Context) {
+	for sleep.For(ctx, passEvery/4) {
+		for _, topic := range t.Topics() {
+			if _, open := t.Ledger.Book(topic.Name).Alarms(); open && t.KafkaReady() && t.Archive.Away() == nil {
+				if err := t.flushTopic(ctx, topic); err != nil && ctx.Err() == nil {
+					slog.Debug("the audit will be tried again", "topic", topic.Name, "error", err)
+					sleep.For(ctx, passEvery)
+				}
+			}
+		}
+	}
+}
+
+// flushTopic tiers all that Kafka has of a topic. Whatever was acknowledged before, and is still not in the cold store, is a gap.
+func (t *Tierer) flushTopic(ctx context.Context, topic *topology.Topic) error {
+	book := t.Ledger.Book(topic.Name)
+	alarms, _ := book.Alarms()
+	claimed := book.Entries()
+	if err := t.Publish(ctx, topic.Name); err != nil {
+		return err
+	}
+	if err := t.pass(ctx, topic, true); err != nil && (t.declared(topic) || !kafka.Absent(err)) {
+		return err
+	}
+	if err := t.recordGaps(ctx, topic, claimed); err != nil {
+		return err
+	}
+	book.Audited(alarms)
+	return nil
+}
+
+func (t *Tierer) recordGaps(ctx context.Context, topic *topology.Topic, claimed []ledger.Entry) error {
+	if len(claimed) == 0 {
+		return nil
+	}
+	release, err := t.takeTurn(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	snapshot := t.Archive.Snapshot(ctx, topic.Name, false)
+	if snapshot.Away != nil {
+		return snapshot.Away
+	}
+	offsets, progress := t.Ledger.Book(topic.Name).Offsets(), snapshot.Progress()
+	for _, index := range loss.Record(progress, cmp.Or(len(offsets), topic.Partitions), claimed, offsets) {
+		if err := t.writeProgress(ctx, topic, snapshot.Partition(index), progress[index]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// writeProgress commits a file that has no samples, for the sake of its footer.
+func (t *Tierer) writeProgress(ctx context.Context, topic *topology.Topic, base *coldindex.Partition, progress coldfile.Progress) error {
+	upload, err := t.Archive.NewUpload(ctx)
+	if err != nil {
+		return err
+	}
+	defer upload.Close()
+	schema := &topic.Schema
+	if last := base.Last(); last != nil { // a reader of several files should find the same columns in this one
+		if schema, _, err = last.Contents(ctx, t.Archive.Store); err != nil {
+			return err
+		}
+	}
+	progress.First = progress.Next
+	return t.commitFile(ctx, topic, base, coldfile.NewWriter(upload, schema, t.FileSize), upload, progress)
+}
+
+func (t *Tierer) reportGap(topic *topology.Topic, partition int32, gap *coldfile.Gap) {
+	lost := loss.OfGap(topic.Name, partition, gap)
+	slog.Error("gap in the cold store", "topic", topic.Name, "partition", partition, "gap", lost.String())
+	t.Metrics.Gaps.WithLabelValues(topic.Name).Inc()
+	if gap.Extent != nil {
+		t.Metrics.Lost.WithLabelValues("kafka", "gap").Add(float64(lost.Samples))
+	} else if book := t.Ledger.Book(topic.Name); !book.Empty() { // the ledger may know exactly what is gone
+		book.Alarm()
+	}
+}
