@@ -93,7 +93,10 @@ func (in *Intake) Lose(feed, reason string, samples float64) {
 
 // DeleteKey durably removes a key of a state topic, after every update taken so far.
 func (in *Intake) DeleteKey(ctx context.Context, topic *topology.Topic, key string) error {
-	return in.Store(ctx, topic, &spool.Draft{Kind: spool.StateDelete, Partition: kafka.PartitionOf(key, topic.Partitions), Samples: 1, Key: key})
+	return in.Store(ctx, topic, &spool.Draft{
+		Kind: spool.StateDelete, Partition: kafka.PartitionOf(key, topic.Partitions), Samples: 1, Key: key,
+		Describe: func(extent *block.Extent) { extent.Keys.Add(key) }, // a deletion adds no row, so it has no time
+	})
 }
 
 // Store durably adds one entry to a topic's log.

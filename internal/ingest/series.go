@@ -220,12 +220,16 @@ func (b *Batch) seal(s *Series) {
 }
 
 func (b *Batch) addBlock(s *Series, samples *block.Block) {
+	if samples.Rows == 0 {
+		return
+	}
 	if s.encoder == nil {
 		s.encoder, s.partition = new(block.Encoder), kafka.PartitionOf(samples.Key, s.pending.topic.Partitions)
 	}
 	b.addEntry(s.pending, &spool.Draft{
 		Kind: spool.Block, Partition: s.partition, Samples: samples.Rows, Key: samples.Key,
 		AppendValue: func(dst []byte) []byte { return s.encoder.Append(dst, samples) },
+		Describe:    func(extent *block.Extent) { extent.AddBlock(samples) },
 	})
 }
 
