@@ -11,13 +11,19 @@ type Burst struct {
 	TriggerArrival int64 `json:"trigger_arrival_ns,omitempty"`
 	// Anchor is the time of the trigger's row for as long as the burst belongs to no shot.
 	Anchor int64 `json:"anchor_ns"`
-	// After is the latest shot whose trigger was known to have passed when the trigger's row came.
-	After string `json:"after_shot,omitempty"`
+	// After is the latest shot whose trigger was known to have passed when the trigger's row came, and AfterAnnounced
+	// is when that trigger was announced. AfterStart is set if the shot's start stood in for a trigger.
+	After          string `json:"after_shot,omitempty"`
+	AfterAnnounced int64  `json:"after_announced_ns,omitempty"`
+	AfterStart     bool   `json:"after_start,omitempty"`
 	// Resumes is the Arrival of the burst before this one, if the device's counter went on across the silence
 	// between them. If the two are one discharge, this trigger's row lies Offset after that one's.
 	Resumes int64 `json:"resumes_ns,omitempty"`
 	Offset  int64 `json:"offset_ns,omitempty"`
 }
+
+// NoShot is the key of a burst on a topic that is keyed by the shot, where no shot was known as it came. Reads replace it.
+const NoShot = "no-shot"
 
 func (b *Burst) text() string {
 	if b == nil {
@@ -31,7 +37,7 @@ func (b *Burst) text() string {
 const (
 	// Drifted times come from a stream that did not keep to its declared rate.
 	Drifted = "drift"
-	// Stalled times may be late, because the stream paused and then delivered a backlog.
+	// Stalled times may be late, because the stream delivered a backlog.
 	Stalled = "stall"
 )
 

@@ -3,20 +3,24 @@ package shot
 import (
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/ingestd/ingestd/internal/block"
 )
 
+// retryTime is how soon a moment that is given as "now" a second time is taken for a retry of the first.
+const retryTime = 10 * time.Second
+
 // Announcement sets or amends the moments of a shot that are not nil.
 type Announcement struct {
 	Start, Trigger, End *int64
-	// Unstated is set if some moment was only given as "now", as a timing system gives those of a new discharge.
-	Unstated bool
+	// Unstated says which moments were only given as "now", as a timing system gives those of a new discharge.
+	Unstated struct{ Start, Trigger, End bool }
 	// Amend says that the shot is meant, however unlike it the moments are.
 	Amend bool
 }
 
-// changes returns what an announcement changes, as shots with only those moments.
+// changes returns what an announcement changes, as shots with only those moments. A retry may change nothing.
 func (t *Timeline) changes(id string, news Announcement, now int64) ([]Shot, error) {
 	moment := func(at *int64, of Shot) *Moment {
 		if at == nil {
@@ -25,14 +29,20 @@ func (t *Timeline) changes(id string, news Announcement, now int64) ([]Shot, err
 		return &Moment{At: *at, Announced: max(now, of.announced()+1)} // a clock that steps back must not lose a correction
 	}
 	known := t.byID[id]
-	change := Shot{id, moment(news.Start, known), moment(news.Trigger, known), moment(news.End, known)}
-	if why := t.reuse(known, news); why != "" && !news.Amend {
-		return nil, fmt.Errorf("%w: shot %s %s, so this looks like another discharge under the same number: use a new number, "+
-			"or to correct this shot give the time with --at and add --amend", ErrInvalid, id, why)
+	if !news.Amend {
+		news = t.withoutRetries(known, news)
+		if why := t.reuse(known, news); why != "" {
+			return nil, fmt.Errorf("%w: shot %s %s, so this looks like another discharge under the same number: use a new number, "+
+				"or to correct this shot give the time with --at and add --amend", ErrInvalid, id, why)
+		}
 	}
-	if s := known.merge(change); s.Start != nil && s.End != nil && !s.End.Implied && s.End.At < s.Start.At {
-		return nil, fmt.Errorf("%w: %s would end at %s, before its start at %s: correct its end first",
-			ErrInvalid, id, block.FormatTime(s.End.At), block.FormatTime(s.Start.At))
+	change := Shot{id, moment(news.Start, known), moment(news.Trigger, known), moment(news.End, known)}
+	if change == (Shot{ID: id}) {
+		return nil, nil
+	}
+	if s := known.merge(change); s.opening() != nil && s.ended() && s.End.At < s.opening().At {
+		return nil, fmt.Errorf("%w: shot %s would end at %s, before its start at %s: check the time, or correct the other of the two first",
+			ErrInvalid, id, block.FormatTime(s.End.At), block.FormatTime(s.opening().At))
 	}
 	if news.Start != nil && known.Start == nil {
 		// Looking just before the start finds the open shot even if this one's trigger came first.
@@ -45,28 +55,58 @@ func (t *Timeline) changes(id string, news Announcement, now int64) ([]Shot, err
 	return []Shot{change}, nil
 }
 
+// soonAfter reports whether a time is that of a known moment, or at most a retry later.
+func soonAfter(at *int64, known *Moment) bool {
+	return at != nil && known != nil && known.At <= *at && *at-int64(retryTime) <= known.At
+}
+
+// withoutRetries drops a start or an end that only repeats the last announcement, so that the shot keeps the samples in between.
+func (t *Timeline) withoutRetries(known Shot, news Announcement) Announcement {
+	if news.Unstated.Start && soonAfter(news.Start, known.Start) && known.Start.Announced == known.announced() && t.windows[known.ID].Covers(*news.Start) {
+		news.Start = nil
+	}
+	if news.Unstated.End && known.ended() && soonAfter(news.End, known.End) {
+		news.End = nil
+	}
+	return news
+}
+
 // reuse says why an announcement is not plainly an amendment of a known shot, or returns "" if it is one.
 func (t *Timeline) reuse(known Shot, news Announcement) string {
 	window, hasWindow := t.windows[known.ID]
-	over := func(at *int64) bool { return at != nil && window.To != math.MaxInt64 && *at >= window.To }
-	announcedEnd := known.End != nil && !known.End.Implied
+	if !hasWindow {
+		return ""
+	}
+	differs := func(at *int64, moment *Moment) bool { return at != nil && (moment == nil || moment.At != *at) }
+	over := func(at *int64) bool { return window.To != math.MaxInt64 && *at >= window.To }
+	newStart := differs(news.Start, known.Start)
+	movesStart := newStart && known.Start != nil
+	movesTrigger := known.Trigger != nil && differs(news.Trigger, known.Trigger)
 	switch {
-	case !hasWindow:
-	case news.Start != nil && over(news.Start) && *news.Start != window.From, known.Trigger != nil && over(news.Trigger) && *news.Trigger != known.Trigger.At && !extends(news, window):
+	case newStart && over(news.Start), movesTrigger && over(news.Trigger) && !extends(news):
 		return "was over at " + block.FormatTime(window.To)
-	case news.Start != nil && known.Start != nil && news.Unstated:
+	case movesStart && news.Unstated.Start:
 		return "already started at " + block.FormatTime(known.Start.At)
-	case news.Start != nil && known.Start != nil && known.Trigger != nil && *news.Start > known.Trigger.At && known.Start.At <= known.Trigger.At && news.Trigger == nil:
+	case movesTrigger && news.Unstated.Trigger && *news.Trigger > known.Trigger.At && !soonAfter(news.Trigger, known.Trigger),
+		movesStart && passesTrigger(known, news):
 		return "had its trigger at " + block.FormatTime(known.Trigger.At)
-	case news.End != nil && announcedEnd && news.Unstated:
+	case news.End != nil && news.Unstated.End && known.ended():
 		return "already ended at " + block.FormatTime(known.End.At)
-	case news.Start != nil && news.End != nil && *news.End < window.From:
+	case newStart && news.End != nil && *news.End < window.From:
 		return "only started at " + block.FormatTime(window.From)
 	}
 	return ""
 }
 
-// extends reports whether an announcement moves the end of a shot past its new trigger, and keeps it the same window.
-func extends(news Announcement, window Span) bool {
-	return news.End != nil && *news.End >= *news.Trigger && (news.Start == nil || *news.Start < window.To) && !news.Unstated
+// passesTrigger reports whether a new start leaves the shot's trigger behind. Moving both within an announced window does not.
+func passesTrigger(known Shot, news Announcement) bool {
+	if known.Trigger == nil || news.Trigger != nil && known.ended() {
+		return false
+	}
+	return known.Start.At <= known.Trigger.At && known.Trigger.At < *news.Start
+}
+
+// extends reports whether an announcement also moves the end of a shot past its new trigger.
+func extends(news Announcement) bool {
+	return news.End != nil && *news.End >= *news.Trigger && !news.Unstated.Trigger
 }

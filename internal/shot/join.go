@@ -3,20 +3,10 @@ package shot
 import (
 	"cmp"
 	"fmt"
-	"iter"
 	"maps"
 	"slices"
-	"sort"
-	"time"
 
 	"github.com/ingestd/ingestd/internal/block"
-)
-
-const (
-	// LatestUpload is how long after a shot a recorder may take to hand over its burst.
-	LatestUpload = 10 * time.Minute
-	// ClockTolerance is how long before its trigger a burst may seem to arrive, since the trigger is by another clock.
-	ClockTolerance = time.Second
 )
 
 // BurstID names a burst.
@@ -44,23 +34,22 @@ type Placement struct {
 // A digitizer gives one burst for each trigger, and cannot give it before the trigger. So a burst is the discharge
 // of the latest shot that was triggered before it came, unless that shot has its own, or the next one could claim it too.
 func (t *Timeline) Join(bursts []block.BurstExtent) map[BurstID]Placement {
+	placements := make(map[BurstID]Placement, len(bursts))
+	if len(bursts) == 0 {
+		return placements
+	}
 	byFeed := map[string]map[int64]*evidence{}
 	for _, burst := range bursts {
 		if byFeed[burst.Feed] == nil {
 			byFeed[burst.Feed] = map[int64]*evidence{}
 		}
 		if known := byFeed[burst.Feed][burst.Arrival]; known == nil || known.TriggerArrival == 0 {
-			byFeed[burst.Feed][burst.Arrival] = &evidence{BurstExtent: burst}
+			byFeed[burst.Feed][burst.Arrival] = &evidence{BurstExtent: burst, placement: Placement{Trigger: burst.Anchor}}
 		}
 	}
-	placements := make(map[BurstID]Placement, len(bursts))
-	if len(bursts) == 0 {
-		return placements
-	}
-	triggered := slices.DeleteFunc(slices.Clone(t.shots), func(s Shot) bool { return s.Zero() == nil })
-	slices.SortStableFunc(triggered, func(a, b Shot) int { return cmp.Compare(a.Zero().At, b.Zero().At) })
+	triggers := t.triggers()
 	for _, byArrival := range byFeed {
-		j := &join{timeline: t, shots: triggered, byArrival: byArrival, owners: map[string]*evidence{}}
+		j := &join{triggers: triggers, byArrival: byArrival, owners: map[*Shot]*evidence{}, open: map[*Shot]*evidence{}}
 		j.bursts = slices.SortedFunc(maps.Values(byArrival), func(a, b *evidence) int { return cmp.Compare(a.Arrival, b.Arrival) })
 		j.run()
 		for _, burst := range j.bursts {
@@ -73,177 +62,236 @@ func (t *Timeline) Join(bursts []block.BurstExtent) map[BurstID]Placement {
 // evidence is one burst on its way to a placement.
 type evidence struct {
 	block.BurstExtent
-	// earlier is a shot that the burst may be a late upload of, and later one that it may be the discharge of although
-	// it came before that shot's trigger, or with no trigger known. A burst with one reading has only earlier.
-	earlier, later *Shot
-	// continues is the burst that this one is the rest of.
-	continues *evidence
-	settled   bool
+	readings
+	// head is the burst that this one may be the rest of, and continues is set once it is taken for that.
+	head      *evidence
+	continues bool
+	// undecided is set while the burst has two readings that only later bursts can tell apart.
+	undecided bool
+	// surplus is a shot that the burst would be the discharge of, if that had none.
+	surplus   *Shot
 	placement Placement
 }
 
 // came is when the trigger's row arrived, as nearly as is known.
 func (e *evidence) came() int64 { return cmp.Or(e.TriggerArrival, e.Arrival) }
 
+func (e *evidence) when() string { return block.FormatTime(e.came()) }
+
+func (e *evidence) doubt(why string, candidates ...*Shot) {
+	e.placement = Placement{Trigger: e.Anchor, Doubt: "feed " + e.Feed + ": " + why}
+	for _, s := range candidates {
+		e.placement.Candidates = append(e.placement.Candidates, s.ID)
+	}
+}
+
 // join places the bursts of one feed.
 type join struct {
-	timeline  *Timeline
-	shots     []Shot      // in the order of their triggers
+	*triggers
 	bursts    []*evidence // in the order of their arrival
 	byArrival map[int64]*evidence
-	// owners has, by shot, the burst that is its discharge.
-	owners map[string]*evidence
+	// owners has the burst that is each shot's discharge, and open an undecided one that may be its late upload.
+	owners, open map[*Shot]*evidence
 }
 
 func (j *join) run() {
 	for _, burst := range j.bursts {
-		burst.placement.Trigger = burst.Anchor
-		j.findReadings(burst)
+		j.place(burst)
+	}
+	j.decidePlaybacks()
+	// A shot that has its own burst sends the one before back to the shot before, and so on.
+	for _, burst := range slices.Backward(j.bursts) {
+		owner := j.owners[burst.later]
+		if !burst.undecided || owner == nil || burst.playback && owner.After != burst.later.ID {
+			continue
+		}
+		// A burst right at a trigger is hardly there by chance, and the one after the shot's end may be a test.
+		if !j.coincides(burst.later, burst.came()) || j.within(burst.later, owner.came()) {
+			j.takeEarlier(burst)
+		}
 	}
 	for _, burst := range j.bursts {
-		if !burst.settled && burst.later == nil {
-			j.claim(burst, burst.earlier)
-		}
-	}
-	// One choice can settle its neighbour's, in either direction.
-	for _, rule := range []func(*evidence){j.takeLaterIfOnlyFree, j.takeEarlierIfTooEarly, j.takeLaterIfOnlyFree, j.doubtBoth} {
-		j.eachUnsettled(slices.Backward(j.bursts), j.takeEarlierIfOnlyFree)
-		j.eachUnsettled(slices.All(j.bursts), rule)
+		j.noteDoubt(burst)
 	}
 	for _, burst := range j.bursts {
-		if head := burst.continues; head != nil {
-			burst.placement = head.placement
-			burst.placement.Trigger += burst.Offset
+		if !burst.continues {
+			continue
+		}
+		burst.placement = burst.head.placement
+		burst.placement.Trigger += burst.Offset
+		if burst.placement.Shot == "" {
+			burst.placement.Trigger = burst.Anchor
 		}
 	}
 }
 
-func (j *join) eachUnsettled(bursts iter.Seq2[int, *evidence], rule func(*evidence)) {
-	for _, burst := range bursts {
-		if !burst.settled {
-			rule(burst)
-		}
-	}
-}
-
-// triggersBy counts the shots that were triggered by a time.
-func (j *join) triggersBy(at int64) int {
-	return sort.Search(len(j.shots), func(i int) bool { return j.shots[i].Zero().At > at })
-}
-
-func (j *join) findReadings(burst *evidence) {
-	if burst.Shot != "" { // stored by a version that chose for good
-		burst.settled, burst.placement.Shot, j.owners[burst.Shot] = true, burst.Shot, burst
-		if zero := j.timeline.byID[burst.Shot].Zero(); zero != nil {
-			burst.placement.Trigger = zero.At
-		}
+// place decides what the bursts up to this one can.
+func (j *join) place(burst *evidence) {
+	if burst.Shot != "" {
+		j.keepChoice(burst)
 		return
 	}
-	came := burst.came()
-	passed := j.triggersBy(came)
-	if head := j.byArrival[burst.Resumes]; burst.Resumes != 0 && head != nil && head.Arrival < burst.Arrival && j.triggersBy(head.came()) == passed {
-		burst.settled, burst.continues = true, head
+	burst.readings = j.readingsOf(burst)
+	if playback, possible := j.asPlayback(burst); possible {
+		if own := cmp.Or(j.owners[playback.earlier], j.open[playback.earlier]); own == nil || own.playback {
+			burst.readings = playback
+		}
+	}
+	if burst.Resumes != 0 && j.placeResumed(burst) {
 		return
 	}
-	burst.earlier = j.uploading(passed-1, came)
+	if first := j.open[burst.earlier]; first != nil && first.undecided {
+		j.takeEarlier(first) // bursts come in the order of their shots
+	}
+	earlierIsFree := burst.earlier != nil && j.owners[burst.earlier] == nil
 	switch {
-	case passed < len(j.shots) && j.awaits(passed, came):
-		burst.later = &j.shots[passed]
-	case burst.earlier != nil && burst.earlier.Trigger == nil && j.uploading(passed-2, came) != nil && j.shots[passed-2].Trigger != nil && j.inWindow(burst.earlier, came):
-		// This machine's triggers are announced, and this shot's is not yet, so its countdown may still have been running.
-		burst.earlier, burst.later = &j.shots[passed-2], burst.earlier
+	case burst.later == nil && burst.earlier == nil:
+	case burst.later == nil, earlierIsFree && burst.tooEarly:
+		j.claim(burst, burst.earlier)
+	case burst.playback:
+		burst.undecided = true
+	case earlierIsFree:
+		burst.undecided, j.open[burst.earlier] = true, burst
+	case burst.tooEarly:
+		burst.surplus = burst.later
+	default:
+		j.claim(burst, burst.later)
 	}
-	if burst.earlier == nil {
-		burst.earlier, burst.later = burst.later, nil
-	}
-	burst.settled = burst.earlier == nil
 }
 
-// uploading returns a shot by its place, if a recorder may still hand over its burst at that time.
-func (j *join) uploading(place int, came int64) *Shot {
-	if place < 0 {
-		return nil
+// keepChoice places a burst that was stored by a version that chose its shot for good.
+func (j *join) keepChoice(burst *evidence) {
+	burst.placement.Shot = burst.Shot
+	s := j.find(burst.Shot)
+	if s == nil {
+		return
 	}
-	if s := &j.shots[place]; s.End == nil || came-int64(LatestUpload) <= s.End.At {
-		return s
+	if owner := j.owners[s]; owner != nil { // each used another trigger of the shot, and they must not overlap
+		owner.placement.Trigger = owner.Anchor
+		return
 	}
-	return nil
+	j.owners[s], burst.placement.Trigger = burst, s.Zero().At
 }
 
-// awaits reports whether a burst came in a shot's countdown, or so shortly before its trigger that the clocks may be to blame.
-func (j *join) awaits(place int, came int64) bool {
-	s := &j.shots[place]
-	if s.Trigger == nil {
+// placeResumed takes a burst for the rest of the one before, unless a trigger lies between them. It reports whether it dealt with the burst.
+func (j *join) placeResumed(burst *evidence) bool {
+	head, headCame := j.byArrival[burst.Resumes], burst.Resumes
+	if head != nil {
+		headCame = head.came()
+	}
+	sameTrigger := j.passed(headCame) == j.passed(burst.came())
+	switch {
+	case burst.Resumes >= burst.Arrival:
+		return false
+	case head == nil:
+		if sameTrigger && burst.earlier != nil {
+			burst.doubt(fmt.Sprintf("the rows that came at %s go on from a burst that is not stored, so their times are not known", burst.when()), burst.earlier)
+		}
+		return sameTrigger
+	case burst.playback || head.playback:
+		if burst.After != head.After {
+			return false
+		}
+		burst.head, burst.continues = head, true
+	case !sameTrigger && burst.later != nil && burst.later.Trigger == nil && j.passed(headCame) == j.passed(burst.came())-1:
+		burst.head, burst.undecided = head, true // only a countdown has begun
+	case !sameTrigger:
+		return false
+	case burst.later == nil || burst.tooEarly || burst.later.Trigger == nil || head.placement.Shot == burst.later.ID:
+		burst.head, burst.continues = head, true
+	case j.muchCloser(burst.later, burst.came()):
+		return false
+	default:
+		burst.head, burst.undecided = head, true
+	}
+	return true
+}
+
+func (j *join) takeEarlier(burst *evidence) {
+	burst.undecided = false
+	if burst.head != nil {
+		burst.continues = true
+	} else {
+		j.claim(burst, burst.earlier)
+	}
+}
+
+// decidePlaybacks gives bursts to the shots that were announced just before them, where several such shots show that
+// recordings are being played back. One alone may as well be the discharge of a shot that was announced late.
+func (j *join) decidePlaybacks() {
+	first, several := map[*Shot]*Shot{}, map[*Shot]bool{}
+	for _, burst := range j.bursts {
+		if burst.undecided && burst.playback {
+			first[burst.later] = cmp.Or(first[burst.later], burst.earlier)
+			several[burst.later] = first[burst.later] != burst.earlier
+		}
+	}
+	for _, burst := range j.bursts {
+		if burst.undecided && burst.playback && several[burst.later] {
+			j.takeEarlier(burst)
+		}
+	}
+}
+
+// claim makes a burst the discharge of a shot, unless the shot has one with as good a claim.
+func (j *join) claim(burst *evidence, s *Shot) {
+	if owner := j.owners[s]; owner != nil {
+		if !j.displaces(burst, owner, s) {
+			burst.surplus = s
+			return
+		}
+		owner.placement = Placement{Trigger: owner.Anchor}
+	}
+	j.owners[s], burst.placement = burst, Placement{Shot: s.ID, Trigger: s.Zero().At}
+}
+
+// displaces reports whether a shot's burst, which came just before the trigger, only stood in for want of this one.
+func (j *join) displaces(burst, owner *evidence, s *Shot) bool {
+	if !owner.cameBefore(s) || burst.cameBefore(s) || owner.sawTrigger(s) || burst.Resumes == owner.Arrival {
 		return false
 	}
-	if s.Start != nil && s.Start.At <= came {
-		return true
+	nearer := burst.came()-s.Trigger.At < s.Trigger.At-owner.came()
+	return j.within(s, burst.came()) && (s.ended() || nearer)
+}
+
+// noteDoubt says why a burst that has no shot may yet be the discharge of one.
+func (j *join) noteDoubt(burst *evidence) {
+	s := burst.surplus
+	owner := j.owners[s]
+	if rival := j.owners[burst.later]; burst.undecided && !burst.playback && rival != nil && rival.Shot == "" {
+		rival.doubt(fmt.Sprintf("shot %s has a burst just before its trigger, at %s, and one after its end, at %s: correct its trigger or its end",
+			burst.later.ID, burst.when(), rival.when()), burst.later)
 	}
-	const muchCloser = 10
-	early := s.Trigger.At - came
-	return early <= int64(ClockTolerance) && (place == 0 || early*muchCloser < came-j.shots[place-1].Zero().At)
-}
-
-func (j *join) inWindow(s *Shot, at int64) bool { return at < j.timeline.windows[s.ID].To }
-
-// tooEarly reports whether a burst came well before the trigger of its later reading, as that trigger is now and was then.
-func tooEarly(burst *evidence) bool {
-	trigger := burst.later.Trigger
-	return trigger != nil && trigger.At-burst.came() > int64(ClockTolerance) && burst.After != burst.later.ID
-}
-
-func (j *join) takeEarlierIfOnlyFree(burst *evidence) {
-	if j.owners[burst.later.ID] != nil && j.owners[burst.earlier.ID] == nil {
-		j.claim(burst, burst.earlier)
-	}
-}
-
-func (j *join) takeLaterIfOnlyFree(burst *evidence) {
-	if j.owners[burst.earlier.ID] != nil && j.owners[burst.later.ID] == nil && !tooEarly(burst) {
-		j.claim(burst, burst.later)
-	}
-}
-
-func (j *join) takeEarlierIfTooEarly(burst *evidence) {
-	if j.owners[burst.earlier.ID] == nil && tooEarly(burst) {
-		j.claim(burst, burst.earlier)
-	}
-}
-
-// doubtBoth is for a burst that nothing has settled.
-func (j *join) doubtBoth(burst *evidence) {
-	earlier, later, at := burst.earlier.ID, burst.later.ID, block.FormatTime(burst.came())
 	switch {
-	case j.owners[earlier] == nil:
-		burst.doubt(fmt.Sprintf("the burst that came at %s may be a late upload of shot %s or the discharge of shot %s: announce or correct the trigger of shot %[3]s", at, earlier, later), earlier, later)
-	case j.owners[later] == nil:
-		burst.doubt(fmt.Sprintf("the only burst for shot %s came at %s, well before its trigger: correct the trigger if that is its discharge, or else the shot's start", later, at), later)
-	case burst.later.Trigger == nil:
-		j.claim(burst, burst.later)
-	default: // both have their own, so this one is a test or a repeat
-		burst.settled = true
-	}
-}
-
-// claim makes a burst the discharge of a shot, unless the shot has one. A second burst after the shot's
-// end is no part of it; within the shot, either could be the discharge.
-func (j *join) claim(burst *evidence, s *Shot) {
-	owner := j.owners[s.ID]
-	switch burst.settled = true; {
+	case burst.undecided && burst.earlier == nil:
+		burst.doubt(fmt.Sprintf("the rows that came at %s may be the rest of the burst before them or the discharge of shot %s: announce or correct the trigger of shot %[2]s",
+			burst.when(), burst.later.ID), burst.later)
+	case burst.undecided:
+		burst.doubt(fmt.Sprintf("the burst that came at %s may be a late upload of shot %s or the discharge of shot %s: announce or correct the trigger of shot %[3]s",
+			burst.when(), burst.earlier.ID, burst.later.ID), burst.earlier, burst.later)
+	case s == nil:
 	case owner == nil:
-		j.owners[s.ID], burst.placement = burst, Placement{Shot: s.ID, Trigger: s.Zero().At}
-	case s.Trigger != nil && owner.Shot == "" && owner.came() < s.Trigger.At && burst.came() >= s.Trigger.At:
-		// The first came in the countdown and stood in only for want of another.
-		owner.placement = Placement{Trigger: owner.Anchor}
-		j.owners[s.ID], burst.placement = burst, Placement{Shot: s.ID, Trigger: s.Zero().At}
-	case j.inWindow(s, burst.came()):
-		doubt := fmt.Sprintf("shot %s has more than one burst, at %s and at %s: announce the shot that is missing, or correct this one's trigger or end so that it holds one",
-			s.ID, block.FormatTime(owner.came()), block.FormatTime(burst.came()))
-		owner.doubt(doubt, s.ID)
-		burst.doubt(doubt, s.ID)
+		burst.doubt(fmt.Sprintf("the only burst for shot %s came at %s, well before its trigger: correct the trigger if that is its discharge, or else the shot's start",
+			s.ID, burst.when()), s)
+	case burst.tooEarly && s == burst.later: // a test in the countdown
+	default:
+		j.doubtRivals(owner, burst, s)
 	}
 }
 
-func (e *evidence) doubt(why string, candidates ...string) {
-	e.settled, e.placement = true, Placement{Trigger: e.Anchor, Doubt: "feed " + e.Feed + ": " + why, Candidates: candidates}
+// doubtRivals is for a second burst of a shot. After the shot's end it is no part of the shot, unless the first may be another's.
+func (j *join) doubtRivals(owner, second *evidence, s *Shot) {
+	candidates, before := []*Shot{s}, j.before(s)
+	why := fmt.Sprintf("shot %s has more than one burst, at %s and at %s", s.ID, owner.when(), second.when())
+	remedy := ": announce the shot that is missing, or correct this one's trigger or end so that it holds one"
+	switch {
+	case owner.Shot == "" && before != nil && j.owners[before] == nil && j.open[before] == nil && uploading(before, owner):
+		candidates = []*Shot{before, s}
+		why += fmt.Sprintf(", and shot %s has none", before.ID)
+		remedy = ": announce a shot for the burst that belongs to neither, or correct the triggers"
+	case !j.within(s, second.came()) && (!owner.cameBefore(s) || owner.sawTrigger(s)):
+		return
+	}
+	owner.doubt(why+remedy, candidates...)
+	second.doubt(why+remedy, s)
 }

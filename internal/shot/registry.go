@@ -102,7 +102,7 @@ func (r *Registry) Announce(ctx context.Context, topic *topology.Topic, id strin
 	r.changing.Lock()
 	defer r.changing.Unlock()
 	changes, err := r.Timeline(topic.Machine()).changes(id, news, time.Now().UnixNano())
-	if err != nil {
+	if err != nil || len(changes) == 0 {
 		return err
 	}
 	if err := r.store(ctx, topic, changes); err != nil {

@@ -46,6 +46,9 @@ func (s Shot) Over() int64 {
 	return max(s.End.At, s.End.Announced)
 }
 
+// ended reports whether the shot's end was announced, and is not only the next one's start.
+func (s Shot) ended() bool { return s.End != nil && !s.End.Implied }
+
 func (s Shot) opening() *Moment { return cmp.Or(s.Start, s.Trigger) }
 
 // merge returns the shot with whatever is newer in other.
@@ -93,18 +96,20 @@ type Timeline struct {
 	shots   []Shot
 	byID    map[string]Shot
 	windows map[string]Span
-	spans   []Span // disjoint and in order: a shot's span ends where the next one starts
+	places  map[string]int // in shots
+	spans   []Span         // disjoint and in order: a shot's span ends where the next one starts
 }
 
 // NewTimeline orders shots by their start.
 func NewTimeline(byID map[string]Shot) *Timeline {
-	t := &Timeline{byID: byID, windows: map[string]Span{}}
+	t := &Timeline{byID: byID, windows: map[string]Span{}, places: make(map[string]int, len(byID))}
 	order := func(s Shot) int64 { return cmp.Or(s.opening(), s.End, &Moment{}).At }
 	t.shots = slices.SortedFunc(maps.Values(byID), func(a, b Shot) int {
 		return cmp.Or(cmp.Compare(order(a), order(b)), cmp.Compare(a.announced(), b.announced()), cmp.Compare(a.ID, b.ID))
 	})
 	nextStart := int64(math.MaxInt64)
 	for i, s := range slices.Backward(t.shots) {
+		t.places[s.ID] = i
 		if s.opening() == nil {
 			continue
 		}
@@ -133,8 +138,11 @@ func (t *Timeline) Shots() []Shot { return t.shots }
 
 // Find returns a shot and its window, which is empty while the shot has no start and no trigger.
 func (t *Timeline) Find(id string) (s Shot, window Span, known bool) {
-	s, known = t.byID[id]
-	return s, t.windows[id], known
+	place, known := t.places[id]
+	if !known {
+		return Shot{}, Span{}, false
+	}
+	return t.shots[place], t.windows[id], true
 }
 
 func (t *Timeline) firstAfter(at int64) int {

@@ -162,9 +162,12 @@ func (s *sink) Gap(rows float64) {
 }
 
 func (s *sink) Restart(missing float64) {
-	if s.plain.endBurst(s.ctx); missing > 0 {
+	s.plain.endBurst(s.ctx)
+	s.plain.sentLast = false // so what follows is no backlog of the burst before
+	if missing > 0 {
+		now := time.Now()
 		s.plain.takeTurn()
-		s.plain.feed.anchor(time.Now())
+		s.plain.feed.anchor(now, false)
 		s.Gap(missing)
 	}
 	s.counted = 0

@@ -2,13 +2,16 @@
 package framefeed
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
+	"math"
 	"slices"
 	"sort"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/base/health"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/ingest"
@@ -33,7 +36,7 @@ type Options struct {
 	MaxSkew  time.Duration
 	Channels []Channel
 	Layout   frames.Layout
-	// AtTrigger puts the row of each burst that Pretrigger counts at its shot's trigger.
+	// AtTrigger makes each burst a discharge, whose trigger is at the row that Pretrigger counts.
 	AtTrigger  bool
 	Pretrigger int
 }
@@ -80,6 +83,8 @@ func (c *Channel) scaled() bool { return !c.Topic.Counts && (c.Slope != 1 || c.I
 // Feed turns the rows of one digitizer into blocks. Its connections take turns, a burst at a time.
 type Feed struct {
 	Options
+	// Health, if set, is told when the stream's times cannot be trusted.
+	Health *health.Board
 	name   string
 	intake *ingest.Intake
 	linger time.Duration
@@ -95,17 +100,21 @@ type Feed struct {
 	machines []string
 	// count is where the counter stood when the last burst ended.
 	count frames.Count
-	// shot and trigger are set while the burst is anchored there.
-	shot    string
-	trigger int64
+	// sender is the connection that had the turn last.
+	sender *Stream
+	// Of these two, a feed that is anchored at the trigger uses only the first, and any other only the second.
+	triggered triggered
+	timing    timing
 }
 
 // New returns a feed for channels that are valid.
 func New(name string, options Options, intake *ingest.Intake) *Feed {
 	f := &Feed{
 		Options: options, name: name, intake: intake, linger: options.Channels[0].Topic.Linger, turn: make(chan struct{}, 1),
-		splitter: frames.Splitter{Sample: options.Sample, Channels: len(options.Channels)},
-		burst:    burst{clock: block.NewClock(options.RateHz), maxSkew: options.MaxSkew},
+		splitter:  frames.Splitter{Sample: options.Sample, Channels: len(options.Channels)},
+		burst:     newBurst(options.RateHz),
+		triggered: triggered{since: time.Now().UnixNano(), came: math.MinInt64},
+		timing:    timing{pace: pace{maxSkew: options.MaxSkew}},
 	}
 	f.batch, f.machines = f.newBatch(), options.Machines()
 	for _, channel := range options.Channels {
@@ -133,7 +142,27 @@ func (f *Feed) refuse(ctx context.Context, batch *ingest.Batch, data []byte, ref
 }
 
 // Follow makes the feed's first burst start no earlier than the last one of a stopped feed ended.
-func (f *Feed) Follow(stopped *Feed) { f.burst.anchor = stopped.burst.timeOf(stopped.burst.rows) }
+// It also withdraws that feed's problem, which the new settings may have mended.
+func (f *Feed) Follow(stopped *Feed) {
+	f.burst.anchor = stopped.burst.next()
+	f.triggered.end = f.burst.anchor
+	if stopped.AtTrigger {
+		f.triggered.since, f.triggered.came = stopped.triggered.since, stopped.triggered.came
+	}
+	stopped.keepProblem()
+	stopped.report(finding{})
+}
+
+func (f *Feed) waitingRows() int64 { return int64(len(f.rows) / f.splitter.RowSize()) }
+
+// writeDue is when the waiting rows have lingered long enough.
+func (f *Feed) writeDue() time.Time {
+	due := f.oldest.Add(f.linger)
+	if held := f.timing.stall.decideAt; held.After(due) {
+		return held
+	}
+	return due
+}
 
 // capacity is the bytes of rows that are written together: a block a channel, even of float64 with its own times.
 func (f *Feed) capacity() int {
@@ -151,6 +180,9 @@ func (f *Feed) write(ctx context.Context) {
 	if count == 0 {
 		return
 	}
+	if !f.timing.stall.decideAt.IsZero() {
+		f.decideStall()
+	}
 	f.batch.Arrive(f.oldest)
 	columns := f.splitter.Split(f.rows[:count*rowSize])
 	runs := f.cut(count)
@@ -162,6 +194,9 @@ func (f *Feed) write(ctx context.Context) {
 	f.rows, f.oldest = f.rows[:copy(f.rows, f.rows[count*rowSize:])], time.Time{}
 	f.batch.Flush(ctx, time.Time{})
 	f.wrote = time.Now()
+	if f.timing.byDevice {
+		f.setMark() // the overlap may have passed
+	}
 }
 
 // run is rows that become one block of each channel.
@@ -176,14 +211,17 @@ func (f *Feed) cut(count int) (runs []run) {
 	timeOf := func(row int) int64 { return f.burst.timeOf(f.burst.rows + int64(row)) }
 	for from := 0; from < count; from = runs[len(runs)-1].to {
 		r := run{from: from, to: count, start: timeOf(from)}
-		for _, machine := range f.machines {
-			span := f.intake.Timeline(machine).At(r.start)
-			r.to = from + sort.Search(r.to-from, func(row int) bool { return !span.Covers(timeOf(from + row)) })
+		if !f.AtTrigger { // a burst at a trigger has one shot, wherever its times fall
+			for _, machine := range f.machines {
+				span := f.intake.Timeline(machine).At(r.start)
+				r.to = from + sort.Search(r.to-from, func(row int) bool { return !span.Covers(timeOf(from + row)) })
+			}
 		}
-		first := f.burst.rows + int64(from)
-		if first >= 0 && len(runs) < mostRuns {
+		switch first := f.burst.rows + int64(from); {
+		case f.burst.slewedHz != 0: // a measured rate is not exact to the nanosecond in any case
+		case first >= 0 && len(runs) < mostRuns:
 			r.to = from + f.burst.clock.Run(first, r.to-from)
-		} else if !f.burst.clock.Whole() {
+		case !f.burst.clock.Whole():
 			if first < 0 {
 				r.to = from + int(min(int64(r.to-from), -first))
 			}
@@ -196,11 +234,17 @@ func (f *Feed) cut(count int) (runs []run) {
 	return runs
 }
 
-func (f *Feed) writeChannel(channel *Channel, counts []byte, runs []run) {
+func (f *Feed) series(channel *Channel) (*ingest.Series, *deadletter.Refusal) {
 	id := ingest.Identity{Topic: channel.Topic, Series: channel.Series, Scaled: true}
-	if id.Shot, id.Trigger = f.shot, f.trigger; f.shot != "" && channel.Topic.ShotKeyed() && id.Key == "" {
-		id.Key = f.shot
+	if !f.AtTrigger {
+		id.Timing = f.timing.mark
+		return f.batch.Series(&id)
 	}
+	id.Shot, id.Trigger, id.Burst = f.triggered.shot, f.burst.anchor, f.triggered.evidence
+	return f.batch.BurstSeries(&id)
+}
+
+func (f *Feed) writeChannel(channel *Channel, counts []byte, runs []run) {
 	stored := channel.Topic.Fields[0].Type
 	var values []byte
 	if channel.scaled() {
@@ -208,11 +252,11 @@ func (f *Feed) writeChannel(channel *Channel, counts []byte, runs []run) {
 	} else {
 		values = block.Convert(counts, f.Sample.Type, stored)
 	}
-	series, refused := f.batch.Series(&id)
+	series, refused := f.series(channel)
 	for _, r := range runs {
 		refusal := refused
 		if refusal == nil {
-			refusal = f.batch.AddEven(series, values[r.from*stored.Size():r.to*stored.Size()], r.start, f.RateHz, r.times)
+			refusal = f.batch.AddEven(series, values[r.from*stored.Size():r.to*stored.Size()], r.start, cmp.Or(f.burst.slewedHz, f.RateHz), r.times)
 		}
 		if size := f.Sample.Type.Size(); refusal != nil {
 			f.batch.Refuse(channel.Topic, channel.Key, counts[r.from*size:r.to*size], refusal)

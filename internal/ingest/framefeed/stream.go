@@ -2,7 +2,6 @@ package framefeed
 
 import (
 	"context"
-	"log/slog"
 	"slices"
 	"time"
 
@@ -17,8 +16,10 @@ const secondLook = 5 * time.Millisecond
 type Stream struct {
 	feed *Feed
 	// own holds the bytes that arrive between bursts, while the turn may be another connection's.
-	own       []byte
-	inBurst   bool
+	own     []byte
+	inBurst bool
+	// sentLast is set unless the device has started anew since this connection's last burst.
+	sentLast  bool
 	silentAt  time.Time
 	listening bool // a second time
 	// Of the time since gaugedAt, so much was spent waiting for bytes.
@@ -52,25 +53,25 @@ func (s *Stream) Received(ctx context.Context, n int, waited time.Duration) {
 	f, now := s.feed, time.Now()
 	if s.inBurst {
 		f.rows = f.rows[:len(f.rows)+n]
-	} else if s.own = s.own[:len(s.own)+n]; len(s.own) < f.splitter.RowSize() {
-		return
 	} else {
-		s.takeTurn()
-		f.anchor(now)
+		s.own = s.own[:len(s.own)+n]
+		if len(s.own) < f.splitter.RowSize() {
+			return
+		}
+		sameConnection := s.takeTurn()
+		f.anchor(now, sameConnection)
 		now, waited = time.Now(), 0
 	}
-	whole := len(f.rows) / f.splitter.RowSize()
-	if f.oldest.IsZero() && whole > 0 {
+	if f.oldest.IsZero() && f.waitingRows() > 0 {
 		f.oldest = now
 	}
-	drift := f.burst.drift(now, f.burst.rows+int64(whole), waited)
-	if drift != 0 || len(f.rows) == f.capacity() || now.Sub(f.oldest) >= f.linger {
-		f.write(ctx)
+	if f.AtTrigger {
+		f.noteTriggerRow(now)
+	} else {
+		f.watchPace(ctx, now, waited)
 	}
-	if drift != 0 {
-		f.burst.anchorAt(max(now.UnixNano(), f.burst.timeOf(f.burst.rows)+min(int64(drift), 0)), now)
-		f.intake.Metrics.Reanchors.WithLabelValues(f.name).Inc()
-		slog.Warn("the stream drifted past max_skew, and was anchored again", "feed", f.name, "behind", drift.String())
+	if len(f.rows) == f.capacity() || !now.Before(f.writeDue()) {
+		f.write(ctx)
 	}
 	s.hear()
 	s.gauge(now, waited)
@@ -90,18 +91,24 @@ func (s *Stream) gauge(now time.Time, waited time.Duration) {
 
 func (s *Stream) hear() { s.silentAt, s.listening = time.Now().Add(s.feed.BurstGap), false }
 
-func (s *Stream) takeTurn() {
+// takeTurn reports whether the burst before came from this connection too.
+func (s *Stream) takeTurn() (sameConnection bool) {
 	f := s.feed
 	f.awaitTurn()
+	f.keepProblem()
+	sameConnection = f.sender == s && s.sentLast
+	f.sender, s.sentLast = s, true
 	f.rows = append(slices.Grow(f.rows[:0], f.capacity()), s.own...)
 	s.own, s.inBurst, s.gaugedAt, s.waited = s.own[:0], true, time.Now(), 0
 	s.hear()
+	return sameConnection
 }
 
 // endBurst keeps a part of a row for the connection's next burst, which its bytes go on to complete.
 func (s *Stream) endBurst(ctx context.Context) {
 	if s.inBurst {
 		s.feed.write(ctx)
+		s.feed.expireProblem()
 		s.own, s.inBurst = append(s.own, s.feed.rows...), false
 		<-s.feed.turn
 	}
@@ -112,7 +119,7 @@ func (s *Stream) Deadline() time.Time {
 	if !s.inBurst {
 		return time.Time{}
 	}
-	if due := s.feed.oldest.Add(s.feed.linger); !s.feed.oldest.IsZero() && due.Before(s.silentAt) {
+	if due := s.feed.writeDue(); !s.feed.oldest.IsZero() && due.Before(s.silentAt) {
 		return due
 	}
 	return s.silentAt
@@ -140,7 +147,8 @@ func (s *Stream) Flush(ctx context.Context) {
 
 // Close ends the burst, and makes a dead letter of a last part of a row.
 func (s *Stream) Close(ctx context.Context) {
-	if s.endBurst(ctx); len(s.own) == 0 {
+	s.endBurst(ctx)
+	if len(s.own) == 0 {
 		return
 	}
 	f := s.feed

@@ -1,0 +1,51 @@
+package shot
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/block"
+)
+
+const (
+	// LatestUpload is how long after a shot a recorder may take to hand over its burst.
+	LatestUpload = 10 * time.Minute
+	// ClockTolerance is how long before its trigger a burst may seem to arrive, since the trigger is by another clock.
+	ClockTolerance = time.Second
+)
+
+// Witness returns a burst's evidence with what is known of the shots now that its trigger's row has come.
+func (t *Timeline) Witness(burst block.Burst, came int64) *block.Burst {
+	burst.TriggerArrival = came
+	if s, found := t.lastTriggered(came); found {
+		burst.After, burst.AfterAnnounced, burst.AfterStart = s.ID, s.Zero().Announced, s.Trigger == nil
+	}
+	return &burst
+}
+
+// lastTriggered returns the latest shot whose trigger or start is by a time, unless it is long over.
+func (t *Timeline) lastTriggered(by int64) (s Shot, found bool) {
+	for _, s := range slices.Backward(t.shots) {
+		if s.Zero() != nil && s.Zero().At <= by {
+			return s, s.End == nil || by-int64(LatestUpload) <= s.Over()
+		}
+	}
+	return Shot{}, false
+}
+
+// Guess returns the shot that a burst is likely to be the discharge of, from when its first row came, when its
+// trigger's row is due, and when the feed's last burst came. Only Join decides.
+func (t *Timeline) Guess(arrival, due, previous int64) (s Shot, sound bool) {
+	s, found := t.lastTriggered(due + int64(ClockTolerance))
+	if found && s.Zero().At > arrival && (s.Start == nil || s.Start.At > arrival) {
+		s, found = t.lastTriggered(arrival)
+	}
+	if !found {
+		return s, false
+	}
+	zero := s.Zero()
+	return s, previous < zero.At || historic(zero.At, zero.Announced) && previous < zero.Announced
+}
+
+// historic reports whether a trigger was announced so long after its time that its burst can only be played back.
+func historic(trigger, announced int64) bool { return announced-int64(LatestUpload) > trigger }
