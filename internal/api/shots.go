@@ -2,6 +2,8 @@ package api
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
@@ -67,19 +69,9 @@ func (s *Server) announceShot(w http.ResponseWriter, r *http.Request) error {
 	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, longestBody)).Decode(&given); err != nil {
 		return failf(http.StatusBadRequest, `the body is a JSON object such as {"start": "now"}: %w`, err)
 	}
-	var news shot.Announcement
-	moments := map[string]**int64{topology.ShotStart: &news.Start, topology.ShotTrigger: &news.Trigger, topology.ShotEnd: &news.End}
-	for name, value := range given {
-		into := moments[name]
-		if into == nil {
-			return failf(http.StatusBadRequest, "a shot has no %.64q%s", name,
-				suggest.Hint(name, []string{topology.ShotStart, topology.ShotTrigger, topology.ShotEnd}))
-		} else if string(value) == "null" {
-			continue
-		}
-		if *into, err = query.ParseMoment(strings.Trim(string(value), `"`)); err != nil {
-			return failf(http.StatusBadRequest, "%s: %w", name, err)
-		}
+	news, err := parseAnnouncement(given)
+	if err != nil {
+		return failf(http.StatusBadRequest, "%w", err)
 	}
 	id := r.PathValue("id")
 	if err := s.Shots.Announce(r.Context(), topic, id, news); err != nil {
@@ -87,4 +79,38 @@ func (s *Server) announceShot(w http.ResponseWriter, r *http.Request) error {
 	}
 	announced, _, _ := s.Shots.Timeline(topic.Machine()).Find(id)
 	return reply(w, http.StatusOK, showShot(announced))
+}
+
+func parseAnnouncement(given map[string]json.RawMessage) (news shot.Announcement, err error) {
+	const amend = "amend"
+	for name, value := range given {
+		switch name {
+		case topology.ShotStart:
+			news.Start, news.Unstated.Start, err = parseShotMoment(value)
+		case topology.ShotTrigger:
+			news.Trigger, news.Unstated.Trigger, err = parseShotMoment(value)
+		case topology.ShotEnd:
+			news.End, news.Unstated.End, err = parseShotMoment(value)
+		case amend:
+			if json.Unmarshal(value, &news.Amend) != nil {
+				err = errors.New("it is true or false")
+			}
+		default:
+			return news, fmt.Errorf("a shot has no %.64q%s", name, suggest.Hint(name, []string{topology.ShotStart, topology.ShotTrigger, topology.ShotEnd, amend}))
+		}
+		if err != nil {
+			return news, fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return news, nil
+}
+
+// parseShotMoment also reports whether the moment was only given as "now".
+func parseShotMoment(value json.RawMessage) (at *int64, unstated bool, err error) {
+	if string(value) == "null" {
+		return nil, false, nil
+	}
+	text := strings.Trim(string(value), `"`)
+	at, err = query.ParseMoment(text)
+	return at, text == "now", err
 }

@@ -22,9 +22,6 @@ type Burst struct {
 	Offset  int64 `json:"offset_ns,omitempty"`
 }
 
-// NoShot is the key of a burst on a topic that is keyed by the shot, where no shot was known as it came. Reads replace it.
-const NoShot = "no-shot"
-
 func (b *Burst) text() string {
 	if b == nil {
 		return ""

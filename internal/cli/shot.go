@@ -28,12 +28,16 @@ type announceVerb struct {
 	Machine string `arg:"" predictor:"machine" help:"The first segment of the machine's topics."`
 	ID      string `arg:"" help:"The shot."`
 	At      moment `placeholder:"TIME" help:"When, if not now: RFC 3339 or nanoseconds. Announce again to correct it."`
+	Amend   bool   `help:"Correct this shot even though that looks like another discharge under its number."`
 	jsonFlag
 }
 
 func (v *announceVerb) Run(ctx context.Context, c *client, command *kong.Context) error {
 	var shot api.Shot
-	body := map[string]moment{command.Selected().Name: cmp.Or(v.At, "now")}
+	body := map[string]any{command.Selected().Name: cmp.Or(v.At, "now")}
+	if v.Amend {
+		body["amend"] = true
+	}
 	if err := c.call(ctx, http.MethodPut, route("shots", v.Machine, v.ID), body, &shot); err != nil {
 		return err
 	} else if v.JSON {

@@ -45,6 +45,7 @@ func (d *Daemon) newFeed(settings config.Feed) (*feed, error) {
 		return f, err
 	case config.Frames:
 		f.frames = framefeed.New(f.Name, f.Frames, d.intake)
+		f.frames.Health = &d.health
 		return f, d.overSocket(f, f.frames.NewReader, func() socket.Receiver { return f.frames.NewDecoded() })
 	default:
 		return f, d.overSocket(f,

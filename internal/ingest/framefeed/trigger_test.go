@@ -10,7 +10,7 @@ import (
 
 	"github.com/ingestd/ingestd/internal/base/metrics"
 	"github.com/ingestd/ingestd/internal/base/testenv"
-	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/shot"
 )
 
 const atTrigger = "anchor: trigger, pretrigger: 5, "
@@ -104,7 +104,7 @@ func TestABurstWithoutAShotIsStoredOnATopicThatIsKeyedByTheShot(t *testing.T) {
 		if len(blocks) != 2 || r.letters > 0 {
 			t.Fatalf("there are %d blocks and %d dead letters", len(blocks), r.letters)
 		}
-		for i, key := range []string{block.NoShot, "7"} {
+		for i, key := range []string{shot.UnplacedKey(blocks[0].Burst), "7"} {
 			if b := blocks[i]; b.Key != key || !b.ShotInferred || b.Burst == nil {
 				t.Errorf("block %d has %+v", i, b.Series)
 			}
