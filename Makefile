@@ -1,69 +1,43 @@
-CACHE  := .cache
-PYTHON := $(CACHE)/venv/bin/python
-KAFKA  := $(CACHE)/kafka
-REGISTRY := $(CACHE)/registry
-SERVERS := $(CACHE)/servers
-PROMTOOL := $(CACHE)/promtool
 VERSION ?= $(shell git describe --tags --always --dirty)
-LINTER ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
 
 export CGO_ENABLED := 0
 
-.PHONY: build release soak test-install test test-go test-e2e test-spark test-tools prerequisites lint chaos scale fuzz bench bench-plot clean
+.PHONY: build release soak test-install test test-go test-e2e test-spark test-tools cover model lint chaos scale fuzz bench bench-plot clean
 
 build:
 	go build -o bin/ingestd ./cmd/ingestd
 
-test: prerequisites test-go test-e2e
+include test/tools/tools.mk
 
-test-go:
-	CGO_ENABLED=1 go test -race ./...
+test: test-go test-e2e
+
+test-go: $(RACE_TOOLS)
+	CGO_ENABLED=1 CC="$(RACE_CC)" go test -race -timeout 20m ./...
 
 WORKERS ?= 3
 # One file or test: make test-e2e ARGS="-k recordings"
-test-e2e: test-tools $(REGISTRY)/fetched
+test-e2e: test-tools $(REGISTRY)
 	$(PYTHON) -m pytest test --numprocesses $(WORKERS) $(ARGS)
 
-test-tools: prerequisites build $(CACHE)/venv/installed $(KAFKA)/fetched $(SERVERS)/fetched $(PROMTOOL)
+test-tools: build $(VENV) $(KAFKA) $(SERVERS) $(PROGRAMS)
 
-prerequisites:
-	@test/prerequisites.sh
+# The share of the statements under internal/ that the Go tests run. For each line: go tool cover -html .cache/cover.out
+cover:
+	mkdir -p $(CACHE)
+	go test -coverpkg=./internal/... -coverprofile=$(CACHE)/cover.out ./... > $(CACHE)/cover.log || { cat $(CACHE)/cover.log; exit 1; }
+	@go tool cover -func=$(CACHE)/cover.out | sed -n 's/^total:.*[[:space:]]\(.*\)/The Go tests cover \1 of the statements under internal\/./p'
 
-$(CACHE)/venv/installed: test/requirements.txt
-	python3 -m venv --clear $(CACHE)/venv
-	$(PYTHON) -m pip install --quiet --requirement $<
-	touch $@
+SEEDS ?= 10000
+model:
+	go test ./test/model -run TestDays -seeds $(SEEDS) -timeout 0
 
-$(KAFKA)/fetched: test/kafka/pom.xml
-	rm -rf $(KAFKA)
-	mvn --batch-mode --quiet --file $< org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies \
-		-DincludeScope=runtime -DoutputDirectory="$(CURDIR)/$(KAFKA)"
-	touch $@
-
-$(REGISTRY)/fetched:
-	mvn --batch-mode --quiet org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy \
-		-Dartifact=io.apicurio:apicurio-registry-app:2.3.1.Final:zip:all -DoutputDirectory="$(CURDIR)/$(REGISTRY)"
-	python3 -m zipfile --extract $(REGISTRY)/*.zip $(REGISTRY)
-	touch $@
-
-$(SERVERS)/fetched: test/servers.txt
-	micromamba create --yes --quiet --prefix "$(CURDIR)/$(SERVERS)" --override-channels --channel conda-forge --file $<
-	touch $@
-
-# conda-forge's Prometheus lacks it, and installing Debian's would start a server.
-$(PROMTOOL):
-	mkdir -p $(CACHE)/debian
-	command -v promtool || (cd $(CACHE)/debian && apt-get download -qq prometheus && dpkg -x prometheus_*.deb .)
-	cp "$$(command -v promtool || echo $(CACHE)/debian/usr/bin/promtool)" $@
-	rm -r $(CACHE)/debian
-
-lint: $(CACHE)/venv/installed $(SERVERS)/fetched
+lint: $(LINTER) $(VENV) $(SERVERS)
 	go vet ./...
-	$(LINTER) run
+	$(CACHE)/linter/bin/golangci-lint run
 	$(PYTHON) -m ruff check test python
 	$(PYTHON) -m ruff format --check test python
 	cd python && ../$(PYTHON) -m mypy src
-	$(SERVERS)/bin/biome ci --error-on-warnings
+	$(CACHE)/servers/bin/biome ci --error-on-warnings
 
 test-spark: test-tools
 	$(PYTHON) -m pip install --quiet pyspark==4.3.0
@@ -81,10 +55,7 @@ release:
 	done
 	cd dist && sha256sum *.tar.gz > SHA256SUMS
 
-$(CACHE)/qemu:
-	micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --override-channels --channel conda-forge qemu-execve-aarch64=10.2.2
-
-test-install: test-tools release $(CACHE)/qemu
+test-install: test-tools release $(QEMU)
 	$(PYTHON) -m pytest test/install.py $(ARGS)
 
 MINUTES ?= 30
@@ -109,7 +80,7 @@ bench: test-tools
 	go build -o bin/compare ./bench/compare
 	$(PYTHON) test/bench.py $(ARGS)
 
-bench-plot: $(CACHE)/venv/installed
+bench-plot: $(VENV)
 	go test -run '^$$' -bench BlockSize ./bench | $(PYTHON) test/bench_plot.py docs/block-size.png
 
 clean:

@@ -20,7 +20,7 @@ DEPLOY = ROOT / "deploy"
 
 
 def promtool(*arguments, **options):
-    result = subprocess.run([ROOT / ".cache" / "promtool", *arguments], capture_output=True, **options)
+    result = subprocess.run(["promtool", *arguments], capture_output=True, **options)
     assert result.returncode == 0, result.stdout + result.stderr
 
 

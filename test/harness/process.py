@@ -13,6 +13,10 @@ BINARY = Path(os.environ.get("INGESTD_BINARY", ROOT / "bin" / "ingestd"))
 SERVERS = ROOT / ".cache" / "servers"
 SHARED = ROOT.parent / "shared"
 
+# The Makefile puts java, chromium, promtool and systemd-analyze in the first folder.
+# The last folder has curl, for a machine without it.
+os.environ["PATH"] = os.pathsep.join([f"{ROOT}/.cache/bin", os.environ["PATH"], f"{ROOT}/.cache/runtimes/bin"])
+
 # Below the kernel's ephemeral range, so that no outgoing connection takes a port between two starts of its owner.
 _ports = itertools.count(os.getpid() * 997)
 _WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
