@@ -30,7 +30,7 @@ link_installed() {
 
 # own_apt is apt-get with lists and downloads of its own, which is why it needs no root.
 own_apt() {
-	apt-get -qq -o "Dir::State::Lists=$cache/apt/lists" -o "Dir::Cache=$folder/apt" -o Debug::NoLocking=true \
+	apt-get -qq --config-file test/tools/apt.conf -o "Dir::State::Lists=$cache/apt/lists" -o "Dir::Cache=$folder/apt" -o Debug::NoLocking=true \
 		-o "APT::Sandbox::User=$(id -un)" "$@"
 }
 
