@@ -99,7 +99,10 @@ func (f *File) readSchema() error {
 	if err := json.Unmarshal([]byte(f.table.Metadata(schemaKey)), f.Schema); err != nil {
 		return err
 	}
-	return f.Schema.Validate()
+	if err := f.Schema.Validate(); err != nil {
+		return err
+	}
+	return f.table.CheckLayout(append([]topology.Field{{Name: topology.TimeColumn, Type: topology.Timestamp}}, f.Schema.Fields...))
 }
 
 // wrap names the file in an error, and marks it as damaged unless the store is at fault.

@@ -16,10 +16,10 @@ import (
 // chunk gathers one column of a row group.
 type chunk struct {
 	values block.Column
-	// A repetitive column keeps one row in values for each run of equal rows, and its length in runs.
-	repetitive bool
-	runs       []int
-	// Where steps has a count, it stands for the values.
+	// With runLength, the column keeps one row in values for each run of equal rows, and its length in runs.
+	runLength bool
+	runs      []int
+	// If steps has a count, the column is those numbers, and values is empty.
 	steps steps
 }
 
@@ -60,7 +60,7 @@ type scratch struct {
 }
 
 func (c *chunk) append(column *block.Column, rows int) {
-	if !c.repetitive {
+	if !c.runLength {
 		c.values.Append(column, rows)
 		return
 	}
@@ -78,7 +78,7 @@ func (c *chunk) reset() {
 }
 
 func (c *chunk) encode(s *scratch) (encodedChunk, error) {
-	if c.repetitive {
+	if c.runLength {
 		return c.encodeRuns(), nil
 	} else if c.steps.count > 0 {
 		return c.steps.encode(s.page[:0]), nil

@@ -2,7 +2,6 @@ package parquet
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 
@@ -12,7 +11,7 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// Reader reads the columns of a file that Writer wrote, but for the repetitive ones.
+// Reader reads the columns of a file that Writer wrote, except those that were constant in its layout.
 type Reader struct {
 	file   *parquetgo.File
 	source io.ReaderAt
@@ -21,7 +20,7 @@ type Reader struct {
 
 // Open reads a file's footer.
 func Open(source io.ReaderAt, size int64) (r *Reader, err error) {
-	defer survive(&err)
+	defer recoverAsError(&err)
 	if r, err = open(source, size); err == nil {
 		return r, nil
 	}
@@ -42,8 +41,8 @@ func (r *Reader) CreatedBy() string { return r.file.Metadata().CreatedBy }
 // Groups is the count of row groups.
 func (r *Reader) Groups() int { return len(r.file.RowGroups()) }
 
-// survive turns a panic into an error: parquet-go trusts a footer, and one damaged file must not stop a daemon.
-func survive(err *error) {
+// recoverAsError turns a panic into an error: parquet-go trusts a footer, and one damaged file must not stop a daemon.
+func recoverAsError(err *error) {
 	if cause := recover(); cause != nil {
 		*err = fmt.Errorf("malformed Parquet: %v", cause)
 	}
@@ -57,7 +56,7 @@ func (r *Reader) Metadata(key string) string {
 
 // Column returns one field of one row group.
 func (r *Reader) Column(group int, field topology.Field) (column block.Column, err error) {
-	defer survive(&err)
+	defer recoverAsError(&err)
 	column = block.Column{Field: field}
 	leaf, found := r.file.Schema().Lookup(pathOf(&field)...)
 	if !found || group >= len(r.file.RowGroups()) {
@@ -75,7 +74,7 @@ func (r *Reader) Column(group int, field topology.Field) (column block.Column, e
 		readPage(&column, page)
 	}
 	if int64(column.Len()) != rowGroup.NumRows() {
-		return column, errors.New("column " + field.Name + " is not as ingestd writes it")
+		return column, fmt.Errorf("column %s of row group %d is not laid out as ingestd writes it", field.Name, group)
 	}
 	return column, nil
 }

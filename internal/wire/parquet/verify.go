@@ -4,16 +4,49 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"reflect"
 	"slices"
 
+	"github.com/ingestd/ingestd/internal/topology"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 )
 
+// CheckLayout checks that the footer describes the given fields, and every row group, as Writer does.
+// No checksum covers that part of a footer, and parquet-go trusts it: one flipped bit there
+// would decode a page into wrong values, or with a codec that allocates until the process dies.
+func (r *Reader) CheckLayout(fields []topology.Field) (err error) {
+	defer recoverAsError(&err)
+	footer := r.file.Metadata()
+	for _, field := range fields {
+		want := schemaOf(&field)
+		leaf, found := r.file.Schema().Lookup(pathOf(&field)...)
+		at := slices.IndexFunc(footer.Schema[1:], func(node format.SchemaElement) bool { return sameNode(node, want[0]) })
+		if !found || at < 0 || !slices.EqualFunc(footer.Schema[1+at:][:len(want)], want, sameNode) {
+			return fmt.Errorf("its footer does not describe the column %s as %s", field.Name, field.TypeName())
+		}
+		for i := range footer.RowGroups {
+			group := &footer.RowGroups[i]
+			chunk := &group.Columns[leaf.ColumnIndex].MetaData
+			rowsAgree := len(field.Shape) > 0 || chunk.NumValues == group.NumRows
+			if chunk.Codec != format.Zstd || chunk.Type != physicalTypes[field.Type] || chunk.DictionaryPageOffset != 0 || !rowsAgree {
+				return fmt.Errorf("its footer does not describe column %s of row group %d as ingestd writes it", field.Name, i)
+			}
+		}
+	}
+	return nil
+}
+
+// sameNode compares the parts of two schema nodes that decide how pages are decoded.
+func sameNode(a, b format.SchemaElement) bool {
+	return a.Name == b.Name && a.Type == b.Type && a.RepetitionType == b.RepetitionType && a.NumChildren == b.NumChildren &&
+		reflect.DeepEqual(a.LogicalType.Value, b.LogicalType.Value)
+}
+
 // Verify checks the pages of a row group against their checksums and the footer, without decoding them.
 // It works in the buffer that it is given, and returns it for the next call.
 func (r *Reader) Verify(group int, buffer []byte) (_ []byte, err error) {
-	defer survive(&err)
+	defer recoverAsError(&err)
 	described := &r.file.Metadata().RowGroups[group]
 	start, size := described.FileOffset, described.TotalCompressedSize
 	if start < 0 || size < 0 || size > r.size-start {
@@ -48,13 +81,26 @@ func verifyChunk(pages []byte, chunk *format.ColumnMetaData) error {
 		if header.CompressedPageSize < 0 || end > len(pages) || int32(crc32.ChecksumIEEE(pages[source.BytesRead():end])) != header.CRC {
 			return errors.New("a page fails its checksum")
 		}
-		if data := header.DataPageHeader.V; header.Type == format.DataPage && slices.Contains(chunk.Encoding, data.Encoding) {
-			values += int64(data.NumValues)
+		if header.Type == format.DataPage {
+			if !hasEncodingsOf(&header.DataPageHeader.V, chunk) {
+				return errHeaderDisagrees
+			}
+			values += int64(header.DataPageHeader.V.NumValues)
 		}
-		pages, uncompressed = pages[end:], uncompressed+int64(source.BytesRead())+int64(header.UncompressedPageSize)
+		uncompressed += int64(source.BytesRead()) + int64(header.UncompressedPageSize)
+		pages = pages[end:]
 	}
 	if uncompressed != chunk.TotalUncompressedSize || values != chunk.NumValues {
-		return errors.New("a page's header disagrees with the footer")
+		return errHeaderDisagrees
 	}
 	return nil
+}
+
+// A page's checksum does not cover its header, so the header is held against the footer.
+var errHeaderDisagrees = errors.New("a page's header disagrees with the footer")
+
+// hasEncodingsOf relies on the order in which Writer lists a chunk's encodings: that of the levels, and then that of the values.
+func hasEncodingsOf(page *format.DataPageHeader, chunk *format.ColumnMetaData) bool {
+	levels, values := chunk.Encoding[0], chunk.Encoding[1]
+	return page.DefinitionLevelEncoding == levels && page.RepetitionLevelEncoding == levels && page.Encoding == values
 }

@@ -1,5 +1,5 @@
 // Package parquet turns tables into Parquet and columns back, a page at a time.
-// parquet-go's row writers work per value, which makes a constant column as dear as any other.
+// parquet-go's row writers work per value, which makes a constant column as costly as any other.
 package parquet
 
 import (
@@ -22,7 +22,7 @@ const magic = "PAR1"
 // Creator is the program that a footer names.
 const Creator = "ingestd"
 
-// A row group is held in memory by writers and readers, and is the least that a reader can skip.
+// A row group ends at these sizes. Writers and readers hold one in memory, and it is the least that a reader can skip.
 const (
 	GroupRows  = 256 << 10
 	GroupBytes = 4 << 20
@@ -39,13 +39,13 @@ type Writer struct {
 	scratch scratch
 }
 
-// NewWriter starts a file with the columns of layout. Those that are constant there must be so in every table.
+// NewWriter starts a file with the columns of layout. A column that is constant in the layout must be constant in every table.
 func NewWriter(out io.Writer, layout *block.Table) *Writer {
 	w := &Writer{out: out}
 	w.footer = format.FileMetaData{Version: 2, CreatedBy: Creator, RowGroups: []format.RowGroup{}}
 	w.footer.Schema = []format.SchemaElement{{Name: "schema", NumChildren: thrift.New(int32(len(layout.Columns)))}}
 	for _, column := range layout.Columns {
-		c := &chunk{values: block.Column{Field: column.Field}, repetitive: column.Constant}
+		c := &chunk{values: block.Column{Field: column.Field}, runLength: column.Constant}
 		w.chunks = append(w.chunks, c)
 		w.footer.Schema = append(w.footer.Schema, schemaOf(&column.Field)...)
 		w.footer.ColumnOrders = append(w.footer.ColumnOrders, format.ColumnOrder{Value: &format.TypeDefinedOrder{}})
@@ -73,14 +73,15 @@ func (w *Writer) Full() bool {
 
 // Write adds a table, and ends the row group if that fills it.
 func (w *Writer) Write(table *block.Table) error {
-	if w.Append(table); w.Full() {
+	w.Append(table)
+	if w.Full() {
 		return w.EndGroup()
 	}
 	return nil
 }
 
-// WriteEvenGroup writes a table as a row group, of which none may be open. Its first
-// column is left empty, and stands for times that are a period apart.
+// WriteEvenGroup writes a table as a row group of its own, so no row group may be open. The table's
+// first column must be empty: it is written as times that begin at start and are a period apart.
 func (w *Writer) WriteEvenGroup(table *block.Table, start, period int64) error {
 	w.Append(table)
 	w.chunks[0].steps = steps{start, period, table.Rows}
@@ -112,7 +113,7 @@ func (w *Writer) EndGroup() error {
 	return w.err
 }
 
-// writeChunk writes one data page, after a dictionary page if the column is repetitive.
+// writeChunk writes one data page, after a dictionary page if the column is kept as runs.
 func (w *Writer) writeChunk(c *chunk) format.ColumnMetaData {
 	encoded, err := c.encode(&w.scratch)
 	w.fail(err)
