@@ -110,7 +110,7 @@ func (s *Server) submitCommand(w http.ResponseWriter, r *http.Request) error {
 	if caller.May(access.Write, d.topic) {
 		receipt, err = s.Gate.Submit(r.Context(), command)
 	} else {
-		err = s.Gate.Trespass(r.Context(), command, forbidden(caller, access.Write, d.topic.Name))
+		err = s.Gate.RefuseForbidden(r.Context(), command, forbidden(caller, access.Write, d.topic.Name))
 	}
 	if err == nil {
 		return reply(w, http.StatusCreated, receipt)

@@ -14,7 +14,7 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// What a gate decides. An intent is followed by one of the three after it.
+// The decisions of a gate. Every intent is followed by issued, notSent or unknown.
 const (
 	intended = "intent"
 	issued   = "issued"
@@ -34,14 +34,14 @@ type decision struct {
 	Key       string `json:"key"`
 	BodyHash  string `json:"body_sha256"`
 	TokenHash string `json:"token_sha256,omitempty"`
-	// These are known once the token's signature holds.
+	// The token's claims are recorded only if its signature is valid.
 	ID       string `json:"jti,omitempty"`
 	Expiry   int64  `json:"exp,omitempty"`
 	Proposal string `json:"proposal,omitempty"`
 
 	Command *chain.Ref `json:"command,omitempty"`
 	Offset  *int64     `json:"offset,omitempty"`
-	// Omitted counts the principal's trespasses since its last that was audited.
+	// Omitted counts the principal's forbidden commands that got no audit record since the last one that did.
 	Omitted int `json:"omitted,omitempty"`
 }
 
@@ -53,15 +53,16 @@ func newDecision(gate string, command *Command) *decision {
 	return d
 }
 
-func (d *decision) learn(claims *Claims) {
-	if d.ID, d.Proposal = claims.ID, claims.Proposal; claims.ExpiresAt != nil {
+func (d *decision) addClaims(claims *Claims) {
+	d.ID, d.Proposal = claims.ID, claims.Proposal
+	if claims.ExpiresAt != nil {
 		d.Expiry = claims.ExpiresAt.Unix()
 	}
 }
 
 func (g *Gate) audit(ctx context.Context, d *decision, overdraw bool) error {
 	d.Time = block.FormatTime(time.Now().UnixNano())
-	body, _ := json.Marshal(d) // it holds only text and numbers
+	body, _ := json.Marshal(d) // cannot fail, because a decision holds only text and numbers
 	_, err := g.Audit.Append(ctx, topology.AuditName(d.Topic), cmp.Or(d.ID, rand.Text()), body, chain.Claims{Principal: d.Principal, Gate: d.Gate}, overdraw)
 	if err == nil {
 		g.Decided(d.Topic, d.Decision)
@@ -71,48 +72,60 @@ func (g *Gate) audit(ctx context.Context, d *decision, overdraw bool) error {
 
 // refuse audits a command that was not sent, and returns the error for its caller.
 func (g *Gate) refuse(ctx context.Context, d *decision, kind, reason error) error {
-	if d.Decision, d.Reason = refused, reason.Error(); errors.Is(kind, ErrNotSent) {
+	d.Decision, d.Reason = refused, reason.Error()
+	if errors.Is(kind, ErrNotSent) {
 		d.Decision = notSent
 	}
 	if err := g.audit(ctx, d, false); err != nil {
 		if !errors.Is(kind, ErrUsed) {
 			kind = ErrNotSent
 		}
-		return fmt.Errorf("%w: %s; and that could not be audited: %w", kind, d.Reason, err)
+		return fmt.Errorf("%w: %s; this refusal could not be audited either: %w", kind, d.Reason, err)
 	}
 	return fmt.Errorf("%w: %w", kind, reason)
 }
 
-// trespasses counts one principal's commands to topics that are closed to it.
-type trespasses struct {
+// forbiddenCount counts one principal's commands to topics that are closed to it, in the current minute.
+type forbiddenCount struct {
 	since            time.Time
 	audited, omitted int
 }
 
-// Trespass refuses a command from a principal who may not submit it. The audit topic is
-// kept for ever, so of a flood only the first few each minute get a record, which counts the rest.
-func (g *Gate) Trespass(ctx context.Context, command *Command, reason error) error {
-	const mostAMinute = 60
+// RefuseForbidden refuses a command from a principal who may not submit it. The audit topic is kept for ever,
+// so only a principal's first such commands in each minute get a record. The next record counts the others.
+func (g *Gate) RefuseForbidden(ctx context.Context, command *Command, reason error) error {
 	settings := g.Settings.Load()
 	d := newDecision(settings.Name, command)
-	g.mu.Lock()
-	count := cmp.Or(g.trespasses[command.Principal], &trespasses{})
-	if g.trespasses[command.Principal] = count; time.Since(count.since) >= time.Minute {
-		count.since, count.audited = time.Now(), 0
-	}
-	flood := count.audited >= mostAMinute
-	if flood {
-		count.omitted++
-	} else {
-		d.Omitted, count.omitted, count.audited = count.omitted, 0, count.audited+1
-	}
-	g.mu.Unlock()
-	if flood {
+	omitted, toBeAudited := g.countForbidden(command.Principal)
+	if !toBeAudited {
 		g.Decided(d.Topic, refused)
 		return fmt.Errorf("%w: %w", ErrForbidden, reason)
 	}
-	if claims, err := open(command.Token, settings.TokenKeys); err == nil {
-		d.learn(claims)
+	d.Omitted = omitted
+	if claims, err := parseToken(command.Token, settings.TokenKeys); err == nil {
+		d.addClaims(claims)
 	}
 	return g.refuse(ctx, d, ErrForbidden, reason)
+}
+
+// countForbidden reports whether a forbidden command gets an audit record, and how many before it got none.
+func (g *Gate) countForbidden(principal string) (omitted int, toBeAudited bool) {
+	const maxPerMinute = 60
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	count := g.forbidden[principal]
+	if count == nil {
+		count = &forbiddenCount{}
+		g.forbidden[principal] = count
+	}
+	if time.Since(count.since) >= time.Minute {
+		count.since, count.audited = time.Now(), 0
+	}
+	if count.audited >= maxPerMinute {
+		count.omitted++
+		return 0, false
+	}
+	count.audited++
+	omitted, count.omitted = count.omitted, 0
+	return omitted, true
 }

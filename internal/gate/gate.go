@@ -24,10 +24,10 @@ import (
 	"github.com/ingestd/ingestd/internal/kafka/record"
 )
 
-// A command waits this long for its turn, again for Kafka to be ready, and again for its confirmation.
-const patience = 5 * time.Second
+// stepTimeout is how long a command waits for its turn, again for Kafka to be ready, and again for its confirmation.
+const stepTimeout = 5 * time.Second
 
-// Why a command was not issued, or may not have been.
+// These errors say why a command was not issued, or why it may not have been.
 var (
 	ErrNoValidToken = errors.New("refused")
 	ErrForbidden    = errors.New("refused")
@@ -63,11 +63,11 @@ type Options struct {
 	Audit     *chain.Audit
 	Signer    *chain.Signer
 	Bookmarks jsonfile.Folder
-	// Decided is told each decision that was audited.
+	// Decided is called with each decision, so that it can be counted.
 	Decided func(topic, decision string)
 }
 
-// Gate is safe for concurrent use. Commands take turns.
+// Gate is safe for concurrent use. It issues one command at a time.
 type Gate struct {
 	Options
 	Settings atomic.Pointer[Settings]
@@ -75,17 +75,17 @@ type Gate struct {
 	turn    chan struct{} // guards journal
 	journal journal
 
-	mu         sync.Mutex
-	trespasses map[string]*trespasses
-	// underWay has the jti of each command that waits or is being sent.
-	underWay sync.Map
+	mu        sync.Mutex
+	forbidden map[string]*forbiddenCount // by principal
+	// tokensInUse has the jti of each command that waits or is being sent.
+	tokensInUse sync.Map
 }
 
 // Open returns a gate, once it has audited the command that a crash left in doubt, if there is one.
 func Open(ctx context.Context, options Options) (*Gate, error) {
 	g := &Gate{
-		Options: options, turn: make(chan struct{}, 1), trespasses: map[string]*trespasses{},
-		journal: journal{Used: map[string]int64{}, Topics: map[string]*topic{}},
+		Options: options, turn: make(chan struct{}, 1), forbidden: map[string]*forbiddenCount{},
+		journal: journal{Used: map[string]int64{}, Topics: map[string]*topicProgress{}},
 	}
 	if err := g.Bookmarks.Load(journalName, &g.journal); err != nil {
 		return nil, err
@@ -98,37 +98,38 @@ func Open(ctx context.Context, options Options) (*Gate, error) {
 
 // Submit decides on a command from a principal who may submit it.
 func (g *Gate) Submit(ctx context.Context, command *Command) (Receipt, error) {
-	// A caller who hangs up must not part a command from its audit.
-	ctx, settings := context.WithoutCancel(ctx), g.Settings.Load()
+	// A command must get its audit record even if its caller hangs up.
+	ctx = context.WithoutCancel(ctx)
+	settings := g.Settings.Load()
 	d := newDecision(settings.Name, command)
-	claims, err := open(command.Token, settings.TokenKeys)
+	claims, err := parseToken(command.Token, settings.TokenKeys)
 	if err != nil {
 		return Receipt{}, g.refuse(ctx, d, ErrNoValidToken, err)
 	}
-	d.learn(claims)
-	if err := claims.permit(settings.Name, command); err != nil {
+	d.addClaims(claims)
+	if err := claims.checkFor(settings.Name, command); err != nil {
 		return Receipt{}, g.refuse(ctx, d, ErrForbidden, err)
 	}
 	if !json.Valid(command.Body) || !utf8.Valid(command.Body) {
 		return Receipt{}, g.refuse(ctx, d, ErrInvalid, errors.New("the body is not JSON"))
 	}
 	// A retry must not hear that nothing was sent while its first request sends.
-	if _, taken := g.underWay.LoadOrStore(claims.ID, nil); taken {
+	if _, taken := g.tokensInUse.LoadOrStore(claims.ID, nil); taken {
 		return Receipt{}, g.refuse(ctx, d, ErrUsed, errors.New("another request is using the token"))
 	}
-	defer g.underWay.Delete(claims.ID)
+	defer g.tokensInUse.Delete(claims.ID)
 	select {
 	case g.turn <- struct{}{}:
 		defer func() { <-g.turn }()
 		return g.issue(ctx, d, command, claims)
-	case <-time.After(patience):
+	case <-time.After(stepTimeout):
 		return Receipt{}, g.refuse(ctx, d, ErrNotSent, errors.New("earlier commands are still waiting for Kafka"))
 	}
 }
 
 func (g *Gate) issue(ctx context.Context, d *decision, command *Command, claims *Claims) (Receipt, error) {
-	errReused := errors.New("the token has been used")
-	if g.journal.spent(claims) {
+	errReused := errors.New("the token has been used, and each token issues one command: mint a new one to send another")
+	if g.journal.isUsed(claims) {
 		return Receipt{}, g.refuse(ctx, d, ErrUsed, errReused)
 	}
 	producer, err := g.prepare(ctx, d)
@@ -136,7 +137,8 @@ func (g *Gate) issue(ctx context.Context, d *decision, command *Command, claims 
 		return Receipt{}, g.refuse(ctx, d, ErrNotSent, err)
 	}
 	defer producer.Close()
-	if g.journal.spent(claims) {
+	// Preparing has read the command topic, which may show a use that the journal did not know of.
+	if g.journal.isUsed(claims) {
 		return Receipt{}, g.refuse(ctx, d, ErrUsed, errReused)
 	}
 
@@ -146,20 +148,24 @@ func (g *Gate) issue(ctx context.Context, d *decision, command *Command, claims 
 	before := *tip
 	// From here a crash leaves the token used and the outcome unknown.
 	tip.Unsure(ref)
-	d.Decision, d.Command, g.journal.Pending, g.journal.Used[claims.ID] = intended, &ref, d, claims.ExpiresAt.Unix()
-	offset, outcome := g.announceAndSend(ctx, d, producer, g.record(command, link, ref))
+	d.Decision, d.Command = intended, &ref
+	g.journal.Pending = d
+	g.journal.Used[claims.ID] = claims.ExpiresAt.Unix()
+	offset, outcome := g.auditAndSend(ctx, d, producer, g.record(command, link, ref))
 
 	switch {
 	case outcome == nil:
 		tip.Stored(ref)
 		d.Decision, d.Offset = issued, &offset
 	case errors.Is(outcome, ErrNotSent):
-		*tip, d.Decision, d.Reason = before, notSent, outcome.Error()
+		*tip = before
+		d.Decision, d.Reason = notSent, outcome.Error()
 		delete(g.journal.Used, claims.ID)
 	default:
 		d.Decision, d.Reason = unknown, outcome.Error()
 	}
-	if err := g.auditPending(ctx); err != nil { // its intent is audited, and no command passes until this is too
+	// The intent is audited already, and no later command passes until the outcome is audited too.
+	if err := g.auditPending(ctx); err != nil {
 		slog.Error("the outcome of a command could not be audited yet", "topic", d.Topic, "jti", d.ID, "error", err)
 	}
 	return Receipt{ref, offset, claims.ID}, outcome
@@ -171,16 +177,17 @@ func (g *Gate) prepare(ctx context.Context, d *decision) (*kafka.Producer, error
 	if err := g.auditPending(ctx); err != nil {
 		return nil, fmt.Errorf("the last command's outcome could not be audited: %w", err)
 	}
-	if g.journal.forgetExpired(); len(g.journal.Used) >= mostUsed {
-		return nil, fmt.Errorf("%d used tokens have not expired yet, which is the limit: mint tokens with shorter lives", mostUsed)
+	g.journal.forgetExpired()
+	if len(g.journal.Used) >= maxUsedTokens {
+		return nil, fmt.Errorf("%d used tokens have not expired yet, which is the limit: mint tokens with shorter lives", maxUsedTokens)
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	partitions, err := g.Cluster.Partitions(ctx, d.Topic)
 	if err != nil {
 		return nil, err
 	}
-	if err := g.journal.catchUp(ctx, g.Cluster, &partitions[0], d.Gate); err != nil {
+	if err := g.journal.learnUsedTokens(ctx, g.Cluster, &partitions[0], d.Gate); err != nil {
 		return nil, err
 	}
 	return g.Cluster.NewProducer(ctx, partitions, kafka.DefaultBatchLimit)
@@ -196,17 +203,18 @@ func (g *Gate) record(command *Command, link []byte, ref chain.Ref) *kgo.Record 
 	return r
 }
 
-// announceAndSend makes the intent durable, and then sends the command once.
-func (g *Gate) announceAndSend(ctx context.Context, d *decision, producer *kafka.Producer, r *kgo.Record) (offset int64, err error) {
+// auditAndSend makes the intent durable, and then sends the command once.
+func (g *Gate) auditAndSend(ctx context.Context, d *decision, producer *kafka.Producer, r *kgo.Record) (offset int64, err error) {
 	if err = g.Bookmarks.Save(journalName, &g.journal); err == nil {
 		err = g.audit(ctx, d, false)
 	}
 	if err != nil {
-		return 0, fmt.Errorf("%w: its intent could not be audited: %w", ErrNotSent, err)
-	} else if time.Now().Unix() >= d.Expiry {
-		return 0, fmt.Errorf("%w: it expired while Kafka was awaited", ErrNotSent)
+		return 0, fmt.Errorf("%w: the intent to send the command could not be audited: %w", ErrNotSent, err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	if time.Now().Unix() >= d.Expiry {
+		return 0, fmt.Errorf("%w: the token expired while the gate waited for Kafka: mint a new one", ErrNotSent)
+	}
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	round := producer.NewRound()
 	round.Add(r)

@@ -14,51 +14,53 @@ import (
 
 const (
 	journalName = "gate"
-	// mostUsed bounds the journal, which is written whole for each command.
-	mostUsed = 100_000
+	// maxUsedTokens bounds the journal, which is written whole for each command.
+	maxUsedTokens = 100_000
 )
 
 // journal is what a gate must remember across a crash.
 type journal struct {
 	// Used has the expiry of each token that may have issued a command, by its jti.
 	Used map[string]int64 `json:"used"`
-	// Horizon is the latest expiry that was forgotten, so that a clock that steps back revives no token.
-	Horizon int64 `json:"horizon"`
+	// ForgottenUpTo is the latest expiry that was dropped from Used. Every token that expires by then
+	// counts as used, so that a clock that steps back makes no token valid again.
+	ForgottenUpTo int64 `json:"horizon"`
 	// Pending is the command whose outcome is not audited yet.
-	Pending *decision         `json:"pending,omitempty"`
-	Topics  map[string]*topic `json:"topics"`
+	Pending *decision                 `json:"pending,omitempty"`
+	Topics  map[string]*topicProgress `json:"topics"`
 }
 
-type topic struct {
+// topicProgress is how far the gate has written and read one command topic.
+type topicProgress struct {
 	Tip chain.Tip `json:"tip"`
-	// Read is the last record whose token is among the used ones.
+	// Read is the last command record whose token has been added to Used.
 	Read record.Place `json:"read"`
 }
 
-func (j *journal) topic(name string) *topic {
+func (j *journal) topic(name string) *topicProgress {
 	if j.Topics[name] == nil {
-		j.Topics[name] = &topic{}
+		j.Topics[name] = &topicProgress{}
 	}
 	return j.Topics[name]
 }
 
-func (j *journal) spent(claims *Claims) bool {
+func (j *journal) isUsed(claims *Claims) bool {
 	_, used := j.Used[claims.ID]
-	return used || claims.ExpiresAt.Unix() <= j.Horizon
+	return used || claims.ExpiresAt.Unix() <= j.ForgottenUpTo
 }
 
 func (j *journal) forgetExpired() {
 	now := time.Now().Unix()
 	maps.DeleteFunc(j.Used, func(_ string, expiry int64) bool {
 		if expiry < now {
-			j.Horizon = max(j.Horizon, expiry)
+			j.ForgottenUpTo = max(j.ForgottenUpTo, expiry)
 		}
 		return expiry < now
 	})
 }
 
-// catchUp learns the used tokens from the commands themselves, for a data directory that was lost or restored.
-func (j *journal) catchUp(ctx context.Context, cluster *kafka.Cluster, partition *kafka.Partition, gate string) error {
+// learnUsedTokens learns the used tokens from the commands themselves, for a data directory that was lost or restored.
+func (j *journal) learnUsedTokens(ctx context.Context, cluster *kafka.Cluster, partition *kafka.Partition, gate string) error {
 	read := &j.topic(partition.Topic).Read
 	from := read.Offset + 1
 	if held, err := read.Holds(ctx, cluster, partition); err != nil {

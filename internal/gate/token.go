@@ -38,11 +38,12 @@ func Mint(key ed25519.PrivateKey, gate string, command *Command, proposal string
 	}).SignedString(key)
 }
 
-// open returns the claims of a token that one of the keys signed. No other token's claims are worth repeating.
-func open(token string, keys []ed25519.PublicKey) (*Claims, error) {
+// parseToken returns the claims of a token that one of the keys signed. Any other token's claims could be forged, so they are never audited.
+func parseToken(token string, keys []ed25519.PublicKey) (*Claims, error) {
 	if token == "" {
 		return nil, errors.New("there is no token: send one in the header Command-Token")
-	} else if len(token) > longestToken {
+	}
+	if len(token) > longestToken {
 		return nil, fmt.Errorf("the token is longer than %d bytes", longestToken)
 	}
 	var set jwt.VerificationKeySet
@@ -54,7 +55,7 @@ func open(token string, keys []ed25519.PublicKey) (*Claims, error) {
 		jwt.WithValidMethods([]string{jwt.SigningMethodEdDSA.Alg()}), jwt.WithoutClaimsValidation())
 	switch {
 	case errors.Is(err, jwt.ErrTokenMalformed):
-		return nil, errors.New("the token is not a JWT whose claims are text, and exp a number")
+		return nil, errors.New("the token is not a JWT with a number as exp and text as its other claims; `ingestd token` mints one")
 	case err != nil:
 		return nil, errors.New("the token is not signed with EdDSA by one of gate.token_keys")
 	case max(len(claims.ID), len(claims.Proposal)) > longestClaim:
@@ -63,21 +64,21 @@ func open(token string, keys []ed25519.PublicKey) (*Claims, error) {
 	return claims, nil
 }
 
-// permit checks that the claims are for that gate and command, and for now.
-func (c *Claims) permit(gate string, command *Command) error {
+// checkFor checks that the claims are for that gate and that command, and have not expired.
+func (c *Claims) checkFor(gate string, command *Command) error {
 	switch err := jwt.NewValidator(jwt.WithExpirationRequired(), jwt.WithAudience(gate)).Validate(c); {
 	case errors.Is(err, jwt.ErrTokenInvalidAudience):
 		return fmt.Errorf("the token is for another gate than %s", gate)
 	case err != nil:
 		return err
 	case c.ID == "":
-		return errors.New("the token has no jti")
+		return errors.New("the token has no jti, the unique id that lets the gate accept it only once")
 	case c.Topic != command.Topic:
 		return fmt.Errorf("the token is for another topic, %.256q", c.Topic)
 	case c.Subject != command.Key:
 		return fmt.Errorf("the token is for another key, %.256q", c.Subject)
 	case !strings.EqualFold(c.BodyHash, hashOf(command.Body)):
-		return errors.New("the token is for another body: body_sha256 is of the very bytes that are sent")
+		return errors.New("the token is for another body: body_sha256 must be the hash of the exact bytes that are sent")
 	}
 	return nil
 }

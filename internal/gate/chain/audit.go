@@ -18,17 +18,20 @@ type Audit struct {
 	Spool     *spool.Spool
 	Bookmarks jsonfile.Folder
 
-	mu     sync.Mutex
-	trails map[string]*trail
+	mu   sync.Mutex
+	logs map[string]*auditLog
 }
 
-type trail struct {
+// auditLog is the end of one audit topic's chain.
+type auditLog struct {
 	Tip
+	// written is where the last record ends in the spool, and saved is the record that the bookmark names.
 	written spool.Position
 	saved   *Ref
 }
 
-// Append returns once the record is durable. One that must follow a deed already done may go past the spool's limit.
+// Append returns once the record is durable. With overdraw, which is for the outcome
+// of a command that has been sent, the record may go past the spool's size limit.
 func (a *Audit) Append(ctx context.Context, topic, key string, body []byte, claims Claims, overdraw bool) (Ref, error) {
 	log := a.Spool.Log(topic)
 	ref, written, err := a.write(log, key, body, claims, overdraw)
@@ -41,7 +44,7 @@ func (a *Audit) Append(ctx context.Context, topic, key string, body []byte, clai
 func (a *Audit) write(log *spool.Log, key string, body []byte, claims Claims, overdraw bool) (Ref, spool.Position, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	t, err := a.trailOf(log)
+	t, err := a.load(log)
 	if err != nil {
 		return Ref{}, 0, err
 	}
@@ -60,19 +63,19 @@ func (a *Audit) write(log *spool.Log, key string, body []byte, claims Claims, ov
 	return ref, t.written, err
 }
 
-// Recall finds where an earlier run left a topic, which must happen before the spool lets go of that.
+// Recall finds the last record that an earlier run wrote to a topic. Call it before the spool can delete that record.
 func (a *Audit) Recall(topic string) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	_, err := a.trailOf(a.Spool.Log(topic))
+	_, err := a.load(a.Spool.Log(topic))
 	return err
 }
 
-func (a *Audit) trailOf(log *spool.Log) (*trail, error) {
-	if t := a.trails[log.Topic()]; t != nil {
+func (a *Audit) load(log *spool.Log) (*auditLog, error) {
+	if t := a.logs[log.Topic()]; t != nil {
 		return t, nil
 	}
-	t := &trail{}
+	t := &auditLog{}
 	if err := a.Bookmarks.Load("chain."+log.Topic(), &t.Tip); err != nil {
 		return nil, err
 	}
@@ -87,10 +90,10 @@ func (a *Audit) trailOf(log *spool.Log) (*trail, error) {
 			t.Last = cmp.Or(refOf(log.Topic(), &entries[last]), t.Last)
 		}
 	}
-	if a.trails == nil {
-		a.trails = map[string]*trail{}
+	if a.logs == nil {
+		a.logs = map[string]*auditLog{}
 	}
-	a.trails[log.Topic()] = t
+	a.logs[log.Topic()] = t
 	return t, nil
 }
 
@@ -107,7 +110,7 @@ func refOf(topic string, entry *spool.Entry) *Ref {
 func (a *Audit) Save() error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for topic, t := range a.trails {
+	for topic, t := range a.logs {
 		if t.saved == t.Last || a.Spool.Log(topic).Synced() < t.written {
 			continue
 		}

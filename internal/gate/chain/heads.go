@@ -5,20 +5,13 @@ import (
 	"crypto/ed25519"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"path"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/ingestd/ingestd/internal/archive/coldstore"
 	"github.com/ingestd/ingestd/internal/base/formatversion"
-	"github.com/ingestd/ingestd/internal/base/jsonfile"
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/kafka/record"
 )
 
 // head says that a topic had some records at some time. A chain alone cannot show that its tail was cut.
@@ -39,55 +32,15 @@ func (h *signedHead) digest() []byte { return digest([]byte("ingestd-head"), []b
 
 func headsFolder(topic string) string { return path.Join(topic, "heads") }
 
-// Keeper puts signed heads in the cold store, which Kafka's administrators cannot change.
-type Keeper struct {
-	Cluster   *kafka.Cluster
-	Store     coldstore.Store
-	Bookmarks jsonfile.Folder
-	Signer    *Signer
-	Trusted   Trusted
-}
-
-// Keep writes a head with the last record of each chain that has grown in Kafka, if any has.
-func (k *Keeper) Keep(ctx context.Context, topic string) error {
-	partitions, err := k.Cluster.Partitions(ctx, topic)
-	if err != nil {
-		return err
-	}
-	var last record.Place
-	if err := k.Bookmarks.Load("head."+topic, &last); err != nil {
-		return err
-	}
-	partition, from := &partitions[0], last.Offset+1
-	if held, err := last.Holds(ctx, k.Cluster, partition); err != nil {
-		return err
-	} else if !held {
-		from = 0
-	}
-	grown := map[string]Ref{}
-	_, err = k.Cluster.Scan(ctx, partition, max(from, partition.Start), func(r *kgo.Record) error {
-		if s, err := k.Trusted.check(topic, r); err == nil && s.Position >= grown[s.Chain].Position {
-			grown[s.Chain] = s.ref
-		}
-		last = record.PlaceOf(partition, r)
-		return nil
-	})
-	if err != nil || len(grown) == 0 {
-		return err
-	}
-	if err := k.write(ctx, topic, slices.Collect(maps.Values(grown))); err != nil {
-		return err
-	}
-	return k.Bookmarks.Save("head."+topic, last)
-}
-
-func (k *Keeper) write(ctx context.Context, topic string, records []Ref) error {
+// newHeadFile returns the name and the content of a file with a signed head.
+func newHeadFile(signer *Signer, topic string, records []Ref) (name string, content []byte) {
 	now := time.Now().UnixNano()
-	text, _ := json.Marshal(head{Version, topic, block.FormatTime(now), records}) // it holds only text and numbers
-	file := signedHead{Head: string(text), Signer: KeyID(k.Signer.Public())}
-	file.Signature = ed25519.Sign(k.Signer.Key, file.digest())
-	content, _ := json.Marshal(file) // likewise
-	return coldstore.Put(ctx, k.Store, path.Join(headsFolder(topic), fmt.Sprintf("%d-%s.json", now, file.Signer)), append(content, '\n'))
+	// Marshalling cannot fail, because a head holds only text and numbers.
+	text, _ := json.Marshal(head{Version, topic, block.FormatTime(now), records})
+	file := signedHead{Head: string(text), Signer: KeyID(signer.Public())}
+	file.Signature = ed25519.Sign(signer.Key, file.digest())
+	content, _ = json.Marshal(file)
+	return path.Join(headsFolder(topic), fmt.Sprintf("%d-%s.json", now, file.Signer)), append(content, '\n')
 }
 
 // readHeads visits each head of a topic, or what is wrong with its file.

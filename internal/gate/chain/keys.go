@@ -9,6 +9,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -60,6 +61,31 @@ func createPEM(path, kind string, der []byte, mode os.FileMode) error {
 	return errors.Join(pem.Encode(file, &pem.Block{Type: kind, Bytes: der}), file.Sync(), file.Close())
 }
 
+// OwnKey returns the private key of the pair at name, and makes the pair if there is none.
+func OwnKey(name string) (ed25519.PrivateKey, error) {
+	key, err := ReadPrivateKey(name + ".key")
+	if !errors.Is(err, fs.ErrNotExist) {
+		return key, err
+	}
+	// The pair is made under another name and its private key is renamed last, so that a crash never leaves half of a pair in use.
+	staged := name + ".new"
+	if err := errors.Join(os.RemoveAll(staged+".key"), os.RemoveAll(staged+".pub")); err != nil {
+		return nil, err
+	}
+	if err := GenerateKeys(staged); err != nil {
+		return nil, err
+	}
+	for _, extension := range []string{".pub", ".key"} {
+		if err := os.Rename(staged+extension, name+extension); err != nil {
+			return nil, err
+		}
+	}
+	if err := disk.OS.SyncFolder(filepath.Dir(name)); err != nil {
+		return nil, err
+	}
+	return ReadPrivateKey(name + ".key")
+}
+
 // ReadPrivateKey reads a file like those of GenerateKeys.
 func ReadPrivateKey(path string) (ed25519.PrivateKey, error) {
 	return readKey[ed25519.PrivateKey](path, "private", func(text []byte) (any, error) { return jwt.ParseEdPrivateKeyFromPEM(text) })
@@ -76,7 +102,7 @@ func readKey[Key any](path, kind string, parse func([]byte) (any, error)) (key K
 		return key, err
 	}
 	parsed, err := parse(bytes.TrimPrefix(text, []byte("\uFEFF")))
-	if err != nil { // whose text could quote the file
+	if err != nil { // the parser's own error could quote the key
 		return key, fmt.Errorf("%s is not an Ed25519 %s key in PEM, as `ingestd keygen` writes one", path, kind)
 	}
 	return parsed.(Key), nil

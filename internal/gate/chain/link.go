@@ -47,7 +47,7 @@ type Claims struct {
 	Principal string `json:"principal"`
 	// Gate is set on commands, and on the audit records that a gate writes of its own.
 	Gate string `json:"gate,omitempty"`
-	// These are a command's, from its token.
+	// A command has these from its token.
 	ID       string `json:"jti,omitempty"`
 	Expiry   int64  `json:"exp,omitempty"`
 	Proposal string `json:"proposal,omitempty"`
@@ -61,7 +61,8 @@ type Link struct {
 	Position uint64 `json:"position"`
 	// Previous is the hash of the record before.
 	Previous string `json:"previous,omitempty"`
-	// A chain's first record cites the writer's last that is surely in the topic, and a later one that may be.
+	// Only a chain's first record has these. Follows is the writer's last record that is
+	// surely in the topic, and Unknown is a later record that may or may not be there.
 	Follows *Ref   `json:"follows,omitempty"`
 	Unknown *Ref   `json:"unknown,omitempty"`
 	Time    string `json:"time"`
@@ -82,15 +83,16 @@ func hashOf(topic string, key, link, body []byte) []byte {
 	return digest([]byte("ingestd-chain"), []byte(topic), key, link, body)
 }
 
-// Tip is where a writer stands in a topic. Each new one starts a chain of its own, so that a restored disk forks none.
+// Tip is the end of what one writer has written to a topic. A tip that is new or was loaded
+// from disk starts a chain of its own, so that a restored data directory never forks a chain.
 type Tip struct {
 	Last    *Ref `json:"last,omitempty"`
 	Unknown *Ref `json:"unknown,omitempty"`
-	// continues is set while Last is of this writer's open chain.
+	// continues is set while the next record may extend the chain of Last.
 	continues bool
 }
 
-// Next returns the link of the next record, and that record's name. The tip stays until it is told the outcome.
+// Next returns the link of the next record, and that record's name. The tip moves only with Stored or Unsure.
 func (t *Tip) Next(topic, key string, body []byte, claims Claims) (text []byte, ref Ref) {
 	link := Link{Version: Version, Topic: topic, Time: block.FormatTime(time.Now().UnixNano()), Claims: claims}
 	if t.continues {
@@ -100,7 +102,7 @@ func (t *Tip) Next(topic, key string, body []byte, claims Claims) (text []byte, 
 		_, _ = rand.Read(id[:]) // never fails
 		link.Chain, link.Follows, link.Unknown = hex.EncodeToString(id[:]), t.Last, t.Unknown
 	}
-	text, _ = json.Marshal(link) // it holds only text and numbers
+	text, _ = json.Marshal(link) // cannot fail, because a link holds only text and numbers
 	return text, Ref{link.Chain, link.Position, hex.EncodeToString(hashOf(topic, []byte(key), text, body))}
 }
 
@@ -152,7 +154,7 @@ type signed struct {
 	sent int64
 }
 
-// Why a record is not one of its topic's chains.
+// These errors say why a record belongs to none of its topic's chains.
 var (
 	errInserted = errors.New("inserted")
 	errChanged  = errors.New("changed")
@@ -162,7 +164,7 @@ var (
 // check returns what the record claims to be, even with an error.
 func (t Trusted) check(topic string, r *kgo.Record) (s signed, err error) {
 	if s.Link, err = ReadLink(r); err != nil {
-		return s, fmt.Errorf("%w: it is no link of any chain", errInserted)
+		return s, fmt.Errorf("%w: the record has no valid ingestd-link header, so it belongs to no chain", errInserted)
 	}
 	hash := hashOf(s.Topic, r.Key, []byte(record.Header(r, LinkHeader)), r.Value)
 	s.ref = Ref{s.Chain, s.Position, hex.EncodeToString(hash)}

@@ -37,7 +37,7 @@ func Verify(ctx context.Context, cluster *kafka.Cluster, store coldstore.Store, 
 		return nil, err
 	}
 	if len(partitions) > 1 {
-		v.problem("the topic has %d partitions, and so no one order", len(partitions))
+		v.problem("the topic has %d partitions, so its records have no single order", len(partitions))
 	}
 	for i := range partitions {
 		if _, err := cluster.Scan(ctx, &partitions[i], partitions[i].Start, v.addRecord); err != nil {
@@ -51,53 +51,57 @@ type verifier struct {
 	Report
 	trusted Trusted
 	topic   string
-	chains  map[string]*found
+	chains  map[string]*chainRecords
 	// sendings has the offset of each signature, and citations the records that must be there.
 	sendings  map[sending]int64
 	citations []citation
 }
 
+// sending tells apart the times that one record was sent. Only a copy repeats both parts.
 type sending struct {
 	hash string
 	sent int64
 }
 
+// citation is a record that a head, or the first record of a later chain, says must be in the topic.
 type citation struct {
 	Ref
 	by string
 	// before is the record that cites it, if it is not a head.
-	before *place
+	before *placedRecord
 }
 
-// found is the records of one chain, by position. A nil place is one whose record was changed.
-type found struct {
-	places   map[uint64]*place
-	furthest *place
-	covered  uint64
+// chainRecords is the records of one chain, by position. A nil entry stands for a record that was changed.
+type chainRecords struct {
+	byPosition map[uint64]*placedRecord
+	furthest   *placedRecord
+	// covered counts the positions that a head vouches for.
+	covered uint64
 }
 
-type place struct {
+// placedRecord is a record with a valid signature, and where it stands in the topic.
+type placedRecord struct {
 	Ref
 	previous     string
 	offset, sent int64
 }
 
 // overtook reports whether the record stands before an earlier one of its writer, which was not merely sent again later.
-func (p *place) overtook(earlier *place) bool {
+func (p *placedRecord) overtook(earlier *placedRecord) bool {
 	return p.offset < earlier.offset && p.sent > earlier.sent
 }
 
 func newVerifier(trusted Trusted, topic string) *verifier {
-	return &verifier{Report: Report{Problems: []string{}}, trusted: trusted, topic: topic, chains: map[string]*found{}, sendings: map[sending]int64{}}
+	return &verifier{Report: Report{Problems: []string{}}, trusted: trusted, topic: topic, chains: map[string]*chainRecords{}, sendings: map[sending]int64{}}
 }
 
 func (v *verifier) problem(format string, args ...any) {
 	v.Problems = append(v.Problems, fmt.Sprintf(format, args...))
 }
 
-func (v *verifier) chain(id string) *found {
+func (v *verifier) chain(id string) *chainRecords {
 	if v.chains[id] == nil {
-		v.chains[id] = &found{places: map[uint64]*place{}}
+		v.chains[id] = &chainRecords{byPosition: map[uint64]*placedRecord{}}
 	}
 	return v.chains[id]
 }
@@ -118,8 +122,8 @@ func (v *verifier) addRecord(r *kgo.Record) error {
 	s, err := v.trusted.check(v.topic, r)
 	if err != nil {
 		v.problem("offset %d: %v", r.Offset, err)
-		if places := v.chain(s.Chain).places; errors.Is(err, errChanged) && places[s.Position] == nil {
-			places[s.Position] = nil
+		if byPosition := v.chain(s.Chain).byPosition; errors.Is(err, errChanged) && byPosition[s.Position] == nil {
+			byPosition[s.Position] = nil
 		}
 		return nil
 	}
@@ -128,8 +132,8 @@ func (v *verifier) addRecord(r *kgo.Record) error {
 		return nil
 	}
 	v.sendings[sending{s.ref.Hash, s.sent}] = r.Offset
-	c, here := v.chain(s.Chain), &place{s.ref, s.Previous, r.Offset, s.sent}
-	switch known := c.places[s.Position]; {
+	c, here := v.chain(s.Chain), &placedRecord{s.ref, s.Previous, r.Offset, s.sent}
+	switch known := c.byPosition[s.Position]; {
 	case known != nil && known.Hash == here.Hash:
 		v.Resent++
 		return nil
@@ -141,7 +145,8 @@ func (v *verifier) addRecord(r *kgo.Record) error {
 	case c.furthest.overtook(here):
 		v.problem("offset %d: reordered: it is %s, and comes after position %d at offset %d", r.Offset, s.ref, c.furthest.Position, c.furthest.offset)
 	}
-	if c.places[s.Position] = here; s.Follows != nil {
+	c.byPosition[s.Position] = here
+	if s.Follows != nil {
 		v.citations = append(v.citations, citation{*s.Follows, fmt.Sprintf("offset %d", r.Offset), here})
 	}
 	return nil
@@ -156,11 +161,11 @@ func (v *verifier) finish() *Report {
 	cut := map[string]bool{}
 	for _, cited := range v.citations {
 		c := v.chain(cited.Chain)
-		switch there, claimed := c.places[cited.Position]; {
+		switch there, claimed := c.byPosition[cited.Position]; {
 		case !claimed && !cut[cited.Chain] && (c.furthest == nil || cited.Position > c.furthest.Position):
 			cut[cited.Chain] = true
 			v.problem("removed: the tail is cut: %s cites %s, %s", cited.by, cited.Ref, c.ending())
-		case there == nil:
+		case there == nil: // checkChain or addRecord has reported it
 		case there.Hash != cited.Hash:
 			v.problem("offset %d: changed: %s cites another record as %s", there.offset, cited.by, cited.Ref)
 		case cited.before != nil && cited.before.overtook(there):
@@ -170,38 +175,39 @@ func (v *verifier) finish() *Report {
 	return &v.Report
 }
 
-func (c *found) ending() string {
+func (c *chainRecords) ending() string {
 	if c.furthest == nil {
 		return "of which nothing is left"
 	}
 	return fmt.Sprintf("which ends with position %d at offset %d", c.furthest.Position, c.furthest.offset)
 }
 
-func (v *verifier) checkChain(id string, c *found) {
+func (v *verifier) checkChain(id string, c *chainRecords) {
 	if c.furthest == nil {
 		return
 	}
 	v.Chains++
 	var next uint64
-	for _, position := range slices.Sorted(maps.Keys(c.places)) {
-		here, before := c.places[position], c.places[position-1]
+	for _, position := range slices.Sorted(maps.Keys(c.byPosition)) {
+		here, before := c.byPosition[position], c.byPosition[position-1]
 		switch {
 		case position > c.furthest.Position:
 			return
 		case position == next+1:
-			v.problem("removed: position %d of chain %s is missing%s", next, id, here.whereabouts())
+			v.problem("removed: position %d of chain %s is missing%s", next, id, here.beforeOffset())
 		case position > next:
-			v.problem("removed: positions %d to %d of chain %s are missing%s", next, position-1, id, here.whereabouts())
+			v.problem("removed: positions %d to %d of chain %s are missing%s", next, position-1, id, here.beforeOffset())
 		case here != nil && before != nil && here.previous != before.Hash:
 			v.problem("offset %d: changed: it is not the record that offset %d follows", before.offset, here.offset)
 		}
-		if next = position + 1; position >= c.covered {
+		next = position + 1
+		if position >= c.covered {
 			v.Uncovered++
 		}
 	}
 }
 
-func (p *place) whereabouts() string {
+func (p *placedRecord) beforeOffset() string {
 	if p == nil {
 		return ""
 	}
