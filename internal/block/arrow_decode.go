@@ -57,7 +57,8 @@ func (d *Decoder) Decode(key string, stream []byte) (b *Block, err error) {
 		d.header, d.message = read, append(d.message[:0], schema.Bytes...)
 	}
 	b = new(d.header.Block)
-	if b.Key, b.Rows = key, int(batch.GetInt64Slot(batchRowsSlot, 0)); b.Rows < 1 || b.Rows > 8*len(data) {
+	b.Key, b.Rows = key, int(batch.GetInt64Slot(batchRowsSlot, 0))
+	if b.Rows < 1 || b.Rows > 8*len(data) {
 		return nil, errors.New("the record batch has no rows, or more than it has data for")
 	}
 	if b.Even() && b.Time(b.Rows-1) < b.StartNS {
@@ -107,7 +108,8 @@ func (a *arrays) buffer() []byte {
 // node returns the next array's length, and its validity bitmap if it has nulls.
 func (a *arrays) node() (length int, valid []byte) {
 	length, nulls := int(a.nodes[0]), a.nodes[1]
-	if a.nodes, valid = a.nodes[2:], a.buffer(); nulls == 0 {
+	a.nodes, valid = a.nodes[2:], a.buffer()
+	if nulls == 0 {
 		valid = nil
 	}
 	return length, valid
@@ -118,7 +120,8 @@ func (b *Block) readColumns(h *header, source *arrays) error {
 	size := 0
 	for i := range h.fields {
 		column, err := source.column(&h.fields[i], b.Rows)
-		switch size += len(column.Data) + len(column.Nulls) + len(column.Offsets); {
+		size += len(column.Data) + len(column.Nulls) + len(column.Offsets)
+		switch {
 		case err != nil:
 			return err
 		case size > 16*len(source.data): // columns may share their buffers
@@ -147,7 +150,8 @@ func (a *arrays) column(field *topology.Field, rows int) (Column, error) {
 	for range field.Shape {
 		length, _ = a.node()
 	}
-	if c.Data = a.buffer(); field.Type == topology.Bool {
+	c.Data = a.buffer()
+	if field.Type == topology.Bool {
 		c.Data = UnpackBits(c.Data, length)
 	}
 	if width := field.Width(); width > 0 && rows > len(c.Data)/width {

@@ -111,12 +111,14 @@ func (f *flat) field(from int, field *topology.Field, name, unit string, dimensi
 		l = fieldWithUnit
 	}
 	if dimension < len(field.Shape) {
-		if t, children = (arrowType{kind: fixedListKind, number: field.Shape[dimension]}), 1; t.number == topology.AnyLength {
+		t, children = (arrowType{kind: fixedListKind, number: field.Shape[dimension]}), 1
+		if t.number == topology.AnyLength {
 			t = arrowType{kind: listKind}
 		}
 	}
 	at := f.table(from, l, 4)
-	if f.data[at+17] = t.kind; name != topology.TimeColumn {
+	f.data[at+17] = t.kind
+	if name != topology.TimeColumn {
 		f.data[at+16] = 1 // nullable
 	}
 	f.text(at+4, "", name)
@@ -156,14 +158,16 @@ func (b *Block) appendMetadata(f *flat, from int) {
 	for i, label := range b.Labels {
 		set(labelPrefix, b.Schema.Labels[i], label)
 	}
-	if set("", topology.ShotColumn, b.Shot); b.ShotInferred {
+	set("", topology.ShotColumn, b.Shot)
+	if b.ShotInferred {
 		set("", topology.ShotInferredColumn, "true")
 	}
 	if b.Schema.Counts {
 		set("", topology.SlopeColumn, strconv.FormatFloat(b.Slope, 'g', -1, 64))
 		set("", topology.InterceptColumn, strconv.FormatFloat(b.Intercept, 'g', -1, 64))
 	}
-	if set("", feedKey, b.Feed); b.Trigger != 0 {
+	set("", feedKey, b.Feed)
+	if b.Trigger != 0 {
 		set("", triggerKey, strconv.FormatInt(b.Trigger, 10))
 	}
 	set("", burstKey, b.Burst.text())
@@ -189,7 +193,8 @@ func (b *Block) appendBatch(f *flat) int {
 	nodes, buffers := b.timeColumns(), 2*b.timeColumns()
 	for i := range b.Columns {
 		column := &b.Columns[i]
-		if nodes, buffers = nodes+1+len(column.Shape), buffers+2+len(column.Shape); column.Width() == 0 {
+		nodes, buffers = nodes+1+len(column.Shape), buffers+2+len(column.Shape)
+		if column.Width() == 0 {
 			buffers++
 		}
 	}
@@ -199,7 +204,8 @@ func (b *Block) appendBatch(f *flat) int {
 	out := body{flat: f, nextNode: f.vector(batch+4, nodes, 16), nextBuffer: f.vector(batch+16, buffers, 16)}
 	f.endMessage()
 
-	if out.start = len(f.data); !b.Even() {
+	out.start = len(f.data)
+	if !b.Even() {
 		out.node(b.Rows, nil)
 		out.buffer(Bytes(b.Times))
 	}
@@ -215,7 +221,8 @@ func (o *body) column(c *Column, length int) {
 	nulls := c.Nulls
 	for _, size := range c.Shape {
 		o.node(length, nulls)
-		if nulls = nil; size != topology.AnyLength {
+		nulls = nil
+		if size != topology.AnyLength {
 			length *= size
 			continue
 		}

@@ -44,7 +44,8 @@ func readHeader(schema flatbuffers.Table, keyName string) (*header, error) {
 		if err != nil {
 			return nil, err
 		}
-		if h.fields = append(h.fields, field); h.timeAt < 0 && field.Name == topology.TimeColumn && field.SameType(&timeField) {
+		h.fields = append(h.fields, field)
+		if h.timeAt < 0 && field.Name == topology.TimeColumn && field.SameType(&timeField) {
 			h.timeAt = i
 		} else {
 			h.Schema.Fields = append(h.Schema.Fields, field)
@@ -81,7 +82,8 @@ func (r *schemaReader) text(table flatbuffers.Table, slot flatbuffers.VOffsetT) 
 	if at := flatbuffers.UOffsetT(table.Offset(slot)); at != 0 {
 		text = table.ByteVector(table.Pos + at)
 	}
-	if r.textLeft -= 1 + len(text); r.textLeft < 0 {
+	r.textLeft -= 1 + len(text)
+	if r.textLeft < 0 {
 		panic("it has more text than bytes")
 	}
 	return string(text)
@@ -160,7 +162,8 @@ func (h *header) readMetadata(m metadata) error {
 		h.Labels = append(h.Labels, m.get(labelPrefix+name))
 	}
 	h.Shot, h.ShotInferred = m.get(topology.ShotColumn), m.get(topology.ShotInferredColumn) == "true"
-	if h.Schema.Counts = m.get(topology.SlopeColumn) != ""; h.Schema.Counts {
+	h.Schema.Counts = m.get(topology.SlopeColumn) != ""
+	if h.Schema.Counts {
 		h.Slope, h.Intercept = number(topology.SlopeColumn), number(topology.InterceptColumn)
 	}
 	h.Feed, h.Timing = m.get(feedKey), m.get(timingKey)
@@ -175,7 +178,8 @@ func (h *header) readMetadata(m metadata) error {
 	}
 	if m.get(rateKey) != "" {
 		start, err := strconv.ParseInt(m.get(startKey), 10, 64)
-		if h.StartNS, h.RateHz = start, number(rateKey); err != nil || h.RateHz < MinRateHz || h.RateHz > MaxRateHz {
+		h.StartNS, h.RateHz = start, number(rateKey)
+		if err != nil || h.RateHz < MinRateHz || h.RateHz > MaxRateHz {
 			errs = append(errs, errNoValidTimes)
 		}
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 // Arrow's library allocates whatever a stream claims to need, and Go cannot recover from that.
-// So it reads others' streams through a vetter, and into an allowance.
+// So other programs' streams reach it only through a checkedSource, and it allocates only within a memoryLimit.
 
 const (
 	dictionaryMessage = 2
@@ -24,14 +24,14 @@ const (
 	mostMetadata, mostForeignFields        = 8 << 20, 4 * topology.MaxColumns
 )
 
-// vetter passes on the messages of a stream once the counts in each are known to be modest.
-type vetter struct {
+// checkedSource passes on the messages of a stream once the counts in each are known to be modest.
+type checkedSource struct {
 	source  *bufio.Reader
 	message bytes.Reader
 	body    io.LimitedReader
 }
 
-func (v *vetter) Read(into []byte) (int, error) {
+func (v *checkedSource) Read(into []byte) (int, error) {
 	if v.message.Len() == 0 && v.body.N == 0 {
 		if err := v.next(); err != nil {
 			return 0, err
@@ -47,7 +47,7 @@ func (v *vetter) Read(into []byte) (int, error) {
 	return n, err
 }
 
-func (v *vetter) next() error {
+func (v *checkedSource) next() error {
 	data := make([]byte, 8)
 	if _, err := io.ReadFull(v.source, data); err != nil {
 		return err
@@ -63,14 +63,14 @@ func (v *vetter) next() error {
 		return io.ErrUnexpectedEOF
 	}
 	message := flatbuffers.Table{Bytes: data[8:], Pos: flatbuffers.GetUOffsetT(data[8:])}
-	vetMessage(message)
+	checkMessage(message)
 	v.message.Reset(data)
 	v.body = io.LimitedReader{R: v.source, N: message.GetInt64Slot(messageBodySlot, 0)}
 	return nil
 }
 
-// vetMessage panics at what is not modest.
-func vetMessage(message flatbuffers.Table) {
+// checkMessage panics at a count that is too large to allocate for.
+func checkMessage(message flatbuffers.Table) {
 	var header flatbuffers.Table
 	message.Union(&header, flatbuffers.UOffsetT(message.Offset(messageHeaderSlot)))
 	r := schemaReader{textLeft: 2 * len(message.Bytes)}
@@ -102,24 +102,25 @@ func vetMessage(message flatbuffers.Table) {
 	}
 }
 
-// allowance is the memory that one record batch may take.
-type allowance struct {
+// memoryLimit is the memory that one record batch may take.
+type memoryLimit struct {
 	memory.GoAllocator
 	limit, used int
 }
 
-func (a *allowance) take(size int) {
-	if a.used += size; size < 0 || size > a.limit || a.used > a.limit {
+func (a *memoryLimit) take(size int) {
+	a.used += size
+	if size < 0 || size > a.limit || a.used > a.limit {
 		panic(fmt.Sprintf("a record batch takes more than %d bytes, which is the limit: write smaller ones", a.limit))
 	}
 }
 
-func (a *allowance) Allocate(size int) []byte {
+func (a *memoryLimit) Allocate(size int) []byte {
 	a.take(size)
 	return a.GoAllocator.Allocate(size)
 }
 
-func (a *allowance) Reallocate(size int, old []byte) []byte {
+func (a *memoryLimit) Reallocate(size int, old []byte) []byte {
 	a.take(max(size-len(old), 0))
 	return a.GoAllocator.Reallocate(size, old)
 }

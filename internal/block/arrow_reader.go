@@ -25,20 +25,20 @@ type ArrowReader struct {
 	// Zoneless marks the fields whose timestamps name no zone.
 	Zoneless map[int]bool
 	stream   *ipc.Reader
-	memory   allowance
+	memory   memoryLimit
 	record   arrow.Record
 	done     int64
 }
 
 // NewArrowReader reads the schema of a stream or a file, whose batches may each take that many bytes.
 func NewArrowReader(source io.Reader, largestBatch int) (r *ArrowReader, err error) {
-	defer surviveArrow(&err)
+	defer recoverArrowPanic(&err)
 	buffered := bufio.NewReader(source)
 	if start, _ := buffered.Peek(len(arrowFileMagic)); string(start) == arrowFileMagic {
 		_, _ = buffered.Discard(len(start)) // a file is a stream with a footer
 	}
-	r = &ArrowReader{Zoneless: map[int]bool{}, memory: allowance{limit: largestBatch}}
-	if r.stream, err = ipc.NewReader(&vetter{source: buffered}, ipc.WithAllocator(&r.memory)); err != nil {
+	r = &ArrowReader{Zoneless: map[int]bool{}, memory: memoryLimit{limit: largestBatch}}
+	if r.stream, err = ipc.NewReader(&checkedSource{source: buffered}, ipc.WithAllocator(&r.memory)); err != nil {
 		return nil, fmt.Errorf("not valid Arrow: %s", err.Error())
 	}
 	for _, each := range r.stream.Schema().Fields() {
@@ -54,7 +54,7 @@ func NewArrowReader(source io.Reader, largestBatch int) (r *ArrowReader, err err
 	return r, nil
 }
 
-func surviveArrow(err *error) {
+func recoverArrowPanic(err *error) {
 	if cause := recover(); cause != nil {
 		*err = fmt.Errorf("not valid Arrow: %v", cause)
 	}
@@ -79,15 +79,17 @@ func typeFromArrow(t arrow.DataType) topology.Type {
 // Next returns the next rows, which last until the next call, or io.EOF.
 func (r *ArrowReader) Next() (table *Table, err error) {
 	const tableRows = 16 << 10
-	defer surviveArrow(&err)
+	defer recoverArrowPanic(&err)
 	for r.record == nil || r.done >= r.record.NumRows() {
-		if r.memory.used, r.done = 0, 0; !r.stream.Next() && r.stream.Err() == nil {
+		r.memory.used, r.done = 0, 0
+		if !r.stream.Next() && r.stream.Err() == nil {
 			return nil, io.EOF
 		} else if err := r.stream.Err(); err != nil {
 			return nil, fmt.Errorf("not valid Arrow: %s", err.Error())
 		}
 		// A value takes at least a bit. Without any, a few bytes could claim millions of rows, each a dead letter.
-		if r.record = r.stream.Record(); r.record.NumRows() > 8*int64(r.memory.used) {
+		r.record = r.stream.Record()
+		if r.record.NumRows() > 8*int64(r.memory.used) {
 			return nil, fmt.Errorf("an Arrow record batch has %d rows, and no values for them", r.record.NumRows())
 		}
 		r.memory.take(int(r.record.NumRows()))
@@ -119,7 +121,8 @@ func (r *ArrowReader) column(field topology.Field, values arrow.Array, from, to 
 	var cell []byte
 	for row := from; row < to; row++ {
 		var present bool
-		if cell, present = r.appendCell(cell[:0], values, row, field.Type); present {
+		cell, present = r.appendCell(cell[:0], values, row, field.Type)
+		if present {
 			r.memory.take(len(cell))
 			c.AppendCell(cell)
 		} else {
@@ -170,11 +173,13 @@ func (r *ArrowReader) appendList(dst []byte, list array.ListLike, row int) []byt
 	t, cell := typeFromArrow(items.DataType()), []byte(nil)
 	dst = append(dst, '[')
 	for item := from; item < to; item++ {
-		if r.memory.take(1); item > from {
+		r.memory.take(1)
+		if item > from {
 			dst = append(dst, ',')
 		}
 		var present bool
-		switch cell, present = r.appendCell(cell[:0], items, int(item), t); {
+		cell, present = r.appendCell(cell[:0], items, int(item), t)
+		switch {
 		case !present:
 			dst = append(dst, "null"...)
 		case nested:

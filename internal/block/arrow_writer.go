@@ -16,8 +16,8 @@ import (
 type ArrowWriter struct {
 	schema *arrow.Schema
 	stream *ipc.Writer
-	// spelled has each constant column of the last table with a cell a row, since the next mostly has the same.
-	spelled []Column
+	// expanded has each constant column of the last table with a cell a row, since the next mostly has the same.
+	expanded []Column
 }
 
 // NewArrowWriter starts a stream of tables with those fields.
@@ -33,7 +33,8 @@ func NewArrowWriter(out io.Writer, fields []topology.Field) *ArrowWriter {
 func NewCompactWriter(out io.Writer, layout *Table) *ArrowWriter {
 	fields := make([]arrow.Field, len(layout.Columns))
 	for i := range fields {
-		if fields[i] = toArrowField(&layout.Columns[i].Field); layout.Columns[i].Constant {
+		fields[i] = toArrowField(&layout.Columns[i].Field)
+		if layout.Columns[i].Constant {
 			fields[i].Type = arrow.RunEndEncodedOf(arrow.PrimitiveTypes.Int32, fields[i].Type)
 		}
 	}
@@ -54,23 +55,23 @@ func (w *ArrowWriter) Write(table *Table) error {
 			end := toArrowArray(&Column{Data: Bytes([]int32{int32(table.Rows)})}, runs.RunEnds(), 1)
 			arrays[i] = array.NewRunEndEncodedArray(end, toArrowArray(column, runs.Encoded(), 1), table.Rows, 0)
 		} else {
-			arrays[i] = toArrowArray(w.spell(i, column, table.Rows), dataType, table.Rows)
+			arrays[i] = toArrowArray(w.expand(i, column, table.Rows), dataType, table.Rows)
 		}
 	}
 	return w.stream.Write(array.NewRecord(w.schema, arrays, int64(table.Rows)))
 }
 
-func (w *ArrowWriter) spell(at int, c *Column, rows int) *Column {
+func (w *ArrowWriter) expand(at int, c *Column, rows int) *Column {
 	if !c.Constant {
 		return c
 	}
-	spelled := &w.spelled[at]
-	if spelled.Len() == 0 || spelled.Null(0) != c.Null(0) || !bytes.Equal(spelled.Cell(0), c.Cell(0)) {
-		spelled.Field = c.Field
-		spelled.Reset()
+	expanded := &w.expanded[at]
+	if expanded.Len() == 0 || expanded.Null(0) != c.Null(0) || !bytes.Equal(expanded.Cell(0), c.Cell(0)) {
+		expanded.Field = c.Field
+		expanded.Reset()
 	}
-	spelled.Append(c, max(rows, 1)-min(spelled.Len(), max(rows, 1)))
-	return new(spelled.Slice(0, rows))
+	expanded.Append(c, max(rows, 1)-min(expanded.Len(), max(rows, 1)))
+	return new(expanded.Slice(0, rows))
 }
 
 // Close ends the stream.

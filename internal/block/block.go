@@ -165,7 +165,7 @@ func (b *Block) Slice(from, to int) *Block {
 // Append copies the samples of src, and gives each row a time of its own. Fields that src lacks are null.
 func (b *Block) Append(src *Block) {
 	b.SpellTimes()
-	b.Times = src.AppendTimes(doubled(b.Times, src.Rows))
+	b.Times = src.AppendTimes(growByDoubling(b.Times, src.Rows))
 	b.appendColumns(src)
 }
 
@@ -197,8 +197,8 @@ func (b *Block) appendColumns(src *Block) {
 	b.Rows += src.Rows
 }
 
-// doubled makes room for more items. Append would grow a long slice by a quarter, and so copy it five times over.
-func doubled[T any](items []T, more int) []T {
+// growByDoubling makes room for more items. Append would grow a long slice by a quarter, and so copy it five times over.
+func growByDoubling[T any](items []T, more int) []T {
 	if len(items)+more <= cap(items) {
 		return items
 	}

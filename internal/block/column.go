@@ -121,7 +121,7 @@ func (c *Column) Append(src *Column, rows int) {
 		}
 		return
 	}
-	c.Data = append(doubled(c.Data, len(src.Data)), src.Data...)
+	c.Data = append(growByDoubling(c.Data, len(src.Data)), src.Data...)
 	if len(c.Nulls) > 0 {
 		c.trackNulls()
 	}

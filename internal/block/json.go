@@ -130,7 +130,7 @@ func AppendFromJSON(dst []byte, field *topology.Field, raw jsontext.Value) ([]by
 		return appendScalarFromJSON(dst, field.Type, raw)
 	}
 	if raw.Kind() != '[' {
-		return dst, fmt.Errorf("%.64s is no array of %s", []byte(raw), field.TypeName())
+		return dst, fmt.Errorf("%.64s is not an array of %s", []byte(raw), field.TypeName())
 	}
 	return appendArray(dst, field, jsontext.NewDecoder(bytes.NewBuffer(raw)), 0)
 }
@@ -138,7 +138,7 @@ func AppendFromJSON(dst []byte, field *topology.Field, raw jsontext.Value) ([]by
 func appendScalarFromJSON(dst []byte, t topology.Type, raw jsontext.Value) ([]byte, error) {
 	value, ok := ScalarFromJSON(raw)
 	if !ok {
-		return dst, fmt.Errorf("%.64s is no %s", []byte(raw), t)
+		return dst, fmt.Errorf("%.64s is not a valid %s", []byte(raw), t)
 	}
 	return AppendScalar(dst, t, &value)
 }

@@ -41,7 +41,7 @@ const (
 // AppendScalar appends value to dst as a cell of type t. A conversion that
 // would change the value is an error, but for rounding a decimal to a float.
 func AppendScalar(dst []byte, t topology.Type, value *Scalar) ([]byte, error) {
-	if t == topology.Float64 && value.Kind == Decimal && math.Abs(value.Number) <= math.MaxFloat64 { // most are
+	if t == topology.Float64 && value.Kind == Decimal && math.Abs(value.Number) <= math.MaxFloat64 { // the usual case
 		return binary.LittleEndian.AppendUint64(dst, math.Float64bits(value.Number)), nil
 	}
 	number := value.Kind == Integer || value.Kind == Decimal
@@ -63,9 +63,9 @@ func AppendScalar(dst []byte, t topology.Type, value *Scalar) ([]byte, error) {
 		return binary.LittleEndian.AppendUint64(dst, uint64(ns)), err
 	}
 	if value.Kind == Words {
-		return dst, fmt.Errorf("the text %.64q is no %s", value.Text, t)
+		return dst, fmt.Errorf("the text %.64q is not a valid %s", value.Text, t)
 	}
-	return dst, fmt.Errorf("%.64s is no %s", value.Text, t)
+	return dst, fmt.Errorf("%.64s is not a valid %s", value.Text, t)
 }
 
 var specialFloats = map[string]float64{
@@ -156,7 +156,7 @@ func ParseTime(text string) (int64, error) {
 	}
 	parsed, err := time.Parse(time.RFC3339Nano, text)
 	if err != nil {
-		return 0, fmt.Errorf("%.64q is no time: give RFC 3339 with a zone, as in 2025-03-01T12:00:00.5Z, or integer nanoseconds", text)
+		return 0, fmt.Errorf("%.64q is not a time: give RFC 3339 with a zone, as in 2025-03-01T12:00:00.5Z, or integer nanoseconds", text)
 	}
 	return Nanoseconds(parsed)
 }

@@ -18,7 +18,7 @@ func (c *ClientTLS) read(n *node) *tls.Config {
 	return config
 }
 
-// Load reads the files.
+// Load reads the files, and returns the TLS settings of a client.
 func (c *ClientTLS) Load() (config *tls.Config, err error) {
 	config = &tls.Config{MinVersion: tls.VersionTLS12, ServerName: c.ServerName}
 	if c.CA != "" {
@@ -27,11 +27,12 @@ func (c *ClientTLS) Load() (config *tls.Config, err error) {
 		}
 	}
 	if (c.Cert == "") != (c.Key == "") {
-		return nil, errors.New("cert and key go together")
-	} else if c.Cert != "" {
+		return nil, errors.New("give both cert and key, or neither")
+	}
+	if c.Cert != "" {
 		pair, err := tls.LoadX509KeyPair(c.Cert, c.Key)
 		if err != nil {
-			return nil, fmt.Errorf("cert: load it with its key: %w", err)
+			return nil, fmt.Errorf("cert: %s cannot be loaded with the key %s: %w", c.Cert, c.Key, err)
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}

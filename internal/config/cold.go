@@ -19,12 +19,15 @@ func (c *Cold) read(n *node) {
 	given := n.child("s3")
 	if given == nil {
 		return
-	} else if c.S3.Bucket == "" {
-		given.fail("it needs a url that starts with s3://")
-	} else if (given.child("access_key") == nil) != (given.child("secret_key") == nil) {
-		given.fail("access_key and secret_key go together")
-	} else if given.child("access_key") != nil {
-		c.S3.SessionToken = ""
+	}
+	hasAccessKey, hasSecretKey := given.child("access_key") != nil, given.child("secret_key") != nil
+	switch {
+	case c.S3.Bucket == "":
+		given.fail("these settings need a cold.url that starts with s3://")
+	case hasAccessKey != hasSecretKey:
+		given.fail("give both access_key and secret_key, or neither")
+	case hasAccessKey:
+		c.S3.SessionToken = "" // the environment's session token belongs to the environment's keys
 	}
 	given.read(settings{
 		"endpoint": checked(&c.S3.Endpoint, func(text string) error {
@@ -36,7 +39,8 @@ func (c *Cold) read(n *node) {
 }
 
 func (c *Cold) readURL(n *node) {
-	if n.text = strings.TrimPrefix(n.text, "file://"); strings.Contains(n.text, "://") {
+	n.text = strings.TrimPrefix(n.text, "file://")
+	if strings.Contains(n.text, "://") {
 		parsed(&c.S3, coldstore.ParseS3)(n)
 	} else {
 		path(&c.Folder)(n)

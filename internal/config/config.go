@@ -124,7 +124,8 @@ func interpret(root *node) (*Config, error) {
 	if c.Cold.Folder == "" && c.Cold.S3.Bucket == "" {
 		c.Cold.Folder = filepath.Join(c.DataDir, "cold")
 	}
-	if slices.Sort(c.Services); len(c.Services) == 0 && root.child("gate") == nil {
+	slices.Sort(c.Services)
+	if len(c.Services) == 0 && root.child("gate") == nil {
 		root.at("services").fail("name at least one of %s, %s and %s, or declare a gate", Ingest, Tier, Serve)
 	}
 	broken := map[string]bool{}

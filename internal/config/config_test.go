@@ -132,7 +132,8 @@ func examples(t testing.TB) map[string]string {
 	for _, name := range append(files, pages...) {
 		text, err := os.ReadFile(name)
 		testenv.Must(t, err)
-		if texts[name] = string(text); filepath.Ext(name) == ".md" {
+		texts[name] = string(text)
+		if filepath.Ext(name) == ".md" {
 			_, rest, _ := strings.Cut(texts[name], "```yaml\n")
 			texts[name], _, _ = strings.Cut(rest, "```")
 		}

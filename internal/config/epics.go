@@ -28,7 +28,7 @@ func (r *feedReader) readEPICS(n *node, options *epicsfeed.Options, known settin
 	if len(options.Addresses)+len(options.NameServers) == 0 && !options.Broadcast {
 		n.fail("there is nowhere to search: give addresses, or set EPICS_CA_ADDR_LIST")
 	} else if len(n.child("pvs").items()) == 0 {
-		n.at("pvs").fail("name at least one")
+		n.at("pvs").fail("name at least one PV")
 	}
 	lines := map[string]int{}
 	for _, item := range n.child("pvs").items() {
@@ -67,14 +67,16 @@ func (r *feedReader) readPV(n *node, topic *topology.Topic) (pv epicsfeed.PV, va
 		}
 		return pv, false
 	}
-	if pv.Topic, pv.Labels = topic, readLabels(n, topic); !topic.ShotKeyed() {
+	pv.Topic, pv.Labels = topic, readLabels(n, topic)
+	if !topic.ShotKeyed() {
 		pv.Key = cmp.Or(pv.Key, pv.Name)
 	}
 	fields := slices.DeleteFunc(topic.FieldNames(), func(name string) bool { return name == epicsfeed.SeverityColumn })
 	if field == "" && len(fields) == 1 {
 		field = fields[0]
 	}
-	if field = cmp.Or(field, topology.ValueColumn); slices.Contains(fields, field) {
+	field = cmp.Or(field, topology.ValueColumn)
+	if slices.Contains(fields, field) {
 		pv.Field = &topic.Fields[topic.FieldIndex(field)]
 	} else {
 		n.at("field").fail("%s has no field %q%s", topic.Name, field, suggest.Hint(field, fields))

@@ -81,7 +81,8 @@ func (c *Config) readSubscriptions(n *node) {
 		}
 		if address == nil || entry.child("pattern") == nil || slices.Contains(patterns, "") {
 			continue
-		} else if len(s.Topics) == 0 {
+		}
+		if len(s.Topics) == 0 {
 			entry.at("pattern").fail("it matches no topic of the class event, and only events are delivered")
 		}
 		s.URL = address.String()

@@ -35,7 +35,8 @@ func (r *feedReader) readFrames(n *node, feed *Feed, known settings) {
 	if layout := n.child("layout"); layout != nil && len(options.Channels) == len(n.child("channels").children) && len(options.Channels) > 0 {
 		readLayout(layout, options, feed.UDP)
 	}
-	if options.AtTrigger = anchor == "trigger"; !options.AtTrigger && n.child("pretrigger") != nil {
+	options.AtTrigger = anchor == "trigger"
+	if !options.AtTrigger && n.child("pretrigger") != nil {
 		n.at("pretrigger").fail("it needs `anchor: trigger`")
 	} else if options.AtTrigger && options.Layout.Header.Time.Size > 0 {
 		n.at("anchor").fail("the header has a time, which is the anchor: leave out one of them")
@@ -84,7 +85,8 @@ func (r *feedReader) readChannel(n *node, topic *topology.Topic) (channel framef
 		"intercept":     number(&given.Intercept, -math.MaxFloat64, math.MaxFloat64),
 		"unit":          text(&given.Unit),
 	})
-	if named = n.child("topic") != nil; topic == nil {
+	named = n.child("topic") != nil
+	if topic == nil {
 		return channel, named
 	}
 	if given.Slope == 0 {

@@ -102,7 +102,8 @@ func (r *layoutReader) readHeader(n *node) {
 		"lost":    word(&h.Lost, &h.Size, settings{"when": oneOf(&lostWhen, "before", "after")}),
 		"channel": word(&h.Channel, &h.Size, settings{"first": bitPattern(&h.FirstChannel, 32)}),
 	}, "size")
-	if h.LostAfter = lostWhen == "after"; includesHeader {
+	h.LostAfter = lostWhen == "after"
+	if includesHeader {
 		h.Overhead = h.Size
 	}
 	if len(h.Magic) > h.Size {

@@ -38,7 +38,7 @@ func (r *feedReader) readMQTT(n *node, feed *Feed, known settings) {
 	if n.child("tls") != nil && !options.Secure {
 		n.at("tls").fail("it needs a broker that starts with mqtts://")
 	} else if len(items) == 0 {
-		n.at("subscriptions").fail("give at least one")
+		n.at("subscriptions").fail("give at least one subscription")
 	}
 	for _, item := range items {
 		s := r.readSubscription(item)
@@ -94,12 +94,13 @@ func (r *feedReader) readSubscription(n *node) (s mqttfeed.Subscription) {
 	}
 	switch {
 	case (payload == LineProtocol) != (s.Topic == ""):
-		n.at("topic").fail("a number or JSON needs a topic, and a line names its own")
+		n.at("topic").fail("a payload of number or json needs a topic, and one of line_protocol takes none, because each line names its own")
 	case s.Field != "" && payload != "number", s.Precision != 0 && payload != LineProtocol:
-		n.fail("field is for a number, and precision for line_protocol")
+		n.fail("field applies only to the payload number, and precision only to line_protocol")
 	case s.Topic != "" && len(mqttfeed.Names(s.Topic)) == 0:
 		var topic *topology.Topic
-		if r.topic(&topic)(n.child("topic")); topic != nil {
+		r.topic(&topic)(n.child("topic"))
+		if topic != nil {
 			checkSubscription(n, &s, topic)
 		}
 	}

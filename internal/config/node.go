@@ -117,7 +117,8 @@ func syntaxError(file string, lines [][]byte, err error) error {
 func (n *node) fill(source *yaml.Node, depth int) {
 	// Aliases can make a small file endless.
 	const mostNodes, deepest = 1 << 20, 32
-	if n.document.nodes++; n.document.nodes > mostNodes || depth > deepest {
+	n.document.nodes++
+	if n.document.nodes > mostNodes || depth > deepest {
 		n.fail("the config nests too deep or is too large, perhaps through an alias")
 		return
 	}
@@ -145,7 +146,8 @@ func (n *node) fillMapping(keysAndValues []*yaml.Node, depth int) {
 	for pair := range slices.Chunk(keysAndValues, 2) {
 		key := pair[0]
 		child := &node{document: n.document, path: strings.TrimPrefix(n.path+"."+key.Value, "."), line: key.Line, kind: nothing, name: key.Value}
-		switch child.fill(pair[1], depth+1); {
+		child.fill(pair[1], depth+1)
+		switch {
 		case key.Tag == mergeTag:
 			for _, base := range child.items() {
 				inherited = append(inherited, base.entries()...)

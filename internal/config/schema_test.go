@@ -76,7 +76,8 @@ func TestTheSchemaAndTheDocsHaveEveryKey(t *testing.T) {
 		if !described[key] {
 			t.Errorf("the schema lacks %s", key)
 		}
-		if delete(described, key); !regexp.MustCompile("[`.{ ]" + filepath.Ext(key)[1:] + "[`:.,}]").Match(manual) {
+		delete(described, key)
+		if !regexp.MustCompile("[`.{ ]" + filepath.Ext(key)[1:] + "[`:.,}]").Match(manual) {
 			t.Errorf("the docs lack %s", key)
 		}
 	}

@@ -20,7 +20,7 @@ import (
 	"github.com/ingestd/ingestd/internal/topology/access"
 )
 
-// Chain is the keys of the chains. The private one is read only by the daemon that signs.
+// Chain is the keys that sign and verify command and audit records. Only the daemon that signs reads the private key.
 type Chain struct {
 	// SigningKey is "" for the key that the daemon makes in its data directory.
 	SigningKey  string
@@ -30,7 +30,8 @@ type Chain struct {
 func publicKey(into *ed25519.PublicKey) setter {
 	return func(n *node) {
 		var file string
-		if path(&file)(n); n.kind == scalar {
+		path(&file)(n)
+		if n.kind == scalar {
 			key, err := chain.ReadPublicKey(file)
 			*into = key
 			n.check(err)
@@ -50,7 +51,7 @@ func (c *Config) readGate(n *node) {
 	}
 	for _, topic := range c.Rules.Topology.Topics() {
 		if audit := c.Rules.Topology.Lookup(topology.AuditName(topic.Name)); topic.Class == topology.Command && (audit == nil || audit.Class != topology.Audit) {
-			n.fail("its decisions on %s need an audit topic: declare %s", topic.Name, topology.AuditName(topic.Name))
+			n.fail("the gate's decisions on %s need an audit topic: declare %s", topic.Name, topology.AuditName(topic.Name))
 		}
 	}
 }
@@ -75,14 +76,14 @@ func (c *Config) readPrincipals(n *node, topicsBroken bool) {
 		}, "role")
 		for _, name := range []string{"role", "topics"} {
 			if given := entry.child(name); given != nil && len(given.items()) == 0 {
-				given.fail("name at least one")
+				given.fail("name at least one entry, because an empty list would allow nothing")
 			}
 		}
 		entry.check(c.Principals.Add(p, token))
 	}
 }
 
-// validateToken must not quote it.
+// validateToken never quotes the token, because it is a secret.
 func validateToken(token string) error {
 	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return errors.New("a token is printable ASCII with no spaces, and is not empty")
@@ -108,7 +109,7 @@ func readRegistry(into *schemaregistry.Options) setter {
 // ServerTLS is a listener's certificate, and whose certificates it takes.
 type ServerTLS struct {
 	Cert, Key string
-	// With ClientCA a client needs a certificate, and with Clients one that has one of those names.
+	// With ClientCA, a client needs a certificate. With Clients, that certificate must also have one of those names.
 	ClientCA string
 	Clients  []string
 }
@@ -116,7 +117,7 @@ type ServerTLS struct {
 func (t *ServerTLS) read(n *node) {
 	n.read(settings{"cert": path(&t.Cert), "key": path(&t.Key), "client_ca": path(&t.ClientCA), "clients": each(&t.Clients, text)}, "cert", "key")
 	if clients := n.child("clients"); clients != nil && (t.ClientCA == "" || len(t.Clients) == 0) {
-		clients.fail("name at least one, and the client_ca that vouches for them")
+		clients.fail("name at least one client, and give the client_ca that signed the clients' certificates")
 	}
 }
 
@@ -160,7 +161,8 @@ func source(into *netip.Prefix) setter {
 	return parsed(into, func(text string) (netip.Prefix, error) {
 		if address, err := netip.ParseAddr(text); err == nil {
 			return address.Unmap().Prefix(address.Unmap().BitLen())
-		} else if network, err := netip.ParsePrefix(text); err == nil {
+		}
+		if network, err := netip.ParsePrefix(text); err == nil {
 			return network, nil
 		}
 		return netip.Prefix{}, fmt.Errorf("%q is not an address or a network, such as 10.0.3.7 or 10.0.3.0/24", text)

@@ -25,7 +25,7 @@ type setter func(*node)
 // settings gives the keys that a mapping may have.
 type settings map[string]setter
 
-// later is for a setting that needs the others first.
+// later accepts a key whose value is read afterwards, because it depends on other settings.
 func later(*node) {}
 
 // read gives each of a mapping's values to its setter, and fails the keys that have none or are missing.
@@ -185,7 +185,8 @@ func size[T int | int64](into *T, least, most uint64) setter {
 // path resolves a relative path against the config's folder.
 func path(into *string) setter {
 	return func(n *node) {
-		if text(into)(n); strings.HasPrefix(*into, "~") {
+		text(into)(n)
+		if strings.HasPrefix(*into, "~") {
 			n.fail("~ is not expanded here: write ${HOME}")
 		}
 		*into = n.document.resolve(*into)

@@ -97,7 +97,7 @@ func (t *Topic) KafkaConfig() map[string]string {
 	return config
 }
 
-// Tolerates reports whether an existing topic's value for one of those settings serves the policy as well.
+// Tolerates reports whether the value that an existing Kafka topic has for a setting of KafkaConfig still meets the policy.
 func (t *Topic) Tolerates(setting, value string) bool {
 	switch setting {
 	case "segment.ms", "message.timestamp.type": // ingestd's own records carry the time of publishing either way

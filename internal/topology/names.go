@@ -47,13 +47,13 @@ func AuditName(topic string) string {
 	return machine + "." + perMachine[Audit]
 }
 
-// ChainName reports whether a name is that of a machine's commands or audit.
+// ChainName reports whether a name is that of a machine's command or audit topic.
 func ChainName(name string) bool {
 	_, rest, _ := strings.Cut(name, ".")
 	return rest == perMachine[Audit] || rest == perMachine[Command]
 }
 
-// Vital reports whether a name is that of a machine's audit or shots, which must find room when nothing else does.
+// Vital reports whether a name is that of a machine's audit or shots topic, which must find room in a full spool.
 func Vital(name string) bool {
 	_, rest, _ := strings.Cut(name, ".")
 	return rest == perMachine[Audit] || "."+rest == shotsSuffix

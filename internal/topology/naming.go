@@ -22,13 +22,13 @@ const (
 // DefaultPrefix starts reverse-domain names at a site that gives none.
 const DefaultPrefix = "local.ingestd"
 
-// Conventions is a site's part in the naming rules.
+// Conventions is the settings that a site gives to the naming rules.
 type Conventions struct {
 	Prefix     string
 	Deprecated []string
-	// PastTense is words to take for past forms.
+	// PastTense lists more words that count as being in the past tense.
 	PastTense []string
-	// Domains, unless empty, is all domains, each with all its entities or with none listed.
+	// Domains, unless it is empty, lists the allowed domains with their allowed entities. A domain without entities allows any.
 	Domains map[string][]string
 }
 
@@ -51,35 +51,35 @@ func ValidatePrefix(prefix string) error {
 	return nil
 }
 
-// draft is a name on its way to one that passes, with the rules that it broke.
-type draft struct {
+// correction turns a name into one that passes, and collects the rules that the name broke.
+type correction struct {
 	*Conventions
 	segments []string
 	broken   []string
 }
 
-func (d *draft) mend(rule string, segments ...string) {
+func (d *correction) replaceAll(rule string, segments ...string) {
 	d.segments, d.broken = segments, append(d.broken, rule)
 }
 
-// replace mends one segment, if it is not as it should be.
-func (d *draft) replace(at int, with, rule string) {
+// replace corrects one segment, if it is not as it should be.
+func (d *correction) replace(at int, with, rule string) {
 	if d.segments[at] != with {
 		d.segments[at], d.broken = with, append(d.broken, rule)
 	}
 }
 
-// Check returns the rules of a convention that a valid name breaks, with a name that passes.
+// Check returns an error that lists the rules of a convention that a name breaks, and offers a name that passes.
 func (c *Conventions) Check(naming, name string) error {
-	offer, broken := c.mended(naming, name)
+	offer, broken := c.corrected(naming, name)
 	if len(broken) == 0 {
 		return nil
 	}
 	return fmt.Errorf("%q breaks the %s convention: %s; did you mean %q?", name, naming, strings.Join(broken, ", and "), offer)
 }
 
-func (c *Conventions) mended(naming, name string) (offer string, broken []string) {
-	d := &draft{Conventions: c, segments: strings.Split(name, ".")}
+func (c *Conventions) corrected(naming, name string) (offer string, broken []string) {
+	d := &correction{Conventions: c, segments: strings.Split(name, ".")}
 	switch naming {
 	case SubjectNaming:
 		d.asSubject()
@@ -91,47 +91,47 @@ func (c *Conventions) mended(naming, name string) (offer string, broken []string
 	return strings.Join(d.segments, "."), d.broken
 }
 
-func (d *draft) asSubject() {
+func (d *correction) asSubject() {
 	const root, domain, action, sub = "events", 1, 2, 3
 	if first := strings.ToLower(d.segments[0]); first == root || first+"s" == root {
 		d.replace(0, root, `it must start with "events"`)
 	} else {
-		d.mend(`it must start with "events"`, append([]string{root}, d.segments...)...)
+		d.replaceAll(`it must start with "events"`, append([]string{root}, d.segments...)...)
 	}
 	if count := len(d.segments); count <= action {
-		d.mend("it needs the form events.<domain>.<action>", root, "plant", d.segments[count-1])
+		d.replaceAll("it needs the form events.<domain>.<action>", root, "plant", d.segments[count-1])
 	} else if count > sub+1 {
-		d.mend(fmt.Sprintf("it has %d segments, and may have four at most", count), append(d.segments[:sub:sub], strings.Join(d.segments[sub:], "_"))...)
+		d.replaceAll(fmt.Sprintf("it has %d segments, and may have four at most", count), append(d.segments[:sub:sub], strings.Join(d.segments[sub:], "_"))...)
 	}
-	d.amongListed(domain, "domains", slices.Sorted(maps.Keys(d.Domains)))
-	d.inPast(action, "action")
+	d.requireListed(domain, "domains", slices.Sorted(maps.Keys(d.Domains)))
+	d.requirePastTense(action, "action")
 }
 
-func (d *draft) asReverseDomain() {
+func (d *correction) asReverseDomain() {
 	const domain, entity, event = 0, 1, 2
 	if name := strings.Join(d.segments, "."); name != strings.ToLower(name) {
-		d.mend("it must be in lower case", strings.Split(strings.ToLower(name), ".")...)
+		d.replaceAll("it must be in lower case", strings.Split(strings.ToLower(name), ".")...)
 	}
 	d.dropPrefix()
 	for len(d.segments) > event+1 && d.startsWithTenant() {
-		d.mend(fmt.Sprintf("%q is a tenant, which belongs in the event and not in its name", d.segments[0]), d.segments[1:]...)
+		d.replaceAll(fmt.Sprintf("%q is a tenant, which belongs in the event and not in its name", d.segments[0]), d.segments[1:]...)
 	}
 	if count := len(d.segments); count <= event {
-		d.mend("it needs the form <prefix>.<domain>.<entity>.<event>", append([]string{"plant", "device", "changed"}[:event+1-count], d.segments...)...)
+		d.replaceAll("it needs the form <prefix>.<domain>.<entity>.<event>", append([]string{"plant", "device", "changed"}[:event+1-count], d.segments...)...)
 	}
 	if tenantPattern.MatchString(d.segments[domain]) && len(d.Domains) == 0 {
-		d.replace(domain, "plant", fmt.Sprintf("%q is a tenant, and no domain", d.segments[domain]))
+		d.replace(domain, "plant", fmt.Sprintf("%q is a tenant, not a domain", d.segments[domain]))
 	}
-	d.amongListed(domain, "domains", slices.Sorted(maps.Keys(d.Domains)))
+	d.requireListed(domain, "domains", slices.Sorted(maps.Keys(d.Domains)))
 	joined := cmp.Or(strings.NewReplacer("-", "", "_", "").Replace(d.segments[entity]), "device")
 	d.replace(entity, joined, fmt.Sprintf("the entity %q may have no separator inside", d.segments[entity]))
-	d.amongListed(entity, "entities of "+d.segments[domain], d.Domains[d.segments[domain]])
-	d.inPast(len(d.segments)-1, "event")
+	d.requireListed(entity, "entities of "+d.segments[domain], d.Domains[d.segments[domain]])
+	d.requirePastTense(len(d.segments)-1, "event")
 	d.segments = append([]string{d.Prefix}, d.segments...)
 }
 
 // dropPrefix leaves the segments from the domain on. The longest prefix that fits is the name's.
-func (d *draft) dropPrefix() {
+func (d *correction) dropPrefix() {
 	name, found := strings.Join(d.segments, "."), ""
 	for _, prefix := range append([]string{d.Prefix}, d.Deprecated...) {
 		if strings.HasPrefix(name, prefix+".") && len(prefix) > len(found) {
@@ -142,38 +142,38 @@ func (d *draft) dropPrefix() {
 	case d.Prefix:
 		d.segments = rest
 	case "":
-		d.mend(fmt.Sprintf("it must start with %q, which is events.prefix", d.Prefix), rest[max(len(rest)-3, 0):]...)
+		d.replaceAll(fmt.Sprintf("it must start with %q, which is events.prefix", d.Prefix), rest[max(len(rest)-3, 0):]...)
 	default:
-		d.mend(fmt.Sprintf("the prefix %q is deprecated", found), rest...)
+		d.replaceAll(fmt.Sprintf("the prefix %q is deprecated", found), rest...)
 	}
 }
 
 // startsWithTenant goes by the site's domains if it lists them, and else by what tenants' ids look like.
-func (d *draft) startsWithTenant() bool {
+func (d *correction) startsWithTenant() bool {
 	_, firstIsDomain := d.Domains[d.segments[0]]
 	_, secondIsDomain := d.Domains[d.segments[1]]
 	return !firstIsDomain && (secondIsDomain || tenantPattern.MatchString(d.segments[0]))
 }
 
-func (d *draft) asVersioned() {
+func (d *correction) asVersioned() {
 	const rule = "it must end in a version such as v1"
 	if last := len(d.segments) - 1; versionPattern.MatchString(strings.ToLower(d.segments[last])) {
 		d.replace(last, strings.ToLower(d.segments[last]), rule)
 	} else {
-		d.mend(rule, append(d.segments, "v1")...)
+		d.replaceAll(rule, append(d.segments, "v1")...)
 	}
 	if count := len(d.segments); count < 3 {
-		d.mend("it needs two or more segments before the version", append([]string{"device", "changed"}[:3-count], d.segments...)...)
+		d.replaceAll("it needs two or more segments before the version", append([]string{"device", "changed"}[:3-count], d.segments...)...)
 	}
 }
 
-func (d *draft) amongListed(at int, what string, listed []string) {
+func (d *correction) requireListed(at int, what string, listed []string) {
 	if given := d.segments[at]; len(listed) > 0 && !slices.Contains(listed, given) {
 		d.replace(at, cmp.Or(suggest.Nearest(given, listed), listed[0]), fmt.Sprintf("%q is not among the %s under events.domains", given, what))
 	}
 }
 
-func (d *draft) inPast(at int, what string) {
+func (d *correction) requirePastTense(at int, what string) {
 	d.replace(at, inPastTense(d.segments[at], d.PastTense),
 		fmt.Sprintf("the %s %q must be in the past tense (if it is, list it under events.past_tense)", what, d.segments[at]))
 }

@@ -73,7 +73,7 @@ func TestEveryOfferPasses(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		site := rapid.SampledFrom([]*Conventions{civitas, listing}).Draw(t, "site")
 		naming := rapid.SampledFrom([]string{SubjectNaming, ReverseDomainNaming, VersionedNaming}).Draw(t, "naming")
-		offer, _ := site.mended(naming, strings.Join(rapid.SliceOfN(segment, 1, 7).Draw(t, "segments"), "."))
+		offer, _ := site.corrected(naming, strings.Join(rapid.SliceOfN(segment, 1, 7).Draw(t, "segments"), "."))
 		if err := site.Check(naming, offer); err != nil {
 			t.Fatal(err)
 		}

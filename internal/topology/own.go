@@ -5,7 +5,7 @@ import "time"
 // OwnEvent is one of ingestd's own events, as the entity and event of its name.
 type OwnEvent string
 
-// The own events.
+// The events that ingestd itself writes.
 const (
 	ShotStarted    OwnEvent = "shot.started"
 	ShotEnded      OwnEvent = "shot.ended"
@@ -21,7 +21,7 @@ const (
 
 const ownDomain = ".daq."
 
-// AddOwnEvents declares their topics under a site's prefix.
+// AddOwnEvents declares the topics of ingestd's own events under a site's prefix.
 func (t *Topology) AddOwnEvents(prefix string) error {
 	t.ownPrefix = prefix + ownDomain
 	for _, own := range []OwnEvent{ShotStarted, ShotEnded, ShotTiered, FeedLost, FeedRestored, ConfigReloaded, TopicCreated, TopicChanged, HostReported} {
@@ -40,5 +40,5 @@ func (t *Topology) AddOwnEvents(prefix string) error {
 // Own returns the topic of an own event.
 func (t *Topology) Own(event OwnEvent) *Topic { return t.byName[t.ownPrefix+string(event)] }
 
-// OwnEvents reports whether the topic is one of those.
+// OwnEvents reports whether the topic holds one of ingestd's own events.
 func (t *Topic) OwnEvents() bool { return t.Class == Event && t.Derived }

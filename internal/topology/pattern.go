@@ -66,7 +66,8 @@ func (t *Topology) Select(pattern Pattern) (selected []*Topic) {
 	for _, topic := range t.topics {
 		if topic == t.Own(HostReported) && string(pattern) != topic.Name {
 			continue
-		} else if pattern.Selects(topic) && (topic.Class != DeadLetter || strings.HasPrefix(string(pattern), deadLetterPrefix)) {
+		}
+		if pattern.Selects(topic) && (topic.Class != DeadLetter || strings.HasPrefix(string(pattern), deadLetterPrefix)) {
 			selected = append(selected, topic)
 		}
 	}

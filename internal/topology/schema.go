@@ -133,7 +133,7 @@ func (f *Field) SameType(other *Field) bool {
 	return f.Type == other.Type && slices.Equal(f.Shape, other.Shape)
 }
 
-// TypeName spells the type with its shape, as in float32[65 65].
+// TypeName spells the type with its shape, as in float32 [65 65].
 func (f *Field) TypeName() string {
 	if len(f.Shape) == 0 {
 		return f.Type.String()
@@ -145,7 +145,7 @@ func (f *Field) TypeName() string {
 func (f *Field) Validate() error {
 	switch {
 	case f.Type == 0:
-		return errors.New("it needs a type")
+		return errors.New("the field needs a type")
 	case len(f.Shape) > 0 && f.Type == String:
 		return errors.New("an array holds numbers or bools, not text")
 	case len(f.Shape) > MaxDimensions:
@@ -157,7 +157,7 @@ func (f *Field) Validate() error {
 			continue
 		}
 		if length < 1 {
-			return errors.New("lengths in a shape are positive, but for a first one of -1 (any length)")
+			return errors.New("lengths in a shape are positive, except that the first may be -1 for any length")
 		}
 		if length > MaxSampleBytes/size {
 			return fmt.Errorf("one array is above the limit of %d bytes a sample", MaxSampleBytes)
@@ -211,7 +211,7 @@ func (s *Schema) Validate() error {
 		return fmt.Errorf("one sample takes %d bytes, above the limit of %d", width, MaxSampleBytes)
 	}
 	if s.Counts && (len(s.Fields) > 1 || !s.Fields[0].Type.Numeric() || len(s.Fields[0].Shape) > 0) {
-		return errors.New("counts are one number a sample")
+		return errors.New("counts must be a single number for each sample, not text, a bool or an array")
 	}
 	return s.validateNames(names)
 }
@@ -271,7 +271,7 @@ func (s *Schema) Union(other *Schema) (*Schema, error) {
 	return &union, nil
 }
 
-// FieldNames returns them in a new slice.
+// FieldNames returns the fields' names in a new slice.
 func (s *Schema) FieldNames() []string {
 	names := make([]string, len(s.Fields))
 	for i := range names {

@@ -24,7 +24,7 @@ var irregularVerbs = strings.Fields(`
 var (
 	verbPrefixes = []string{"", "re", "un", "mis", "over", "under"}
 	particles    = []string{"in", "out", "on", "off", "up", "down", "over", "back"}
-	// These end in "ed", as do all in "eed", and are no past forms.
+	// These words end in "ed" but are not in the past tense. Neither is any word that ends in "eed".
 	lookAlikes = []string{"embed", "hundred", "infrared", "naked", "sacred", "shred", "sled", "testbed"}
 
 	wordPattern = regexp.MustCompile(`[A-Z]?[a-z]+|[A-Z]+`)
@@ -56,7 +56,7 @@ func inPastTense(segment string, siteWords []string) string {
 	return segment
 }
 
-// pastOf returns a past form as it is.
+// pastOf returns the past form of a verb. A verb that is in the past tense already comes back unchanged.
 func pastOf(verb string) string {
 	for _, prefix := range verbPrefixes {
 		stem, prefixed := strings.CutPrefix(verb, prefix)

@@ -64,7 +64,8 @@ func MakeFolder(fsys FS, path string) error {
 		return err
 	}
 	// Far up the path are folders that this process may not sync, and then did not write to either.
-	if err = fsys.SyncFolder(parent); existed && (errors.Is(err, os.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EROFS)) {
+	err = fsys.SyncFolder(parent)
+	if existed && (errors.Is(err, os.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EROFS)) {
 		return nil
 	}
 	return err

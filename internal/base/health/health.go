@@ -32,7 +32,7 @@ type problem struct {
 // Report sets the subject's problem, or clears it if err is nil.
 func (b *Board) Report(subject string, err error) { b.report(subject, err, false) }
 
-// ReportOnKafka is Report for work that needs Kafka. While that is away, the problem would only say so again.
+// ReportOnKafka is Report for work that needs Kafka. The problem is hidden while Kafka is away, because it would only repeat that.
 func (b *Board) ReportOnKafka(subject string, err error) { b.report(subject, err, true) }
 
 func (b *Board) report(subject string, err error, needsKafka bool) {
@@ -60,7 +60,7 @@ func oneLine(err error) string {
 	return fmt.Sprintf("%s (and %d more in the log)", lines[0], len(lines)-1)
 }
 
-// Problem returns that of a subject, or "".
+// Problem returns the text of a subject's problem, or "".
 func (b *Board) Problem(subject string) string {
 	b.mu.Lock()
 	defer b.mu.Unlock()

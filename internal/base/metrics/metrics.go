@@ -78,7 +78,7 @@ func (m *Metrics) Gauge(name, help string, value func() float64) {
 	m.Registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Namespace: namespace, Name: name, Help: help}, value))
 }
 
-// Flag is a truth value as a gauge has it.
+// Flag returns 1 for true and 0 for false, as a gauge shows them.
 func Flag(is bool) float64 {
 	if is {
 		return 1

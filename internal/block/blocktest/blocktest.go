@@ -13,7 +13,8 @@ import (
 // Schema returns counts, or fields of any types and shapes.
 func Schema(random *rand.Rand) *topology.Schema {
 	schema := &topology.Schema{Key: "id", Labels: []string{"axis", "run"}[:random.IntN(3)]}
-	if schema.Counts = random.IntN(5) == 0; schema.Counts {
+	schema.Counts = random.IntN(5) == 0
+	if schema.Counts {
 		schema.Fields = []topology.Field{{Name: topology.CountsColumn, Type: topology.Int16, Unit: "V"}}
 		return schema
 	}
@@ -71,7 +72,8 @@ func cell(random *rand.Rand, field *topology.Field) []byte {
 	}
 	data := make([]byte, size)
 	for i := range data {
-		if data[i] = byte(random.Uint32()); field.Type == topology.Bool {
+		data[i] = byte(random.Uint32())
+		if field.Type == topology.Bool {
 			data[i] &= 1
 		}
 	}

@@ -47,3 +47,12 @@ func runs(flags []bool, within Range, wanted bool) (found []Range) {
 	}
 	return found
 }
+
+func TestIncludingASetLeavesItsCloneAlone(t *testing.T) {
+	original := Set{"a": {{0, 5}, {10, 12}}}
+	grown := original.Clone()
+	grown.Include(Set{"a": {{5, 10}}, "b": {{3, 4}}})
+	if !grown.Contains("a", Range{0, 12}) || original.Contains("a", Range{4, 6}) || grown.Next("b") != 4 || original.Next("b") != 0 {
+		t.Errorf("the original is %v, and its clone is %v", original, grown)
+	}
+}

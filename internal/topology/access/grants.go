@@ -20,7 +20,7 @@ type Grant struct {
 	Group, Prefixed           bool
 }
 
-// Grants returns the table as Kafka's ACLs. Those know no wildcard but a prefix, so each names one topic.
+// Grants returns the table as Kafka's ACLs. An ACL's only wildcard is a prefix, so each grant names one topic.
 func (t *Table) Grants(topics *topology.Topology) (grants []Grant) {
 	for _, p := range t.principals {
 		consumes := false

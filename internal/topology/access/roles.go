@@ -10,7 +10,7 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// kinds is a set of kinds of topic. They are the classes, but that shots and ingestd's own events stand apart.
+// kinds is a set of kinds of topic. The kinds are the classes, except that shots and ingestd's own events are kinds of their own.
 type kinds uint8
 
 const (

@@ -15,7 +15,7 @@ type Principal struct {
 	Roles []Role
 	// Topics, unless empty, narrows the roles.
 	Topics []topology.Pattern
-	// unrouted lets it at the unrouted letters although it is narrowed.
+	// unrouted gives the principal access to the unrouted letters although Topics narrows its roles.
 	unrouted bool
 }
 
@@ -55,7 +55,7 @@ func (p *Principal) selects(topic *topology.Topic) bool {
 // Table is all principals. A nil table is that of a daemon open to anyone.
 type Table struct {
 	principals []*Principal
-	// Tokens are looked up by their hash, so that the time it takes says nothing of them.
+	// Tokens are looked up by their hash, so that the time that a lookup takes reveals nothing about a token.
 	byToken map[[sha256.Size]byte]*Principal
 }
 
@@ -66,7 +66,7 @@ func (t *Table) Add(p *Principal, token string) error {
 	}
 	for _, other := range t.principals {
 		if strings.HasPrefix(p.Name, other.Name+".") || strings.HasPrefix(other.Name, p.Name+".") {
-			return fmt.Errorf("it would share consumer groups with %s: choose a name that is not another's with a dot and more", other.Name)
+			return fmt.Errorf("it would share consumer groups with %s: no principal's name may start with another's name and a dot", other.Name)
 		}
 	}
 	hash := sha256.Sum256([]byte(token))
@@ -76,7 +76,8 @@ func (t *Table) Add(p *Principal, token string) error {
 	if t.byToken == nil {
 		t.byToken = map[[sha256.Size]byte]*Principal{}
 	}
-	if t.principals = append(t.principals, p); token != "" {
+	t.principals = append(t.principals, p)
+	if token != "" {
 		t.byToken[hash] = p
 	}
 	return nil

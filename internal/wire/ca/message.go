@@ -10,7 +10,7 @@ import (
 
 var be = binary.BigEndian
 
-// Commands.
+// The commands of the protocol.
 const (
 	Version          = 0
 	EventAdd         = 1
@@ -36,7 +36,7 @@ const (
 	headerSize, largeMark = 16, 0xFFFF
 )
 
-// What a subscription is for.
+// These masks say which changes a subscription is told of.
 const (
 	OnValueOrAlarm = 1 | 4
 	OnProperty     = 8
@@ -59,7 +59,8 @@ func (m Message) Append(dst []byte) []byte {
 	} else {
 		dst = be.AppendUint16(be.AppendUint16(be.AppendUint16(dst, uint16(size)), m.Type), uint16(count))
 	}
-	if dst = be.AppendUint32(be.AppendUint32(dst, m.First), m.Second); large {
+	dst = be.AppendUint32(be.AppendUint32(dst, m.First), m.Second)
+	if large {
 		dst = be.AppendUint32(be.AppendUint32(dst, uint32(size)), count)
 	}
 	return append(append(dst, m.Payload...), make([]byte, size-len(m.Payload))...)

@@ -59,16 +59,18 @@ type Update struct {
 // Update reads an EventAdd of a type with a time. It changes the payload, and shares its memory.
 func (m *Message) Update() (u Update, err error) {
 	const epoch = 631152000 // 1990
-	if u.Native = Type(m.Type) - WithTime; u.Native > Double {
+	u.Native = Type(m.Type) - WithTime
+	if u.Native > Double {
 		return u, fmt.Errorf("an update has the DBR type %d, which was not asked for", m.Type)
 	}
 	element, payload := elements[u.Native], m.Payload
 	size := element.Size()
-	if u.Type, u.Count = element.Type, int(m.Count); u.Native == String {
+	u.Type, u.Count = element.Type, int(m.Count)
+	if u.Native == String {
 		size = StringSize
 	}
 	end := element.at + u.Count*size
-	if u.Native == String && u.Count == 1 { // a lone one may end with its text
+	if u.Native == String && u.Count == 1 { // a server may end a single string with its text, without padding
 		end = max(min(end, len(payload)), element.at)
 	}
 	if end > len(payload) {
@@ -86,7 +88,8 @@ func (m *Message) Update() (u Update, err error) {
 
 // Terminated returns the text before a NUL. The protocol has no encoding, and a degree sign is often in Latin-1.
 func Terminated(data []byte) string {
-	if data, _, _ = bytes.Cut(data, []byte{0}); !utf8.Valid(data) {
+	data, _, _ = bytes.Cut(data, []byte{0})
+	if !utf8.Valid(data) {
 		data, _ = charmap.ISO8859_1.NewDecoder().Bytes(data) // every byte is a character
 	}
 	return string(data)
@@ -108,7 +111,8 @@ func (m *Message) Names() (names []string) {
 
 // AppendContent appends bytes that two updates share only if they say the same. A payload's padding can be anything.
 func (u *Update) AppendContent(dst []byte) []byte {
-	if dst = append(be.AppendUint64(dst, uint64(u.Time)), byte(u.Severity)); u.Native != String {
+	dst = append(be.AppendUint64(dst, uint64(u.Time)), byte(u.Severity))
+	if u.Native != String {
 		return append(dst, u.Data...)
 	}
 	for text := range slices.Chunk(u.Data, StringSize) {

@@ -10,10 +10,10 @@ import (
 
 const (
 	// With no magic and no ids, this many counts in a row show that a counter has been found.
-	convincingRun = 4
-	// A slip spoils only a few units, and a network reorders only a few.
+	countsToTrust = 4
+	// A slip, which is bytes lost from or added to a stream, spoils only a few units. A network also reorders only a few.
 	slipReach, lateReach = 8, 64
-	// More late datagrams in a row are rather a gap of nearly a whole turn of the counter.
+	// A longer run of late datagrams is taken for a gap of nearly a whole turn of the counter.
 	mostLate      = 8
 	gatheredBytes = 64 << 10
 )
@@ -112,7 +112,7 @@ func (d *Decoder) Decode(data []byte, idle bool) (done int) {
 	return at
 }
 
-// takeCountedRows is the short way for rows whose next one has the expected count. A row is too little to pay for the long one.
+// takeCountedRows is the fast path for rows whose next row has the expected count. The general path costs too much to run for each row.
 func (d *Decoder) takeCountedRows(data []byte) (taken int) {
 	if d.Header.Size > 0 || !d.known || d.slipped || d.paused || d.CountRows != 1 || d.counter.Size != 4 || d.counter.BigEndian {
 		return 0
@@ -125,7 +125,8 @@ func (d *Decoder) takeCountedRows(data []byte) (taken int) {
 		return 0
 	}
 	for ; fits(data[taken+size:], next+1); taken, next = taken+size, next+1 {
-		if d.gathered = append(d.gathered, data[taken:][:d.plainSize]...); len(d.gathered) >= gatheredBytes {
+		d.gathered = append(d.gathered, data[taken:][:d.plainSize]...)
+		if len(d.gathered) >= gatheredBytes {
 			d.flush()
 		}
 	}
@@ -134,7 +135,8 @@ func (d *Decoder) takeCountedRows(data []byte) (taken int) {
 }
 
 func (d *Decoder) confirm(data []byte, idle bool) (u unit, v verdict) {
-	if u, v = d.parse(data); v == yes {
+	u, v = d.parse(data)
+	if v == yes {
 		v = d.inPlace(data, &u, d.Count, idle)
 	}
 	if v != yes || !d.marked() && d.counter.Size == 0 {
@@ -164,7 +166,7 @@ func (d *Decoder) ahead(count Count, u *unit) uint64 {
 func (d *Decoder) inPlace(data []byte, u *unit, count Count, idle bool) verdict {
 	if u.event || d.marked() || d.counter.Size == 0 || count.known && d.ahead(count, u) == 0 {
 		return yes
-	} else if v := d.countsOn(data, idle); v != yes || !count.known {
+	} else if v := d.keepsCounting(data, idle); v != yes || !count.known {
 		return v
 	}
 	// A channel with a ramp counts on too, but not from where the counter stood.
@@ -172,18 +174,21 @@ func (d *Decoder) inPlace(data []byte, u *unit, count Count, idle bool) verdict 
 		rival, v := d.parse(data[shift:])
 		if v != yes || rival.event || d.ahead(count, &rival) >= min(d.ahead(count, u), slipReach*count.step) {
 			continue
-		} else if v = d.countsOn(data[shift:], idle); v == yes {
+		}
+		v = d.keepsCounting(data[shift:], idle)
+		if v == yes {
 			return no
-		} else if v == tooShort && !idle {
+		}
+		if v == tooShort && !idle {
 			return tooShort
 		}
 	}
 	return yes
 }
 
-func (d *Decoder) countsOn(data []byte, idle bool) verdict {
+func (d *Decoder) keepsCounting(data []byte, idle bool) verdict {
 	var count Count
-	for range convincingRun {
+	for range countsToTrust {
 		u, v := d.parse(data)
 		switch {
 		case len(data) == 0 && idle, u.event:
@@ -208,7 +213,8 @@ func (d *Decoder) Datagram(data []byte) (rows int, err error) {
 		if v != yes {
 			return 0, fmt.Errorf("a datagram of %d bytes does not fit the layout, from byte %d on", len(data), len(data)-len(rest))
 		}
-		if rest = rest[u.size:]; u.event {
+		rest = rest[u.size:]
+		if u.event {
 			continue
 		}
 		if first && d.isLate(&u, len(data)/u.size) {
@@ -231,8 +237,8 @@ func (d *Decoder) isLate(u *unit, unitsPerDatagram int) bool {
 	return d.known && !d.paused && d.dropped == 0 && d.lateRun < mostLate && behind > 0 && behind <= reach
 }
 
-// tellOfJump says what a counter means that is not the expected one, or that follows a silence.
-func (d *Decoder) tellOfJump(u *unit) {
+// reportJump tells the sink what it means that a counter has an unexpected value, or follows a silence.
+func (d *Decoder) reportJump(u *unit) {
 	ahead, rowsPerCount := d.ahead(d.Count, u), float64(cmp.Or(d.CountRows, u.rows))
 	missing, turn := float64(ahead)*rowsPerCount, (float64(d.counter.largest())+1)*rowsPerCount
 	missing += turn * max(math.Round((d.dropped-missing)/turn), 0)
@@ -262,7 +268,7 @@ func (d *Decoder) take(data []byte, u *unit) {
 		d.Count, d.paused = d.sink.Earlier(), true
 	}
 	if d.known {
-		d.tellOfJump(u)
+		d.reportJump(u)
 	} else if u.counter == 1 {
 		d.base = 1
 	}

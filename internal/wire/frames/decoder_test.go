@@ -59,7 +59,8 @@ func TestEverySlipCostsAFewRowsAndSpoilsNone(t *testing.T) {
 		var stream []byte
 		var sent [rows][2]int32
 		for row := range sent {
-			if sent[row] = [2]int32{int32(1000 + row), noise.Int32()}; layout.IDMask != 0 {
+			sent[row] = [2]int32{int32(1000 + row), noise.Int32()}
+			if layout.IDMask != 0 {
 				sent[row] = [2]int32{sent[row][0]<<8 | 7, sent[row][1]<<8 | 8}
 			}
 			counter := binary.LittleEndian.AppendUint32(slices.Clone(layout.Header.Magic), uint32(firstCount+row))

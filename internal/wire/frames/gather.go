@@ -31,16 +31,16 @@ func (d *Decoder) interleave(planes []byte, rows, stride int) {
 		into, plane := d.gathered[start+channel*size:], planes[channel*stride:][:rows*size]
 		switch size {
 		case 2:
-			spread[uint16](into, plane, d.channels)
+			copyToChannel[uint16](into, plane, d.channels)
 		case 4:
-			spread[uint32](into, plane, d.channels)
+			copyToChannel[uint32](into, plane, d.channels)
 		default:
-			spread[uint64](into, plane, d.channels)
+			copyToChannel[uint64](into, plane, d.channels)
 		}
 	}
 }
 
-func spread[T block.Number](into, plane []byte, channels int) {
+func copyToChannel[T block.Number](into, plane []byte, channels int) {
 	rows := block.View[T](into)
 	for row, value := range block.View[T](plane) {
 		rows[row*channels] = value

@@ -27,7 +27,8 @@ func ParseWord(name string) (Word, error) {
 	}
 	for _, size := range []int{2, 3, 4, 6, 8} {
 		for _, order := range []string{"le", "be"} {
-			if names = append(names, fmt.Sprintf("uint%d%s", 8*size, order)); name == names[len(names)-1] {
+			names = append(names, fmt.Sprintf("uint%d%s", 8*size, order))
+			if name == names[len(names)-1] {
 				return Word{Size: size, BigEndian: order == "be"}, nil
 			}
 		}
@@ -135,20 +136,24 @@ func (f *format) marked() bool { return len(f.Header.Magic) > 0 || f.IDMask != 0
 
 // parse says whether data can start with a unit.
 func (f *format) parse(data []byte) (u unit, v verdict) {
-	if u.size, u.rows, v = f.measure(data); v != yes {
+	u.size, u.rows, v = f.measure(data)
+	if v != yes {
 		return u, v
 	}
 	if f.Header.Channel.Size > 0 {
-		if v = f.hasEveryChannel(data, u.size); v != yes {
+		v = f.hasEveryChannel(data, u.size)
+		if v != yes {
 			return u, v
 		}
 		u.size *= f.channels
-	} else if u.event = f.Event.Words > 0 && f.isEvent(data); u.event {
+	} else if f.Event.Words > 0 && f.isEvent(data) {
+		u.event = true
 		return u, yes
 	} else if f.IDMask != 0 && !f.hasIDs(data[f.Header.Size:]) {
 		return u, no
 	}
-	if u.counter, u.step = f.counter.in(data), 1; f.CountRows > 0 {
+	u.counter, u.step = f.counter.in(data), 1
+	if f.CountRows > 0 {
 		u.step = uint64(u.rows / f.CountRows)
 	}
 	return u, yes
@@ -165,16 +170,19 @@ func (f *format) measure(data []byte) (size, rows int, v verdict) {
 	if h.Channel.Size > 0 {
 		rowSize = f.sample.Size
 	}
-	if rows = max(f.Rows, 1); f.Rows == 0 && h.Size > 0 {
+	rows = max(f.Rows, 1)
+	if f.Rows == 0 && h.Size > 0 {
 		payload := len(data) - h.Size
 		if h.Length.Size > 0 {
 			payload = int(min(h.Length.in(data), 2*MaxPacket))*h.LengthUnit - h.Overhead
 		}
-		if rows = payload / rowSize; payload < 0 || payload%(rowSize*max(f.GroupRows, 1)) != 0 || rows*f.rowSize > MaxPacket {
+		rows = payload / rowSize
+		if payload < 0 || payload%(rowSize*max(f.GroupRows, 1)) != 0 || rows*f.rowSize > MaxPacket {
 			return 0, 0, no
 		}
 	}
-	if size = h.Size + rows*rowSize; len(data) < size {
+	size = h.Size + rows*rowSize
+	if len(data) < size {
 		return size, rows, tooShort
 	}
 	return size, rows, yes

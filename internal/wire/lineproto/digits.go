@@ -24,7 +24,8 @@ func parseDigits(number uint64, text []byte) (uint64, int) {
 		word <<= (64 - 8*count) & 63
 		word = (word*10 + word>>8) & 0x00FF00FF00FF00FF
 		word = (word*100 + word>>16) & 0x0000FFFF0000FFFF
-		if number = number*powersOfTen[count] + (word*10000+word>>32)&0xFFFFFFFF; count < 8 {
+		number = number*powersOfTen[count] + (word*10000+word>>32)&0xFFFFFFFF
+		if count < 8 {
 			return number, at + count
 		}
 	}

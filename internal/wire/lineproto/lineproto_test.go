@@ -72,7 +72,8 @@ func (p *Parser) describe() string {
 func parseAll(t *testing.T, p Parser, body []byte) (points []*Parser, failed bool) {
 	for len(body) > 0 {
 		line, _ := NextLine(body, false)
-		if body = body[min(len(line)+1, len(body)):]; Blank(line) {
+		body = body[min(len(line)+1, len(body)):]
+		if Blank(line) {
 			continue
 		}
 		full, quick := p, p

@@ -109,7 +109,8 @@ func (p *Parser) parseFields(decoder *lineprotocol.Decoder) error {
 		case lineprotocol.Float:
 			scalar.Kind, scalar.Number = block.Decimal, value.FloatV()
 		case lineprotocol.Bool:
-			if scalar.Kind = block.Truth; value.BoolV() {
+			scalar.Kind = block.Truth
+			if value.BoolV() {
 				scalar.Number = 1
 			}
 		default:

@@ -9,7 +9,7 @@ import (
 )
 
 // A feed sends the same few series over and over, with plain numbers. So a caller
-// can remember what each head meant, and parse only the tail. Whatever is unusual
+// can remember what each line's head meant, and parse only the rest, which is its tail. Whatever is unusual
 // goes to Parse, which also words every error.
 
 // Cut splits a line into its head, which is the measurement and the tags, and its tail.
@@ -72,7 +72,8 @@ func (p *Parser) ParseEnd(data []byte, value *block.Scalar) int {
 			return 0
 		}
 		start := at
-		if at += 1 + digits; at < len(data) && data[at] == '\n' {
+		at += 1 + digits
+		if at < len(data) && data[at] == '\n' {
 			p.lastEnd, p.lastUnits = append(p.lastEnd[:0], data[start:at+1]...), int64(units)
 		}
 	} else {
@@ -113,7 +114,8 @@ func parseNumber(text []byte, value *block.Scalar) int {
 	for ; at+digits < len(text) && text[at+digits]-'0' <= 9; digits++ { // mostly too few for parseDigits to pay
 		mantissa = mantissa*10 + uint64(text[at+digits]-'0')
 	}
-	if at += digits; digits == 0 {
+	at += digits
+	if digits == 0 {
 		return 0
 	}
 	if at < len(text) && text[at] == 'i' {
@@ -139,7 +141,8 @@ func parseNumber(text []byte, value *block.Scalar) int {
 	value.Kind, value.Text = block.Decimal, text[:at]
 	if exponent == at && digits+decimals <= mostDigits && mantissa < 1<<53 {
 		// Both numbers are exact, so their quotient is the correctly rounded value.
-		if value.Number = float64(mantissa) / exactPowers[decimals]; negative {
+		value.Number = float64(mantissa) / exactPowers[decimals]
+		if negative {
 			value.Number = -value.Number
 		}
 		return at

@@ -60,7 +60,8 @@ func (w *textWriter) Write(table *block.Table) error {
 				w.buffer = w.appendCell(column, w.buffer, row)
 			}
 		}
-		if w.buffer = append(w.buffer, w.ending...); len(w.buffer) >= textBufferSize {
+		w.buffer = append(w.buffer, w.ending...)
+		if len(w.buffer) >= textBufferSize {
 			if err := w.flush(); err != nil {
 				return err
 			}

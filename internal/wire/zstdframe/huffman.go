@@ -26,7 +26,8 @@ func (h *huffman) count(block []byte) {
 		h.countEvery(block, step)
 		absent := 0
 		for c, count := range h.counts {
-			if h.counts[c] = max(step*count, 1); count == 0 {
+			h.counts[c] = max(step*count, 1)
+			if count == 0 {
 				absent++
 			}
 		}
@@ -100,7 +101,8 @@ func (h *huffman) assignCodes() {
 // appendCoded appends the code and the four streams of a block that was counted, and reports whether that saves enough.
 func (h *huffman) appendCoded(dst, block []byte) ([]byte, bool) {
 	const jumpTable, leastSaved = 6, 256
-	if h.scratch.TableLog = longestCode; h.scratch.BuildCTable(&h.counts) != nil {
+	h.scratch.TableLog = longestCode
+	if h.scratch.BuildCTable(&h.counts) != nil {
 		return dst, false
 	}
 	start, worthwhile := len(dst), len(block)-leastSaved-len(block)/64
@@ -116,7 +118,8 @@ func (h *huffman) appendCoded(dst, block []byte) ([]byte, bool) {
 	dst = slices.Grow(dst, len(block)*longestCode/8+64)[:sizes+jumpTable]
 	for stream := range 4 {
 		written := h.writeStream(dst[len(dst):cap(dst)], block[stream*quarter:min((stream+1)*quarter, len(block))])
-		if dst = dst[:len(dst)+written]; stream < 3 {
+		dst = dst[:len(dst)+written]
+		if stream < 3 {
 			binary.LittleEndian.PutUint16(dst[sizes+2*stream:], uint16(written))
 		}
 	}

@@ -104,7 +104,8 @@ func appendBlock(dst, block []byte, coder *huffman, last bool) []byte {
 		headers, literalsHeader, noSequences, leastCoded = 8, 5, 0, 1024
 		huffmanInFourStreams                             = 2 | 3<<2 // and then both sizes, in 18 bits each
 	)
-	if coder.count(block); int(coder.counts[block[0]]) == len(block) {
+	coder.count(block)
+	if int(coder.counts[block[0]]) == len(block) {
 		return append(appendBlockHeader(dst, runBlock, len(block), last), block[0])
 	}
 	if start := len(dst); len(block) >= leastCoded {

@@ -224,7 +224,8 @@ func (f *file) WriteAt(data []byte, offset int64) (written int, err error) {
 	if f.disk.Dead() {
 		return 0, ErrDead
 	}
-	if _ = f.disk.step(); f.disk.Dead() {
+	_ = f.disk.step()
+	if f.disk.Dead() {
 		data, err = data[:f.disk.random.IntN(len(data)+1)], ErrDead
 	} else if f.disk.fault() {
 		data, err = data[:f.disk.random.IntN(len(data)+1)], syscall.ENOSPC
@@ -264,7 +265,8 @@ func (f *file) Sync() error {
 		return err
 	}
 	changes := f.unsynced
-	if f.unsynced = nil; f.disk.fault() {
+	f.unsynced = nil
+	if f.disk.fault() {
 		return syscall.EIO
 	}
 	for _, apply := range changes {
