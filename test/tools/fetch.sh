@@ -45,6 +45,7 @@ apt_has() {
 # unpack_packages unpacks packages into the program's folder, with those of their libraries that the machine lacks.
 unpack_packages() {
 	own_apt install --yes --download-only --reinstall --no-install-recommends "$@"
+	rm -f "$folder"/apt/archives/libc6_*.deb # the C library must match the machine's own loader
 	for package in "$folder"/apt/archives/*.deb; do
 		dpkg-deb --extract "$package" "$folder"
 	done
