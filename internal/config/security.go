@@ -187,6 +187,14 @@ func (c *Config) CheckPrivateFiles() error {
 // OwnKeyName is the name of the pair of keys that a daemon makes for itself.
 func (s *Startup) OwnKeyName() string { return filepath.Join(s.DataDir, "chain") }
 
+// SigningKey reads chain.signing_key. Without that setting it reads the daemon's own key, which it makes if there is none.
+func (s *Startup) SigningKey() (ed25519.PrivateKey, error) {
+	if s.Chain.SigningKey == "" {
+		return chain.OwnKey(s.OwnKeyName())
+	}
+	return chain.ReadPrivateKey(s.Chain.SigningKey)
+}
+
 // Trusted returns chain.trusted_keys, or else the public half of the signing key.
 func (s *Startup) Trusted() (chain.Trusted, error) {
 	if len(s.Chain.TrustedKeys) > 0 {

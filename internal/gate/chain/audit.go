@@ -6,11 +6,13 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"sync"
 
 	"github.com/ingestd/ingestd/internal/base/jsonfile"
 	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/spool"
+	"github.com/ingestd/ingestd/internal/topology"
 )
 
 // Audit adds records to audit topics, through the spool. It is safe for concurrent use.
@@ -63,12 +65,19 @@ func (a *Audit) write(log *spool.Log, key string, body []byte, claims Claims, ov
 	return ref, t.written, err
 }
 
-// Recall finds the last record that an earlier run wrote to a topic. Call it before the spool can delete that record.
-func (a *Audit) Recall(topic string) error {
+// Recall finds the last record that an earlier run wrote to each audit topic. Call it before the spool can delete those records.
+func (a *Audit) Recall(topics *topology.Topology) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	_, err := a.load(a.Spool.Log(topic))
-	return err
+	for _, topic := range topics.Topics() {
+		if topic.Class != topology.Audit {
+			continue
+		}
+		if _, err := a.load(a.Spool.Log(topic.Name)); err != nil {
+			return fmt.Errorf("find the last audit record of %s: %w", topic.Name, err)
+		}
+	}
+	return nil
 }
 
 func (a *Audit) load(log *spool.Log) (*auditLog, error) {

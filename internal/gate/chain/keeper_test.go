@@ -78,7 +78,7 @@ func (s *site) restart() {
 	})
 	s.Cleanup(s.stop)
 	audit := &Audit{Spool: logs, Bookmarks: jsonfile.Folder(s.path("bookmarks"))}
-	testenv.Must(s, audit.Recall(topic))
+	testenv.Must(s, audit.Recall(s.topics))
 	s.Keeper = NewKeeper(KeeperOptions{Cluster: s.Cluster, Archive: cold, Audit: audit, Signer: signer})
 }
 
