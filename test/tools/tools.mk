@@ -21,7 +21,7 @@ PROGRAMS := $(addprefix $(CACHE)/bin/,java promtool chromium systemd-analyze)
 # Python, Java and Maven; mosquitto, softIoc, SeaweedFS and Prometheus; the linter; a C compiler; and QEMU.
 $(RUNTIMES) $(SERVERS) $(LINTER) $(COMPILER) $(QEMU): | $(CACHE)/bin/micromamba
 	rm -rf $(@D)
-	MAMBA_ROOT_PREFIX="$(CURDIR)/$(CACHE)/conda" MAMBA_REGISTER_ENVS=false $(CACHE)/bin/micromamba create --yes --quiet \
+	MAMBA_ROOT_PREFIX="$(CURDIR)/$(CACHE)/conda" $(CACHE)/bin/micromamba create --yes --quiet \
 		--prefix "$(CURDIR)/$(@D)" --override-channels --channel conda-forge --file test/tools/$(notdir $(@D)).txt
 	touch $@
 
