@@ -190,9 +190,7 @@ func (d *Daemon) connect(ctx context.Context, options kafka.Options) (err error)
 	d.brokers, options.Identity = options.Brokers, d.identity
 	options.Saw = func(partitions []kafka.Partition) {
 		for _, p := range partitions {
-			if topic := d.topology().Lookup(p.Topic); topic != nil && (topic.Class.HasSamples() || topic.Tiered()) {
-				d.ledger.Book(p.Topic).Saw(p.Index, p.TopicID(), p.Start, p.End)
-			}
+			d.ledger.Book(p.Topic).Saw(p.Index, p.TopicID(), p.Start, p.End)
 		}
 	}
 	if d.cluster, err = kafka.Connect(options); err != nil {

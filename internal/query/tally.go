@@ -19,6 +19,8 @@ type Tally struct {
 	Unit, Feed  string
 	First, Last int64
 	Count       int64
+	// Shot is the one that the samples were selected for, where they are counted by feed.
+	Shot string
 	// Timing is block.Drifted or block.Stalled if the times of some of the samples are in doubt.
 	Timing string
 	rate   float64
@@ -42,8 +44,8 @@ func (t *Tally) Holes() int64 {
 }
 
 type tallyKey struct {
-	name       coldindex.SeriesName
-	unit, feed string
+	name             coldindex.SeriesName
+	unit, feed, shot string
 }
 
 type tallies struct {
@@ -51,7 +53,7 @@ type tallies struct {
 	found  map[tallyKey]*Tally
 }
 
-// Tally counts instead of reading. A series has one for each of its units, and perhaps each of its feeds.
+// Tally counts instead of reading. A series has one for each of its units, and by feed for each of its feeds and shots.
 func (e *Engine) Tally(ctx context.Context, q Query, byFeed bool) ([]*Tally, Doubts, error) {
 	// Counting a whole topic opens no file, and so needs a listing to notice that one is gone.
 	known := &learned{relist: len(q.Shots) == 0 && q.From == nil}
@@ -84,13 +86,13 @@ func (r *Result) count(p *piece) error {
 	}
 	key := tallyKey{name: coldindex.NameOf(p.schema, &p.series), unit: p.series.Unit}
 	if r.tally.byFeed {
-		key.feed = p.series.Feed
+		key.feed, key.shot = p.series.Feed, p.window.shot
 	}
 	t := r.tally.found[key]
 	if t == nil {
 		t = NewTally(p.schema, key.name)
-		t.Key, t.Unit, t.Feed, t.rank = p.series.Key, key.unit, key.feed, p.rank
-		if !r.Topic.ShotKeyed() { // the series is counted across all the shots
+		t.Key, t.Unit, t.Feed, t.Shot, t.rank = p.series.Key, key.unit, key.feed, key.shot, p.rank
+		if !r.Topic.ShotKeyed() && !r.tally.byFeed { // the series is counted across all the shots
 			t.rank[0] = 0
 		}
 		r.tally.found[key] = t

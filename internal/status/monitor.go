@@ -139,7 +139,7 @@ func (m *Monitor) feeds() []Feed {
 		silence := m.Health.Problem("silence of feed " + watched.Name)
 		feed := Feed{
 			Name: watched.Name, Type: watched.Type, Address: watched.Address,
-			Problem: cmp.Or(silence, m.Health.Problem("feed "+watched.Name)), Silent: silence != "",
+			Problem: cmp.Or(silence, m.Health.Problem("feed "+watched.Name), m.Health.Problem("timing of feed "+watched.Name)), Silent: silence != "",
 		}
 		if watched.PVs != nil {
 			feed.PVs = watched.PVs()

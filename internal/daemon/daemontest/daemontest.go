@@ -6,6 +6,7 @@ package daemontest
 import (
 	"encoding/csv"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
 	"log/slog"
@@ -41,6 +42,12 @@ feeds:
 `
 
 var quietLogs sync.Once
+
+// Main is a TestMain for tests of whole daemons. They mostly wait, so it runs more at once than there are cores.
+func Main(m *testing.M) {
+	_ = flag.Set("test.parallel", "12") // the testing package has defined it, and the command line still overrides it
+	os.Exit(m.Run())
+}
 
 // Rig is one daemon with its files. It stops with the test.
 type Rig struct {
