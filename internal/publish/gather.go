@@ -19,8 +19,8 @@ type round struct {
 	*kafka.Round
 	upTo    spool.Position
 	samples uint64
-	// lasts has the stamp of each partition's last record.
-	lasts []record.Stamp
+	// lastStamps has the stamp of each partition's last record.
+	lastStamps []record.Stamp
 	// found has the end of each partition in which entries were found to have arrived before.
 	found map[int32]record.Place
 }
@@ -33,6 +33,8 @@ type gatherer struct {
 	arrived []arrivals
 	letters *deadletter.Bag
 	round   *round
+	// merging is set once the merger has begun. A log without state never needs it.
+	merging bool
 
 	source     spool.Source
 	sourceText string
@@ -47,7 +49,7 @@ func (g *gatherer) run(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		} else if reader.Position() >= g.Log.Synced() {
-			g.await(ctx, reader.Position()+1)
+			g.await(ctx, reader.Position()+1, checkpointEvery) // the log may be released meanwhile
 		} else if err := g.gatherNext(ctx, reader); err != nil {
 			return err
 		}
@@ -56,16 +58,7 @@ func (g *gatherer) run(ctx context.Context) error {
 }
 
 func (g *gatherer) startRound() {
-	g.round = &round{Round: g.producer.NewRound(), lasts: make([]record.Stamp, len(g.partitions)), found: map[int32]record.Place{}}
-}
-
-// await returns when the log reaches a position, or after a while, since it may have been released meanwhile.
-func (g *gatherer) await(ctx context.Context, position spool.Position) {
-	ctx, cancel := context.WithTimeout(ctx, checkpointEvery)
-	defer cancel()
-	if g.Log.Follow(ctx, position) != nil {
-		<-ctx.Done() // a failed log answers at once
-	}
+	g.round = &round{Round: g.producer.NewRound(), lastStamps: make([]record.Stamp, len(g.partitions)), found: map[int32]record.Place{}}
 }
 
 // gatherNext takes all that is synced, up to about a full batch for each of a few partitions.
@@ -78,7 +71,7 @@ func (g *gatherer) gatherNext(ctx context.Context, reader *spool.Reader) error {
 			return err
 		}
 		for i := range entries {
-			if err := g.add(&entries[i]); err != nil {
+			if err := g.add(ctx, &entries[i]); err != nil {
 				return err
 			}
 			// Merged state can be far larger than its updates.
@@ -96,7 +89,7 @@ func (g *gatherer) finishRound(ctx context.Context, upTo spool.Position) error {
 	if err := g.letters.Sync(ctx); err != nil {
 		return err
 	}
-	g.lettered, g.round.upTo = max(g.lettered, upTo), upTo
+	g.lettersUpTo, g.round.upTo = max(g.lettersUpTo, upTo), upTo
 	g.producer.Seal(g.round.Round)
 	select {
 	case g.rounds <- g.round:

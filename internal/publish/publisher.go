@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/ingestd/ingestd/internal/base/health"
 	"github.com/ingestd/ingestd/internal/base/sleep"
@@ -17,6 +19,7 @@ import (
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/spool"
+	"github.com/ingestd/ingestd/internal/spool/ledger"
 )
 
 const (
@@ -27,8 +30,10 @@ const (
 
 // Merger turns the entries of a state topic into records.
 type Merger interface {
+	// Begin is called before a session's first entry of state.
 	Begin(context.Context) error
-	Merge(entry *spool.Entry, stamp record.Stamp, partition int32, fits func(*kgo.Record) bool) ([]*kgo.Record, *deadletter.Letter)
+	// Merge returns an entry's record, or nil if it needs none, and a dead letter if it refuses the update.
+	Merge(entry *spool.Entry, stamp record.Stamp, partition int32, fits func(*kgo.Record) bool) (*kgo.Record, *deadletter.Letter)
 }
 
 // Counter is what a publisher counts with.
@@ -36,9 +41,11 @@ type Counter interface{ Add(float64) }
 
 // Options configures a publisher.
 type Options struct {
-	Log     *spool.Log
+	Log *spool.Log
+	// Book is the topic's ledger. It is told the offsets of what is published, and every sign of a loss.
+	Book    *ledger.Book
 	Cluster *kafka.Cluster
-	Merger  Merger // for a state topic
+	Merger  Merger
 	// Sign signs a record that is a link of a chain.
 	Sign    func(topic string, r *kgo.Record)
 	Letters *deadletter.Writer
@@ -53,19 +60,26 @@ type Options struct {
 // Publisher publishes one log.
 type Publisher struct {
 	Options
-	marks *marks
+	points *resumePoints
+	// rewinding is held by whatever may move the resume points back: a session, or the check between sessions.
+	rewinding *semaphore.Weighted
 	// inDoubt is set while Kafka may have entries past the confirmed position.
-	inDoubt      bool
+	inDoubt atomic.Bool
+	// checkNow has the session verify its resume point without waiting for its turn.
+	checkNow     chan struct{}
 	failingSince time.Time
-	// lettered is the position up to which entries have their dead letters, should a round be tried again.
-	lettered spool.Position
+	// lettersUpTo is the position up to which entries have their dead letters, should a round be tried again.
+	lettersUpTo spool.Position
 	// guessedLimit stands in for the topic's size limit where Kafka does not tell that.
 	guessedLimit int
 }
 
 // New returns a publisher that goes on from the log's checkpoint.
 func New(options Options) *Publisher {
-	return &Publisher{Options: options, marks: loadMarks(options.Log), inDoubt: options.Log.Unconfirmed() > 0, guessedLimit: kafka.DefaultBatchLimit}
+	p := &Publisher{Options: options, points: loadResumePoints(options.Log), rewinding: semaphore.NewWeighted(1), guessedLimit: kafka.DefaultBatchLimit}
+	p.checkNow = make(chan struct{}, 1)
+	p.inDoubt.Store(options.Log.Unconfirmed() > 0)
+	return p
 }
 
 // Run publishes until ctx ends. Any fault ends a session, and the next one starts by asking Kafka what it has.
@@ -74,7 +88,7 @@ func (p *Publisher) Run(ctx context.Context) {
 	for {
 		if !p.Log.Kept() {
 			p.report(nil) // what it watched over may have made room for others during a fault
-			if p.Log.Follow(ctx, p.Log.Confirmed()+1) != nil {
+			if !p.awaitEntries(ctx) {
 				return
 			}
 		}
@@ -98,6 +112,26 @@ func (p *Publisher) Run(ctx context.Context) {
 	}
 }
 
+// awaitEntries keeps checking Kafka until the log has an entry. It returns false once ctx ends.
+func (p *Publisher) awaitEntries(ctx context.Context) bool {
+	for ctx.Err() == nil && !p.Log.Kept() {
+		if err := p.verifyReleased(ctx); err != nil { // the daemon reports a Kafka that is away
+			slog.Debug("could not check what Kafka confirmed", "topic", p.Log.Topic(), "error", err)
+		}
+		p.await(ctx, p.Log.Confirmed()+1, verifyWhenIdle)
+	}
+	return ctx.Err() == nil
+}
+
+// await returns when the log is synced up to a position, or when its patience ends.
+func (p *Publisher) await(ctx context.Context, position spool.Position, patience time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if p.Log.Follow(ctx, position) != nil {
+		<-ctx.Done() // a failed log answers at once
+	}
+}
+
 func (p *Publisher) report(err error) {
 	subject := "publishing " + p.Log.Topic()
 	switch {
@@ -112,26 +146,55 @@ func (p *Publisher) report(err error) {
 	}
 }
 
-// Drain returns once Kafka is seen to have all that is in the log now.
+// Drain returns once Kafka is seen to have all that the log keeps now. With nothing kept, it does not wait for Kafka.
 func (p *Publisher) Drain(ctx context.Context) error {
-	for target := p.Log.Written(); ; {
-		if err := p.Log.WaitConfirmed(ctx, target); err != nil || !p.Log.Kept() {
+	return p.drain(ctx, func() error {
+		brief, cancel := context.WithTimeout(ctx, verifyWhenIdle)
+		defer cancel()
+		if err := p.verifyReleased(brief); errors.Is(err, errSessionDue) {
 			return err
 		}
-		head := p.marks.head()
-		if held, err := p.holds(ctx, head); err == nil && held && head.Position >= target {
-			return nil
+		return nil
+	})
+}
+
+// Verify is Drain that also waits for the check of what the log has released. By then every loss so far has raised its alarm.
+func (p *Publisher) Verify(ctx context.Context) error {
+	return p.drain(ctx, func() error { return p.verifyReleased(ctx) })
+}
+
+func (p *Publisher) drain(ctx context.Context, verifyReleased func() error) error {
+	const retryAfter = 50 * time.Millisecond
+	for target := p.Log.Written(); ; {
+		if err := p.Log.WaitConfirmed(ctx, target); err != nil {
+			return err
 		}
-		if !sleep.For(ctx, 100*time.Millisecond) {
+		if newest := p.points.newest(); !p.Log.Kept() {
+			if verifyReleased() == nil {
+				return nil
+			}
+		} else if held, err := p.holds(ctx, newest); err == nil && held && newest.Position >= target {
+			return nil
+		} else if err == nil && !held {
+			p.askForCheck()
+		}
+		if !sleep.For(ctx, retryAfter) {
 			return context.Cause(ctx)
 		}
 	}
 }
 
-func (p *Publisher) holds(ctx context.Context, m mark) (bool, error) {
+func (p *Publisher) askForCheck() {
+	select {
+	case p.checkNow <- struct{}{}:
+	default:
+	}
+}
+
+func (p *Publisher) holds(ctx context.Context, point resumePoint) (bool, error) {
 	partitions, err := p.Cluster.Partitions(ctx, p.Log.Topic())
 	if err != nil {
 		return false, err
 	}
-	return m.holds(ctx, p.Cluster, partitions)
+	return point.heldBy(ctx, p.Cluster, partitions)
 }

@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -12,11 +13,10 @@ import (
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/spool"
-	"github.com/ingestd/ingestd/internal/topology"
 )
 
 // add puts an entry's records in the round.
-func (g *gatherer) add(entry *spool.Entry) error {
+func (g *gatherer) add(ctx context.Context, entry *spool.Entry) error {
 	stamp, partition, err := g.place(entry)
 	if err != nil {
 		return err
@@ -34,24 +34,33 @@ func (g *gatherer) add(entry *spool.Entry) error {
 	case spool.Record:
 		return g.addRecord(entry, stamp, partition)
 	case spool.StateUpdate, spool.StateDelete, spool.StateRefresh:
-		if g.Merger == nil {
-			return fmt.Errorf("the spool has state updates for it: declare it as a %s topic until they are published", topology.State)
-		}
-		records, letter := g.Merger.Merge(entry, stamp, partition, g.producer.Fits)
-		if letter != nil {
-			g.refuse(entry, letter)
-		}
-		for _, r := range records {
-			g.queue(r, partition, stamp)
-			g.round.lasts[partition], _ = record.ReadStamp(r) // one that is published again keeps its own
-		}
-		return nil
+		return g.addState(ctx, entry, stamp, partition)
 	default:
 		return fmt.Errorf("the spool has an entry of the unknown kind %d: run a newer ingestd", entry.Kind)
 	}
 }
 
-// place returns an entry's stamp and partition. One that is folded gets a source of its own, so that its numbers collide with no others.
+func (g *gatherer) addState(ctx context.Context, entry *spool.Entry, stamp record.Stamp, partition int32) error {
+	if !g.merging {
+		if err := g.Merger.Begin(ctx); err != nil {
+			return err
+		}
+		g.merging = true
+	}
+	r, letter := g.Merger.Merge(entry, stamp, partition, g.producer.Fits)
+	if letter != nil {
+		g.refuse(entry, letter)
+	}
+	if r == nil {
+		g.round.samples += stamp.Numbers.Len() // Kafka has it already
+		return nil
+	}
+	g.queue(r, partition, stamp)
+	g.round.lastStamps[partition], _ = record.ReadStamp(r) // a record that is published again keeps its own stamp
+	return nil
+}
+
+// place returns an entry's stamp and partition. One that is remapped gets a source of its own, so that its numbers collide with no others.
 func (g *gatherer) place(entry *spool.Entry) (stamp record.Stamp, partition int32, err error) {
 	if g.sourceText == "" || g.source != entry.Source {
 		g.source, g.sourceText = entry.Source, entry.Source.String()
@@ -63,9 +72,10 @@ func (g *gatherer) place(entry *spool.Entry) (stamp record.Stamp, partition int3
 			len(g.partitions), g.routing.Partitions)
 	}
 	if partition != entry.Partition {
-		if stamp.Source = fmt.Sprintf("%s.%d", g.sourceText, entry.Partition); !g.routing.Folded {
-			g.routing.Folded = true
-			g.marks.route(g.routing)
+		stamp.Source = fmt.Sprintf("%s.%d", g.sourceText, entry.Partition)
+		if !g.routing.Remapped {
+			g.routing.Remapped = true
+			g.points.setRouting(g.routing)
 			err = g.Log.Checkpoint()
 		}
 	}
@@ -73,7 +83,7 @@ func (g *gatherer) place(entry *spool.Entry) (stamp record.Stamp, partition int3
 }
 
 func (g *gatherer) refuse(entry *spool.Entry, letter *deadletter.Letter) {
-	if entry.End > g.lettered {
+	if entry.End > g.lettersUpTo {
 		g.letters.Add(letter)
 	}
 }
@@ -81,7 +91,7 @@ func (g *gatherer) refuse(entry *spool.Entry, letter *deadletter.Letter) {
 func (g *gatherer) queue(r *kgo.Record, partition int32, stamp record.Stamp) {
 	r.Partition = partition
 	g.round.Add(r)
-	g.round.lasts[partition] = stamp
+	g.round.lastStamps[partition] = stamp
 	g.round.samples += stamp.Numbers.Len()
 }
 
@@ -97,6 +107,9 @@ func (g *gatherer) addBlock(entry *spool.Entry, value []byte, stamp record.Stamp
 		return fmt.Errorf("split a block from the spool: %w", err)
 	}
 	if b.Rows == 1 {
+		if entry.End > g.lettersUpTo {
+			g.Book.Alarm() // its number will never reach Kafka
+		}
 		g.refuse(entry, &deadletter.Letter{
 			Topic: g.Log.Topic(), Key: string(key), Value: value,
 			Refusal: *deadletter.Refuse(deadletter.TooLarge,

@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -17,13 +16,14 @@ import (
 
 const (
 	checkpointEvery = time.Second
-	// A busy topic shows a lost tail in its offsets; an idle one has to be asked.
+	// A busy topic shows a loss in its offsets; an idle one has to be asked.
 	verifyWhenIdle, verifyWhenBusy = 2 * time.Second, 15 * time.Second
 )
 
 var (
-	errLostTail    = errors.New("the broker no longer has records that it confirmed")
+	errRecordsLost = errors.New("the broker no longer has records that it confirmed")
 	errNothingKept = errors.New("the log keeps nothing")
+	errSessionDue  = errors.New("the log has entries again")
 )
 
 // session is one unbroken stretch of publishing, with one producer. While a
@@ -32,13 +32,20 @@ type session struct {
 	*Publisher
 	partitions []kafka.Partition
 	producer   *kafka.Producer
-	tails      map[int32]record.Place
-	lastSent   atomic.Int64
+	// lastRecords and survivors go into the next resume point.
+	lastRecords, survivors map[int32]record.Place
+	// confirmedAt is when Kafka confirmed each partition's last record.
+	confirmedAt map[int32]time.Time
+	lastSent    atomic.Int64
 }
 
 // runSession returns nil once the log keeps nothing more to watch over.
 func (p *Publisher) runSession(ctx context.Context) error {
-	s := &session{Publisher: p}
+	if err := p.rewinding.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer p.rewinding.Release(1)
+	s := &session{Publisher: p, confirmedAt: map[int32]time.Time{}}
 	g, err := s.begin(ctx)
 	if err != nil {
 		return err
@@ -47,11 +54,11 @@ func (p *Publisher) runSession(ctx context.Context) error {
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return g.run(ctx) })
 	tasks.Go(func() error { return s.sendAll(ctx, g.rounds) })
-	tasks.Go(func() error { return s.keepTidy(ctx) })
+	tasks.Go(func() error { return s.checkpointAndRelease(ctx) })
 	if err := tasks.Wait(); !errors.Is(err, errNothingKept) {
 		return err
 	}
-	p.marks.route(routing{}) // nothing is left that could be sent again
+	p.points.setRouting(routing{}) // nothing is left that could be sent again
 	return nil
 }
 
@@ -59,26 +66,22 @@ func (s *session) begin(ctx context.Context) (g *gatherer, err error) {
 	if s.partitions, err = s.Cluster.Partitions(ctx, s.Log.Topic()); err != nil {
 		return nil, err
 	}
-	if err := s.rewind(ctx); err != nil {
+	if err := s.rewind(ctx, s.partitions); err != nil {
 		return nil, err
 	}
 	g = &gatherer{
-		session: s, rounds: make(chan *round), routing: s.marks.routing,
+		session: s, rounds: make(chan *round), routing: s.points.routing,
 		arrived: make([]arrivals, len(s.partitions)), letters: s.Letters.NewBag(),
 	}
-	if !g.routing.Folded && len(s.partitions) > g.routing.Partitions {
+	if !g.routing.Remapped && len(s.partitions) > g.routing.Partitions {
 		g.routing.Partitions = len(s.partitions)
-		s.marks.route(g.routing)
+		s.points.setRouting(g.routing)
 	}
-	s.tails = map[int32]record.Place{}
-	maps.Copy(s.tails, s.marks.head().Tails)
-	if s.inDoubt {
+	s.lastRecords = map[int32]record.Place{}
+	maps.Copy(s.lastRecords, s.points.newest().LastRecords)
+	s.survivors = maps.Clone(s.points.newest().Survivors)
+	if s.inDoubt.Load() {
 		if err := s.learnArrivals(ctx, g.arrived); err != nil {
-			return nil, err
-		}
-	}
-	if s.Merger != nil {
-		if err := s.Merger.Begin(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -99,14 +102,14 @@ func (s *session) sendAll(ctx context.Context, rounds <-chan *round) error {
 		case <-idle.C:
 		}
 		if s.Log.Confirmed() >= s.Log.Synced() {
-			s.inDoubt = false
+			s.inDoubt.Store(false)
 			s.report(nil)
 		}
 	}
 }
 
 func (s *session) send(ctx context.Context, r *round) error {
-	s.inDoubt = true
+	s.inDoubt.Store(true)
 	send := s.producer.Send
 	if topology.ChainName(s.Log.Topic()) { // the next session signs afresh, where the same bytes twice would look like a forger's copy
 		send = s.producer.SendOnce
@@ -114,50 +117,89 @@ func (s *session) send(ctx context.Context, r *round) error {
 	if err := send(ctx, r.Round); err != nil {
 		return err
 	}
-	if err := s.moveTails(r); err != nil {
+	if err := s.verifyOffsets(ctx, r); err != nil {
 		return err
 	}
+	s.noteLastRecords(r)
 	r.Release()
 	s.Published.Add(float64(r.samples))
 	now := time.Now()
 	s.lastSent.Store(now.UnixNano())
-	s.marks.advance(mark{r.upTo, now, maps.Clone(s.tails)}, s.Grace)
+	s.points.advance(resumePoint{r.upTo, now, maps.Clone(s.lastRecords), maps.Clone(s.survivors)}, s.Grace)
 	return nil
 }
 
-func (s *session) moveTails(r *round) error {
-	for partition, last := range r.found {
-		if tail, sent := s.tails[partition]; !sent || tail.Offset < last.Offset {
-			s.tails[partition] = last
-		}
-	}
+// verifyOffsets makes sure that a round was stored behind the earlier ones, and not in the place of records that were lost.
+func (s *session) verifyOffsets(ctx context.Context, r *round) error {
+	// No broker loses records and is back within this time, so a busy topic with several writers is not asked at every round.
+	const quickestRestart = 100 * time.Millisecond
+	doubtful := map[int32]record.Place{}
 	for stored := range r.Stored() {
-		if tail, sent := s.tails[stored.Partition]; stored.First < 0 || sent && stored.First <= tail.Offset {
-			return errLostTail
+		last, sent := s.lastRecords[stored.Partition]
+		if survivor, survived := s.survivors[stored.Partition]; survived {
+			last, sent = survivor, true
 		}
-		last := r.lasts[stored.Partition]
-		s.tails[stored.Partition] = record.Place{TopicID: s.partitions[0].TopicID(), Offset: stored.Last, Source: last.Source, Seq: last.Numbers.From}
+		switch {
+		case stored.First < 0, sent && stored.First <= last.Offset:
+			return errRecordsLost
+		case sent && stored.First > last.Offset+1 && time.Since(s.confirmedAt[stored.Partition]) >= quickestRestart:
+			doubtful[stored.Partition] = last // another writer may have filled the offsets of a loss
+		}
+		s.confirmedAt[stored.Partition] = time.Now()
 	}
-	return nil
+	if len(doubtful) == 0 {
+		return nil
+	}
+	return s.verify(ctx, resumePoint{LastRecords: doubtful})
 }
 
-// keepTidy saves the checkpoint, and releases what Kafka has been seen to keep for the whole grace period.
-func (s *session) keepTidy(ctx context.Context) error {
-	for lastChecked := time.Now(); sleep.For(ctx, checkpointEvery); {
+func (s *session) verify(ctx context.Context, point resumePoint) error {
+	held, err := s.holds(ctx, point)
+	if err == nil && !held {
+		return errRecordsLost
+	}
+	return err
+}
+
+func (s *session) noteLastRecords(r *round) {
+	for partition, found := range r.found {
+		if last, sent := s.lastRecords[partition]; !sent || last.Offset < found.Offset {
+			s.lastRecords[partition] = found
+		}
+	}
+	topicID := s.partitions[0].TopicID()
+	for stored := range r.Stored() {
+		stamp := r.lastStamps[stored.Partition]
+		s.lastRecords[stored.Partition] = record.Place{TopicID: topicID, Offset: stored.Last, Source: stamp.Source, Seq: stamp.Numbers.From}
+		delete(s.survivors, stored.Partition)
+		s.Book.Published(stored.Partition, topicID, stored.First, stored.Last+1)
+	}
+}
+
+// checkpointAndRelease saves the checkpoint, and releases what Kafka has been seen to keep for the whole grace period.
+func (s *session) checkpointAndRelease(ctx context.Context) error {
+	ticks := time.NewTicker(checkpointEvery)
+	defer ticks.Stop()
+	for lastChecked := time.Now(); ; {
+		asked := false
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-s.checkNow:
+			asked = true
+		case <-ticks.C:
+		}
 		err := s.Log.Checkpoint()
 		idle := time.Since(time.Unix(0, s.lastSent.Load())) >= checkpointEvery
-		if unchecked := time.Since(lastChecked); unchecked >= verifyWhenBusy || idle && unchecked >= verifyWhenIdle {
-			head := s.marks.head()
-			if held, err := s.holds(ctx, head); err != nil {
+		if unchecked := time.Since(lastChecked); asked || unchecked >= verifyWhenBusy || idle && unchecked >= verifyWhenIdle {
+			newest := s.points.newest()
+			if err := s.verify(ctx, newest); err != nil {
 				return err
-			} else if !held {
-				return errLostTail
 			}
 			lastChecked = time.Now()
-			err = errors.Join(err, s.Log.Release(s.marks.expire(s.Grace, head.Position)))
+			err = errors.Join(err, s.Log.Release(s.points.expire(s.Grace, newest.Position)))
 		}
 		// Publishing is what frees a full disk, so it goes on regardless.
 		s.Health.Report("checkpoint of "+s.Log.Topic(), err)
 	}
-	return ctx.Err()
 }

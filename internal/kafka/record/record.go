@@ -163,3 +163,16 @@ func (p Place) Holds(ctx context.Context, cluster *kafka.Cluster, partition *kaf
 	compactedAway := r == nil || r.Offset != p.Offset
 	return compactedAway || PlaceOf(partition, r) == p, nil
 }
+
+// AllHold reports whether each of some places, by partition, holds in a topic's partitions.
+func AllHold(ctx context.Context, cluster *kafka.Cluster, partitions []kafka.Partition, places map[int32]Place) (bool, error) {
+	for index, place := range places {
+		if index < 0 || int(index) >= len(partitions) {
+			return false, nil
+		}
+		if held, err := place.Holds(ctx, cluster, &partitions[index]); err != nil || !held {
+			return false, err
+		}
+	}
+	return true, nil
+}

@@ -78,7 +78,7 @@ func (s *State) Record(stamp Stamp) *kgo.Record {
 
 // LooksLikeState is a quick check, for readers that pass over many records of a key and decode only the last.
 func LooksLikeState(r *kgo.Record) bool {
-	return Header(r, StateHeader) != "" && jsontext.Value(r.Value).Kind() == '{' && json.Valid(r.Value)
+	return json.Valid([]byte(Header(r, StateHeader))) && jsontext.Value(r.Value).Kind() == '{' && json.Valid(r.Value)
 }
 
 // DecodeState reads a record that Record wrote.

@@ -50,7 +50,7 @@ func (p *Printer) Print(topic *topology.Topic, r *kgo.Record) error {
 		if b, err := record.Decode(r, p.decoders[topic.Name], &stamp); err == nil && b != nil {
 			return p.printSamples(r, stamp, b)
 		} else if err == nil {
-			return p.lines.Encode(map[string]any{topicMember: r.Topic, topic.Key: string(r.Key), "deleted": true})
+			return p.printDeletion(topic, r, stamp)
 		}
 	}
 	if topic.Class == topology.Event {
@@ -59,6 +59,14 @@ func (p *Printer) Print(topic *topology.Topic, r *kgo.Record) error {
 		}
 	}
 	return p.PrintDocument(r)
+}
+
+// printDeletion shows a state record that has no row, unless it only says the key's state again.
+func (p *Printer) printDeletion(topic *topology.Topic, r *kgo.Record, stamp record.Stamp) error {
+	if p.repeated(r, stamp) || record.History(r) == record.NoRow {
+		return nil
+	}
+	return p.lines.Encode(map[string]any{topicMember: r.Topic, topic.Key: string(r.Key), "deleted": true})
 }
 
 // fresh returns the numbers that have not been shown, and takes them for shown.
