@@ -1,141 +1,235 @@
 package state
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
-
-	"github.com/twmb/franz-go/pkg/kgo"
+	"strings"
 
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/block/sequence"
 	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/spool"
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// Merger turns the updates in a topic's log into whole-state records, in the log's order.
+// Merger turns the entries of a topic's log into records, in the log's order.
+// Every update gets one record under its own number, and that record's value is the key's current state.
 type Merger struct {
-	Table *Table
+	Keeper *Keeper
 	// merged holds what was produced since Begin, which the table may not have read yet.
-	merged map[string]stamped
-	seen   []sequence.Set
-	// skipped counts the numbers since each stream's last record.
-	skipped map[stream]uint64
+	merged map[string]keyState
+	// seen is the numbers that each partition has, and inherited those whose effect came with restored state.
+	seen      []sequence.Set
+	inherited sequence.Set
+	// ownSources has the first position of each source in this daemon's log.
+	ownSources map[string]spool.Position
 }
 
-type stream struct {
-	source    string
-	partition int32
-}
-
-// stamped is a key's last record. It has no state if the key is deleted or unknown.
-type stamped struct {
-	*record.State
-	stamp record.Stamp
+// keyState is what is known of a key. It has no record if the key is unknown, and no state if it is that or deleted.
+type keyState struct {
+	state  *record.State
+	record *kgo.Record
+	stamp  record.Stamp
+	// restored is set if the record is not one of the topic's log.
+	restored bool
 }
 
 // Begin forgets all that was merged but may not have arrived, and reads what did.
 func (m *Merger) Begin(ctx context.Context) error {
-	if err := m.Table.CatchUp(ctx); err != nil {
+	k := m.Keeper
+	// Without any sign of a saved state, a cold store that is away does not hold up publishing.
+	if err := k.refresh(ctx); err != nil && !errors.Is(err, errNeverAsked) {
 		return err
 	}
-	m.merged, m.seen, m.skipped = map[string]stamped{}, m.Table.seenNumbers(), map[stream]uint64{}
+	m.merged, m.ownSources, m.seen = map[string]keyState{}, map[string]spool.Position{}, nil
+	for _, entry := range k.Book.Entries() {
+		if first, known := m.ownSources[entry.Source]; entry.To != 0 && (!known || entry.From < first) {
+			m.ownSources[entry.Source] = entry.From
+		}
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, numbers := range k.table.seen {
+		m.seen = append(m.seen, numbers.Clone())
+	}
+	m.inherited = k.table.inherited.Clone()
 	return nil
 }
 
-// Merge returns an entry's records, or its dead letter, or neither if the topic has it already.
-func (m *Merger) Merge(entry *spool.Entry, stamp record.Stamp, partition int32, fits func(*kgo.Record) bool) ([]*kgo.Record, *deadletter.Letter) {
-	key, from := string(entry.Key), stream{stamp.Source, partition}
-	known := m.current(key)
+// Merge returns an entry's record, or nil if the topic has it already. A refused update has a dead letter too.
+func (m *Merger) Merge(entry *spool.Entry, stamp record.Stamp, partition int32, fits func(*kgo.Record) bool) (*kgo.Record, *deadletter.Letter) {
+	if _, known := m.ownSources[opening(stamp.Source)]; !known {
+		m.ownSources[opening(stamp.Source)] = entry.Start()
+	}
+	key := string(entry.Key)
 	if entry.Kind == spool.StateRefresh {
-		return known.records(key), nil
+		return m.current(key).again(stamp), nil
+	} else if int(partition) < len(m.seen) && m.seen[partition].Contains(stamp.Source, stamp.Numbers) {
+		return nil, nil
 	}
-	if int(partition) < len(m.seen) {
-		seen := m.seen[partition]
-		if seen.Contains(stamp.Source, stamp.Numbers) {
-			m.skipped[from] = 0
-			return nil, nil
-		}
-		if _, begun := m.skipped[from]; !begun { // an earlier session may have ended on stale updates
-			m.skipped[from] = stamp.Numbers.From - min(seen.Next(stamp.Source), stamp.Numbers.From)
-		}
-	}
-	stamp.Skipped = min(m.skipped[from], stamp.Numbers.From)
-	// If the broker lost this entry and kept a later one of its key, that has its effect, and only history lacks it.
-	overtaken := known.stamp.Source == stamp.Source && known.stamp.Numbers.From > stamp.Numbers.From
-
-	next := stamped{stamp: stamp}
+	known := m.current(key)
+	inEffect := m.inherited.Contains(counter(stamp.Source, partition), stamp.Numbers) || m.follows(known, entry, stamp, partition)
 	update := record.Update{State: &record.State{Key: key}}
-	var refusal *deadletter.Refusal
-	if entry.Kind == spool.StateUpdate {
-		next.State, refusal = apply(entry.Meta, &update, known.State, overtaken)
-	}
-	records := next.records(key)
-	if refusal == nil && !fits(records[0]) {
+	next, refusal := m.outcomeOf(entry, &update, known, inEffect)
+	r := next.record(key, stamp)
+	if refusal == nil && !inEffect && !fits(withRoomForNoRow(r)) {
 		refusal = deadletter.Refuse(deadletter.TooLarge,
-			"the whole state of %q would take %d bytes, more than the topic's max.message.bytes allows", key, len(records[0].Value))
+			"the record of %q would take %d bytes with the key's whole state, more than the topic's max.message.bytes allows", key, kafka.Size(r))
+	} else if refusal == nil && !fits(r) {
+		refusal = deadletter.Refuse(deadletter.TooLarge,
+			"the update of %q had to be sent again, and does not fit beside the key's present state within the topic's max.message.bytes", key)
 	}
+	var letter *deadletter.Letter
 	if refusal != nil {
-		m.skipped[from]++
-		return nil, &deadletter.Letter{Topic: m.Table.Topic, Key: key, Value: entry.Value, Refusal: *refusal, Origin: update.Origin}
+		letter = &deadletter.Letter{Topic: m.Keeper.Topic, Key: key, Value: entry.Value, Refusal: *refusal, Origin: update.Origin}
+		next = outcome{known.state, record.NoRow}
+		r = next.record(key, stamp)
 	}
-	if m.skipped[from] = 0; overtaken {
-		return append(records, known.records(key)...), nil
+	r.Partition = partition
+	if inEffect {
+		m.merged[key] = known // its stamp goes on showing how far the key has come
+	} else {
+		m.merged[key] = keyState{state: next.state, record: r, stamp: stamp}
 	}
-	m.merged[key] = next
-	return records, nil
+	return r, letter
 }
 
-// apply decodes an update, and returns the state that follows from it.
-func apply(encoded []byte, update *record.Update, known *record.State, overtaken bool) (*record.State, *deadletter.Refusal) {
-	if err := json.Unmarshal(encoded, update); err != nil || update.Schema == nil {
-		return nil, deadletter.Refuse(deadletter.Undecodable, "the spool's entry is no state update")
-	}
-	if known == nil {
-		return update.State, nil
-	}
-	if overtaken {
-		then := *known
-		then.Times = maps.Clone(known.Times)
-		maps.DeleteFunc(then.Times, func(_ string, at int64) bool { return at > update.Time() })
-		known = &then
-	}
-	if merged := Merge(known, update.State); merged != nil {
-		return merged, nil
-	}
-	return nil, deadletter.Refuse(deadletter.Stale, "the update of %q is dated %s, and each of its fields has a newer value",
-		update.Key, block.FormatTime(update.Time()))
+// opening returns a source without the partition that it has if it is remapped.
+func opening(source string) string {
+	name, _, _ := strings.Cut(source, ".")
+	return name
 }
 
-// records returns the key's record under its own number, so that history has it once; or none if it has none of ours.
-func (s stamped) records(key string) []*kgo.Record {
+// follows reports whether a key's record came later in the log than an entry, and so has its effect.
+// That happens when the broker lost the entry's record and then took the later one.
+func (m *Merger) follows(known keyState, entry *spool.Entry, stamp record.Stamp, partition int32) bool {
+	if known.stamp.Source == stamp.Source {
+		return known.record.Partition == partition && known.stamp.Numbers.From > stamp.Numbers.From
+	}
+	first, own := m.ownSources[opening(known.stamp.Source)]
+	return own && first >= entry.End
+}
+
+// outcome is a key's state after an entry, and the entry's row in the history where that is not the state.
+type outcome struct {
+	state *record.State
+	row   string
+}
+
+func (o outcome) record(key string, stamp record.Stamp) *kgo.Record {
+	var r *kgo.Record
+	if o.state != nil {
+		r = o.state.Record(stamp)
+	} else {
+		r = &kgo.Record{Key: []byte(key), Headers: stamp.Headers(record.JSON)}
+	}
+	record.SetHistory(r, o.row)
+	return r
+}
+
+// withRoomForNoRow returns a record that is as large as any that may later have to say the same state again.
+func withRoomForNoRow(r *kgo.Record) *kgo.Record {
+	const longerStampAndNoRow = "................................................................"
+	return &kgo.Record{Key: r.Key, Value: r.Value, Headers: append(slices.Clip(r.Headers), kgo.RecordHeader{Key: longerStampAndNoRow})}
+}
+
+// outcomeOf decodes an entry into update, and returns what follows from it.
+func (m *Merger) outcomeOf(entry *spool.Entry, update *record.Update, known keyState, inEffect bool) (outcome, *deadletter.Refusal) {
+	unchanged := outcome{known.state, record.NoRow}
+	if entry.Kind == spool.StateDelete {
+		if inEffect || known.record != nil && known.state == nil {
+			return unchanged, nil
+		}
+		return outcome{}, nil
+	}
+	if err := json.Unmarshal(entry.Meta, update); err != nil || update.Schema == nil {
+		return unchanged, deadletter.Refuse(deadletter.Undecodable, "the spool's entry is no state update")
+	}
+	history := m.Keeper.hasHistory()
 	switch {
-	case s.State != nil:
-		return []*kgo.Record{s.Record(s.stamp)}
-	case s.stamp.Source != "":
-		return []*kgo.Record{{Key: []byte(key), Headers: s.stamp.Headers(record.JSON)}}
+	case inEffect && history:
+		return outcome{known.state, rowAgain(known.state, update.State)}, nil
+	case inEffect:
+		return unchanged, nil
+	case known.state == nil:
+		return outcome{state: update.State}, nil
 	}
-	return nil
+	merged := Merge(known.state, update.State)
+	switch {
+	case merged == nil && !history:
+		return unchanged, deadletter.Refuse(deadletter.Stale, "the update of %q is dated %s, and each of its fields has a newer value; "+
+			"to keep older updates, give the topic a tier_after", update.Key, block.FormatTime(update.Time()))
+	case merged == nil:
+		return outcome{known.state, update.AsHistory()}, nil
+	case history && hasNewerField(known.state, update.State):
+		return outcome{merged, update.AsHistory()}, nil
+	}
+	return outcome{state: merged}, nil
 }
 
-func (m *Merger) current(key string) (known stamped) {
-	if known, merged := m.merged[key]; merged {
-		return known
+// rowAgain returns the row of an update that is already in effect: its own fields, and those that have not changed since before it.
+func rowAgain(current, update *record.State) string {
+	if current == nil || update.Time() > current.Time() {
+		return update.AsHistory()
 	}
-	r := m.Table.last(key)
-	if r == nil {
-		return known
+	then := *current
+	then.Times = maps.Clone(current.Times)
+	maps.DeleteFunc(then.Times, func(name string, at int64) bool {
+		_, updated := update.Times[name]
+		return updated || at > update.Time()
+	})
+	row := Merge(&then, update)
+	if maps.Equal(row.Times, current.Times) && bytes.Equal(row.JSON(), current.JSON()) && row.Shot == current.Shot {
+		return ""
 	}
-	known.stamp, _ = record.ReadStamp(r) // a tombstone may be anyone's
-	if r.Value != nil {
+	return row.AsHistory()
+}
+
+// again returns the record that says a key's state once more, or nil if there is nothing of ours to say.
+func (s keyState) again(refresh record.Stamp) *kgo.Record {
+	var r *kgo.Record
+	switch {
+	case s.restored: // under the refresh's own stamp, which has no numbers, so that it stands for no update
+		r = restamped(s.record, refresh)
+	case s.stamp.Source == "":
+		return nil
+	default: // under its own number, so that the history has its row once
+		r = detach(s.record)
+	}
+	if record.History(r) == "" && (s.restored || r.Value == nil) {
+		record.SetHistory(r, record.NoRow)
+	}
+	return r
+}
+
+func (m *Merger) current(key string) keyState {
+	own, merged := m.merged[key]
+	k := m.Keeper
+	k.mu.Lock()
+	found := keyState{record: k.table.current(key), restored: k.table.restored[key] != nil}
+	// Once the table has read this merger's record, it may know of more: another daemon's update, or restored state.
+	ownIsRead := merged && own.record != nil && k.table.inLog(own.stamp.Source, own.record.Partition, own.stamp.Numbers)
+	k.mu.Unlock()
+	if found.record == nil || merged && !ownIsRead {
+		return own
+	}
+	found.stamp, _ = record.ReadStamp(found.record) // a tombstone may be anyone's
+	if _, ownSource := m.ownSources[opening(found.stamp.Source)]; merged && ownSource && !found.restored {
+		return own
+	}
+	if found.record.Value != nil {
 		var err error
-		if known.State, err = record.DecodeState(r); err != nil { // only a forgery passes the table and fails here
-			return stamped{}
+		if found.state, err = record.DecodeState(found.record); err != nil { // only a forgery passes the table and fails here
+			return own
 		}
 	}
-	return known
+	return found
 }
 
 // Merge returns known with each field of update that is not older, or nil if all are.

@@ -2,25 +2,44 @@ package state
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
-	"github.com/ingestd/ingestd/internal/base/jsonfile"
+	"github.com/ingestd/ingestd/internal/base/formatversion"
 	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/kafka/record"
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// Quarantine returns a Table.Unusable that makes a dead letter of each record once,
-// although every start reads it again. Topics that are tiered leave this to tiering.
-func Quarantine(letters *deadletter.Writer, bookmarks jsonfile.Folder) func(context.Context, int32, record.Place, *deadletter.Letter) error {
-	return func(ctx context.Context, partition int32, place record.Place, letter *deadletter.Letter) error {
-		name := fmt.Sprintf("refused.%s.%d", letter.Topic, partition)
-		var last record.Place
-		if err := bookmarks.Load(name, &last); err != nil || last.TopicID == place.TopicID && last.Offset >= place.Offset {
-			return err
-		}
-		if err := letters.Write(ctx, letter); err != nil {
-			return err
-		}
-		return bookmarks.Save(name, place)
+// vet returns a record's stamp, and whether it holds state of ours or deletes a key.
+func (k *Keeper) vet(ctx context.Context, partition *kafka.Partition, r *kgo.Record) (stamp record.Stamp, usable bool, err error) {
+	stamp, err = record.ReadStamp(r)
+	switch {
+	case errors.Is(err, formatversion.ErrNewer):
+		return stamp, false, err
+	case r.Value == nil: // whoever wrote a tombstone, compaction will honour it
+		return stamp, true, nil
+	case err != nil:
+		return stamp, false, k.quarantine(ctx, partition, r, deadletter.OfRecord(r, deadletter.Foreign, err))
+	case !record.LooksLikeState(r):
+		return stamp, false, k.quarantine(ctx, partition, r, deadletter.OfRecord(r, deadletter.Undecodable, errors.New("it is no state record")))
 	}
+	return stamp, true, nil
+}
+
+// quarantine makes a dead letter of a record once, although every start reads it again. A topic with history leaves this to tiering.
+func (k *Keeper) quarantine(ctx context.Context, partition *kafka.Partition, r *kgo.Record, letter *deadletter.Letter) error {
+	if !k.Writes || k.hasHistory() {
+		return nil
+	}
+	name, place := fmt.Sprintf("refused.%s.%d", k.Topic, partition.Index), record.PlaceOf(partition, r)
+	var last record.Place
+	if err := k.Bookmarks.Load(name, &last); err != nil || last.TopicID == place.TopicID && last.Offset >= place.Offset {
+		return err
+	}
+	if err := k.Letters.Write(ctx, letter); err != nil {
+		return err
+	}
+	return k.Bookmarks.Save(name, place)
 }

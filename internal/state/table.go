@@ -1,46 +1,53 @@
-// Package state keeps each key's whole latest state: it reads that from a topic, and merges updates into it.
+// Package state keeps the current state of each key of a state topic.
+//
+// A Merger turns updates into records that hold a key's whole state. A Keeper reads those records into
+// a table, copies the table to the cold store, restores it from there, and answers reads whole or not at all.
 package state
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
-	"sync"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/ingestd/ingestd/internal/base/formatversion"
 	"github.com/ingestd/ingestd/internal/block/sequence"
-	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/kafka/record"
-	"github.com/ingestd/ingestd/internal/spool"
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// Table is the last record of each key of a topic, as far as the topic has been read.
-type Table struct {
-	Cluster *kafka.Cluster
-	Topic   string
-	// Unusable, if set, gets the records that hold no state of ours.
-	Unusable func(ctx context.Context, partition int32, place record.Place, letter *deadletter.Letter) error
-
-	reading chan struct{} // a lock that can be given up on
-	once    sync.Once
-
-	mu       sync.Mutex
-	contents *contents // nil until the topic has been read to its end
-}
-
-type contents struct {
-	topicID   string
-	cursors   []cursor
-	latest    map[string]*kgo.Record // tombstones too
+// table is the current state of a topic: the last record of each key in one Kafka log, and what was restored beside that.
+// Its keeper's lock guards it.
+type table struct {
+	topicID string
+	cursors []cursor
+	// latest has each key's last record in the log. A deleted key has a tombstone.
+	latest map[string]*kgo.Record
+	// resets has each key's last record that owes nothing to the state before it: a tombstone, or a restored state.
+	resets map[string]*kgo.Record
+	// overtaken has the partition of each key whose last record is a late repeat of an older one.
 	overtaken map[string]int32
-	seen      []sequence.Set // by partition
-	changes   int
+	// seen is the numbers that each partition has records for.
+	seen []sequence.Set
+
+	// restored has the state of each key for which the log has none, or an outdated one.
+	restored map[string]*kgo.Record
+	// applied is the updates whose effect the table has, by counter. Inherited is those that came with restored state.
+	applied, inherited sequence.Set
+	// former is the updates that were taken over from each former name of the topic.
+	former map[string]sequence.Set
+	// formerChanges is the count of changes that each former name's table had when it was taken over.
+	formerChanges map[string]int
+	// restoredFrom is the saved state that the table includes.
+	restoredFrom *savedState
+	// complete is set once the table is known to lack nothing that the cold store has.
+	complete bool
+
+	// changes grows with every change, and logs with every log that the keeper has had to start over on.
+	changes, logs int
 }
 
 type cursor struct {
@@ -48,130 +55,127 @@ type cursor struct {
 	last *record.Place
 }
 
-// CatchUp reads the topic to its end. It starts over if Kafka's log is no longer the one that it read.
-func (t *Table) CatchUp(ctx context.Context) error {
-	t.once.Do(func() { t.reading = make(chan struct{}, 1) })
-	select {
-	case t.reading <- struct{}{}:
-		defer func() { <-t.reading }()
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-	partitions, err := t.Cluster.Partitions(ctx, t.Topic)
-	if err != nil {
-		return err
-	}
-	c, err := t.continued(ctx, partitions)
-	if err != nil {
-		return err
-	}
-	for i := range partitions {
-		partition, at := &partitions[i], &c.cursors[i]
-		at.next, err = t.Cluster.Scan(ctx, partition, max(at.next, partition.Start), func(r *kgo.Record) error {
-			place := record.PlaceOf(partition, r)
-			if err := t.take(ctx, c, place, r); err != nil {
-				return err
-			}
-			at.last = &place
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.contents = c
-	return nil
+// logEnd is how far a Kafka log had been read. A topic that does not exist has the zero value.
+type logEnd struct {
+	TopicID string                 `json:"topic_id"`
+	Last    map[int32]record.Place `json:"last,omitempty"`
 }
 
-// continued returns the contents so far if they can be built on, and else empty ones.
-func (t *Table) continued(ctx context.Context, partitions []kafka.Partition) (c *contents, err error) {
-	c = t.contents // only CatchUp changes it
-	usable := c != nil && c.topicID == partitions[0].TopicID() && len(c.cursors) == len(partitions)
-	for i := 0; usable && i < len(partitions); i++ {
-		// Records deleted before they were read may have been tombstones.
-		at := c.cursors[i]
-		if usable = at.next >= partitions[i].Start; usable && at.last != nil {
-			if usable, err = at.last.Holds(ctx, t.Cluster, &partitions[i]); err != nil {
-				return nil, err
-			}
-		}
+// next returns the offset after the last record of a partition.
+func (e *logEnd) next(partition int32) int64 {
+	if last, read := e.Last[partition]; read {
+		return last.Offset + 1
 	}
-	if usable {
-		return c, nil
+	return 0
+}
+
+// heldBy reports whether a topic's partitions are still that log.
+func (e *logEnd) heldBy(ctx context.Context, cluster *kafka.Cluster, partitions []kafka.Partition) (bool, error) {
+	if e.TopicID != topicID(partitions) {
+		return false, nil
 	}
-	fresh := &contents{
-		topicID: partitions[0].TopicID(), cursors: make([]cursor, len(partitions)),
-		latest: map[string]*kgo.Record{}, overtaken: map[string]int32{},
+	return record.AllHold(ctx, cluster, partitions, e.Last)
+}
+
+func topicID(partitions []kafka.Partition) string {
+	if len(partitions) == 0 {
+		return ""
+	}
+	return partitions[0].TopicID()
+}
+
+// counter names a run of numbers: a source counts each partition on its own. A remapped source has that form already.
+func counter(source string, partition int32) string {
+	if strings.Contains(source, ".") {
+		return source
+	}
+	return source + "." + strconv.Itoa(int(partition))
+}
+
+func newTable(partitions []kafka.Partition) *table {
+	t := &table{
+		topicID: topicID(partitions), cursors: make([]cursor, len(partitions)),
+		latest: map[string]*kgo.Record{}, resets: map[string]*kgo.Record{}, overtaken: map[string]int32{},
+		restored: map[string]*kgo.Record{}, applied: sequence.Set{}, inherited: sequence.Set{},
+		former: map[string]sequence.Set{}, formerChanges: map[string]int{},
 	}
 	for range partitions {
-		fresh.seen = append(fresh.seen, sequence.Set{})
+		t.seen = append(t.seen, sequence.Set{})
 	}
-	if c != nil {
-		fresh.changes = c.changes + 1
-	}
-	return fresh, nil
+	return t
 }
 
-func (t *Table) take(ctx context.Context, c *contents, place record.Place, r *kgo.Record) error {
-	stamp, err := record.ReadStamp(r)
-	var letter *deadletter.Letter
-	switch {
-	case errors.Is(err, formatversion.ErrNewer):
-		return err
-	case r.Value == nil: // whoever wrote a tombstone, compaction will honour it
-	case err != nil:
-		letter = deadletter.OfRecord(r, deadletter.Foreign, err)
-	case !record.LooksLikeState(r):
-		letter = deadletter.OfRecord(r, deadletter.Undecodable, errors.New("it is no state record"))
-	}
-	if letter != nil {
-		if t.Unusable == nil {
-			return nil
+func (t *table) end() logEnd {
+	end := logEnd{t.topicID, map[int32]record.Place{}}
+	for index, at := range t.cursors {
+		if at.last != nil {
+			end.Last[int32(index)] = *at.last
 		}
-		return t.Unusable(ctx, r.Partition, place, letter)
 	}
+	return end
+}
 
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	key, seen := string(r.Key), c.seen[r.Partition]
+// missedRecords reports whether Kafka deleted records before the table had read them. They may have been tombstones.
+func (t *table) missedRecords(partitions []kafka.Partition) bool {
+	return t.topicID == topicID(partitions) && slices.ContainsFunc(partitions, func(p kafka.Partition) bool {
+		return int(p.Index) < len(t.cursors) && t.cursors[p.Index].next < p.Start
+	})
+}
+
+// take adds the next record of a partition.
+func (t *table) take(r *kgo.Record, stamp record.Stamp) {
+	key, seen := string(r.Key), t.seen[r.Partition]
 	repeat := stamp.Numbers.Len() > 0 && seen.Contains(stamp.Source, stamp.Numbers)
 	seen.Add(stamp.Source, stamp.Covered())
-	c.changes++
-	if known := c.latest[key]; known != nil {
+	t.applied.Add(counter(stamp.Source, r.Partition), stamp.Covered())
+	t.changes++
+	if known := t.latest[key]; known != nil {
 		knownStamp, _ := record.ReadStamp(known)
 		sameSource := knownStamp.Source == stamp.Source
 		switch {
 		case known.Partition != r.Partition: // a changed partition count moved the key
-			if known.Timestamp.After(r.Timestamp) {
-				return nil
+			if newerAcrossPartitions(known, r) {
+				return
 			}
 		case sameSource && stamp.Numbers.From < knownStamp.Numbers.From, !sameSource && repeat:
 			// A resend, or a request that was given up on, can land after newer records.
 			if knownStamp.Source != "" {
-				c.overtaken[key] = r.Partition
+				t.overtaken[key] = r.Partition
 			}
-			return nil
+			return
 		}
 	}
-	delete(c.overtaken, key)
-	c.latest[key] = detach(r)
-	return nil
+	delete(t.overtaken, key)
+	t.latest[key] = detach(r)
+	if r.Value == nil || stamp.Numbers.Len() == 0 && record.History(r) == record.NoRow {
+		t.resets[key] = t.latest[key]
+	}
+	if restored := t.restored[key]; restored != nil {
+		t.setRestored(key, prevailing(restored, t.latest[key], t.resets[key], t.inherited))
+	}
 }
 
-// Refreshes returns an entry for each key whose last record in Kafka is a late repeat of an
-// older one. Unless its state is published again, compaction would keep the wrong record.
-func (t *Table) Refreshes() (drafts []spool.Draft) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.contents == nil {
-		return nil
+// newerAcrossPartitions orders two records of a key that no offset does. It goes by their
+// states' own times where it can, since a copy to another cluster gives them new timestamps.
+func newerAcrossPartitions(one, other *kgo.Record) bool {
+	oneState, oneErr := record.DecodeState(one)
+	otherState, otherErr := record.DecodeState(other)
+	if oneErr == nil && otherErr == nil {
+		oneAdds, otherAdds := hasNewerField(oneState, otherState), hasNewerField(otherState, oneState)
+		if oneAdds != otherAdds {
+			return oneAdds
+		}
 	}
-	for key, partition := range t.contents.overtaken {
-		drafts = append(drafts, spool.Draft{Kind: spool.StateRefresh, Partition: partition, Key: key})
+	return one.Timestamp.After(other.Timestamp)
+}
+
+func hasNewerField(s, than *record.State) bool {
+	for name, at := range s.Times {
+		if otherAt, known := than.Times[name]; known && at > otherAt {
+			return true
+		}
 	}
-	return drafts
+	return s.Time() > than.Time()
 }
 
 // detach copies a record out of the memory of its fetch.
@@ -183,50 +187,28 @@ func detach(r *kgo.Record) *kgo.Record {
 	return kept
 }
 
-// Loaded reports whether the topic has ever been read to its end, and a number that grows as the table changes.
-func (t *Table) Loaded() (changes int, loaded bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.contents == nil {
-		return 0, false
-	}
-	return t.contents.changes, true
+// current returns a key's state as a record, which is a tombstone if the key is deleted and nil if it is unknown.
+func (t *table) current(key string) *kgo.Record { return cmp.Or(t.restored[key], t.latest[key]) }
+
+// all returns the current record of every key, tombstones included.
+func (t *table) all() map[string]*kgo.Record {
+	records := maps.Clone(t.latest)
+	maps.Copy(records, t.restored)
+	return records
 }
 
-// Get returns a key's last record, or nil. The caller must not change it.
-func (t *Table) Get(key string) *kgo.Record {
-	if r := t.last(key); r != nil && r.Value != nil {
-		return r
-	}
-	return nil
+// live returns the current record of every key that is not deleted, by key.
+func (t *table) live() []*kgo.Record {
+	records := slices.DeleteFunc(slices.Collect(maps.Values(t.all())), func(r *kgo.Record) bool { return r.Value == nil })
+	slices.SortFunc(records, func(a, b *kgo.Record) int { return bytes.Compare(a.Key, b.Key) })
+	return records
 }
 
-func (t *Table) last(key string) *kgo.Record {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.contents == nil {
-		return nil
+// inLog reports whether the log has records for some numbers of a counter.
+func (t *table) inLog(source string, partition int32, numbers sequence.Range) bool {
+	if int(partition) < len(t.seen) && t.seen[partition].Contains(source, numbers) {
+		return true
 	}
-	return t.contents.latest[key]
-}
-
-// Records returns the last record of every key, by key. The caller must not change them.
-func (t *Table) Records() []*kgo.Record {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.contents == nil {
-		return nil
-	}
-	records := slices.SortedFunc(maps.Values(t.contents.latest), func(a, b *kgo.Record) int { return bytes.Compare(a.Key, b.Key) })
-	return slices.DeleteFunc(records, func(r *kgo.Record) bool { return r.Value == nil })
-}
-
-// seenNumbers returns a copy of the numbers that each partition has records for.
-func (t *Table) seenNumbers() (seen []sequence.Set) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, numbers := range t.contents.seen {
-		seen = append(seen, numbers.Clone())
-	}
-	return seen
+	remapped := counter(source, partition)
+	return slices.ContainsFunc(t.seen, func(seen sequence.Set) bool { return seen.Contains(remapped, numbers) })
 }
