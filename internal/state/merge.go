@@ -42,11 +42,16 @@ type keyState struct {
 
 // Begin forgets all that was merged but may not have arrived, and reads what did.
 func (m *Merger) Begin(ctx context.Context) error {
-	k := m.Keeper
 	// Without any sign of a saved state, a cold store that is away does not hold up publishing.
-	if err := k.refresh(ctx); err != nil && !errors.Is(err, errNeverAsked) {
+	if err := m.Keeper.refresh(ctx); err != nil && !errors.Is(err, errNeverAsked) {
 		return err
 	}
+	m.startOver()
+	return nil
+}
+
+func (m *Merger) startOver() {
+	k := m.Keeper
 	m.merged, m.ownSources, m.seen = map[string]keyState{}, map[string]spool.Position{}, nil
 	for _, entry := range k.Book.Entries() {
 		if first, known := m.ownSources[entry.Source]; entry.To != 0 && (!known || entry.From < first) {
@@ -59,7 +64,6 @@ func (m *Merger) Begin(ctx context.Context) error {
 		m.seen = append(m.seen, numbers.Clone())
 	}
 	m.inherited = k.table.inherited.Clone()
-	return nil
 }
 
 // Merge returns an entry's record, or nil if the topic has it already. A refused update has a dead letter too.
