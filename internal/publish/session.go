@@ -18,6 +18,8 @@ const (
 	checkpointEvery = time.Second
 	// A busy topic shows a loss in its offsets; an idle one has to be asked.
 	verifyWhenIdle, verifyWhenBusy = 2 * time.Second, 15 * time.Second
+	// No broker loses records and is back within this time, so a busy topic with several writers is not asked at every round.
+	quickestRestart = 100 * time.Millisecond
 )
 
 var (
@@ -131,8 +133,6 @@ func (s *session) send(ctx context.Context, r *round) error {
 
 // verifyOffsets makes sure that a round was stored behind the earlier ones, and not in the place of records that were lost.
 func (s *session) verifyOffsets(ctx context.Context, r *round) error {
-	// No broker loses records and is back within this time, so a busy topic with several writers is not asked at every round.
-	const quickestRestart = 100 * time.Millisecond
 	doubtful := map[int32]record.Place{}
 	for stored := range r.Stored() {
 		last, sent := s.lastRecords[stored.Partition]
