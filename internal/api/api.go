@@ -30,8 +30,8 @@ import (
 type Daemon interface {
 	// Settle gives a topic's latest writes a moment to be published, so that a caller reads its own.
 	Settle(ctx context.Context, topic string) (settled bool)
-	// State returns a state topic's table, as current as Kafka allows, and a warning if that is not current.
-	State(ctx context.Context, topic string) (table *state.Table, warning string, err error)
+	// State returns the current state of one key of a state topic, or of all for "".
+	State(ctx context.Context, topic, key string) (*state.Answer, error)
 	// RefreshShots picks up what other daemons have announced.
 	RefreshShots(ctx context.Context, machine string) error
 	Expected() []Expected

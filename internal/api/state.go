@@ -17,45 +17,42 @@ func (s *Server) stateTopic(r *http.Request) (*topology.Topic, error) {
 	return topic, err
 }
 
-func (s *Server) stateTable(w http.ResponseWriter, r *http.Request) (*state.Table, error) {
+// readState returns an answer that is whole, or that the request allows to be partial.
+func (s *Server) readState(w http.ResponseWriter, r *http.Request, key string) (*topology.Topic, *state.Answer, error) {
 	topic, err := s.stateTopic(r)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	s.Daemon.Settle(r.Context(), topic.Name)
-	table, warning, err := s.Daemon.State(r.Context(), topic.Name)
-	if warning != "" {
-		w.Header().Set(WarningHeader, warning)
+	answer, err := s.Daemon.State(r.Context(), topic.Name, key)
+	if err != nil {
+		return nil, nil, err
 	}
-	return table, err
+	warn(w, answer.Warnings)
+	return topic, answer, incomplete(w, r, topic.Name, answer.Lacks...)
 }
 
 func (s *Server) listState(w http.ResponseWriter, r *http.Request) error {
-	table, err := s.stateTable(w, r)
+	_, answer, err := s.readState(w, r, "")
 	if err != nil {
 		return err
 	}
 	objects := []json.RawMessage{}
-	for _, latest := range table.Records() {
-		objects = append(objects, latest.Value)
+	for _, current := range answer.Records {
+		objects = append(objects, current.Value)
 	}
 	return reply(w, http.StatusOK, objects)
 }
 
 func (s *Server) getState(w http.ResponseWriter, r *http.Request) error {
-	table, err := s.stateTable(w, r)
+	key := r.PathValue("key")
+	topic, answer, err := s.readState(w, r, key)
 	if err != nil {
 		return err
 	}
-	key := r.PathValue("key")
-	if latest := table.Get(key); latest != nil {
-		return reply(w, http.StatusOK, json.RawMessage(latest.Value))
+	if key == "" || len(answer.Records) == 0 {
+		return failf(http.StatusNotFound, "%s has no key %.256q%s", topic.Name, key, suggest.Hint(key, answer.OtherKeys))
 	}
-	var keys []string
-	for _, latest := range table.Records() {
-		keys = append(keys, string(latest.Key))
-	}
-	return failf(http.StatusNotFound, "%s has no key %.256q%s", table.Topic, key, suggest.Hint(key, keys))
+	return reply(w, http.StatusOK, json.RawMessage(answer.Records[0].Value))
 }
 
 func (s *Server) deleteState(w http.ResponseWriter, r *http.Request) error {

@@ -45,17 +45,22 @@ type stateVerb struct {
 	Topic  string `arg:"" predictor:"topic" help:"A state topic."`
 	Key    string `arg:"" optional:"" help:"One key. Without it, a list of all."`
 	Delete bool   `help:"Delete the key."`
+	partialFlag
 }
 
 func (v *stateVerb) Run(ctx context.Context, c *client) error {
+	parameters := ""
+	if v.AllowPartial {
+		parameters = "?allow_partial=true"
+	}
 	switch {
 	case v.Delete && v.Key == "":
 		return usageError{errors.New("--delete needs a key")}
 	case v.Delete:
 		return c.call(ctx, http.MethodDelete, route("state", v.Topic, v.Key), nil, nil)
 	case v.Key == "":
-		return c.print(ctx, route("state", v.Topic))
+		return c.print(ctx, route("state", v.Topic)+parameters)
 	default:
-		return c.print(ctx, route("state", v.Topic, v.Key))
+		return c.print(ctx, route("state", v.Topic, v.Key)+parameters)
 	}
 }

@@ -239,18 +239,17 @@ func (d *Daemon) startStages(ctx context.Context, c *config.Config) error {
 	if len(d.startup.Services) == 0 { // a gate alone, which may read nothing else
 		return nil
 	}
-	d.stages.every(time.Second, d.followState)
 	d.stages.run(d.network.Run)
 	d.stages.run(d.survey.Run)
 	d.stages.run((&retention.Janitor{
 		Cluster: d.cluster, Archive: d.archive, Spool: d.spool, Topology: d.topology, Health: &d.health,
 		Active: func() bool { return d.provisioner.Ready() && d.provisioner.Embedded() },
-		Latest: d.latestState, MaxSize: d.startup.Kafka.Embedded.MaxSize,
+		Needed: d.neededState, MaxSize: d.startup.Kafka.Embedded.MaxSize,
 	}).Run)
 	if d.tierer != nil {
 		d.stages.run(d.tierer.Run)
 	} else {
-		d.stages.every(time.Second, func(ctx context.Context) { d.monitor.HandOverClaims(ctx, d.publishTopic) })
+		d.stages.every(time.Second, d.handOverClaims)
 	}
 	return nil
 }

@@ -63,5 +63,6 @@ func (d *Daemon) runSubscriptions(c *config.Config) {
 }
 
 func (d *Daemon) shotTiered(machine string, s shot.Shot) error {
+	d.saveStatesSoon(machine)
 	return d.announce(events.OfShot(topology.ShotTiered, machine, s, s.Over()))
 }

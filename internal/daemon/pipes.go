@@ -4,13 +4,11 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/ingestd/ingestd/internal/base/sleep"
-	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/publish"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/state"
@@ -24,10 +22,10 @@ const flushPatience = 30 * time.Second
 type pipe struct {
 	log       *spool.Log
 	publisher *publish.Publisher
-	accepted  prometheus.Counter
-	table     *state.Table // of a state topic
-	// learned is the table's count of changes when its shots were last taken in.
-	learned atomic.Int64
+	// Every pipe has a keeper, since the spool of a topic that is no longer declared may hold state.
+	keeper     *state.Keeper
+	holdsState bool
+	shots      *state.Shots // of a machine's shots topic
 }
 
 func (d *Daemon) pipe(topic string) *pipe {
@@ -39,47 +37,66 @@ func (d *Daemon) pipe(topic string) *pipe {
 // openPipes starts what is not yet running for a topology, and for topics that only the spool still knows.
 func (d *Daemon) openPipes(declared *topology.Topology) {
 	for _, topic := range declared.Topics() {
+		d.showCounters(topic)
+		for _, former := range topic.Former {
+			if topic.Class == topology.State { // its keeper takes over from theirs
+				d.openPipe(former)
+			}
+		}
 		d.openPipe(topic)
 	}
 	for _, log := range d.spool.Logs() {
-		d.openPipe(&topology.Topic{Name: log.Topic(), Derived: true})
+		d.openPipe(&topology.Topic{Name: log.Topic()})
 	}
 }
 
+// showCounters has those of a topic show from the start, as 0.
+func (d *Daemon) showCounters(topic *topology.Topic) {
+	d.metrics.Rewinds.WithLabelValues(topic.Name)
+	if topic.Fed() {
+		d.metrics.Accepted.WithLabelValues(topic.Name)
+		d.metrics.Published.WithLabelValues(topic.Name)
+		d.metrics.Tiered.WithLabelValues(topic.Name)
+	}
+}
+
+// topicCounter is a topic's series of a metric. It appears with its first count.
+type topicCounter struct {
+	metric *prometheus.CounterVec
+	topic  string
+}
+
+func (c topicCounter) Add(count float64) { c.metric.WithLabelValues(c.topic).Add(count) }
+
 func (d *Daemon) openPipe(topic *topology.Topic) {
-	if d.pipe(topic.Name) != nil {
+	name := topic.Name
+	if d.pipe(name) != nil {
 		return
 	}
-	uncounted := prometheus.NewCounter(prometheus.CounterOpts{Name: "uncounted"})
-	p := &pipe{log: d.spool.Log(topic.Name), accepted: uncounted}
-	options := publish.Options{
-		Log: p.log, Cluster: d.cluster, Sign: d.chains.signer.Sign, Letters: d.letters, Health: &d.health, Grace: d.startup.Spool.Grace,
-		TopicMissing: d.provisioner.Poke, Published: uncounted, Rewinds: d.metrics.Rewinds.WithLabelValues(topic.Name),
+	p := &pipe{log: d.spool.Log(name), holdsState: topic.Class == topology.State}
+	p.keeper = d.newKeeper(name, func(ctx context.Context) error { return p.publisher.Verify(ctx) })
+	if topic.IsShots() {
+		p.shots = &state.Shots{Keeper: p.keeper, Registry: d.shots, Topic: topic}
 	}
-	if topic.Fed() {
-		p.accepted, options.Published = d.metrics.Accepted.WithLabelValues(topic.Name), d.metrics.Published.WithLabelValues(topic.Name)
-		d.metrics.Tiered.WithLabelValues(topic.Name) // so that it shows from the start, as 0
-	}
-	if topic.Class == topology.State {
-		p.table = &state.Table{Cluster: d.cluster, Topic: topic.Name}
-		if !topic.Tiered() && (d.startup.Runs(config.Ingest) || d.startup.Runs(config.Tier)) {
-			p.table.Unusable = state.Quarantine(d.letters, d.bookmarks)
-		}
-		options.Merger = &state.Merger{Table: p.table}
-	}
-	p.publisher = publish.New(options)
-	d.pipes.Store(topic.Name, p)
+	p.publisher = publish.New(publish.Options{
+		Log: p.log, Book: d.ledger.Book(name), Cluster: d.cluster, Merger: &state.Merger{Keeper: p.keeper},
+		Sign: d.chains.signer.Sign, Letters: d.letters, Health: &d.health, Grace: d.startup.Spool.Grace,
+		TopicMissing: func(ctx context.Context, partitions int) { d.provisioner.CreateLeftover(ctx, name, partitions) },
+		Published:    topicCounter{d.metrics.Published, name}, Rewinds: topicCounter{d.metrics.Rewinds, name},
+	})
+	d.pipes.Store(name, p)
 	d.stages.run(p.publisher.Run)
-	d.stages.run(func(ctx context.Context) { d.health.Report("spool of "+topic.Name, p.log.KeepSynced(ctx)) })
+	d.stages.run(func(ctx context.Context) { d.health.Report("spool of "+name, p.log.KeepSynced(ctx)) })
+	if p.holdsState || topic.Class == "" {
+		d.keepState(p)
+	}
 }
 
 type spoolObserver struct{ *Daemon }
 
 func (o spoolObserver) Synced(topic string, samples int) {
 	o.metrics.SpoolSyncs.WithLabelValues(topic).Inc()
-	if p := o.pipe(topic); p != nil {
-		p.accepted.Add(float64(samples))
-	}
+	o.metrics.Accepted.WithLabelValues(topic).Add(float64(samples))
 }
 
 func (o spoolObserver) Damaged(topic string, bytes int64, torn bool, detail error) {
@@ -87,6 +104,7 @@ func (o spoolObserver) Damaged(topic string, bytes int64, torn bool, detail erro
 	if torn {
 		slog.Warn("the spool has a torn tail, as a crash leaves it", "topic", topic, "detail", detail)
 	} else {
+		o.ledger.Book(topic).Alarm()
 		o.health.Report("damage in the spool of "+topic, fmt.Errorf("%w; all that is intact is delivered, and a restart clears this notice", detail))
 	}
 }

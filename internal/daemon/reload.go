@@ -61,7 +61,7 @@ func (d *Daemon) checkReloadable(c *config.Config) error {
 		}
 	}
 	for _, topic := range c.Rules.Topology.Topics() {
-		if p := d.pipe(topic.Name); p != nil && (p.table != nil) != (topic.Class == topology.State) {
+		if p := d.pipe(topic.Name); p != nil && p.holdsState != (topic.Class == topology.State) {
 			return fmt.Errorf("%s would become or cease to be a state topic, which takes a restart", topic.Name)
 		}
 	}

@@ -4,74 +4,113 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
+	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/archive/loss"
-	"github.com/ingestd/ingestd/internal/base/formatversion"
-	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/shot"
-	"github.com/ingestd/ingestd/internal/spool"
+	"github.com/ingestd/ingestd/internal/config"
+	"github.com/ingestd/ingestd/internal/spool/ledger"
 	"github.com/ingestd/ingestd/internal/state"
 	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// State returns a state topic's table. If Kafka does not answer, that is as it was last read, with a warning.
-func (d *Daemon) State(ctx context.Context, topic string) (table *state.Table, warning string, err error) {
-	table = d.pipe(topic).table
-	if _, loaded := table.Loaded(); loaded && !d.provisioner.Up() {
-		var cancel context.CancelFunc
-		ctx, cancel = d.briefly(ctx)
-		defer cancel()
+func (d *Daemon) newKeeper(topic string, verify func(context.Context) error) *state.Keeper {
+	options := state.Options{
+		Topic: topic, Topology: d.topology, KeeperOf: func(former string) *state.Keeper { return d.pipe(former).keeper },
+		Cluster: d.cluster, KafkaUp: d.provisioner.Up, Notes: d.notes, Spool: d.spool, Book: d.ledger.Book(topic), Verify: verify,
+		Letters: d.letters, Bookmarks: d.bookmarks, Alone: d.monitor.OnlyIngester, Elsewhere: d.monitor.Elsewhere,
+		Writes: d.startup.Runs(config.Ingest) || d.startup.Runs(config.Tier), Saves: d.startup.Runs(config.Tier),
 	}
-	if err = table.CatchUp(ctx); err == nil {
-		return table, "", nil
+	if d.survey.Reads {
+		options.Archive = d.archive
 	}
-	if _, loaded := table.Loaded(); !loaded || errors.Is(err, formatversion.ErrNewer) {
-		return nil, "", fmt.Errorf("the state of %s could not be read: %w", topic, err)
-	}
-	return table, fmt.Sprintf("this is the state as it was last read, and may be out of date: %v", err), nil
+	return state.NewKeeper(options)
 }
 
-func (d *Daemon) latestState(ctx context.Context, topic string) ([]*kgo.Record, error) {
-	table := d.pipe(topic).table
-	if err := table.CatchUp(ctx); err != nil {
-		return nil, err
+// keepState starts a keeper's regular work. Saving runs apart, so that a slow cold store does not hold up the table.
+func (d *Daemon) keepState(p *pipe) {
+	if len(d.startup.Services) == 0 { // a gate alone, which may read nothing else
+		return
 	}
-	return table.Records(), nil
+	every := func(subject string, work func(context.Context) error) {
+		d.stages.every(time.Second, func(ctx context.Context) {
+			var err error
+			if !d.provisioner.Ready() {
+				return
+			} else if p.keeper.InUse() {
+				err = work(ctx)
+			}
+			if errors.Is(err, archive.ErrAway) && d.archive.Away() != nil { // which is a problem of its own
+				err = nil
+			}
+			if ctx.Err() == nil {
+				d.health.ReportOnKafka(subject+p.log.Topic(), err)
+			}
+		})
+	}
+	if p.shots != nil {
+		every("reading ", p.shots.Follow)
+		return
+	}
+	every("reading ", p.keeper.Follow)
+	every("saved state of ", p.keeper.SaveIfDue)
 }
 
-// followState keeps every table near its topic's end, so that it is ready for a reader, an outage or a new session.
-func (d *Daemon) followState(ctx context.Context) {
-	for _, topic := range d.topology().Topics() {
-		if topic.Class != topology.State || !d.provisioner.Ready() {
-			continue
-		}
-		err := d.catchUp(ctx, d.pipe(topic.Name))
-		if err == nil && topic.Derived {
-			err = d.learnShots(topic.Machine())
-		}
-		if ctx.Err() == nil && !errors.Is(err, kafka.ErrNoTopic) {
-			d.health.ReportOnKafka("reading "+topic.Name, err)
+// keepers yields those that have state to keep.
+func (d *Daemon) keepers(yield func(*state.Keeper) bool) {
+	for _, found := range d.pipes.Range {
+		if keeper := found.(*pipe).keeper; keeper.InUse() && !yield(keeper) {
+			return
 		}
 	}
 }
 
-// catchUp reads a state topic to its end, and mends it if this daemon is one that writes to it.
-func (d *Daemon) catchUp(ctx context.Context, p *pipe) error {
-	if err := p.table.CatchUp(ctx); err != nil || p.log.Written() == 0 {
-		return err
+// State returns the current state of one key of a state topic, or of all for "".
+func (d *Daemon) State(ctx context.Context, topic, key string) (*state.Answer, error) {
+	p := d.pipe(topic)
+	if p.shots != nil {
+		return p.shots.Read(ctx, key)
 	}
-	batch := &spool.Batch{Log: p.log}
-	for _, draft := range p.table.Refreshes() {
-		if err := batch.Add(&draft); err != nil {
-			return err
+	return p.keeper.Read(ctx, key)
+}
+
+func (d *Daemon) neededState(ctx context.Context, topic string) ([]*kgo.Record, error) {
+	return d.pipe(topic).keeper.Needed(ctx)
+}
+
+func (d *Daemon) stateLosses(topic string) []loss.Loss {
+	if p := d.pipe(topic); p != nil && p.holdsState {
+		return p.keeper.Losses()
+	}
+	return nil
+}
+
+func (d *Daemon) saveStates(ctx context.Context) (err error) {
+	for keeper := range d.keepers {
+		if failure := keeper.Save(ctx); failure != nil {
+			err = errors.Join(err, fmt.Errorf("the state of %s could not be saved: %w", keeper.Topic, failure))
 		}
 	}
-	if batch.Size() == 0 || p.log.Unconfirmed() > spool.MaxEntrySize {
-		return nil
+	return err
+}
+
+func (d *Daemon) saveStatesSoon(machine string) {
+	for keeper := range d.keepers {
+		if strings.HasPrefix(keeper.Topic, machine+".") {
+			keeper.SaveSoon()
+		}
 	}
-	return d.spool.Append(batch)
+}
+
+// handOverClaims is the audit of a daemon that does not tier.
+func (d *Daemon) handOverClaims(ctx context.Context) {
+	d.monitor.HandOverClaims(ctx, d.publishTopic)
+	for keeper := range d.keepers {
+		err := keeper.HandOverLosses(func(claims []ledger.Entry) bool { return d.monitor.HandOverState(ctx, keeper.Topic, claims) })
+		d.health.Report("losses of "+keeper.Topic, err)
+	}
 }
 
 // RefreshShots picks up what other daemons have announced, if Kafka answers soon. It fails if the archive may have older shots.
@@ -89,22 +128,9 @@ func (d *Daemon) learnAllShots(ctx context.Context) {
 func (d *Daemon) catchUpShots(ctx context.Context, machine string) {
 	ctx, cancel := d.briefly(ctx)
 	defer cancel()
-	if p := d.pipe(topology.ShotsName(machine)); p != nil && p.table.CatchUp(ctx) == nil {
-		_ = d.learnShots(machine) // followState reports what goes wrong here
+	if p := d.pipe(topology.ShotsName(machine)); p != nil && p.shots != nil {
+		_ = p.shots.CatchUp(ctx) // keepState reports what goes wrong here
 	}
-}
-
-func (d *Daemon) learnShots(machine string) error {
-	p := d.pipe(topology.ShotsName(machine))
-	changes, _ := p.table.Loaded()
-	if p.learned.Load() == int64(changes) {
-		return nil
-	}
-	if err := d.shots.Learn(machine, shot.FromRecords(p.table.Records())); err != nil {
-		return err
-	}
-	p.learned.Store(int64(changes))
-	return nil
 }
 
 func (d *Daemon) recallShots(declared *topology.Topology) error {
@@ -115,7 +141,3 @@ func (d *Daemon) recallShots(declared *topology.Topology) error {
 	}
 	return nil
 }
-
-func (d *Daemon) stateLosses(string) []loss.Loss { return nil }
-
-func (d *Daemon) saveStates(context.Context) error { return nil }

@@ -52,8 +52,8 @@ type Options struct {
 	Health  *health.Board
 	// Grace is how long confirmed entries are kept, in case the broker loses them.
 	Grace time.Duration
-	// TopicMissing is called when Kafka does not have the topic.
-	TopicMissing       func()
+	// TopicMissing is called when Kafka does not have the topic, with the count of partitions that it had, or 0.
+	TopicMissing       func(ctx context.Context, partitions int)
 	Published, Rewinds Counter
 }
 
@@ -101,7 +101,7 @@ func (p *Publisher) Run(ctx context.Context) {
 		}
 		p.report(err)
 		if errors.Is(err, kafka.ErrNoTopic) {
-			p.TopicMissing()
+			p.TopicMissing(ctx, p.points.routing.Partitions)
 		} else if errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge) {
 			p.guessedLimit /= 2
 		}

@@ -134,7 +134,7 @@ func (r *rig) start() {
 	r.Publisher = New(Options{
 		Log: r.spool.Log(topicName), Book: books.Book(topicName), Cluster: r.cluster, Sign: func(string, *kgo.Record) {},
 		Letters: &deadletter.Writer{Spool: r.spool, Metrics: metrics.New()}, Health: &health.Board{}, Grace: r.grace,
-		TopicMissing: func() {}, Published: &r.published, Rewinds: &r.rewinds,
+		TopicMissing: func(context.Context, int) {}, Published: &r.published, Rewinds: &r.rewinds,
 	})
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup

@@ -71,6 +71,35 @@ func (k *Keeper) Losses() (losses []loss.Loss) {
 	return losses
 }
 
+// HandOverLosses is for a daemon without a cold store, which cannot tell whether a state file has what Kafka lost.
+// It forgets its losses once hand has given them to a daemon that can.
+func (k *Keeper) HandOverLosses(hand func(claims []ledger.Entry) bool) error {
+	losses := k.losses()
+	if k.Archive != nil || len(losses) == 0 {
+		return nil
+	}
+	var claims []ledger.Entry
+	for _, lost := range losses {
+		claim := spool.Claim{Source: lost.Source, Partition: lost.Partition, Numbers: lost.Numbers, Extent: lost.Extent}
+		claims = append(claims, ledger.Entry{Claim: claim, Acknowledged: lost.Acknowledged, Tiered: true}) // the history has its own audit
+	}
+	if !hand(claims) {
+		return nil
+	}
+	handed := numbersOf(losses)
+	k.inspect(func(t *table) {
+		applied := t.applied.Clone()
+		applied.Include(handed)
+		k.Book.Update(func(entry *ledger.Entry) bool {
+			if entry.StateLost && len(outstanding([]ledger.Entry{*entry}, applied)) == 0 {
+				entry.StateLost, entry.StateSaved = false, true
+			}
+			return true
+		})
+	})
+	return k.bookmark.update(func(b *bookmark) { b.Losses = withoutLosses(b.Losses, losses) })
+}
+
 // outstanding returns the parts of some claims that are in none of the given sets, and in no state file.
 func outstanding(entries []ledger.Entry, accounted ...sequence.Set) []ledger.Entry {
 	entries = slices.DeleteFunc(slices.Clone(entries), func(entry ledger.Entry) bool { return entry.StateSaved })
@@ -182,7 +211,7 @@ func (k *Keeper) recordLosses(missing []ledger.Entry) error {
 // noteUnrestorable records as lost the state that the cold store should have given back, and did not.
 func (k *Keeper) noteUnrestorable(ctx context.Context, remembered *bookmark, saved *savedState) error {
 	had := remembered.Saved // which an archive that was adopted since may lack
-	if topic, _ := k.Declared(); topic != nil && topic.Tiered() && !saved.exists() && len(k.table.latest) == 0 && len(had) == 0 {
+	if topic, _ := k.declared(); topic != nil && topic.Tiered() && !saved.exists() && len(k.table.latest) == 0 && len(had) == 0 {
 		// An archive from before there were state files has only the history, which does not tell of deletions.
 		history := k.Archive.Snapshot(ctx, k.Topic, false)
 		if history.Away != nil {

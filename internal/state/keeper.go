@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/ingestd/ingestd/internal/archive"
+	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/archive/notes"
 	"github.com/ingestd/ingestd/internal/base/jsonfile"
 	"github.com/ingestd/ingestd/internal/deadletter"
@@ -33,9 +34,8 @@ var errNeedsSaved = errors.New("the saved state is needed")
 // Options configures a keeper.
 type Options struct {
 	// Topic is the name that records and files are stored under.
-	Topic string
-	// Declared returns the topic of that name as the config has it now, or nil. It may be one of a former name.
-	Declared func() (topic *topology.Topic, former bool)
+	Topic    string
+	Topology func() *topology.Topology
 	// KeeperOf returns the keeper of one of the topic's former names.
 	KeeperOf func(topic string) *Keeper
 	Cluster  *kafka.Cluster
@@ -50,8 +50,9 @@ type Options struct {
 	Verify    func(context.Context) error
 	Letters   *deadletter.Writer
 	Bookmarks jsonfile.Folder
-	// Alone reports whether no other daemon is known to take updates.
-	Alone func() bool
+	// Alone reports whether no other daemon is known to take a topic's updates, and Elsewhere returns what their spools may hold of it.
+	Alone     func(topic string) bool
+	Elsewhere func(topic string) []loss.Lack
 	// Writes is set for a daemon that may publish, and Saves for one that writes to the cold store.
 	Writes, Saves bool
 }
@@ -87,9 +88,21 @@ func NewKeeper(options Options) *Keeper {
 	}
 }
 
+// declared returns the topic as the config has it now, or nil, and whether the keeper's name is a former one of it.
+func (k *Keeper) declared() (topic *topology.Topic, former bool) {
+	if current := k.Topology().Lookup(k.Topic); current != nil {
+		for _, topic := range current.WithFormer() {
+			if topic.Name == k.Topic {
+				return topic, topic != current
+			}
+		}
+	}
+	return nil, false
+}
+
 // hasHistory is true of a topic that is no longer declared, so that none of its updates is refused on a guess.
 func (k *Keeper) hasHistory() bool {
-	topic, _ := k.Declared()
+	topic, _ := k.declared()
 	return topic == nil || topic.Tiered()
 }
 
@@ -102,7 +115,7 @@ func (k *Keeper) isShots() bool {
 func (k *Keeper) hasFiles() bool { return k.Archive != nil && !k.isShots() }
 
 func (k *Keeper) formerKeepers() (keepers []*Keeper) {
-	if topic, _ := k.Declared(); topic != nil {
+	if topic, _ := k.declared(); topic != nil {
 		for _, former := range topic.Former {
 			keepers = append(keepers, k.KeeperOf(former.Name))
 		}
@@ -112,7 +125,7 @@ func (k *Keeper) formerKeepers() (keepers []*Keeper) {
 
 // InUse reports whether the topic is declared as one of state, or has had state in the spool.
 func (k *Keeper) InUse() bool {
-	if topic, _ := k.Declared(); topic != nil {
+	if topic, _ := k.declared(); topic != nil {
 		return topic.Class == topology.State
 	}
 	_, loaded := k.Changes()
@@ -159,7 +172,7 @@ func (k *Keeper) Follow(ctx context.Context) error {
 func (k *Keeper) publishAgain(confirmed spool.Position) error {
 	k.upkeep.Lock()
 	defer k.upkeep.Unlock()
-	topic, former := k.Declared()
+	topic, former := k.declared()
 	if !k.Writes || k.log.Unconfirmed() > spool.MaxEntrySize || confirmed < k.refreshedUpTo {
 		return nil
 	}

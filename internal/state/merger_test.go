@@ -45,7 +45,9 @@ func newMergerRig(t *testing.T, history bool) *mergerRig {
 		topic.Fields = append(topic.Fields, topology.Field{Name: name, Type: topology.Int64})
 	}
 	keeper := &Keeper{table: newTable(make([]kafka.Partition, 1))}
-	keeper.Topic, keeper.Book, keeper.Declared = topic.Name, &ledger.Book{}, func() (*topology.Topic, bool) { return topic, false }
+	declared := topology.New()
+	testenv.Must(t, declared.Add(topic))
+	keeper.Topic, keeper.Book, keeper.Topology = topic.Name, &ledger.Book{}, func() *topology.Topology { return declared }
 	rig := &mergerRig{t: t, topic: topic, merger: &Merger{Keeper: keeper}, limit: 1 << 20}
 	rig.merger.startOver()
 	return rig

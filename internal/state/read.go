@@ -19,30 +19,30 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// Query asks for the current state of one key, or of all if Key is "".
-type Query struct {
-	Key string
-	// AllowPartial takes what there is, and turns every lack into a warning.
-	AllowPartial bool
-}
-
-func (q *Query) touches(extent *block.Extent) bool { return q.Key == "" || extent.Keys.Has(q.Key) }
-
-// Answer is the current state.
+// Answer is the current state, as far as it is known.
 type Answer struct {
 	// Records has one for each wanted key that exists, by key. If a single key was wanted and does not exist, OtherKeys has those that do.
 	Records   []*kgo.Record
 	OtherKeys []string
-	Warnings  []string
+	// Lacks is why the answer may not be whole. A caller must refuse it for those, unless a partial one was asked for.
+	Lacks []loss.Lack
+	// Warnings names the accepted losses that touch the answer.
+	Warnings []string
 }
 
-// Read returns the state after every update that has been acknowledged, or a *loss.IncompleteError.
-func (k *Keeper) Read(ctx context.Context, q Query) (*Answer, error) {
+// wanted is one key, or "" for all.
+type wanted string
+
+func (w wanted) in(extent *block.Extent) bool { return w == "" || extent.Keys.Has(string(w)) }
+
+// Read returns the state of one key, or of all for "", after every update that has been acknowledged.
+func (k *Keeper) Read(ctx context.Context, key string) (*Answer, error) {
+	want := wanted(key)
 	keepers := append(k.formerKeepers(), k)
 	claims := make([][]ledger.Entry, len(keepers))
 	var failure error
 	for i, keeper := range keepers {
-		claims[i] = slices.DeleteFunc(keeper.Book.Entries(), func(entry ledger.Entry) bool { return !q.touches(&entry.Extent) })
+		claims[i] = slices.DeleteFunc(keeper.Book.Entries(), func(entry ledger.Entry) bool { return !want.in(&entry.Extent) })
 		if keeper == k || len(claims[i]) > 0 {
 			failure = keeper.catchUp(ctx, claims[i])
 		}
@@ -58,34 +58,29 @@ func (k *Keeper) Read(ctx context.Context, q Query) (*Answer, error) {
 		losses[i] = keeper.losses()
 	}
 	accepted := loss.AcceptedIn(k.Notes)
+	elsewhere := slices.DeleteFunc(k.Elsewhere(k.Topic), func(lack loss.Lack) bool { return !want.in(&lack.Extent) })
 
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	answer := answerFrom(t, &q)
-	lacks := k.lacksAfter(failure, t, keepers[:len(keepers)-1])
+	answer := answerFrom(t, key)
+	answer.Lacks = append(k.lacksAfter(failure, t, keepers[:len(keepers)-1]), elsewhere...)
 	for i, keeper := range keepers {
 		applied := t.applied
 		if keeper != k {
 			applied = t.former[keeper.Topic]
 		}
 		if waiting := outstanding(claims[i], applied, numbersOf(losses[i])); len(waiting) > 0 {
-			lacks = append(lacks, keeper.lackOfWaiting(waiting))
+			answer.Lacks = append(answer.Lacks, keeper.lackOfWaiting(waiting))
 		}
 		for _, lost := range losses[i] {
-			if gap := lost.loss(keeper.Topic); !lost.touches(&q, t) {
-				continue
-			} else if accepted.Note(&gap) != nil {
-				answer.Warnings = append(answer.Warnings, gap.String()+"; this loss has been accepted")
-			} else {
-				lacks = append(lacks, gap.Lack())
+			switch gap := lost.loss(keeper.Topic); {
+			case !lost.touches(want, t):
+			case accepted.Note(&gap) != nil:
+				answer.Warnings = append(answer.Warnings, "a gap that has been accepted: "+gap.String())
+			default:
+				answer.Lacks = append(answer.Lacks, gap.Lack())
 			}
 		}
-	}
-	if len(lacks) > 0 && !q.AllowPartial {
-		return nil, &loss.IncompleteError{Topic: k.Topic, Lacks: lacks}
-	}
-	for _, lack := range lacks {
-		answer.Warnings = append(answer.Warnings, lack.Text)
 	}
 	return answer, nil
 }
@@ -143,10 +138,10 @@ func (k *Keeper) tableToRead(ctx context.Context) (t *table) {
 	return t
 }
 
-func answerFrom(t *table, q *Query) *Answer {
-	if q.Key == "" {
+func answerFrom(t *table, key string) *Answer {
+	if key == "" {
 		return &Answer{Records: t.live()}
-	} else if r := t.current(q.Key); r != nil && r.Value != nil {
+	} else if r := t.current(key); r != nil && r.Value != nil {
 		return &Answer{Records: []*kgo.Record{r}}
 	}
 	answer := &Answer{}
@@ -182,7 +177,7 @@ func (k *Keeper) lacksAfter(failure error, t *table, former []*Keeper) []loss.La
 // It has if this daemon wrote all that the log has gained since the state was saved.
 func (k *Keeper) onlyWriter(t *table) bool {
 	partitions := k.Book.Offsets()
-	if !k.Writes || !k.Alone() || len(partitions) == 0 {
+	if !k.Writes || !k.Alone(k.Topic) || len(partitions) == 0 {
 		return false
 	}
 	for index, offsets := range partitions {
@@ -207,7 +202,7 @@ func (k *Keeper) lackOfWaiting(waiting []ledger.Entry) loss.Lack {
 	where := "still wait in the spool"
 	for _, entry := range waiting {
 		extent, count = extent.Union(entry.Extent), count+entry.Numbers.Len()
-		if entry.To == 0 || entry.From < k.log.Oldest() {
+		if entry.To <= k.log.Oldest() {
 			where = "have not been found in Kafka yet"
 		}
 	}
@@ -216,12 +211,12 @@ func (k *Keeper) lackOfWaiting(waiting []ledger.Entry) loss.Lack {
 }
 
 // touches reports whether the state of a wanted key could be another, had the updates not been lost.
-func (l *lostUpdates) touches(q *Query, t *table) bool {
+func (l *lostUpdates) touches(want wanted, t *table) bool {
 	switch {
-	case !q.touches(&l.Extent):
+	case !want.in(&l.Extent):
 		return false
-	case q.Key != "":
-		return !l.supersededBy(t.current(q.Key))
+	case want != "":
+		return !l.supersededBy(t.current(string(want)))
 	}
 	return l.Extent.Keys.Any(func(key string) bool { return !l.supersededBy(t.current(key)) })
 }

@@ -71,7 +71,7 @@ func needsSaved(remembered *bookmark, cause error) error {
 // partitions returns none for a topic that does not exist, which is a log with nothing in it.
 func (k *Keeper) partitions(ctx context.Context) ([]kafka.Partition, error) {
 	partitions, err := k.Cluster.Partitions(ctx, k.Topic)
-	_, former := k.Declared()
+	_, former := k.declared()
 	if errors.Is(err, kafka.ErrNoTopic) || former && kafka.Absent(err) {
 		err = nil
 	}

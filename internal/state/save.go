@@ -69,7 +69,7 @@ func (k *Keeper) due() bool {
 		}
 	}
 	within := saveWithin
-	if topic, _ := k.Declared(); topic != nil && topic.Tiered() {
+	if topic, _ := k.declared(); topic != nil && topic.Tiered() {
 		within = topic.TierAfter
 	}
 	if time.Since(since) < within && !k.historyIsAhead() {

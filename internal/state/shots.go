@@ -15,6 +15,7 @@ import (
 type Shots struct {
 	Keeper   *Keeper
 	Registry *shot.Registry
+	Topic    *topology.Topic
 
 	// learned is the table's count of changes when its shots were last taken in.
 	learned atomic.Int64
@@ -25,27 +26,47 @@ type Shots struct {
 	repeated                    map[string]shot.Shot
 }
 
-// comparison is the two sides that Mend last compared.
+// comparison is the two sides that mend last compared.
 type comparison struct {
 	changes  int
 	timeline *shot.Timeline
 }
 
+// Follow is Keeper.Follow for shots.
+func (s *Shots) Follow(ctx context.Context) error {
+	if err := s.Keeper.Follow(ctx); err != nil {
+		return err
+	}
+	return errors.Join(s.learn(), s.mend(ctx))
+}
+
+// Read is Keeper.Read for shots. It first has those announced again that Kafka has lost.
+func (s *Shots) Read(ctx context.Context, id string) (*Answer, error) {
+	mending, cancel := s.Keeper.briefly(ctx)
+	defer cancel()
+	if s.Keeper.KafkaUp() && s.CatchUp(mending) == nil { // a failure shows in the answer's lacks
+		if err := s.mend(mending); err != nil {
+			return nil, err
+		}
+	}
+	return s.Keeper.Read(ctx, id)
+}
+
 // CatchUp reads the topic to its end, and gives the registry what that has.
-func (s *Shots) CatchUp(ctx context.Context, machine string) error {
+func (s *Shots) CatchUp(ctx context.Context) error {
 	if err := s.Keeper.refresh(ctx); err != nil {
 		return err
 	}
-	return s.Learn(machine)
+	return s.learn()
 }
 
-// Learn gives the registry the shots that the table has.
-func (s *Shots) Learn(machine string) error {
+// learn gives the registry the shots that the table has.
+func (s *Shots) learn() error {
 	changes, _ := s.Keeper.Changes()
 	if s.learned.Load() == int64(changes) {
 		return nil
 	}
-	if err := s.Registry.Learn(machine, s.inTopic()); err != nil {
+	if err := s.Registry.Learn(s.Topic.Machine(), s.inTopic()); err != nil {
 		return err
 	}
 	s.learned.Store(int64(changes))
@@ -58,12 +79,12 @@ func (s *Shots) inTopic() []shot.Shot {
 	return shot.FromRecords(records)
 }
 
-// Mend announces again the shots that Kafka knows less of than this daemon or the cold store does.
+// mend announces again the shots that Kafka knows less of than this daemon or the cold store does.
 // It does so once for each log, so that a record which Kafka will not keep is not repeated for ever.
-func (s *Shots) Mend(ctx context.Context, topic *topology.Topic) error {
+func (s *Shots) mend(ctx context.Context) error {
 	s.mending.Lock()
 	defer s.mending.Unlock()
-	k, logs := s.Keeper, 0
+	k, topic, logs := s.Keeper, s.Topic, 0
 	k.inspect(func(t *table) { logs = t.logs + 1 })
 	if !k.Writes || logs == 0 {
 		return nil
@@ -103,9 +124,11 @@ func (s *Shots) Mend(ctx context.Context, topic *topology.Topic) error {
 // learnFromArchive reads the cold store's shots once for each log. While it is away, others report that.
 func (s *Shots) learnFromArchive(ctx context.Context, machine string, logs int) {
 	archive := s.Keeper.Archive
-	if archive == nil || s.archiveReadFor == logs {
+	if archive == nil || s.archiveReadFor == logs || archive.Away() != nil {
 		return
 	}
+	ctx, cancel := s.Keeper.briefly(ctx)
+	defer cancel()
 	shots, err := archive.Shots(ctx, machine)
 	if errors.Join(err, s.Registry.Learn(machine, shots)) == nil {
 		s.archiveReadFor = logs

@@ -18,6 +18,7 @@ import (
 	"github.com/ingestd/ingestd/internal/base/health"
 	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -37,8 +38,8 @@ type Janitor struct {
 	Health   *health.Board
 	// Active reports whether the cluster is the embedded broker, and is up.
 	Active func() bool
-	// Latest reads a state topic to its end, and returns each key's last record.
-	Latest func(ctx context.Context, topic string) ([]*kgo.Record, error)
+	// Needed reads a state topic to its end, and returns each key's last record. A tombstone is among them until a state file has its deletion.
+	Needed func(ctx context.Context, topic string) ([]*kgo.Record, error)
 	// MaxSize is how much of the measurements is kept once they are tiered.
 	MaxSize int64
 }
@@ -163,7 +164,7 @@ func (j *Janitor) neededState(ctx context.Context, topic *topology.Topic, partit
 	if !slices.ContainsFunc(partitions, func(p kafka.Partition) bool { return p.End-p.Start > stateSlack }) {
 		return needed, nil
 	}
-	latest, err := j.Latest(ctx, topic.Name)
+	latest, err := j.Needed(ctx, topic.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -173,7 +174,8 @@ func (j *Janitor) neededState(ctx context.Context, topic *topology.Topic, partit
 		own := slices.DeleteFunc(slices.Clone(latest), func(r *kgo.Record) bool { return r.Partition != partition.Index })
 		for _, r := range own {
 			needed[i] = min(needed[i], r.Offset)
-			if partition.End-r.Offset > int64(2*len(own)+stateSlack) && refresh.Log.Unconfirmed() < spool.MaxEntrySize {
+			_, foreign := record.ReadStamp(r) // another program's tombstone stays where it is until the state is saved
+			if foreign == nil && partition.End-r.Offset > int64(2*len(own)+stateSlack) && refresh.Log.Unconfirmed() < spool.MaxEntrySize {
 				err = errors.Join(err, refresh.Add(&spool.Draft{Kind: spool.StateRefresh, Partition: r.Partition, Key: string(r.Key)}))
 			}
 		}

@@ -1,0 +1,28 @@
+package provision
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// CreateLeftover makes a missing topic that has records waiting for it. A declared one is left to the next review.
+// A former name gets the policy of its topic. Of any other name the policy is not known, so it keeps its records for ever.
+func (p *Provisioner) CreateLeftover(ctx context.Context, name string, partitions int) {
+	named := func(topic *topology.Topic) bool { return topic.Name == name }
+	declared := p.Topology()
+	if slices.ContainsFunc(declared.Topics(), named) {
+		p.Poke()
+		return
+	}
+	topic, stored := *topology.Audit.Defaults(name), declared.Stored()
+	if at := slices.IndexFunc(stored, named); at >= 0 {
+		topic = *stored[at]
+	}
+	topic.Derived, topic.Partitions = true, cmp.Or(partitions, topic.Partitions)
+	if overview, err := p.Cluster.Overview(ctx, name); err == nil { // the publisher reports a failure, and asks again
+		p.create(ctx, []*topology.Topic{&topic}, overview)
+	}
+}
