@@ -4,6 +4,7 @@ import datetime
 import math
 import sys
 import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import pandas as pd
@@ -127,17 +128,104 @@ def test_a_write_is_retried_and_stored_once(start):
     assert np.array_equal(daq.read("coils").to_numpy()[0], values)
 
 
-def test_a_result_that_may_lack_samples_says_so(start, embedded):
+def test_one_error_counts_the_refused_rows_of_every_request(start):
+    daemon = start({"whole": COILS | {"fields": {"value": {"type": "int32"}}}})
+    daq = ingestd.connect(daemon.url)
+    with pytest.raises(ingestd.RefusedRowsError, match="3 set aside as dead letters, and the other 6 stored") as raised:
+        daq.write("whole", np.array([[0.5, 2, 3], [4, 0.5, 6], [7, 8, 0.5]]), key=["a", "b", "c"], time=[1, 2, 3])
+    assert [(each["key"], each["item"]) for each in raised.value.refusals] == [("a", 1), ("b", 2), ("c", 3)]
+    assert daq.read("whole").to_arrow()["value"].to_pylist() == [4, 7, 2, 8, 3, 6]
+
+    values = np.arange(300_000.0)  # more than one request holds
+    values[[5, 299_990]] = 0.5
+    with pytest.raises(ingestd.RefusedRowsError, match="row 299991 of long") as raised:
+        daq.write("whole", values, key="long", start=0, rate=1e6)
+    assert (raised.value.refused, len(daq.read("whole", key="long"))) == (2, 299_998)
+
+
+def test_shots_and_series_come_in_the_order_asked_for(start):
+    daemon = start({"coils": COILS})
+    daq = ingestd.connect(daemon.url)
+    for shot in (1, 2, 3):
+        trigger = NOON + shot * 86_400 * 10**9
+        daq.announce(daemon.machine, shot, start=trigger - 10**9, trigger=trigger, end=trigger + 5 * 10**9)
+        for key, value in ("Ics", 10), ("Ipl", 20), ("V1", 30):
+            if (shot, key) != (3, "Ipl"):
+                daq.write("coils", [value + shot, -value - shot], key=key, shot=shot, start=trigger, rate=1)
+
+    one = daq.read("coils", shot=1, key=["Ipl", "Ics"])
+    assert one.to_numpy().tolist() == [[21, -21], [11, -11]]
+    assert one.series == [{"coil_id": "Ipl"}, {"coil_id": "Ics"}]
+    assert one.to_xarray()["coil_id"].values.tolist() == ["Ipl", "Ics"]
+    assert list(one.to_pandas()["coil_id"]) == list(one.to_polars()["coil_id"]) == ["Ipl", "Ipl", "Ics", "Ics"]
+    assert daq.read("coils", shot=1, key=["V*", "I*"]).to_numpy()[:, 0].tolist() == [31, 11, 21]
+    assert [series["key"] for series in daq.keys("coils", shot=[1, 2], key=["V1", "Ics"])] == ["V1", "Ics"]
+
+    several = daq.read("coils", shot=[3, 1], key=["Ipl", "Ics"])
+    rows = several.to_pandas()[["shot_id", "t", "value"]].values.tolist()
+    assert rows == [["3", 0, 13], ["3", 1, -13], ["1", 0, 21], ["1", 1, -21], ["1", 0, 11], ["1", 1, -11]]
+    value = several.to_xarray()["value"]
+    assert (value.dims, value["shot_id"].values.tolist()) == (("shot_id", "coil_id", "t"), ["3", "1"])
+    np.testing.assert_array_equal(value, [[[math.nan, math.nan], [13, -13]], [[21, -21], [11, -11]]])
+    assert several.by_shot()["1"].to_numpy().tolist() == one.to_numpy().tolist()
+    with pytest.raises(ValueError, match="would mix the shots"):
+        several.to_numpy()
+    with pytest.raises(ValueError, match="other keys would take their rows"):
+        several.by_shot()["3"].to_numpy()
+    assert daq.read("coils", shot="1..2", key="V1").to_xarray()["value"].values.tolist() == [[[31, -31]], [[32, -32]]]
+    assert daq.read("coils", shot="last").shots == ["3"]
+    assert daq.read("coils", start=datetime.date(2025, 3, 3), end="2025-03-04").shots == ["2"]
+    assert daq.read("coils", key="V1").to_numpy().tolist() == [[31, -31, 32, -32, 33, -33]]
+    with pytest.raises(ValueError, match="shot is empty"):
+        daq.read("coils", shot=[])
+
+    with pytest.raises(ingestd.Error, match="amend"):
+        daq.announce(daemon.machine, 1, start="now", trigger="now", end="now")
+    assert daq.announce(daemon.machine, 1, start=NOON, amend=True)["start"].startswith("2025-03-01T12:00:00")
+
+
+def test_an_answer_that_may_lack_samples_raises(start, embedded):
     daemon = start({"coils": COILS | {"partitions": 1}}, broker=embedded)
     daq = ingestd.connect(daemon.url)
     daq.write("coils", np.random.default_rng(1).random((20_000, 3)), key=["a", "b", "c"], start=0, rate=1)
     daemon.flush()
+    daq.write("coils", [1.0], key="a", time=[NOON])
+    daemon.published()
     embedded.kill()
-    with pytest.warns(ingestd.IncompleteWarning, match="recent samples"):
-        assert len(daq.read("coils")) == 60_000
+    for call in daq.read, daq.keys:
+        with pytest.raises(ingestd.IncompleteError, match="allow_partial") as raised:
+            call("coils")
+        assert raised.value.status == 503
+    with pytest.warns(ingestd.IncompleteWarning) as warned:
+        assert len(daq.read("coils", allow_partial=True)) == 60_000
+        assert [series["count"] for series in daq.keys("coils", allow_partial=True)] == [20_000] * 3
+    assert {warning.filename for warning in warned} == {__file__}
+    assert len(daq.read("coils", end="2025-01-01")) == 60_000
+
     (file,) = daemon.files("coils")
     damaged = bytearray(file.read_bytes())
     damaged[len(damaged) * 5 // 6] ^= 1
     file.write_bytes(damaged)
-    with pytest.raises(ingestd.Error, match="broke off"), pytest.warns(ingestd.IncompleteWarning):
-        daq.read("coils")
+    with pytest.raises(ingestd.IncompleteError):
+        daq.read("coils", end="2025-01-01")
+
+
+def test_an_answer_that_is_cut_anywhere_raises(start):
+    """A proxy that speaks HTTP/1.0 ends a broken answer just as it ends a whole one."""
+    daemon = start({"coils": COILS})
+    ingestd.connect(daemon.url).write("coils", np.eye(2), key=["a", "b"], time=[1, 2])
+    whole = daemon.get("/v1/samples/coils?format=arrow&compact=true").content
+    bodies = [*(whole[:length] for length in range(0, len(whole), 4)), b'[{"key": "a"}', whole]
+    waiting = iter(bodies)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nIngestd-Labels: 0\r\n\r\n" + next(waiting))
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=lambda: [server.handle_request() for _ in bodies], daemon=True).start()
+        daq = ingestd.connect(f"127.0.0.1:{server.server_port}")
+        for call in [daq.read] * (len(bodies) - 2) + [daq.keys]:
+            with pytest.raises(ingestd.IncompleteError, match="broke off"):
+                call("coils")
+        assert daq.read("coils").to_numpy().tolist() == [[1, 0], [0, 1]]

@@ -7,6 +7,15 @@ shot.to_xarray()["value"].plot.line(x="t")
 
 from .client import Client, connect
 from .result import Result
-from .transport import Error, IncompleteWarning, NotFoundError, RefusedRowsError
+from .transport import Error, IncompleteError, IncompleteWarning, NotFoundError, RefusedRowsError
 
-__all__ = ["Client", "Error", "IncompleteWarning", "NotFoundError", "RefusedRowsError", "Result", "connect"]
+__all__ = [
+    "Client",
+    "Error",
+    "IncompleteError",
+    "IncompleteWarning",
+    "NotFoundError",
+    "RefusedRowsError",
+    "Result",
+    "connect",
+]

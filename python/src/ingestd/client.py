@@ -11,11 +11,13 @@ from typing import Any
 import pyarrow as pa
 
 from . import compact
+from .refusals import Refusals
 from .result import Result
-from .tables import Moment, encode_moment, make_table, split
+from .tables import Moment, encode_moment, encode_table, make_table, split
 from .transport import Error, RefusedRowsError, Transport
 
 Text = str | int
+Texts = Text | Iterable[Text]
 
 
 def connect(url: str | None = None, token: str | None = None, *, timeout: float = 300, patience: float = 60) -> Client:
@@ -24,13 +26,39 @@ def connect(url: str | None = None, token: str | None = None, *, timeout: float 
     return Client(Transport(url, token or os.environ.get("INGESTD_TOKEN", ""), timeout, patience))
 
 
-def _several(values: Text | Iterable[Text] | None) -> list[Text]:
+def _several(values: Texts | None) -> list[Text]:
     if values is None:
         return []
     return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
 
 
+def _selection(
+    shot: Texts | None,
+    key: Texts | None,
+    labels: Mapping[str, Texts] | None,
+    start: Moment | None,
+    end: Moment | None,
+) -> dict[str, Any]:
+    """The parameters that select samples."""
+
+    def chosen(name: str, values: Texts | None) -> list[str]:
+        listed = [str(value) for value in _several(values)]
+        if values is not None and not listed:  # the daemon would take no parameter to mean all
+            raise ValueError(f"{name} is empty; leave it out to read every {name}")
+        return listed
+
+    return {
+        "shot": chosen("shot", shot),
+        "key": chosen("key", key),
+        "label": [f"{name}={value}" for name, values in (labels or {}).items() for value in chosen(name, values)],
+        "from": encode_moment(start),
+        "to": encode_moment(end),
+    }
+
+
 class Client:
+    """A call that reads raises IncompleteError if its answer may lack something, unless `allow_partial` is set."""
+
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
 
@@ -41,29 +69,40 @@ class Client:
         """Each topic, with its class, key, labels and fields."""
         return [topic for topic in self._transport.json("topology")["topics"] if not topic["name"].startswith("dlq.")]
 
-    def keys(self, topic: str, *, shot: Text | None = None) -> list[dict[str, Any]]:
-        """Each series, with its key, labels, unit, first and last time, and count."""
-        return list(self._transport.json("keys", topic, shot=shot))
+    def keys(
+        self,
+        topic: str,
+        *,
+        shot: Texts | None = None,
+        key: Texts | None = None,
+        labels: Mapping[str, Texts] | None = None,
+        start: Moment | None = None,
+        end: Moment | None = None,
+        allow_partial: bool = False,
+    ) -> list[dict[str, Any]]:
+        """Each series that `read` would give, with its key, labels, unit, first and last time, and count."""
+        selection = _selection(shot, key, labels, start, end)
+        return list(self._transport.json("keys", topic, **selection, allow_partial=allow_partial))
 
-    def shots(self, machine: str) -> list[dict[str, Any]]:
+    def shots(self, machine: str, *, allow_partial: bool = False) -> list[dict[str, Any]]:
         """Each shot's id, start, trigger and end, earliest first."""
-        return list(self._transport.json("shots", machine))
+        return list(self._transport.json("shots", machine, allow_partial=allow_partial))
 
     def shot(self, machine: str, shot: Text) -> dict[str, Any]:
         """What each feed delivered in a shot, and what is missing."""
         return dict(self._transport.json("shots", machine, shot))
 
-    def state(self, topic: str, key: Text | None = None) -> Any:
+    def state(self, topic: str, key: Text | None = None, *, allow_partial: bool = False) -> Any:
         """The latest state of a key, or a list of every key's."""
-        return self._transport.json("state", topic, *([] if key is None else [key]))
+        return self._transport.json("state", topic, *([] if key is None else [key]), allow_partial=allow_partial)
 
     def read(
         self,
         topic: str,
         *,
-        shot: Text | None = None,
-        key: Text | Iterable[Text] | None = None,
-        labels: Mapping[str, Text | Iterable[Text]] | None = None,
+        shot: Texts | None = None,
+        key: Texts | None = None,
+        labels: Mapping[str, Texts] | None = None,
         start: Moment | None = None,
         end: Moment | None = None,
         t0: float | None = None,
@@ -71,23 +110,18 @@ class Client:
         previous: bool = False,
         points: int | None = None,
         raw: bool = False,
+        allow_partial: bool = False,
     ) -> Result:
-        """Samples from `start` up to `end`, or from `t0` up to `t1` seconds after the shot's trigger."""
-        if key is not None and not (key := _several(key)):
-            raise ValueError("key is empty; leave it out to read every key")
-        window: dict[str, Any] = {"from": encode_moment(start), "to": encode_moment(end), "t0": t0, "t1": t1}
-        pairs = [f"{name}={value}" for name, values in (labels or {}).items() for value in _several(values)]
-        options: dict[str, Any] = {
-            "previous": previous,
-            "points": points,
-            "raw": raw,
-            "format": "arrow",
-            "compact": True,
-        }
-        with self._transport.get("samples", topic, shot=shot, key=key, label=pairs, **window, **options) as response:
-            table = compact.read_table(pa.ipc.open_stream(response))
-            response.read()  # which fails if the daemon broke off between two batches
-        return Result(table, int(response.headers["Ingestd-Labels"]))
+        """Samples from `start` up to `end`, or from `t0` up to `t1` seconds after each shot's trigger.
+
+        A shot is an id, a range such as "11..14", or "last". A key may be a pattern with `*`. Both take a list, and
+        the result has that order.
+        """
+        selection = _selection(shot, key, labels, start, end) | {"t0": t0, "t1": t1}
+        options: dict[str, Any] = {"previous": previous, "points": points, "raw": raw, "allow_partial": allow_partial}
+        with self._transport.get("samples", topic, **selection, **options, format="arrow", compact=True) as response:
+            table = compact.read_table(response)
+        return Result(table, int(response.headers["Ingestd-Labels"]), selection["key"])
 
     def tail(self, pattern: str) -> Iterator[dict[str, Any]]:
         """Each sample and event of some topics, from this call on."""
@@ -106,7 +140,7 @@ class Client:
         topic: str,
         data: Any,
         *,
-        key: Text | Iterable[Text] | None = None,
+        key: Texts | None = None,
         labels: Mapping[str, Text] | None = None,
         shot: Text | None = None,
         time: Any = None,
@@ -131,15 +165,57 @@ class Client:
             make_table(column, described["fields"], constants | _keyed(described, keys, at), time, start, rate)
             for at, column in enumerate(columns)
         ]
-        refused = []
-        for body in (body for table in tables for body in split(table)):
+        refusals = Refusals()
+        for at, table in enumerate(tables):
+            self._store(topic, table, keys[at] if keys else None, refusals)
+        refusals.raise_if_any(sum(table.num_rows for table in tables))
+
+    def _store(self, topic: str, table: pa.Table, key: Text | None, refusals: Refusals) -> None:
+        rows_before = 0
+        for part in split(table):
             headers = {"Content-Type": "application/vnd.apache.arrow.stream", "Idempotency-Key": str(uuid.uuid4())}
             try:
-                self._transport.post("samples", topic, body=body, headers=headers)
+                self._transport.post("samples", topic, body=encode_table(part), headers=headers)
             except RefusedRowsError as error:
-                refused.append(error)
-        if refused:
-            raise refused[0]
+                refusals.add(error, key, rows_before, part.num_rows)
+            rows_before += part.num_rows
+
+    def announce(
+        self,
+        machine: str,
+        shot: Text,
+        *,
+        start: Moment | None = None,
+        trigger: Moment | None = None,
+        end: Moment | None = None,
+        amend: bool = False,
+    ) -> dict[str, Any]:
+        """Gives a shot some of its moments, each of which may be "now", and returns the shot.
+
+        Moments that look like a second use of the shot's id are refused, unless `amend` is set.
+        """
+        moments = {"start": encode_moment(start), "trigger": encode_moment(trigger), "end": encode_moment(end)}
+        body = moments | ({"amend": True} if amend else {})
+        return dict(self._transport.call("PUT", "shots", machine, shot, body=body))
+
+    def gaps(self) -> list[dict[str, Any]]:
+        """Each stretch of samples that were acknowledged and are lost."""
+        return list(self._transport.json("gaps"))
+
+    def accept_gaps(self, topic: str, *, why: str) -> Any:
+        """Accepts a topic's gaps for good, so that reads across them succeed with a warning."""
+        return self._transport.call("POST", "gaps", topic, "accept", body={"why": why})
+
+    def adopt_kafka(self, *, confirm: bool = False) -> dict[str, Any]:
+        """Has the daemon go on with the cluster that its brokers now are, and give up what only the old one holds.
+
+        If that is part of a chain, or events that a subscriber still waits for, it needs `confirm`.
+        """
+        return dict(self._transport.call("POST", "adopt", "kafka", body={"confirm": confirm}))
+
+    def adopt_archive(self) -> dict[str, Any]:
+        """Has the daemon go on with its cold store as that now is. What only the old one holds becomes gaps."""
+        return dict(self._transport.call("POST", "adopt", "archive", body={}))
 
 
 def _keyed(topic: Mapping[str, Any], keys: list[Text], at: int) -> dict[str, Text | None]:

@@ -2,18 +2,38 @@
 
 from __future__ import annotations
 
+from http.client import HTTPResponse, IncompleteRead
+
 import numpy as np
 import pyarrow as pa
 
 
-def read_table(stream: pa.RecordBatchStreamReader) -> pa.Table:
+def read_table(response: HTTPResponse) -> pa.Table:
     """Returns the table that a plain read gives. Batches share the memory of the columns that they have alike."""
+    stream = pa.ipc.open_stream(_WholeReads(response))
     schema = pa.schema(field.with_type(_plain_type(field)) for field in stream.schema)
     speller = _Speller()
     batches = [
         pa.record_batch([speller.spell(batch, field) for field in stream.schema], schema=schema) for batch in stream
     ]
+    if response.read():
+        raise ValueError("the stream goes on after its end marker")
     return pa.Table.from_batches(batches, schema)
+
+
+class _WholeReads:
+    """Fails where a stream stops before its end marker. Between two batches, pyarrow would take that for the end."""
+
+    closed = False
+
+    def __init__(self, response: HTTPResponse) -> None:
+        self._response = response
+
+    def read(self, size: int) -> bytes:
+        data = self._response.read(size)
+        if len(data) < size:
+            raise IncompleteRead(data, size - len(data))
+        return data
 
 
 def _plain_type(field: pa.Field) -> pa.DataType:

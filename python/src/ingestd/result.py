@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import itertools
+import re
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,19 +18,41 @@ if TYPE_CHECKING:
     import xarray
 
 
-class Result:
-    """A row a sample, series by series in time order. Times are UTC."""
+# A series is named by its key and its labels.
+Name = tuple[str | None, ...]
 
-    def __init__(self, table: pa.Table, labels: int) -> None:
+
+class Result:
+    """A row a sample: shot by shot and series by series as they were asked for, and then in time order (UTC)."""
+
+    def __init__(self, table: pa.Table, labels: int, keys: Sequence[str] = ()) -> None:
         names = table.schema.names
-        self._table, self._naming = table, names[1 : 2 + labels]
+        self._table, self._naming, self._keys = table, names[1 : 2 + labels], keys
         self.fields: list[str] = [name for name in names[2 + labels :] if name not in ("shot_id", "unit", "t")]
 
     def __len__(self) -> int:
         return int(self._table.num_rows)
 
     def __repr__(self) -> str:
-        return f"<ingestd.Result: {len(self):,} samples of {len(self._series)} series, {', '.join(self.fields)}>"
+        shots = f" in {len(self.shots)} shots" if len(self.shots) > 1 else ""
+        return f"<ingestd.Result: {len(self):,} samples of {len(self._names)} series{shots}, {', '.join(self.fields)}>"
+
+    @property
+    def series(self) -> list[dict[str, str | None]]:
+        """The key and labels of each series, in the order of the rows of `to_numpy`."""
+        return [dict(zip(self._naming, name, strict=True)) for name in self._names]
+
+    @property
+    def shots(self) -> list[str]:
+        """The shots that have samples in the result, in its order."""
+        return [shot for shot in self._batches_by_shot if shot is not None]
+
+    def by_shot(self) -> dict[str | None, Result]:
+        """A result for each shot, in order. Samples of no shot are under None."""
+        return {
+            shot: Result(pa.Table.from_batches(batches, self._table.schema), len(self._naming) - 1, self._keys)
+            for shot, batches in self._batches_by_shot.items()
+        }
 
     @property
     def units(self) -> dict[str, str]:
@@ -58,74 +82,137 @@ class Result:
         return polars.DataFrame(self._table)
 
     def to_numpy(self, field: str | None = None) -> NDArray[Any]:
-        """A row a series, and a column a time. What a series lacks is NaN."""
+        """A row a series, and a column a time. What a series lacks is NaN.
+
+        An array has no names, so it is refused where a row could be taken for another: for several shots, and where
+        one of the keys that were asked for has no samples.
+        """
         if field is None and len(self.fields) > 1:
             raise ValueError(f"name one of the fields {self.fields}")
+        if len(self._layers) > 1:
+            raise ValueError(f"an array would mix the shots {self.shots}: use by_shot(), to_xarray() or to_pandas()")
+        absent = [key for key in self._keys if "*" not in key and all(name[0] != key for name in self._names)]
+        if absent and self._names:
+            raise ValueError(f"{absent} have no samples here, so other keys would take their rows: use to_xarray()")
+        self._series_units()  # which refuses a series whose unit changes
         return self._grid(field or self.fields[0])
 
     def to_xarray(self) -> xarray.Dataset:
-        """Each field over series and over `t`, or `time` without a shot. Units are in `attrs["units"]`."""
+        """Each field over series and over `t`, or `time` without a shot. Units are in `attrs["units"]`.
+
+        Samples of several shots that were asked for have `shot_id` as their first dimension.
+        """
         import xarray
 
         axis, (ticks, places) = self._axis, self._alignment
-        names = {name: [key[at] for key in self._series] for at, name in enumerate(self._naming)}
-        varying = [name for name, values in names.items() if len(set(values)) > 1] or self._naming[:1]
+        names = {column: [name[at] for name in self._names] for at, column in enumerate(self._naming)}
+        varying = [column for column, values in names.items() if len(set(values)) > 1] or self._naming[:1]
         series = varying[0] if len(varying) == 1 else "series"
-        coordinates: dict[str, Any] = {name: (series, values) for name, values in names.items()}
+        coordinates: dict[str, Any] = {column: (series, values) for column, values in names.items()}
         coordinates[axis] = (axis, ticks, {"units": "s"} if axis == "t" else {})
         if series == "series":
-            coordinates[series] = [" ".join(filter(None, key)) for key in self._series]
+            coordinates[series] = [" ".join(filter(None, name)) for name in self._names]
         if "unit" in self._table.schema.names:
-            coordinates["unit"] = (series, [batches[0]["unit"][0].as_py() for batches in self._series.values()])
+            coordinates["unit"] = (series, self._series_units())
         if axis == "t" and places is None and self._is_shared("time"):
-            coordinates["time"] = (axis, self._first_series("time"))
+            coordinates["time"] = (axis, self._first_row("time"))
+        outer = [series]
+        if len(self._layers) > 1:
+            outer, coordinates["shot_id"] = ["shot_id", series], list(self._batches_by_shot)
         variables = {}
         for name in self.fields:
             grid = self._grid(name)
-            dimensions = (series, axis, *(f"{name}_{number}" for number in range(grid.ndim - 2)))
+            dimensions = (*outer, axis, *(f"{name}_{number}" for number in range(grid.ndim - len(outer) - 1)))
             variables[name] = (dimensions, grid, {"units": self.units[name]} if name in self.units else {})
         return xarray.Dataset(variables, coordinates)
 
     @functools.cached_property
-    def _series(self) -> dict[tuple[str | None, ...], list[pa.RecordBatch]]:
-        """The daemon never puts two series in one batch."""
-        by_series = itertools.groupby(self._table.to_batches(), lambda b: tuple(b[n][0].as_py() for n in self._naming))
-        return {key: list(batches) for key, batches in by_series}
+    def _batches_by_shot(self) -> dict[str | None, list[pa.RecordBatch]]:
+        """The daemon never puts two shots or two series in one batch."""
+        return _group(self._table.to_batches(), lambda batch: batch["shot_id"][0].as_py())
+
+    @functools.cached_property
+    def _layers(self) -> list[dict[Name, list[pa.RecordBatch]]]:
+        """The series of each shot that a grid must keep apart. Otherwise one layer has them all."""
+        # Times since a trigger repeat from shot to shot. Where the shot is the key, it tells the series apart already.
+        apart = "t" in self._table.schema.names and "shot_id" not in self._naming and len(self.shots) > 1
+        layers = self._batches_by_shot.values() if apart else [self._table.to_batches()]
+        return [_group(batches, self._name_of) for batches in layers]
+
+    def _name_of(self, batch: pa.RecordBatch) -> Name:
+        return tuple(batch[column][0].as_py() for column in self._naming)
+
+    @functools.cached_property
+    def _names(self) -> list[Name]:
+        names = list(dict.fromkeys(name for layer in self._layers for name in layer))
+        if len(self._layers) > 1 and self._keys:  # a series that the first shot lacks must not go to the end
+            names.sort(key=lambda name: [not _matches(key, name[0]) for key in self._keys])
+        return names
+
+    @functools.cached_property
+    def _rows(self) -> list[list[pa.RecordBatch]]:
+        """The batches of each row of a grid, layer by layer."""
+        return [layer.get(name, []) for layer in self._layers for name in self._names]
+
+    def _unit_of(self, name: Name) -> str | None:
+        found = {batch["unit"][0].as_py() for layer in self._layers for batch in layer.get(name, [])} - {None}
+        if len(found) > 1:
+            raise ValueError(f"a grid would mix the units {sorted(found)} of {name[0]}: use to_pandas()")
+        return next(iter(found), None)
+
+    def _series_units(self) -> list[str | None]:
+        return [self._unit_of(name) for name in self._names] if "unit" in self._table.schema.names else []
 
     @property
     def _axis(self) -> str:
         return "t" if "t" in self._table.schema.names and not self._table["t"].null_count else "time"
 
-    def _column(self, batches: list[pa.RecordBatch], name: str) -> pa.ChunkedArray:
+    def _column(self, batches: Iterable[pa.RecordBatch], name: str) -> pa.ChunkedArray:
         return pa.chunked_array([batch[name] for batch in batches], self._table[name].type)
 
-    def _first_series(self, name: str) -> NDArray[Any]:
-        return _numbers(self._column(next(iter(self._series.values()), []), name))
+    def _first_row(self, name: str) -> NDArray[Any]:
+        return _numbers(self._column(next(iter(self._rows), []), name))
 
     def _is_shared(self, name: str) -> bool:
-        columns = (self._column(batches, name) for batches in self._series.values())
+        columns = (self._column(batches, name) for batches in self._rows)
         return all(one.equals(other) for one, other in itertools.pairwise(columns))
 
     @functools.cached_property
     def _alignment(self) -> tuple[NDArray[Any], list[NDArray[Any]] | None]:
-        """Every time, and where each series' samples are among them, unless all have the same."""
+        """Every time, and where each row's samples are among them, unless all rows have the same times."""
         if self._is_shared(self._axis):
-            return self._first_series(self._axis), None
-        own = [_numbers(self._column(batches, self._axis)) for batches in self._series.values()]
+            return self._first_row(self._axis), None
+        own = [_numbers(self._column(batches, self._axis)) for batches in self._rows]
         if any(len(np.unique(times)) < len(times) for times in own):
             raise ValueError("a series has two samples at one time, and so fits no grid: use to_pandas()")
         ticks = np.unique(np.concatenate(own))
         return ticks, [np.searchsorted(ticks, times) for times in own]
 
     def _grid(self, name: str) -> NDArray[Any]:
-        (ticks, places), values = self._alignment, _numbers(self._table[name])
-        shape = (len(self._series), len(ticks), *values.shape[1:])
-        if places is None:
-            return values.reshape(shape)
-        grid = np.full(shape, np.nan, np.result_type(values, np.float32))
-        rows = np.repeat(np.arange(len(places)), [len(each) for each in places])
-        grid[rows, np.concatenate(places)] = values
-        return grid
+        ticks, places = self._alignment
+        values = _numbers(self._column(itertools.chain.from_iterable(self._rows), name))
+        inner = (len(ticks), *values.shape[1:])
+        if places is not None:
+            grid = np.full((len(places), *inner), np.nan, np.result_type(values, np.float32))
+            rows = np.repeat(np.arange(len(places)), [len(each) for each in places])
+            grid[rows, np.concatenate(places)] = values
+            values = grid
+        layers = [len(self._layers)] if len(self._layers) > 1 else []
+        return values.reshape((*layers, len(self._names), *inner))
+
+
+def _group(batches: Iterable[pa.RecordBatch], by: Callable[[pa.RecordBatch], Any]) -> dict[Any, list[pa.RecordBatch]]:
+    """Groups are in the order of their first batches."""
+    groups: dict[Any, list[pa.RecordBatch]] = {}
+    for batch in batches:
+        if batch.num_rows:
+            groups.setdefault(by(batch), []).append(batch)
+    return groups
+
+
+def _matches(asked: str, key: str | None) -> bool:
+    pattern = ".*".join(re.escape(part) for part in asked.split("*"))
+    return re.fullmatch(pattern, key or "", re.DOTALL) is not None
 
 
 def _numbers(column: pa.ChunkedArray) -> NDArray[Any]:

@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 import datetime
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-Moment = str | int | datetime.datetime | np.datetime64
+Moment = str | int | datetime.date | np.datetime64
 
 _BODY_BYTES = 4 << 20
 
 
 def encode_moment(moment: Moment | None) -> str | int | None:
-    """Text is left to the daemon, which also reads "-1h". NumPy's times, which have no zone, are UTC."""
+    """A date is its midnight in UTC, and NumPy's times are UTC. Other text, such as "-1h", is left to the daemon."""
     if isinstance(moment, datetime.datetime):
         if moment.tzinfo is None:
             raise ValueError(f"{moment} has no zone: give it a tzinfo")
         return moment.isoformat()
+    if isinstance(moment, datetime.date) or (isinstance(moment, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", moment)):
+        return f"{moment}T00:00:00Z"
+    if isinstance(moment, np.integer):
+        return int(moment)
     if isinstance(moment, np.datetime64):
         return int(moment.astype("datetime64[ns]").astype("int64"))
     return moment
@@ -89,13 +94,17 @@ def make_table(
     return table
 
 
-def split(table: pa.Table) -> Iterator[bytes]:
-    """Arrow streams, each small enough for one request."""
+def split(table: pa.Table) -> Iterator[pa.Table]:
+    """The rows in order, in parts that are each small enough for one request."""
     if table.nbytes > _BODY_BYTES and table.num_rows > 1:
         yield from split(table.slice(0, table.num_rows // 2))
         yield from split(table.slice(table.num_rows // 2))
     elif table.num_rows:
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, table.schema) as stream:
-            stream.write_table(table)
-        yield sink.getvalue().to_pybytes()
+        yield table
+
+
+def encode_table(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as stream:
+        stream.write_table(table)
+    return bytes(sink.getvalue().to_pybytes())

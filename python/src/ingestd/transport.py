@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import json
 import time
 import urllib.error
@@ -15,11 +16,13 @@ from typing import Any
 
 
 class Error(Exception):
-    """The daemon refused, or did not answer; then `status` is None."""
+    """The daemon refused a request, or did not answer. In the second case, `status` is None."""
 
-    def __init__(self, message: str, status: int | None = None, refusals: Sequence[dict[str, Any]] = ()) -> None:
+    def __init__(
+        self, message: str, status: int | None = None, refusals: Sequence[dict[str, Any]] = (), refused: int = 0
+    ) -> None:
         super().__init__(message)
-        self.status, self.refusals = status, list(refusals)
+        self.status, self.refusals, self.refused = status, list(refusals), refused
 
 
 class NotFoundError(Error, LookupError):
@@ -27,11 +30,18 @@ class NotFoundError(Error, LookupError):
 
 
 class RefusedRowsError(Error):
-    """Some rows of a write are dead letters, of which `refusals` has the first few. The others are stored."""
+    """Some rows of a write became dead letters, and the others are stored.
+
+    `refused` counts those rows, and `refusals` describes the first few.
+    """
+
+
+class IncompleteError(Error):
+    """The answer would lack stored samples, or it broke off. With status 503, waiting can mend that."""
 
 
 class IncompleteWarning(UserWarning):
-    """A result may lack samples."""
+    """An answer lacks samples, and either the caller allowed that or an operator has accepted the loss."""
 
 
 class Transport:
@@ -40,27 +50,30 @@ class Transport:
         self.timeout, self.patience, self._token = timeout, patience, token
 
     def _request(self, parts: Sequence[object], parameters: Mapping[str, Any], body: bytes | None) -> Any:
-        # Dots too, or a key of ".." would be another route.
+        # Dots are escaped too, or a key of ".." would be another route.
         path = "/".join(urllib.parse.quote(str(part), safe="").replace(".", "%2E") for part in parts)
-        query = urllib.parse.urlencode({name: v for name, v in parameters.items() if v is not None}, doseq=True)
-        request = urllib.request.Request(f"{self.url}/v1/{path}?{query}", body)
+        given = {name: value for name, value in parameters.items() if value is not None and value is not False}
+        request = urllib.request.Request(f"{self.url}/v1/{path}?{urllib.parse.urlencode(given, doseq=True)}", body)
         if self._token:
             request.add_unredirected_header("Authorization", f"Bearer {self._token}")
         return request
 
     @contextlib.contextmanager
     def get(self, *parts: object, endless: bool = False, **parameters: Any) -> Iterator[HTTPResponse]:
-        with self._open(self._request(parts, parameters, None), None if endless else self.timeout) as response:
-            for warning in response.headers.get_all("Ingestd-Warning", []):
-                warnings.warn(warning.encode("latin1").decode(), IncompleteWarning, stacklevel=4)
-            try:
-                yield response
-            except (HTTPException, OSError) as cause:
-                raise Error(f"the answer from {self.url} broke off: {cause!r}") from cause
+        with self._answer(self._request(parts, parameters, None), None if endless else self.timeout) as response:
+            yield response
 
     def json(self, *parts: object, **parameters: Any) -> Any:
         with self.get(*parts, **parameters) as response:
             return json.load(response)
+
+    def call(self, method: str, *parts: object, body: Mapping[str, Any]) -> Any:
+        """Sends JSON once, and returns the JSON of the answer, or None if that is empty."""
+        request = self._request(parts, {}, json.dumps(body).encode())
+        request.method = method
+        request.add_header("Content-Type", "application/json")
+        with self._answer(request, self.timeout) as response:
+            return json.loads(response.read() or "null")
 
     def post(self, *parts: object, body: bytes, headers: Mapping[str, str]) -> None:
         """Tries again for as long as its patience lasts, so the headers must have an Idempotency-Key."""
@@ -75,6 +88,16 @@ class Transport:
                     raise
             time.sleep(0.5)
 
+    @contextlib.contextmanager
+    def _answer(self, request: urllib.request.Request, timeout: float | None) -> Iterator[HTTPResponse]:
+        with self._open(request, timeout) as response:
+            for warning in response.headers.get_all("Ingestd-Warning", []):
+                _warn(warning.encode("latin1").decode(errors="replace"))
+            try:
+                yield response
+            except (HTTPException, OSError, ValueError) as cause:  # parsers raise the last for a part of an answer
+                raise IncompleteError(f"the answer from {self.url} broke off: {cause!r}") from cause
+
     def _open(self, request: urllib.request.Request, timeout: float | None) -> HTTPResponse:
         try:
             response: HTTPResponse = urllib.request.urlopen(request, timeout=timeout)
@@ -85,11 +108,25 @@ class Transport:
         return response
 
 
+def _warn(text: str) -> None:
+    """Attributes the warning to the user's own line, since Python shows a warning only once for each line."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in (__package__, "contextlib"):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(text, IncompleteWarning, stacklevel=level)
+
+
 def _explain(refusal: urllib.error.HTTPError) -> Error:
     try:
         failure = json.load(refusal)
-        message, refusals = failure["error"], failure.get("refusals", [])
-    except (ValueError, KeyError, HTTPException, OSError):
-        message, refusals = str(refusal), []
-    kind = NotFoundError if refusal.code == 404 else RefusedRowsError if message.startswith("partial write") else Error
-    return kind(message, refusal.code, refusals)
+        message = failure["error"]
+    except (ValueError, KeyError, TypeError, HTTPException, OSError):
+        return Error(str(refusal), refusal.code)  # it is not a daemon's answer, but perhaps a proxy's
+    kind = Error
+    if failure.get("incomplete"):
+        kind = IncompleteError
+    elif refusal.code == 404:
+        kind = NotFoundError
+    elif message.startswith("partial write") or (refusal.code == 400 and failure.get("refusals")):
+        kind = RefusedRowsError
+    return kind(message, refusal.code, failure.get("refusals", []), failure.get("refused", 0))
