@@ -31,6 +31,8 @@ const (
 
 	smallestSegment = 1 << 20
 	largestSegment  = 16 << 20
+
+	logFolder = "log"
 )
 
 // ValidateAddress refuses an address beyond loopback: one malformed request can crash the broker.
@@ -60,21 +62,61 @@ func NewLog(folder string, maxSize int64) Log {
 // Serve runs a broker on a listener until ctx ends, then saves its state.
 // It waits up to lockWait for another broker to leave the folder.
 func Serve(ctx context.Context, listener net.Listener, log Log, lockWait time.Duration) error {
-	defer listener.Close()
-	folder := log.Folder
-	lock, err := retry(ctx, lockWait, disk.ErrLocked, func() (io.Closer, error) { return disk.Lock(folder) })
+	stop, err := start(ctx, listener, log, lockWait)
 	if err != nil {
 		return err
 	}
-	defer lock.Close()
-	if err := os.Chmod(folder, 0o700); err != nil {
-		return err
+	slog.Info("embedded broker is up", "listen", listener.Addr().String(), "data", log.Folder)
+	<-ctx.Done()
+	stop()
+	return nil
+}
+
+// Open serves the folder that a broker has left, in this process and on a free port of loopback. The caller must stop it.
+func Open(ctx context.Context, folder string) (address string, stop func(), err error) {
+	if _, err := os.Stat(filepath.Join(folder, logFolder)); err != nil {
+		return "", nil, fmt.Errorf("%s is not the folder of an embedded broker: %w", folder, err)
 	}
-	cluster, err := kfake.NewCluster(
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", nil, err
+	}
+	stop, err = start(ctx, listener, Log{Folder: folder}, handoverWait)
+	return listener.Addr().String(), stop, err
+}
+
+// start takes over the listener, and closes it if the broker cannot start.
+func start(ctx context.Context, listener net.Listener, log Log, lockWait time.Duration) (stop func(), err error) {
+	lock, err := retry(ctx, lockWait, disk.ErrLocked, func() (io.Closer, error) { return disk.Lock(log.Folder) })
+	if err != nil {
+		listener.Close()
+		return nil, err
+	}
+	cluster, err := newCluster(listener, log)
+	if err != nil {
+		listener.Close()
+		lock.Close()
+		return nil, fmt.Errorf("start the embedded broker: %w", err)
+	}
+	for _, write := range []kmsg.Key{kmsg.Produce, kmsg.CreateTopics} {
+		cluster.ControlKey(write.Int16(), refuseWhenFull(cluster, log.Folder))
+	}
+	return func() {
+		listener.Close() // before the slow part, for a successor that wants the port
+		cluster.Close()
+		lock.Close()
+	}, nil
+}
+
+func newCluster(listener net.Listener, log Log) (*kfake.Cluster, error) {
+	if err := os.Chmod(log.Folder, 0o700); err != nil {
+		return nil, err
+	}
+	return kfake.NewCluster(
 		kfake.NumBrokers(1),
 		kfake.ListenFn(func(string, string) (net.Listener, error) { return listener, nil }),
 		kfake.ClusterID(kafka.EmbeddedPrefix+"-"+strings.ToLower(rand.Text()[:10])), // for a new folder; an old one has its own
-		kfake.DataDir(filepath.Join(folder, "log")),
+		kfake.DataDir(filepath.Join(log.Folder, logFolder)),
 		kfake.SyncWrites(),
 		// Its compaction and its expiry can each lose records, so its cleaner never runs.
 		kfake.BrokerConfigs(map[string]string{
@@ -83,17 +125,6 @@ func Serve(ctx context.Context, listener net.Listener, log Log, lockWait time.Du
 			"log.cleaner.backoff.ms": "31536000000",
 		}),
 	)
-	if err != nil {
-		return fmt.Errorf("start the embedded broker: %w", err)
-	}
-	for _, write := range []kmsg.Key{kmsg.Produce, kmsg.CreateTopics} {
-		cluster.ControlKey(write.Int16(), refuseWhenFull(cluster, folder))
-	}
-	slog.Info("embedded broker is up", "listen", listener.Addr().String(), "data", folder)
-	<-ctx.Done()
-	listener.Close() // before the slow part, for a successor that wants the port
-	cluster.Close()
-	return nil
 }
 
 // refuseWhenFull hangs up on writes near the end of the disk, where kfake would report them as done.

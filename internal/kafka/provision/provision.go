@@ -117,7 +117,7 @@ func (p *Provisioner) create(ctx context.Context, topics []*topology.Topic, clus
 	}
 	specs := make([]kafka.NewTopic, len(topics))
 	for i, topic := range topics {
-		specs[i] = specOf(topic, p.Replication, cluster)
+		specs[i] = SpecOf(topic, p.Replication, cluster)
 	}
 	done = true
 	var created []string

@@ -16,8 +16,8 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// specOf returns a topic as it is created. A replication of 0 means three, or as many brokers as there are.
-func specOf(topic *topology.Topic, replication int, cluster kafka.Overview) kafka.NewTopic {
+// SpecOf returns a topic as it is created. A replication of 0 means three, or as many brokers as there are.
+func SpecOf(topic *topology.Topic, replication int, cluster kafka.Overview) kafka.NewTopic {
 	if replication == 0 || cluster.Embedded {
 		replication = min(3, cluster.Brokers)
 	}
@@ -36,7 +36,7 @@ func (p *Planner) planTopics(ctx context.Context, cluster kafka.Overview) (plan 
 		subject := "topic " + topic.Name
 		switch found := cluster.Topics[topic.Name]; {
 		case errors.Is(found.Err, kafka.ErrNoTopic):
-			spec := specOf(topic, p.Replication, cluster)
+			spec := SpecOf(topic, p.Replication, cluster)
 			detail := fmt.Sprintf("%s; partitions %d, replicas %d", topic.Policy(), spec.Partitions, spec.Replication)
 			plan = append(plan, Step{Add, subject, detail, topic, func(ctx context.Context) error {
 				return p.Cluster.Create(ctx, []kafka.NewTopic{spec})[topic.Name]
