@@ -7,7 +7,6 @@ import (
 	"hash/crc32"
 	"io"
 	"path"
-	"strings"
 
 	"github.com/ingestd/ingestd/internal/archive/coldstore"
 	"github.com/ingestd/ingestd/internal/base/disk"
@@ -22,90 +21,150 @@ type Copied struct {
 
 // Copy gives one store every file of another that it lacks, and reads each back. Files never change and go in the
 // order of their numbers, so the source may be in use, and a copy that is broken off is an older state of the archive.
-func Copy(ctx context.Context, from, to coldstore.Store) (copied Copied, err error) {
-	id, err := coldstore.ReadID(ctx, from)
-	if err != nil {
-		return copied, err
+// It writes nothing to a store that holds another archive.
+func Copy(ctx context.Context, from, to coldstore.Store) (Copied, error) {
+	c := &copier{from: from, to: to}
+	if err := c.checkIDs(ctx); err != nil {
+		return Copied{}, err
 	}
-	otherID, err := coldstore.ReadID(ctx, to)
-	if err != nil {
-		return copied, err
-	} else if otherID != "" && otherID != id {
-		return copied, fmt.Errorf("the destination is another archive (%s), and their files would collide: copy to an empty place", otherID)
+	if err := c.survey(ctx, ""); err != nil {
+		return Copied{}, err
 	}
-	if err = copied.addFolder(ctx, from, to, ""); err == nil && copied.Files+copied.Present == 0 {
-		err = errors.New("the source has no files, so it is not an archive")
+	if len(c.missing)+c.Present == 0 {
+		return Copied{}, errors.New("the source has no files, so it is not an archive: check its path, and that it is mounted")
 	}
-	return copied, err
+	for _, file := range c.missing {
+		if err := c.copyFile(ctx, file); err != nil {
+			return c.Copied, fmt.Errorf("copy %s: %w", file.Name, err)
+		}
+		c.Files++
+		c.Bytes += file.Size
+	}
+	return c.Copied, nil
 }
 
-func (c *Copied) addFolder(ctx context.Context, from, to coldstore.Store, folder string) error {
-	entries, err := from.List(ctx, folder, "")
+type copier struct {
+	Copied
+	from, to coldstore.Store
+	// missing has the files that the destination lacks, by their whole names.
+	missing []disk.Entry
+}
+
+func (c *copier) checkIDs(ctx context.Context) error {
+	id, err := coldstore.ReadID(ctx, c.from)
+	if err != nil {
+		return fmt.Errorf("the source: %w", err)
+	}
+	otherID, err := coldstore.ReadID(ctx, c.to)
+	if err != nil {
+		return fmt.Errorf("the destination: %w", err)
+	}
+	switch {
+	case otherID == "" || otherID == id:
+		return nil
+	case id == "":
+		return fmt.Errorf("the destination is the archive %s, and the source has no archive id: check that the source is mounted, or copy to an empty place", otherID)
+	default:
+		return fmt.Errorf("the destination is another archive (%s, and not %s), and their files would collide: copy to an empty place", otherID, id)
+	}
+}
+
+// survey finds the missing files in a folder and below it.
+func (c *copier) survey(ctx context.Context, folder string) error {
+	entries, err := c.from.List(ctx, folder, "")
 	if err != nil {
 		return err
 	}
-	existing, err := to.List(ctx, folder, "")
+	existing, err := c.to.List(ctx, folder, "")
 	if err != nil {
 		return err
 	}
 	sizes := map[string]int64{}
 	for _, entry := range existing {
-		sizes[entry.Name] = entry.Size
+		sizes[path.Join(folder, entry.Name)] = entry.Size
 	}
+	var lastShared disk.Entry
 	for _, entry := range entries {
-		name := path.Join(folder, entry.Name)
-		switch size, present := sizes[entry.Name]; {
-		case coldstore.Private(name) || strings.HasSuffix(name, "lost+found"):
+		entry.Name = path.Join(folder, entry.Name)
+		size, present := sizes[entry.Name]
+		switch {
+		case coldstore.Private(entry.Name) || entry.Name == "lost+found":
 		case entry.Folder:
-			err = c.addFolder(ctx, from, to, name)
+			err = c.survey(ctx, entry.Name)
 		case !present:
-			err = c.addFile(ctx, from, to, name, entry)
+			c.missing = append(c.missing, entry)
 		case size == entry.Size:
 			c.Present++
+			lastShared = entry
 		default:
-			err = fmt.Errorf("%s has %d bytes at the source and %d at the destination: remove the one that is wrong", name, entry.Size, size)
+			err = differs(entry.Name)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return nil
+	return c.compareEnds(ctx, lastShared)
 }
 
-func (c *Copied) addFile(ctx context.Context, from, to coldstore.Store, name string, entry disk.Entry) error {
-	upload, err := to.NewUpload()
+func differs(name string) error {
+	return fmt.Errorf("the destination has another %s than the source: remove the one that is damaged, or copy to an empty place", name)
+}
+
+// compareEnds notices two copies of an archive that have each gone on alone, even where their files have the same sizes.
+// Their last shared files then have different footers.
+func (c *copier) compareEnds(ctx context.Context, file disk.Entry) error {
+	const footerBytes = 64 << 10
+	if file.Size == 0 {
+		return nil
+	}
+	from := max(file.Size-footerBytes, 0)
+	original, err := readFrom(ctx, c.from, file, from, io.Discard)
+	if err != nil {
+		return err
+	}
+	copied, err := readFrom(ctx, c.to, file, from, io.Discard)
+	if err == nil && copied != original {
+		return differs(file.Name)
+	}
+	return err
+}
+
+func (c *copier) copyFile(ctx context.Context, file disk.Entry) error {
+	upload, err := c.to.NewUpload()
 	if err != nil {
 		return err
 	}
 	defer upload.Close()
-	sent, err := readWhole(ctx, from, name, entry.Size, upload)
+	sent, err := readFrom(ctx, c.from, file, 0, upload)
 	if err != nil {
 		return err
 	}
-	if err := upload.Commit(ctx, name); err != nil {
+	// A file that exists by now may be this very upload, whose answer was lost. Reading it back tells.
+	if err := upload.Commit(ctx, file.Name); err != nil && !errors.Is(err, coldstore.ErrExists) {
 		return err
 	}
-	if stored, err := readWhole(ctx, to, name, entry.Size, io.Discard); err != nil {
-		return err
-	} else if stored != sent {
-		return fmt.Errorf("the copy of %s differs from the source: remove it, and check the destination", name)
+	stored, err := readFrom(ctx, c.to, file, 0, io.Discard)
+	if err == nil && stored != sent {
+		return errors.New("the copy differs from the source: remove it, and check the destination")
 	}
-	c.Files, c.Bytes = c.Files+1, c.Bytes+entry.Size
-	return nil
+	return err
 }
 
-// readWhole writes a file to out, and returns its checksum.
-func readWhole(ctx context.Context, store coldstore.Store, name string, size int64, out io.Writer) (uint32, error) {
+// readFrom writes a file to out from an offset on, and returns the checksum of those bytes.
+func readFrom(ctx context.Context, store coldstore.Store, entry disk.Entry, from int64, out io.Writer) (uint32, error) {
 	const step = 8 << 20 // each read of a bucket is a request
-	file, err := store.Open(ctx, name, size)
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	file, err := store.Open(ctx, entry.Name, entry.Size)
 	if err != nil {
 		return 0, err
 	}
 	defer file.Close()
-	sum := crc32.NewIEEE()
-	read, err := io.CopyBuffer(io.MultiWriter(out, sum), io.NewSectionReader(file, 0, size), make([]byte, min(size+1, step)))
-	if err == nil && read != size {
-		err = fmt.Errorf("%s ends after %d of its %d bytes", name, read, size)
+	sum, wanted := crc32.NewIEEE(), entry.Size-from
+	read, err := io.CopyBuffer(io.MultiWriter(out, sum), io.NewSectionReader(file, from, wanted), make([]byte, min(wanted+1, step)))
+	if err == nil && read != wanted {
+		err = fmt.Errorf("%s ends after %d of its %d bytes", entry.Name, from+read, entry.Size)
 	}
 	return sum.Sum32(), err
 }
