@@ -89,7 +89,7 @@ class Client:
         return list(self._transport.json("shots", machine, allow_partial=allow_partial))
 
     def shot(self, machine: str, shot: Text) -> dict[str, Any]:
-        """What each feed delivered in a shot, and what is missing."""
+        """What each feed delivered in a shot, and what is missing. Only the `verdict` "whole" means complete."""
         return dict(self._transport.json("shots", machine, shot))
 
     def state(self, topic: str, key: Text | None = None, *, allow_partial: bool = False) -> Any:
@@ -198,13 +198,29 @@ class Client:
         body = moments | ({"amend": True} if amend else {})
         return dict(self._transport.call("PUT", "shots", machine, shot, body=body))
 
-    def gaps(self) -> list[dict[str, Any]]:
-        """Each stretch of samples that were acknowledged and are lost."""
-        return list(self._transport.json("gaps"))
+    def mark_gone(
+        self,
+        machine: str,
+        *,
+        why: str,
+        feed: str | None = None,
+        topic: str | None = None,
+        key: Text | None = None,
+        labels: Mapping[str, Text] | None = None,
+    ) -> list[dict[str, Any]]:
+        """Says that a feed or some series that the last shot lacks are no longer expected, and returns them."""
+        named = {"feed": feed, "topic": topic, "key": key}
+        body: dict[str, Any] = {name: str(value) for name, value in named.items() if value is not None}
+        body |= {"why": why, "labels": {name: str(value) for name, value in (labels or {}).items()}}
+        return list(self._transport.call("POST", "gone", machine, body=body))
 
-    def accept_gaps(self, topic: str, *, why: str) -> Any:
-        """Accepts a topic's gaps for good, so that reads across them succeed with a warning."""
-        return self._transport.call("POST", "gaps", topic, "accept", body={"why": why})
+    def gaps(self, topic: str | None = None) -> list[dict[str, Any]]:
+        """Each stretch of samples that were acknowledged and are lost, of one topic or of all."""
+        return list(self._transport.json("gaps", *([] if topic is None else [topic])))
+
+    def accept_gaps(self, topic: str, *, why: str) -> list[dict[str, Any]]:
+        """Accepts a topic's gaps for good, so that reads across them succeed with a warning, and returns them."""
+        return list(self._transport.call("POST", "gaps", topic, "accept", body={"why": why}))
 
     def adopt_kafka(self, *, confirm: bool = False) -> dict[str, Any]:
         """Has the daemon go on with the cluster that its brokers now are, and give up what only the old one holds.
