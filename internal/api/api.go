@@ -18,6 +18,7 @@ import (
 	"github.com/ingestd/ingestd/internal/ingest/eventfeed"
 	"github.com/ingestd/ingestd/internal/ingest/idempotency"
 	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/migrate"
 	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/state"
@@ -47,6 +48,7 @@ type Server struct {
 	Queries       *query.Engine
 	Shots         *shot.Registry
 	Survey        *loss.Survey
+	Adopter       *migrate.Adopter
 	Cluster       *kafka.Cluster
 	Events        *eventfeed.Feed
 	Subscriptions *events.Dispatcher

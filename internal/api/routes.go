@@ -58,6 +58,8 @@ func (s *Server) endpoints() map[string]endpoint {
 		"GET /v1/gaps":                 {anyPrincipal, archives(s.listGaps)},
 		"GET /v1/gaps/{topic}":         {on(access.Read, s.gapOwner), archives(s.listGaps)},
 		"POST /v1/gaps/{topic}/accept": {on(access.Resolve, s.gapOwner), archives(s.acceptGaps)},
+		"POST /v1/adopt/kafka":         {s.mayAdopt, s.adoptKafka},
+		"POST /v1/adopt/archive":       {s.mayAdopt, archives(s.adoptArchive)},
 		"POST /v1/flush":               {s.onSome(access.Flush, topology.Measurement, topology.State, topology.Event), s.flush},
 		"GET /v1/status":               {anyPrincipal, s.status},
 		"GET /v1/topology":             {anyPrincipal, s.describeTopology},

@@ -41,6 +41,9 @@ type verbs struct {
 	Gaps   gapsVerb   `cmd:"" group:"Operate" help:"List the samples that are lost, and accept their loss."`
 	Dlq    dlqVerb    `cmd:"" group:"Operate" help:"List and replay dead letters."`
 
+	Copy  copyVerb  `cmd:"" group:"Move" help:"Copy the cold store, as a backup or to S3, or move to another Kafka cluster."`
+	Adopt adoptVerb `cmd:"" group:"Move" help:"Go on with another cluster or cold store, and give up what only the old one holds."`
+
 	Topology topologyVerb `cmd:"" group:"Secure" help:"Show or make the changes to topics, ACLs and the registry."`
 	Keygen   keygenVerb   `cmd:"" group:"Secure" help:"Write a pair of Ed25519 keys, for tokens or for chains."`
 	Mint     tokenVerb    `cmd:"" name:"token" group:"Secure" help:"Print a token that lets one command through a gate."`

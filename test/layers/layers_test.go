@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"cli"},
 	{"daemon"},
 	{"config", "api"},
-	{"status"},
+	{"status", "migrate"},
 	{"ingest", "publish", "tiering", "query", "state", "events", "gate"},
 	{"archive"},
 	{"shot", "deadletter"},

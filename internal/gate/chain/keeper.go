@@ -83,6 +83,23 @@ func (k *Keeper) KeepHeads(ctx context.Context, topics *topology.Topology) error
 	return errors.Join(errs...)
 }
 
+// Forget has every chain get a new head, because its last one may be missing from an archive that was adopted.
+func (k *Keeper) Forget(ctx context.Context, topics *topology.Topology) (err error) {
+	select {
+	case k.turn <- struct{}{}:
+		defer func() { <-k.turn }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	clear(k.auditAtLastHead)
+	for _, topic := range topics.Topics() {
+		if topic.Class.Permanent() {
+			err = errors.Join(err, k.Audit.Bookmarks.Save("head."+topic.Name, headBookmark{}))
+		}
+	}
+	return err
+}
+
 // keepHead writes a head with the last record of each chain that has grown in Kafka, if any has.
 func (k *Keeper) keepHead(ctx context.Context, topic string) error {
 	archiveID, err := k.Archive.ID(ctx)

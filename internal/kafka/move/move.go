@@ -35,6 +35,27 @@ type Copied struct {
 	Present int64  `json:"already_there"`
 }
 
+// Begin checks that the source is the cluster of a daemon's identity, and returns the destination's id.
+// A daemon of a release that kept no identity gets the source's, which keeps it off the destination until the copy is whole.
+func (m *Move) Begin(ctx context.Context, identity *kafka.Identity) (destination string, err error) {
+	source, err := m.From.ID(ctx)
+	if err != nil {
+		return "", fmt.Errorf("the old cluster: %w", err)
+	}
+	if destination, err = m.To.ID(ctx); err != nil {
+		return "", fmt.Errorf("the new cluster: %w", err)
+	}
+	switch inUse := identity.ID(); {
+	case source == destination:
+		return "", fmt.Errorf("the old and the new brokers are the same cluster, %s, so there is nothing to copy", source)
+	case inUse == "":
+		return destination, identity.Set(source)
+	case inUse != source && inUse != destination:
+		return "", fmt.Errorf("the daemon has been using the cluster %s, and the source is %s: name the right one with --from", inUse, source)
+	}
+	return destination, nil
+}
+
 // Run copies each topic that the source has, and reads the copy back. It writes nothing before it has checked every topic.
 func (m *Move) Run(ctx context.Context) (copied []Copied, err error) {
 	var topics []*topicCopy
