@@ -129,9 +129,8 @@ func fromRecord(topic string, r *kgo.Record) *Letter {
 }
 
 // Replayable reports whether the letter is one whole input, in a format that a feed can read again.
-// A stale update is not: it could only be stale again, or bring back a key that was deleted since.
 func (l *Letter) Replayable() bool {
-	return l.Part == 0 && l.Reason != Fragment && l.Reason != Stale && slices.Contains(record.Formats, l.Format)
+	return l.Part == 0 && l.Reason != Fragment && slices.Contains(record.Formats, l.Format)
 }
 
 // OfRecord returns the letter for a record in Kafka that a stage could not use.

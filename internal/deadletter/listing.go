@@ -1,19 +1,14 @@
 package deadletter
 
 import (
-	"maps"
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/block/sequence"
-	"github.com/ingestd/ingestd/internal/kafka/record"
 )
 
 const shownLetters, shownBytes = 20, 200
-
-// Queue visits each letter of one topic once, in the order of their arrival.
-type Queue func(visit func(*Letter, record.Stamp) error) error
 
 // Listing sums up the dead letters of one topic.
 type Listing struct {
@@ -41,27 +36,27 @@ type Excerpt struct {
 	Input  string `json:"input"`
 }
 
-// List sums up the letters of the queue of that name, of which some have been replayed.
-func List(name string, queue Queue, replayed sequence.Set) (*Listing, error) {
-	listing := &Listing{Queue: name, Reasons: []Tally{}, Latest: []Excerpt{}}
-	tallies := map[Reason]Tally{}
-	err := queue(func(letter *Letter, stamp record.Stamp) error {
-		if letter.Part > 1 {
-			return nil
-		}
-		tally := tallies[letter.Reason]
-		tally.Reason, tally.Count, tally.Detail = letter.Reason, tally.Count+1, letter.Detail
-		if letter.Replayable() && replayed.Contains(stamp.Source, stamp.Numbers) {
-			tally.Replayed++
-		}
-		tallies[letter.Reason] = tally
-		input := strings.ToValidUTF8(string(letter.Value[:min(len(letter.Value), shownBytes)]), "\uFFFD")
-		listing.Latest = append(listing.Latest[max(len(listing.Latest)+1-shownLetters, 0):],
-			Excerpt{block.FormatTime(letter.Arrival), letter.Feed, letter.Sender, letter.Reason, letter.Detail, input})
-		return nil
-	})
-	for _, reason := range slices.Sorted(maps.Keys(tallies)) {
-		listing.Reasons = append(listing.Reasons, tallies[reason])
+// NewListing returns the listing of a queue with no letters.
+func NewListing(queue string) *Listing {
+	return &Listing{Queue: queue, Reasons: []Tally{}, Latest: []Excerpt{}}
+}
+
+// Add takes the next letter, in the order of their arrival.
+func (l *Listing) Add(letter *Letter, replayed bool) {
+	if letter.Part > 1 {
+		return
 	}
-	return listing, err
+	at, known := slices.BinarySearchFunc(l.Reasons, letter.Reason, func(t Tally, reason Reason) int { return cmp.Compare(t.Reason, reason) })
+	if !known {
+		l.Reasons = slices.Insert(l.Reasons, at, Tally{Reason: letter.Reason})
+	}
+	tally := &l.Reasons[at]
+	tally.Count++
+	tally.Detail = letter.Detail
+	if replayed {
+		tally.Replayed++
+	}
+	input := strings.ToValidUTF8(string(letter.Value[:min(len(letter.Value), shownBytes)]), "\uFFFD")
+	kept := l.Latest[max(len(l.Latest)+1-shownLetters, 0):]
+	l.Latest = append(kept, Excerpt{block.FormatTime(letter.Arrival), letter.Feed, letter.Sender, letter.Reason, letter.Detail, input})
 }

@@ -49,12 +49,12 @@ func (w *Writer) Write(ctx context.Context, letters ...*Letter) error {
 type Bag struct {
 	// Insist lets the letters past the spool's limit, for a caller that would otherwise lose the only copy of their input.
 	Insist bool
-	// Receipt, if set, is for a replay. Each topic's letters are then written at once, behind the receipt that it returns.
-	Receipt func(topic string) []byte
+	// Hold keeps every letter in the bag, for a replay, which takes them with Take and writes them itself.
+	Hold    bool
 	writer  *Writer
 	piles   map[string]*pile
 	written map[*spool.Log]spool.Position
-	// unkept is why the letters of a replay could not be written.
+	// unkept is why letters could not be written although the bag insists.
 	unkept error
 }
 
@@ -78,7 +78,8 @@ func (b *Bag) Add(letter *Letter) {
 	}
 	if letter.Part <= 1 {
 		k := kind{cmp.Or(letter.Topic, "unrouted"), letter.Feed, letter.Reason}
-		if p.counts[k]++; p.counts[k] == 1 {
+		p.counts[k]++
+		if p.counts[k] == 1 {
 			b.writer.log(k, letter.Detail)
 		}
 	}
@@ -97,13 +98,34 @@ func (b *Bag) Add(letter *Letter) {
 			Kind: spool.Record, Samples: 1, Key: part.Key, Meta: meta, Value: rest[:size],
 			Describe: func(extent *block.Extent) { describe(extent, part.Arrival) },
 		})
-		if p.batch.Size() >= largestBatch && b.Receipt == nil {
+		if p.batch.Size() >= largestBatch && !b.Hold {
 			b.write(p)
 		}
-		if rest = rest[size:]; len(rest) == 0 {
+		rest = rest[size:]
+		if len(rest) == 0 {
 			return
 		}
 	}
+}
+
+// Take returns the letters of a bag that holds them, as entries for their logs, and counts them as written.
+func (b *Bag) Take() (batches []*spool.Batch) {
+	for _, p := range b.piles {
+		batches = append(batches, &p.batch)
+		for k, count := range p.counts {
+			b.writer.Metrics.DeadLetters.WithLabelValues(k.topic, string(k.reason)).Add(float64(count))
+		}
+	}
+	clear(b.piles)
+	return batches
+}
+
+// Size is the bytes of the letters that wait in the bag.
+func (b *Bag) Size() (size int) {
+	for _, p := range b.piles {
+		size += p.batch.Size()
+	}
+	return size
 }
 
 // Flush writes the letters to the spool.
@@ -117,9 +139,6 @@ func (b *Bag) Flush() {
 func (b *Bag) write(p *pile) {
 	if p.batch.Size() == 0 {
 		return
-	}
-	if b.Receipt != nil {
-		p.batch.Enclose(b.Receipt(p.batch.Log.Topic()))
 	}
 	err := b.writer.Spool.Append(&p.batch)
 	if err != nil && b.Insist {

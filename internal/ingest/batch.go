@@ -78,6 +78,8 @@ type pending struct {
 	active   []*Series // those that may have samples, in order of arrival
 	gathered int
 	due      time.Time
+	// updated has the times of the state updates among the entries, by key.
+	updated map[string]fieldTimes
 
 	// What each sample would otherwise work out again.
 	state, shotKeyed bool
@@ -94,20 +96,17 @@ func (in *Intake) NewBatch(origin record.Origin) *Batch {
 	}
 }
 
-// NewReplay returns a batch for dead letters, whose origin is set letter by letter.
-func (in *Intake) NewReplay() *Batch {
-	b := in.NewBatch(record.Origin{})
-	b.replay, b.letters.Insist = true, true
-	return b
-}
-
 // Limits returns the limits in force.
 func (b *Batch) Limits() *Limits { return &b.rules.Limits }
 
 // Arrive says when the input that follows came in, and picks up any news of the config and the shots.
 func (b *Batch) Arrive(at time.Time) {
 	b.arrival, b.Origin.Arrival = at, at.UnixNano()
-	if rules := b.intake.Rules(); rules != b.rules || b.remembered >= mostRemembered || time.Since(b.since) > memorySpan {
+	rules := b.intake.Rules()
+	if b.replay { // one config holds for all of the batch, which so has one part for each log
+		rules = b.rules
+	}
+	if rules != b.rules || b.remembered >= mostRemembered || time.Since(b.since) > memorySpan {
 		b.rules = rules
 		b.forget()
 	}
@@ -120,7 +119,8 @@ func (b *Batch) Arrive(at time.Time) {
 func (b *Batch) forget() {
 	b.topics = slices.DeleteFunc(b.topics, func(p *pending) bool {
 		b.sealAll(p)
-		if p.series = map[string]*Series{}; p.entries.Size() > 0 {
+		p.series = map[string]*Series{}
+		if p.entries.Size() > 0 {
 			p.due, b.due = b.arrival, b.arrival
 		}
 		return p.entries.Size() == 0
@@ -140,12 +140,13 @@ func (b *Batch) pendingOf(topic *topology.Topic) *pending {
 	}
 	p := &pending{
 		topic: topic, timeline: b.intake.Timeline(topic.Machine()), entries: spool.Batch{Log: b.intake.Spool.Log(topic.Name)},
-		series: map[string]*Series{}, state: topic.Class == topology.State, shotKeyed: topic.ShotKeyed(),
+		series: map[string]*Series{}, updated: map[string]fieldTimes{}, state: topic.Class == topology.State, shotKeyed: topic.ShotKeyed(),
 		fields: make(map[string]int, len(topic.Fields)), fixedSize: 8,
 	}
 	for i := range topic.Fields {
 		field := &topic.Fields[i]
-		if p.fields[field.Name] = i; field.Width() == 0 {
+		p.fields[field.Name] = i
+		if field.Width() == 0 {
 			p.varying, p.fixedSize = append(p.varying, i), p.fixedSize+4
 		}
 		p.fixedSize += field.Width()
@@ -177,7 +178,8 @@ func (b *Batch) refuse(letter *deadletter.Letter) {
 	if letter.Part > 1 {
 		return
 	}
-	if b.Refused++; len(b.Refusals) < mostRefusals {
+	b.Refused++
+	if len(b.Refusals) < mostRefusals {
 		b.Refusals = append(b.Refusals, Refusal{b.Item, letter.Reason, letter.Detail})
 	}
 }
@@ -243,6 +245,7 @@ func countSamples(batches []*spool.Batch) (samples int) {
 func (b *Batch) write(batches []*spool.Batch, appendTo func(...*spool.Batch) error) error {
 	before := countSamples(batches)
 	err := appendTo(batches...)
+	b.shareUpdates()
 	b.intake.Metrics.FeedSamples.WithLabelValues(b.Origin.Feed).Add(float64(before - countSamples(batches)))
 	if err != nil {
 		b.intake.lastHoldup.Store(&holdup{err, time.Now()})
@@ -279,7 +282,17 @@ func (b *Batch) Flush(ctx context.Context, by time.Time) {
 		} else if err != nil {
 			b.lose(batch.Samples(), "spool_failed", err)
 		}
-		batch.Reset()
+		b.drop(batch)
+	}
+}
+
+// drop forgets entries that will never be written.
+func (b *Batch) drop(entries *spool.Batch) {
+	entries.Reset()
+	for _, p := range b.topics {
+		if &p.entries == entries {
+			clear(p.updated)
+		}
 	}
 }
 
@@ -296,6 +309,11 @@ func (b *Batch) Hasten(ctx context.Context) {
 // Sync is Flush of everything, and returns nil once all that the batch has taken is durable.
 func (b *Batch) Sync(ctx context.Context) error {
 	b.Flush(ctx, time.Time{})
+	return b.awaitWritten(ctx)
+}
+
+// awaitWritten returns nil once all that the batch has written so far is durable, and none of it was lost.
+func (b *Batch) awaitWritten(ctx context.Context) error {
 	err, unbroken := b.unkept, context.WithoutCancel(ctx)
 	for log, position := range b.written {
 		err = errors.Join(err, log.WaitSynced(unbroken, position))

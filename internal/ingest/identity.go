@@ -11,6 +11,7 @@ import (
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/ingestd/ingestd/internal/wire/sheet"
 )
 
 // Topic returns the topic that a sender named, if feeds may write to it.
@@ -86,6 +87,8 @@ type Identity struct {
 	block.Series
 	// Scaled is set once the sender has given a slope, an intercept or a unit.
 	Scaled bool
+	// ofChannel is set if the sender asked for the slope of the series' channel, whatever else it gave.
+	ofChannel bool
 }
 
 // NewIdentity returns the identity of a topic's sample before anything is set.
@@ -122,6 +125,8 @@ func (id *Identity) Set(name, value string) *deadletter.Refusal {
 		id.ShotInferred = value == "true"
 	case name == topology.UnitColumn:
 		id.Unit, id.Scaled = value, true
+	case name == topology.SlopeColumn && value == sheet.ChannelSlope:
+		id.ofChannel = true
 	default:
 		return id.setScale(name, value)
 	}
@@ -148,11 +153,29 @@ func (id *Identity) setScale(name, value string) *deadletter.Refusal {
 	if err != nil || math.IsNaN(number) || math.IsInf(number, 0) {
 		return deadletter.Refuse(deadletter.WrongType, "%s is %.64q, not a finite number", name, value)
 	}
-	if id.Scaled = true; name == topology.SlopeColumn {
+	id.Scaled = true
+	if name == topology.SlopeColumn {
 		id.Slope = number
 	} else {
 		id.Intercept = number
 	}
+	return nil
+}
+
+// takeChannelScale gives counts that came without a scale that of their frames channel, if they have one.
+func (id *Identity) takeChannelScale(channels map[string]block.Series) *deadletter.Refusal {
+	if !id.Topic.Counts || id.Scaled && !id.ofChannel {
+		return nil
+	}
+	channel, known := channels[ChannelName(id.Topic, &id.Series)]
+	if !known {
+		return nil
+	}
+	if id.Scaled && !sheet.SameUnit(id.Unit, channel.Unit) {
+		return deadletter.Refuse(deadletter.WrongType,
+			"the counts of %.256q stand for %.32q, and its channel's slope gives %.32q: send them with their own slope", id.Key, id.Unit, channel.Unit)
+	}
+	id.Slope, id.Intercept, id.Unit = channel.Slope, channel.Intercept, channel.Unit
 	return nil
 }
 

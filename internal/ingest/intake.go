@@ -15,6 +15,7 @@ import (
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -55,10 +56,13 @@ type Intake struct {
 	Metrics  *metrics.Metrics
 	// Bookmarks has what feeds remember across a restart.
 	Bookmarks jsonfile.Folder
+	// CurrentState, if set, returns a key's state as Kafka has it, or nil for a key with none, and whether it can tell.
+	CurrentState func(topic *topology.Topic, key string) (state *record.State, known bool)
 
 	lastHoldup atomic.Pointer[holdup]
 	lastLosses sync.Map // by feed: the second in which one was logged
 	censuses   sync.Map // by topic name
+	keyTimes   sync.Map // by topic name
 }
 
 type holdup struct {
@@ -93,22 +97,32 @@ func (in *Intake) Lose(feed, reason string, samples float64) {
 
 // DeleteKey durably removes a key of a state topic, after every update taken so far.
 func (in *Intake) DeleteKey(ctx context.Context, topic *topology.Topic, key string) error {
-	return in.Store(ctx, topic, &spool.Draft{
+	log, err := in.append(topic, &spool.Draft{
 		Kind: spool.StateDelete, Partition: kafka.PartitionOf(key, topic.Partitions), Samples: 1, Key: key,
 		Describe: func(extent *block.Extent) { extent.Keys.Add(key) }, // a deletion adds no row, so it has no time
 	})
+	if err != nil {
+		return err
+	}
+	in.keyTimesOf(topic.Name).note(key, nil)
+	return log.WaitSynced(ctx, log.Written())
 }
 
 // Store durably adds one entry to a topic's log.
 func (in *Intake) Store(ctx context.Context, topic *topology.Topic, draft *spool.Draft) error {
+	log, err := in.append(topic, draft)
+	if err != nil {
+		return err
+	}
+	return log.WaitSynced(ctx, log.Written())
+}
+
+func (in *Intake) append(topic *topology.Topic, draft *spool.Draft) (*spool.Log, error) {
 	batch := &spool.Batch{Log: in.Spool.Log(topic.Name)}
 	if err := batch.Add(draft); err != nil {
-		return err
+		return nil, err
 	}
-	if err := in.Spool.Append(batch); err != nil {
-		return err
-	}
-	return batch.Log.WaitSynced(ctx, batch.Log.Written())
+	return batch.Log, in.Spool.Append(batch)
 }
 
 // census counts a topic's series. It starts afresh every so often, since shots and their keys come and go.

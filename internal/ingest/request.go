@@ -30,9 +30,10 @@ var ErrTooMuch = errors.New("its samples take more than 64 MiB, and with an Idem
 // Relieve offers the batch if it has outgrown what a request may hold in memory.
 func (b *Batch) Relieve(ctx context.Context) error {
 	const largestRequest = 16 << 20
-	if b.Receipt != nil && b.Size()+b.remembered > 4*largestRequest {
+	atOnce := b.Receipt != nil || b.replay
+	if atOnce && b.Size()+b.remembered > 4*largestRequest {
 		return ErrTooMuch
-	} else if b.Receipt != nil || b.Size() < largestRequest && b.remembered < mostRemembered {
+	} else if atOnce || b.Size() < largestRequest && b.remembered < mostRemembered {
 		return nil
 	}
 	defer b.Arrive(b.arrival)

@@ -54,10 +54,9 @@ func (b *Batch) Series(id *Identity) (*Series, *deadletter.Refusal) {
 	} else if id.ShotInferred { // only a hint, which ingestd can work out anew
 		id.Shot = ""
 	}
-	if id.ShotInferred = false; topic.Counts && !id.Scaled {
-		if channel, known := b.rules.Channels[ChannelName(topic, &id.Series)]; known {
-			id.Slope, id.Intercept, id.Unit = channel.Slope, channel.Intercept, channel.Unit
-		}
+	id.ShotInferred = false
+	if refusal := id.takeChannelScale(b.rules.Channels); refusal != nil {
+		return nil, refusal
 	}
 	p := b.pendingOf(topic)
 	id.Feed = b.Origin.Feed
@@ -252,3 +251,13 @@ func (b *Batch) touch(p *pending) {
 
 // Due is when the batch's oldest sample has lingered long enough, or zero if it has none.
 func (b *Batch) Due() time.Time { return b.due }
+
+// lastDue is when all of the batch's samples will have lingered long enough.
+func (b *Batch) lastDue() (last time.Time) {
+	for _, p := range b.topics {
+		if p.due.After(last) {
+			last = p.due
+		}
+	}
+	return last
+}

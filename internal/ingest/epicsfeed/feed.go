@@ -101,8 +101,7 @@ func (f *Feed) Run(ctx context.Context) {
 	f.running.Wait()
 	f.storing.Lock()
 	defer f.storing.Unlock()
-	f.batch.Flush(ctx, time.Time{})
-	f.latest.SaveNow(ctx)
+	f.latest.Close(ctx)
 }
 
 // Flush has every update so far written to the spool.

@@ -76,9 +76,12 @@ func (f *Feed) add(from *monitor, update *ca.Update) {
 	f.batch.Origin.Format, f.batch.Origin.Target = record.JSONFormat, topic.Name
 	id := ingest.NewIdentity(topic)
 	id.Key = from.Key
-	if copy(id.Labels, from.Labels); topic.Identifies(topology.UnitColumn) {
+	copy(id.Labels, from.Labels)
+	if topic.Identifies(topology.UnitColumn) {
 		id.Unit = cmp.Or(from.unit, id.Unit)
 	}
+	// A PV in volts is no count, so the slope of a channel with the same key must not apply to it.
+	id.Scaled = sheet.PhysicalUnit(from.unit)
 	if at := slices.Index(topic.Labels, SeverityColumn); at >= 0 {
 		id.Labels[at] = update.Severity.String()
 	}
@@ -146,7 +149,10 @@ func rowOf(id *ingest.Identity, at int64, cells []block.Column) []byte {
 	for i, label := range id.Labels {
 		columns = append(columns, block.Text(id.Topic.Labels[i], label))
 	}
-	if id.Topic.Identifies(topology.UnitColumn) {
+	if id.Topic.Counts && id.Scaled {
+		columns = append(columns, block.Float64(topology.SlopeColumn, id.Slope))
+	}
+	if id.Topic.Identifies(topology.UnitColumn) && (id.Scaled || !id.Topic.Counts) {
 		columns = append(columns, block.Text(topology.UnitColumn, id.Unit))
 	}
 	row, separator := []byte{}, byte('{')

@@ -56,6 +56,15 @@ func (f *Feed) Recall() error {
 
 // ReadBody durably stores one event in the structured form, or an array of them. The others become the batch's dead letters.
 func (f *Feed) ReadBody(ctx context.Context, batch *ingest.Batch, body []byte, arrival time.Time) error {
+	accepted := parse(batch, body, arrival)
+	if err := batch.Forbidden(); err != nil {
+		return err
+	}
+	return f.store(ctx, accepted, f.Intake.Spool.Append)
+}
+
+// parse returns the events of a body that have a topic, and makes dead letters of the others.
+func parse(batch *ingest.Batch, body []byte, arrival time.Time) (accepted []routed) {
 	batch.Arrive(arrival)
 	texts, first := []json.RawMessage{body}, 0
 	if bytes.HasPrefix(bytes.TrimSpace(body), []byte("[")) {
@@ -68,7 +77,6 @@ func (f *Feed) ReadBody(ctx context.Context, batch *ingest.Batch, body []byte, a
 			return nil
 		}
 	}
-	var accepted []routed
 	for i, text := range texts {
 		batch.Item = first + i
 		topic, e, refusal := route(batch, text)
@@ -81,15 +89,19 @@ func (f *Feed) ReadBody(ctx context.Context, batch *ingest.Batch, body []byte, a
 		}
 		accepted = append(accepted, routed{topic, e})
 	}
-	if err := batch.Forbidden(); err != nil {
-		return err
-	}
-	return f.store(ctx, accepted, f.Intake.Spool.Append)
+	return accepted
 }
 
 type routed struct {
 	topic *topology.Topic
 	event *cloudevent.Event
+}
+
+func (r routed) identity() identity { return identityOf(r.topic.Name, r.event.Source(), r.event.ID()) }
+
+func (r routed) draft() *spool.Draft {
+	key, data, headers := cloudevent.Record(r.event)
+	return record.JSONDraft(key, kafka.PartitionOf(key, r.topic.Partitions), data, headers)
 }
 
 func route(batch *ingest.Batch, text []byte) (*topology.Topic, *cloudevent.Event, *deadletter.Refusal) {
@@ -137,7 +149,7 @@ func (f *Feed) write(events []routed, appendTo func(...*spool.Batch) error) (map
 	f.recent.trim(f.Intake.Rules().EventWindow)
 	batches, fresh := map[*spool.Log]*spool.Batch{}, map[identity]*spool.Log{}
 	for _, each := range events {
-		id, log := identityOf(each.topic.Name, each.event.Source(), each.event.ID()), f.Intake.Spool.Log(each.topic.Name)
+		id, log := each.identity(), f.Intake.Spool.Log(each.topic.Name)
 		if batches[log] == nil {
 			batches[log] = &spool.Batch{Log: log}
 		}
@@ -145,8 +157,7 @@ func (f *Feed) write(events []routed, appendTo func(...*spool.Batch) error) (map
 			f.Intake.Metrics.RepeatedEvents.WithLabelValues(each.topic.Name).Inc()
 			continue
 		}
-		key, data, headers := cloudevent.Record(each.event)
-		if err := batches[log].Add(record.JSONDraft(key, kafka.PartitionOf(key, each.topic.Partitions), data, headers)); err != nil {
+		if err := batches[log].Add(each.draft()); err != nil {
 			return nil, err
 		}
 		fresh[id] = log

@@ -3,6 +3,7 @@ package linefeed
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/ingestd/ingestd/internal/block"
@@ -107,6 +108,9 @@ func (r *reader) parse(line, head []byte) *ingest.Series {
 	return series
 }
 
+// scaleNames say how counts are read, and may come as fields as well as tags.
+var scaleNames = []string{topology.SlopeColumn, topology.InterceptColumn, topology.UnitColumn}
+
 func (r *reader) identify(id *ingest.Identity) (refusal *deadletter.Refusal) {
 	set := func(name, value []byte) {
 		if refused := id.Set(string(name), string(value)); refusal == nil {
@@ -118,7 +122,7 @@ func (r *reader) identify(id *ingest.Identity) (refusal *deadletter.Refusal) {
 	}
 	fields := r.parser.Fields[:0]
 	for _, field := range r.parser.Fields {
-		if name := string(field.Name); id.Topic.Counts && (name == topology.SlopeColumn || name == topology.InterceptColumn) {
+		if id.Topic.Counts && slices.Contains(scaleNames, string(field.Name)) {
 			set(field.Name, field.Value.Text)
 		} else {
 			fields = append(fields, field)

@@ -80,10 +80,12 @@ func (f *Feed) consume(ctx, connected context.Context, s *session) (err error) {
 			f.latest.Save(ctx)
 		}
 	}
-	if f.batch.Flush(ctx, time.Time{}); err == nil {
-		f.latest.SaveNow(ctx)
+	if err != nil { // some messages were not stored, so the bookmark must not name them
+		f.batch.Flush(ctx, time.Time{})
+		return err
 	}
-	return err
+	f.latest.Close(ctx)
+	return nil
 }
 
 func (f *Feed) store(ctx, connected context.Context, s *session) error {
@@ -132,7 +134,8 @@ func (f *Feed) add(ctx context.Context, m message) error {
 		f.batch.Refuse(nil, m.Topic, body, deadletter.Refuse(deadletter.UndeclaredTopic, "the MQTT topic %.256q matches no subscription, or is longer than %d bytes", m.Topic, topology.MaxTextBytes))
 	case len(m.Payload) > limit:
 		topic, _ := f.batch.Topic(f.batch.Origin.Target)
-		f.batch.Refuse(topic, m.Topic, body, deadletter.Refuse(deadletter.TooLarge, "the message is longer than %d bytes, which is limits.line_size, and only its start is kept", limit))
+		refusal := deadletter.Refuse(deadletter.TooLarge, "the message is longer than %d bytes, which is limits.line_size, and only its start is kept", limit)
+		f.batch.RefusePart(topic, m.Topic, body, refusal, 1) // as a part it is never replayed, which could store a number that was cut
 	case f.batch.Origin.Format == record.LineProtocolFormat:
 		return linefeed.ReadBody(ctx, f.batch, body, m.arrival)
 	default:

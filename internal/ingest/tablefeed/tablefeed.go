@@ -62,7 +62,10 @@ func ReadArrow(ctx context.Context, batch *ingest.Batch, body []byte, arrival ti
 
 // checkUnits lets a topic of one field take a column's unit as its series' own.
 func checkUnits(topic *topology.Topic, table *block.Table) error {
-	hasOwn := slices.ContainsFunc(table.Columns, func(c block.Column) bool { return c.Name == topology.UnitColumn })
+	if topic.Counts {
+		return checkCounts(topic, table)
+	}
+	hasOwn := hasColumn(table, topology.UnitColumn)
 	for _, column := range table.Columns {
 		at := topic.FieldIndex(column.Name)
 		if at < 0 || column.Unit == "" || hasOwn || sheet.SameUnit(column.Unit, topic.Fields[at].Unit) {
@@ -74,6 +77,31 @@ func checkUnits(topic *topology.Topic, table *block.Table) error {
 		}
 	}
 	return nil
+}
+
+// checkCounts keeps a column that says it is in volts from being multiplied by its channel's slope.
+func checkCounts(topic *topology.Topic, table *block.Table) error {
+	at := slices.IndexFunc(table.Columns, func(c block.Column) bool { return c.Name == topology.CountsColumn })
+	if at < 0 || !sheet.PhysicalUnit(table.Columns[at].Unit) {
+		return nil
+	}
+	unit, hasOwn := table.Columns[at].Unit, hasColumn(table, topology.UnitColumn)
+	scaled := hasColumn(table, topology.SlopeColumn) || hasColumn(table, topology.InterceptColumn)
+	switch {
+	case hasOwn && !scaled: // the form of `read --raw`, which leaves the slope out
+		table.Columns = append(table.Columns, block.Text(topology.SlopeColumn, sheet.ChannelSlope))
+	case hasOwn:
+	case scaled || !sheet.SameUnit(unit, topic.Fields[0].Unit) && topic.Identifies(topology.UnitColumn):
+		table.Columns = append(table.Columns, block.Text(topology.UnitColumn, unit))
+	default:
+		return fmt.Errorf("the column counts is in %.32q, and %s takes raw counts, which reads multiply by a slope: add a column slope, or take the unit off a column of counts",
+			unit, topic.Name)
+	}
+	return nil
+}
+
+func hasColumn(table *block.Table, name string) bool {
+	return slices.ContainsFunc(table.Columns, func(c block.Column) bool { return c.Name == name })
 }
 
 // finish sets aside the whole of a body that could not be read to its end.

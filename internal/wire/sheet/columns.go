@@ -33,6 +33,8 @@ type column struct {
 	target string
 	field  *topology.Field
 	scale  float64
+	// scaled is set by --scale, and guessed where the column is the field only because no other is left.
+	scaled, guessed bool
 	// problem keeps it from having a value. It is no error while it has none.
 	problem error
 
@@ -151,7 +153,7 @@ func (r *Reader) applyFlags() error {
 		if c.scale, err = strconv.ParseFloat(factor, 64); err != nil || c.scale == 0 || c.scale-c.scale != 0 {
 			return fmt.Errorf("--scale takes COLUMN=FACTOR, and %.32q is no factor", factor)
 		}
-		c.unit = ""
+		c.unit, c.scaled = "", true
 		return nil
 	})
 	return errors.Join(errs...)
@@ -240,9 +242,11 @@ func (r *Reader) settleRest() error {
 			if err := r.makeChannel(c, ""); err != nil {
 				return err
 			}
+			c.guessed = fold(c.name) == topology.ValueColumn
 		}
 	case guess && len(rest) == 1:
 		_ = r.assign(rest[0], topic.Fields[0].Name) // no other is
+		rest[0].guessed = true
 	}
 	for _, c := range r.having(unused) {
 		switch {
@@ -253,7 +257,7 @@ func (r *Reader) settleRest() error {
 		case c.heading == "" && len(r.grid.Names) > 0:
 			c.problem = fmt.Errorf("%s has a value and no heading: check --separator and --decimal, or give --ignore %d", c, c.index+1)
 		default:
-			c.problem = fmt.Errorf("%s is nothing that %s has%s. Give --column '%s=NAME', --channel or --ignore",
+			c.problem = fmt.Errorf("%s is not a field, label or key of %s%s. Give --column '%s=NAME', --channel or --ignore",
 				c, topic.Name, suggest.Hint(c.name, r.targets()), cmp.Or(c.name, strconv.Itoa(c.index+1)))
 		}
 	}
@@ -261,6 +265,10 @@ func (r *Reader) settleRest() error {
 }
 
 func (r *Reader) checkUnits() {
+	if r.options.Topic.Counts {
+		r.checkCounts()
+		return
+	}
 	for _, c := range r.where(func(c *column) bool { return c.field != nil && c.field.Unit != "" && c.unit != "" }) {
 		if !SameUnit(c.unit, c.field.Unit) && !r.keepsUnits() {
 			c.problem = fmt.Errorf("%s is in %.32q, and %s is declared in %q: convert it with --scale '%s=FACTOR' (1 if only the spelling differs)%s",

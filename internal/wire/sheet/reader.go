@@ -153,7 +153,7 @@ func (r *Reader) planTables() {
 		for _, c := range t.sources {
 			stored := topology.Field{Name: c.target, Type: topology.String}
 			if c.field != nil && r.keepsUnits() {
-				constants[topology.UnitColumn] = cmp.Or(c.unit, c.field.Unit)
+				constants[topology.UnitColumn] = r.keptUnit(c)
 			}
 			if c.field != nil {
 				if stored.Name = c.field.Name; len(c.field.Shape) == 0 {

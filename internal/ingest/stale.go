@@ -1,0 +1,214 @@
+package ingest
+
+import (
+	"encoding/json"
+	"maps"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/kafka/record"
+	"github.com/ingestd/ingestd/internal/spool"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// A state topic without history keeps only the newest value of each field. An update that is older in all of
+// its fields could never be read back, so it is refused here, while its sender still waits for an answer.
+
+const (
+	// mostKeys bounds the keys that are remembered of one topic. The merger still catches a stale update of another.
+	mostKeys = 100_000
+	// After trustedFor, what is remembered of a key is looked up anew, since another daemon may have deleted the key.
+	trustedFor = 10 * time.Second
+)
+
+// fieldTimes holds when each field of a key was last set. A field that was given another type starts afresh.
+type fieldTimes map[typedField]int64
+
+type typedField struct{ name, typeName string }
+
+func timesOf(state *record.State) fieldTimes {
+	times := fieldTimes{}
+	if state == nil {
+		return times
+	}
+	for _, field := range state.Schema.Fields {
+		if at, known := state.Times[field.Name]; known {
+			times[typedField{field.Name, field.TypeName()}] = at
+		}
+	}
+	return times
+}
+
+// include keeps the later time of each field.
+func (t fieldTimes) include(other fieldTimes) {
+	for field, at := range other {
+		if own, known := t[field]; !known || at > own {
+			t[field] = at
+		}
+	}
+}
+
+// supersedes reports whether every field of an update has a later time here, and returns the earliest of those times.
+func (t fieldTimes) supersedes(update fieldTimes) (earliest int64, all bool) {
+	earliest = math.MaxInt64
+	for field, at := range update {
+		own, known := t[field]
+		if !known || own <= at {
+			return 0, false
+		}
+		earliest = min(earliest, own)
+	}
+	return earliest, true
+}
+
+// keyTimes is what the daemon has written for the keys of one topic, which the state table may not have read yet.
+type keyTimes struct {
+	log *spool.Log
+
+	mu   sync.Mutex
+	keys map[string]*keyEntry
+}
+
+type keyEntry struct {
+	times fieldTimes
+	// complete is set once times includes what the state table has, or the key's deletion has voided that.
+	complete bool
+	// The key was last written at writtenAt, before the position writtenTo of the log.
+	writtenAt time.Time
+	writtenTo spool.Position
+}
+
+func (in *Intake) keyTimesOf(topic string) *keyTimes {
+	found, known := in.keyTimes.Load(topic)
+	if !known {
+		found, _ = in.keyTimes.LoadOrStore(topic, &keyTimes{log: in.Spool.Log(topic), keys: map[string]*keyEntry{}})
+	}
+	return found.(*keyTimes)
+}
+
+// knownTimes returns the times that a key's fields will have once all that is in the spool is merged.
+func (in *Intake) knownTimes(topic *topology.Topic, key string) fieldTimes {
+	written := in.keyTimesOf(topic.Name)
+	times, complete := written.get(key)
+	if complete || in.CurrentState == nil {
+		return times
+	}
+	state, known := in.CurrentState(topic, key)
+	if !known {
+		return times
+	}
+	stored := timesOf(state)
+	written.complete(key, stored)
+	times.include(stored)
+	return times
+}
+
+func (k *keyTimes) get(key string) (times fieldTimes, complete bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	entry := k.keys[key]
+	if entry == nil || time.Since(entry.writtenAt) > trustedFor && k.log.Confirmed() >= entry.writtenTo {
+		delete(k.keys, key)
+		return fieldTimes{}, false
+	}
+	return maps.Clone(entry.times), entry.complete
+}
+
+func (k *keyTimes) complete(key string, stored fieldTimes) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if entry := k.keys[key]; entry != nil && !entry.complete {
+		entry.times.include(stored)
+		entry.complete = true
+	}
+}
+
+// note takes an update that has been written to the spool, or a deletion if times is nil.
+func (k *keyTimes) note(key string, times fieldTimes) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	entry := k.keys[key]
+	if entry == nil || times == nil {
+		k.makeRoom()
+		entry = &keyEntry{times: fieldTimes{}, complete: times == nil}
+		k.keys[key] = entry
+	}
+	entry.times.include(times)
+	entry.writtenAt, entry.writtenTo = time.Now(), k.log.Written()
+}
+
+// makeRoom forgets a key at random if there are too many.
+func (k *keyTimes) makeRoom() {
+	for key := range k.keys {
+		if len(k.keys) < mostKeys {
+			return
+		}
+		delete(k.keys, key)
+	}
+}
+
+// checkNotStale refuses an update that a topic without history would drop. The batch's own earlier rows count too.
+func (b *Batch) checkNotStale(p *pending, update *record.State) *deadletter.Refusal {
+	if p.topic.Tiered() {
+		return nil
+	}
+	known, own := b.intake.knownTimes(p.topic, update.Key), timesOf(update)
+	known.include(p.updated[update.Key])
+	if newer, stale := known.supersedes(own); stale {
+		return deadletter.Refuse(deadletter.Stale,
+			"the update of %.256q is dated %s, its fields have values of %s or later, and %s keeps no history: send updates in time order, or give the topic tier_after to keep older ones",
+			update.Key, block.FormatTime(update.Time()), block.FormatTime(newer), p.topic.Name)
+	}
+	if p.updated[update.Key] == nil {
+		p.updated[update.Key] = own
+	} else {
+		p.updated[update.Key].include(own)
+	}
+	return nil
+}
+
+// shareUpdates tells the other batches of the state updates that have just been written.
+func (b *Batch) shareUpdates() {
+	for _, p := range b.topics {
+		if len(p.updated) == 0 || p.entries.Size() > 0 {
+			continue
+		}
+		written := b.intake.keyTimesOf(p.topic.Name)
+		for key, times := range p.updated {
+			written.note(key, times)
+		}
+		clear(p.updated)
+	}
+}
+
+// RecallUpdates learns the state updates that an earlier run left in the spool, and that Kafka does not have yet.
+func (in *Intake) RecallUpdates() error {
+	for _, topic := range in.Rules().Topology.Topics() {
+		if topic.Class != topology.State || topic.Tiered() {
+			continue
+		}
+		written := in.keyTimesOf(topic.Name)
+		for reader := written.log.NewReader(written.log.Confirmed()); reader.Position() < written.log.Synced(); {
+			entries, err := reader.Next()
+			if err != nil {
+				return err
+			}
+			for i := range entries {
+				written.recall(&entries[i])
+			}
+		}
+	}
+	return nil
+}
+
+func (k *keyTimes) recall(entry *spool.Entry) {
+	var update record.Update
+	if entry.Kind == spool.StateDelete {
+		k.note(string(entry.Key), nil)
+	} else if entry.Kind == spool.StateUpdate && json.Unmarshal(entry.Meta, &update) == nil && update.State != nil && update.Schema != nil {
+		k.note(string(entry.Key), timesOf(update.State))
+	}
+}
