@@ -34,7 +34,8 @@ func (s *Subscription) deliver(ctx context.Context, e *cloudevent.Event, failed 
 		if err = s.post(ctx, e); err == nil || ctx.Err() != nil {
 			return err
 		}
-		if failed(err); attempt >= s.Attempts || !sleep.For(ctx, backoff) {
+		failed(err)
+		if attempt >= s.Attempts || !sleep.For(ctx, backoff) {
 			return err
 		}
 	}
