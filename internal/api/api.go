@@ -11,12 +11,12 @@ import (
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/base/formatversion"
-	"github.com/ingestd/ingestd/internal/events"
 	"github.com/ingestd/ingestd/internal/gate"
 	"github.com/ingestd/ingestd/internal/gate/chain"
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/ingest/eventfeed"
 	"github.com/ingestd/ingestd/internal/ingest/idempotency"
+	"github.com/ingestd/ingestd/internal/ingest/replay"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/migrate"
 	"github.com/ingestd/ingestd/internal/query"
@@ -43,19 +43,19 @@ type Daemon interface {
 
 // Server holds what the routes work with.
 type Server struct {
-	Daemon        Daemon
-	Intake        *ingest.Intake
-	Queries       *query.Engine
-	Shots         *shot.Registry
-	Survey        *loss.Survey
-	Adopter       *migrate.Adopter
-	Cluster       *kafka.Cluster
-	Events        *eventfeed.Feed
-	Subscriptions *events.Dispatcher
-	Receipts      *idempotency.Books
-	Gate          *gate.Gate
-	Audit         *chain.Audit
-	Principals    func() *access.Table
+	Daemon     Daemon
+	Intake     *ingest.Intake
+	Queries    *query.Engine
+	Shots      *shot.Registry
+	Survey     *loss.Survey
+	Adopter    *migrate.Adopter
+	Cluster    *kafka.Cluster
+	Events     *eventfeed.Feed
+	Letters    *replay.Queues
+	Receipts   *idempotency.Books
+	Gate       *gate.Gate
+	Audit      *chain.Audit
+	Principals func() *access.Table
 	// OnLoopback is set if only this host is meant to reach the routes.
 	OnLoopback bool
 	// Ingests and Serves say whether the daemon takes samples, and whether it answers reads.
@@ -80,7 +80,9 @@ type Failure struct {
 type statusError struct {
 	status int
 	error
-	batch *ingest.Batch
+	// refused counts the request's dead letters, and refusals has the first few.
+	refused  int
+	refusals []ingest.Refusal
 }
 
 func failf(status int, format string, args ...any) error {
@@ -95,8 +97,8 @@ func (handle route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	failure := Failure{Error: err.Error(), Message: err.Error()}
 	_, failure.Incomplete = errors.AsType[*loss.IncompleteError](err)
-	if known, isKnown := errors.AsType[*statusError](err); isKnown && known.batch != nil {
-		failure.Refused, failure.Refusals = known.batch.Refused, known.batch.Refusals
+	if known, isKnown := errors.AsType[*statusError](err); isKnown {
+		failure.Refused, failure.Refusals = known.refused, known.refusals
 	}
 	code := statusOf(err)
 	if code == http.StatusServiceUnavailable {

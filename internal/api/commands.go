@@ -62,7 +62,7 @@ func (s *Server) propose(w http.ResponseWriter, r *http.Request) error {
 	if err := d.check(); err != nil {
 		_ = s.Intake.Letters.Write(r.Context(), &deadletter.Letter{ // the caller hears of the refusal either way
 			Topic: d.topic.Name, Key: d.key, Value: d.body, Refusal: *deadletter.Refuse(deadletter.Syntax, "%v", err),
-			Origin: record.Origin{Feed: Feed, Arrival: time.Now().UnixNano()},
+			Origin: record.Origin{Feed: Feed, Sender: senderOf(r), Arrival: time.Now().UnixNano()},
 		})
 		return err
 	}

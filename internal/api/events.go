@@ -1,24 +1,21 @@
 package api
 
 import (
-	"context"
 	"errors"
 	"mime"
 	"net/http"
 	"time"
 
 	"github.com/ingestd/ingestd/internal/deadletter"
-	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/kafka/cloudevent"
 	"github.com/ingestd/ingestd/internal/kafka/record"
-	"github.com/ingestd/ingestd/internal/topology"
 )
 
 var eventOrigin = record.Origin{Feed: Feed, Format: record.CloudEventFormat}
 
 func (s *Server) writeEvents(w http.ResponseWriter, r *http.Request) error {
 	if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); mediaType == cloudevent.Structured || mediaType == cloudevent.Batched {
-		return s.write(w, r, "event", eventOrigin)
+		return s.write(w, r, s.Events.ReadBody, "event", eventOrigin)
 	}
 	_, err := s.writeConverted(w, r, func(body []byte) (*cloudevent.Event, error) {
 		return cloudevent.FromBinary(r.Context(), r.Header, body)
@@ -46,7 +43,7 @@ func (s *Server) writeConverted(w http.ResponseWriter, r *http.Request, convert 
 	batch := s.newBatch(r, eventOrigin)
 	e, err := convert(body)
 	if err == nil {
-		return e, s.store(r.Context(), batch, s.read, cloudevent.Text(e), "event")
+		return e, s.store(r.Context(), batch, s.Events.ReadBody, cloudevent.Text(e), "event")
 	}
 	reason := deadletter.Syntax
 	if errors.Is(err, cloudevent.ErrTooLarge) {
@@ -56,18 +53,4 @@ func (s *Server) writeConverted(w http.ResponseWriter, r *http.Request, convert 
 	batch.Arrive(time.Now())
 	batch.Refuse(nil, "", body, deadletter.Refuse(reason, "%v", err))
 	return nil, commit(r.Context(), batch, "event")
-}
-
-// redeliver replays a subscription's dead letter to that subscription alone.
-func (s *Server) redeliver(ctx context.Context, batch *ingest.Batch, body []byte, arrival time.Time) error {
-	batch.Arrive(arrival)
-	e, err := cloudevent.Parse(body)
-	if err == nil {
-		err = s.Subscriptions.Redeliver(ctx, batch.Origin.Target, e)
-	}
-	if err != nil {
-		topic := s.topology().Lookup(topology.Clean(e.Type()))
-		batch.Refuse(topic, cloudevent.Key(e), body, deadletter.Refuse(deadletter.Undeliverable, "subscription %s, in a replay: %v", batch.Origin.Target, err))
-	}
-	return nil
 }

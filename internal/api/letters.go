@@ -1,11 +1,11 @@
 package api
 
 import (
-	"errors"
 	"net/http"
 
-	"github.com/ingestd/ingestd/internal/deadletter"
-	"github.com/ingestd/ingestd/internal/kafka/record"
+	"github.com/ingestd/ingestd/internal/archive/loss"
+	"github.com/ingestd/ingestd/internal/ingest/replay"
+	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -24,31 +24,55 @@ func (s *Server) letterParent(r *http.Request) (*topology.Topic, error) {
 	return topic, nil
 }
 
-// letterTopic returns the parent's name, or "", once its latest letters are in Kafka.
-func (s *Server) letterTopic(r *http.Request) (name string, err error) {
-	parent, err := s.letterParent(r)
-	if err != nil {
-		return "", err
-	} else if parent != nil {
-		name = parent.Name
+func (s *Server) letterRequest(r *http.Request) (request *replay.Request, err error) {
+	request = &replay.Request{}
+	if request.Topic, err = s.letterParent(r); err != nil {
+		return nil, err
 	}
-	s.Daemon.Settle(r.Context(), name) // stale updates are found while publishing
-	s.Daemon.Settle(r.Context(), topology.DeadLetterName(name))
-	return name, nil
+	parameters := r.URL.Query()
+	if text := parameters.Get("allow_partial"); text != "" {
+		if request.AllowPartial, err = query.ParseTruth(text); err != nil {
+			return nil, failf(http.StatusBadRequest, "allow_partial: %w", err)
+		}
+	}
+	request.Sender = parameters.Get("sender")
+	if len(parameters["sender"]) > 1 {
+		return nil, failf(http.StatusBadRequest, "sender is given more than once, and a replay takes one")
+	} else if request.Sender != "" && !s.Principals().Has(request.Sender) {
+		return nil, failf(http.StatusBadRequest, "sender: the config has no principal named %.256q", request.Sender)
+	}
+	return request, nil
 }
 
 func (s *Server) listLetters(w http.ResponseWriter, r *http.Request) error {
-	topic, err := s.letterTopic(r)
+	request, err := s.letterRequest(r)
 	if err != nil {
 		return err
 	}
-	listing, err := deadletter.List(topology.DeadLetterName(topic), func(func(*deadletter.Letter, record.Stamp) error) error { return errors.ErrUnsupported }, nil)
+	listing, lacks, err := s.Letters.List(r.Context(), request)
 	if err != nil {
 		return err
 	}
+	warnOf(w, lacks)
 	return reply(w, http.StatusOK, listing)
 }
 
-func (s *Server) replayLetters(http.ResponseWriter, *http.Request) error {
-	return errors.ErrUnsupported
+func (s *Server) replayLetters(w http.ResponseWriter, r *http.Request) error {
+	request, err := s.letterRequest(r)
+	if err != nil {
+		return err
+	}
+	result, lacks, err := s.Letters.Replay(r.Context(), request)
+	if err != nil {
+		return err
+	}
+	warnOf(w, lacks)
+	return reply(w, http.StatusOK, result)
+}
+
+func warnOf(w http.ResponseWriter, lacks []loss.Lack) {
+	const mostWarnings = 20
+	for _, lack := range lacks[:min(len(lacks), mostWarnings)] {
+		w.Header().Add(WarningHeader, lack.Text)
+	}
 }

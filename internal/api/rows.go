@@ -1,9 +1,9 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"mime"
 	"net/http"
@@ -16,6 +16,7 @@ import (
 	"github.com/ingestd/ingestd/internal/base/suggest"
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/ingest/idempotency"
+	"github.com/ingestd/ingestd/internal/ingest/jsonfeed"
 	"github.com/ingestd/ingestd/internal/ingest/tablefeed"
 	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/query"
@@ -44,7 +45,7 @@ type bodyReader func(ctx context.Context, batch *ingest.Batch, body []byte, arri
 func (s *Server) rowReader(r *http.Request) (read bodyReader, item string, err error) {
 	switch mediaType, parameters, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); {
 	case slices.Contains(jsonTypes, mediaType):
-		return s.read, "row", nil
+		return jsonfeed.ReadBody, "row", nil
 	case mediaType == record.Arrow || mediaType == "application/vnd.apache.arrow.file":
 		return tablefeed.ReadArrow, "row", nil
 	case mediaType == "text/csv" || mediaType == "text/tab-separated-values":
@@ -94,49 +95,32 @@ func (s *Server) writeRows(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	store := func(ctx context.Context) error { return s.store(ctx, batch, read, body, item) }
 	key, topic := r.Header.Get(IdempotencyHeader), s.topology().Lookup(target)
 	if key == "" || topic == nil || !topic.Fed() || batch.Permit(topic) != nil {
-		return noContent(w, s.store(r.Context(), batch, read, body, item))
+		return noContent(w, store(r.Context()))
 	}
-	book, err := s.Receipts.Book(topic.Name)
-	if err != nil {
-		return err
+	err = s.Receipts.StoreOnce(r.Context(), topic.Name, key, body, batch, store)
+	if repeat, isRepeat := errors.AsType[*idempotency.Repeat](err); isRepeat {
+		err = answerRepeat(w, repeat)
+	} else if errors.Is(err, ingest.ErrTooMuch) {
+		err = failf(http.StatusRequestEntityTooLarge, "%w", err)
 	}
-	return noContent(w, s.storeOnce(w, r, book, idempotency.For(key, body), batch, func() error {
-		// A caller that hangs up must not part its samples from their receipt.
-		return s.store(context.WithoutCancel(r.Context()), batch, read, body, item)
-	}))
+	return noContent(w, err)
 }
 
-func (s *Server) storeOnce(w http.ResponseWriter, r *http.Request, book *idempotency.Book, own idempotency.Receipt, batch *ingest.Batch, store func() error) error {
-	earlier, release, err := book.Claim(r.Context(), own)
-	if err != nil {
-		return err
-	}
-	defer release()
-	if earlier != nil {
-		return answerRepeat(w, own, *earlier)
-	}
-	batch.Receipt = func() []byte {
-		own.Rows, own.Refused = uint32(batch.Item), uint32(batch.Refused)
-		return own.Bytes()
-	}
-	err = store()
-	if errors.Is(err, ingest.ErrTooMuch) {
-		return failf(http.StatusRequestEntityTooLarge, "%w", err)
-	} else if batch.Durable() {
-		return cmp.Or(book.Add(own), err)
-	}
-	return err
-}
-
-func answerRepeat(w http.ResponseWriter, own, earlier idempotency.Receipt) error {
-	if own.Body != earlier.Body {
-		w.Header().Set(RowsHeader, strconv.Itoa(int(earlier.Rows)))
+func answerRepeat(w http.ResponseWriter, repeat *idempotency.Repeat) error {
+	if !repeat.SameBody {
+		w.Header().Set(RowsHeader, strconv.Itoa(int(repeat.First.Rows)))
 		return failf(http.StatusUnprocessableEntity, "this %s came before with another body, so nothing was stored", IdempotencyHeader)
 	}
-	if w.Header().Set(RepeatedHeader, "true"); earlier.Refused > 0 {
-		return failf(http.StatusBadRequest, "partial write: this request came before, when %d were set aside as dead letters, and the rest stored", earlier.Refused)
+	w.Header().Set(RepeatedHeader, "true")
+	refused := int(repeat.First.Refused)
+	if refused == 0 {
+		return nil
 	}
-	return nil
+	return &statusError{
+		status: http.StatusBadRequest, refused: refused,
+		error: fmt.Errorf("partial write: this request came before, when %d were set aside as dead letters, and the rest stored", refused),
+	}
 }

@@ -14,7 +14,6 @@ import (
 
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/ingest"
-	"github.com/ingestd/ingestd/internal/ingest/jsonfeed"
 	"github.com/ingestd/ingestd/internal/ingest/linefeed"
 	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -23,7 +22,7 @@ import (
 )
 
 // Feed is the name that samples sent to a route have in metrics and dead letters.
-const Feed = "http"
+const Feed = record.HTTPFeed
 
 const (
 	// Only a few large bodies are in memory at once; the others wait their turn.
@@ -31,30 +30,25 @@ const (
 	bodyTimeout                = time.Minute
 )
 
-// read takes a body, in the format that the batch's origin gives.
-func (s *Server) read(ctx context.Context, batch *ingest.Batch, body []byte, arrival time.Time) error {
-	switch batch.Origin.Format {
-	case record.LineProtocolFormat:
-		return linefeed.ReadBody(ctx, batch, body, arrival)
-	case record.CloudEventFormat:
-		return s.Events.ReadBody(ctx, batch, body, arrival)
-	case record.DeliveryFormat:
-		return s.redeliver(ctx, batch, body, arrival)
-	default:
-		return jsonfeed.ReadBody(ctx, batch, body, arrival)
-	}
-}
-
 func (s *Server) writeLines(w http.ResponseWriter, r *http.Request) error {
 	w.Header().Set(influxVersionHeader, influxVersion)
 	precision, err := lineproto.ParsePrecision(r.URL.Query().Get("precision"))
 	if err != nil {
 		return failf(http.StatusBadRequest, "%w", err)
 	}
-	return s.write(w, r, "line", record.Origin{Feed: Feed, Format: record.LineProtocolFormat, Precision: int64(precision)})
+	return s.write(w, r, linefeed.ReadBody, "line", record.Origin{Feed: Feed, Format: record.LineProtocolFormat, Precision: int64(precision)})
+}
+
+// senderOf returns the name that a request's dead letters keep. A daemon without principals knows of none.
+func senderOf(r *http.Request) string {
+	if caller := callerOf(r); caller != access.Anyone {
+		return caller.Name
+	}
+	return ""
 }
 
 func (s *Server) newBatch(r *http.Request, origin record.Origin) *ingest.Batch {
+	origin.Sender = senderOf(r)
 	batch := s.Intake.NewBatch(origin)
 	batch.Permit = func(topic *topology.Topic) error {
 		if caller := callerOf(r); !caller.May(access.Write, topic) {
@@ -65,14 +59,14 @@ func (s *Server) newBatch(r *http.Request, origin record.Origin) *ingest.Batch {
 	return batch
 }
 
-func (s *Server) write(w http.ResponseWriter, r *http.Request, item string, origin record.Origin) error {
+func (s *Server) write(w http.ResponseWriter, r *http.Request, read bodyReader, item string, origin record.Origin) error {
 	batch := s.newBatch(r, origin)
 	body, release, err := s.readWhole(w, r, batch)
 	defer release()
 	if err != nil {
 		return err
 	}
-	return noContent(w, s.store(r.Context(), batch, s.read, body, item))
+	return noContent(w, s.store(r.Context(), batch, read, body, item))
 }
 
 func (s *Server) readWhole(w http.ResponseWriter, r *http.Request, batch *ingest.Batch) (body []byte, release func(), err error) {
@@ -92,7 +86,8 @@ func commit(ctx context.Context, batch *ingest.Batch, item string) error {
 	if err := batch.Commit(ctx); err != nil || batch.Refused == 0 {
 		return err
 	}
-	refused, first := &statusError{status: http.StatusBadRequest, error: describeRefusals(batch, item), batch: batch}, batch.Refusals[0]
+	first := batch.Refusals[0]
+	refused := &statusError{status: http.StatusBadRequest, error: describeRefusals(batch, item), refused: batch.Refused, refusals: batch.Refusals}
 	if batch.Origin.Target != "" && first.Reason == deadletter.UndeclaredTopic {
 		refused.status, refused.error = http.StatusNotFound, errors.New(first.Detail)
 	} else if batch.Origin.Target != "" && first.Reason == deadletter.NotWritable {

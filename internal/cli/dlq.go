@@ -1,13 +1,17 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"os"
+	"strconv"
 
 	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/ingest/replay"
 )
 
 type dlqVerb struct {
@@ -17,14 +21,19 @@ type dlqVerb struct {
 
 type queueArgument struct {
 	Topic string `arg:"" predictor:"queue" help:"A topic, or unrouted for the letters of none."`
+	partialFlag
 	jsonFlag
+}
+
+func (q *queueArgument) parameters() url.Values {
+	return url.Values{"allow_partial": {strconv.FormatBool(q.AllowPartial)}}
 }
 
 type dlqListVerb struct{ queueArgument }
 
 func (v *dlqListVerb) Run(ctx context.Context, c *client) error {
 	var listing deadletter.Listing
-	switch err := c.call(ctx, http.MethodGet, route("dlq", v.Topic), nil, &listing); {
+	switch err := c.call(ctx, http.MethodGet, route("dlq", v.Topic)+"?"+v.parameters().Encode(), nil, &listing); {
 	case err != nil:
 		return err
 	case v.JSON:
@@ -39,23 +48,31 @@ func (v *dlqListVerb) Run(ctx context.Context, c *client) error {
 	}
 	err := reasons.end()
 	fmt.Println()
-	latest := newTable(os.Stdout, "TIME", "FEED", "REASON", "INPUT")
+	latest := newTable(os.Stdout, "TIME", "FEED", "SENDER", "REASON", "INPUT")
 	for _, letter := range listing.Latest {
-		latest.row(letter.Time, letter.Feed, letter.Reason, letter.Input)
+		latest.row(letter.Time, letter.Feed, cmp.Or(letter.Sender, "-"), letter.Reason, letter.Input)
 	}
 	return errors.Join(err, latest.end())
 }
 
-type dlqReplayVerb struct{ queueArgument }
+type dlqReplayVerb struct {
+	queueArgument
+	Sender string `placeholder:"NAME" help:"The principal whose rights hold for letters that came over HTTP and name no sender."`
+}
 
 func (v *dlqReplayVerb) Run(ctx context.Context, c *client) error {
-	var result struct{ Replayed, Refused, Skipped int }
-	if err := c.call(ctx, http.MethodPost, route("dlq", v.Topic, "replay"), nil, &result); err != nil {
+	parameters := v.parameters()
+	parameters.Set("sender", v.Sender)
+	var result replay.Result
+	if err := c.call(ctx, http.MethodPost, route("dlq", v.Topic, "replay")+"?"+parameters.Encode(), nil, &result); err != nil {
 		return err
 	} else if v.JSON {
 		return printJSON(result)
 	}
 	fmt.Printf("Replayed %d, of which %d are dead letters again. Skipped %d that cannot be replayed.\n",
 		result.Replayed, result.Refused, result.Skipped)
+	if result.Held > 0 {
+		fmt.Printf("Held %d for a later replay. The first is held because %s.\n", result.Held, printable(result.HeldBecause))
+	}
 	return nil
 }

@@ -88,7 +88,7 @@ func (v *sendVerb) Run(ctx context.Context, c *client) error {
 		printWarnings([]string{fmt.Sprintf("an earlier file also had row %d, and went on differently: what the two share after it is stored twice (for a file that is still being written, give --growing)", up.changedAt)})
 	}
 	fmt.Printf("%s: %s.\nStored %s, and %s were there already.\n", up.topic, survey.summary(), humanize.Comma(up.stored), humanize.Comma(up.repeated))
-	return up.refusal
+	return up.refusal()
 }
 
 func (v *sendVerb) options(ctx context.Context, c *client) (*sheet.Options, error) {

@@ -12,9 +12,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/ingestd/ingestd/internal/api"
 	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/wire/sheet"
 )
@@ -29,10 +31,10 @@ type upload struct {
 	topic  string
 	body   bytes.Buffer
 	// passed counts the samples before the next part.
-	passed           int
-	stored, repeated int64
-	// refusal is the first answer that told of dead letters.
-	refusal error
+	passed                    int
+	stored, repeated, refused int64
+	// causes names the first few rows that the daemon refused.
+	causes []error
 	// changedAt is the first row that was stored beside another version of itself, or 0.
 	changedAt int
 }
@@ -105,7 +107,7 @@ func (u *upload) post(ctx context.Context, key string, chunk sheet.Chunk) error 
 			return err
 		case answered && refused.status == http.StatusBadRequest && strings.HasPrefix(refused.Failure.Error, "partial write"):
 			u.count(refused.header, chunk.Samples(), refused.Refused)
-			u.refusal = cmp.Or(u.refusal, fmt.Errorf("some samples are dead letters; see `ingestd dlq list %s`: %.300s", u.topic, refused.Failure.Error))
+			u.noteCauses(chunk, refused.Refusals)
 			return nil
 		case answered && refused.status != http.StatusServiceUnavailable, time.Now().After(giveUp), !sleep.For(ctx, 500*time.Millisecond):
 			return err
@@ -114,9 +116,28 @@ func (u *upload) post(ctx context.Context, key string, chunk sheet.Chunk) error 
 }
 
 func (u *upload) count(answer http.Header, samples, refused int) {
-	if u.passed += samples; answer.Get(api.RepeatedHeader) != "" {
+	u.passed += samples
+	u.refused += int64(refused)
+	if answer.Get(api.RepeatedHeader) != "" {
 		u.repeated += int64(samples - refused)
 	} else {
 		u.stored += int64(samples - refused)
 	}
+}
+
+// noteCauses gives each refusal its row in the file, since the daemon counts the samples of one request.
+func (u *upload) noteCauses(chunk sheet.Chunk, refusals []ingest.Refusal) {
+	const mostNamed = 5
+	for _, refusal := range refusals[:min(len(refusals), mostNamed-len(u.causes))] {
+		u.causes = append(u.causes, fmt.Errorf("row %d: %s", chunk.NumberOf(refusal.Item), refusal.Detail))
+	}
+}
+
+// refusal returns an error if the daemon refused any sample, in this run or in the earlier one that it repeats.
+func (u *upload) refusal() error {
+	if u.refused == 0 {
+		return nil
+	}
+	summary := fmt.Errorf("%s samples were refused, and are dead letters: see `ingestd dlq list %s`", humanize.Comma(u.refused), u.topic)
+	return errors.Join(append([]error{summary}, u.causes...)...)
 }

@@ -30,6 +30,7 @@ import (
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/ingest/eventfeed"
 	"github.com/ingestd/ingestd/internal/ingest/idempotency"
+	"github.com/ingestd/ingestd/internal/ingest/replay"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/kafka/embedded"
 	"github.com/ingestd/ingestd/internal/kafka/provision"
@@ -80,6 +81,7 @@ type Daemon struct {
 	registry    *schemaregistry.Registry
 	chains      chains
 	receipts    *idempotency.Books
+	replays     *replay.Journal
 	events      *eventfeed.Feed
 	dispatcher  *events.Dispatcher
 	pipes       sync.Map // by topic name
@@ -163,12 +165,18 @@ func (d *Daemon) openSpool() (err error) {
 	if d.receipts, err = idempotency.Open(filepath.Join(d.startup.DataDir, "receipts"), d.spool); err != nil {
 		return err
 	}
+	if d.replays, err = replay.OpenJournal(d.spool, d.bookmarks); err != nil {
+		return err
+	}
 	if err := loss.Recover(d.ledger, d.spool); err != nil { // after the receipts, which may cut a log short
 		return err
 	}
 	d.letters = &deadletter.Writer{Spool: d.spool, Metrics: d.metrics}
 	d.shots = &shot.Registry{Spool: d.spool, Bookmarks: d.bookmarks, Changed: d.shotChanged}
-	d.intake = &ingest.Intake{Rules: d.rules.Load, Spool: d.spool, Letters: d.letters, Timeline: d.shots.Timeline, Metrics: d.metrics, Bookmarks: d.bookmarks}
+	d.intake = &ingest.Intake{
+		Rules: d.rules.Load, Spool: d.spool, Letters: d.letters, Timeline: d.shots.Timeline, Metrics: d.metrics,
+		Bookmarks: d.bookmarks, CurrentState: d.currentState,
+	}
 	d.events = &eventfeed.Feed{Intake: d.intake}
 	return nil
 }
@@ -217,7 +225,7 @@ func (d *Daemon) startStages(ctx context.Context, c *config.Config) error {
 		Cluster: d.cluster, Bookmarks: d.bookmarks, Letters: d.letters, Metrics: d.metrics, Health: &d.health, KafkaReady: d.provisioner.Ready,
 	}
 	d.monitor = d.newMonitor()
-	if err := errors.Join(d.recallShots(d.topology()), d.openChains(), d.events.Recall()); err != nil {
+	if err := errors.Join(d.recallShots(d.topology()), d.openChains(), d.events.Recall(), d.intake.RecallUpdates(), d.replays.Note(d.notes)); err != nil {
 		return err
 	}
 	d.openPipes(d.topology())

@@ -52,7 +52,7 @@ func (d *Daemon) serveHTTP() {
 		Daemon: d, Intake: d.intake, Shots: d.shots,
 		Queries: d.queries, Survey: d.survey, Adopter: d.newAdopter(),
 		Cluster: d.cluster, Gate: d.chains.gate, Audit: d.chains.audit, Receipts: d.receipts,
-		Events: d.events, Subscriptions: d.dispatcher,
+		Events: d.events, Letters: d.newQueues(),
 		Principals: d.principals.Load, OnLoopback: d.startup.HTTP.OnLoopback() && !d.startup.HTTP.OpenAccess,
 		Ingests: d.startup.Runs(config.Ingest), Serves: d.startup.Runs(config.Serve),
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -26,6 +27,8 @@ type pipe struct {
 	keeper     *state.Keeper
 	holdsState bool
 	shots      *state.Shots // of a machine's shots topic
+	// failedToLoad is the second in which a sender last waited in vain for the table.
+	failedToLoad atomic.Int64
 }
 
 func (d *Daemon) pipe(topic string) *pipe {

@@ -71,7 +71,6 @@ func covers(set, other sequence.Set) bool {
 type Journal struct {
 	spool     *spool.Spool
 	bookmarks jsonfile.Folder
-	notes     *notes.Book
 
 	mu    sync.Mutex
 	saved journalFile
@@ -101,8 +100,8 @@ func (i *intent) sum() (sum uint32) {
 
 // OpenJournal finishes the step that a crash broke off, if any. Nothing else may write to
 // the spool yet, and the ledger must recover the logs afterwards, so that it claims the step's samples.
-func OpenJournal(s *spool.Spool, bookmarks jsonfile.Folder, book *notes.Book) (*Journal, error) {
-	j := &Journal{spool: s, bookmarks: bookmarks, notes: book, saved: journalFile{Marks: queueMarks{}}}
+func OpenJournal(s *spool.Spool, bookmarks jsonfile.Folder) (*Journal, error) {
+	j := &Journal{spool: s, bookmarks: bookmarks, saved: journalFile{Marks: queueMarks{}}}
 	if err := errors.Join(bookmarks.Load(journalBookmark, &j.saved), j.loadFirstBookmarks()); err != nil {
 		return nil, err
 	}
@@ -111,7 +110,7 @@ func OpenJournal(s *spool.Spool, bookmarks jsonfile.Folder, book *notes.Book) (*
 			return nil, fmt.Errorf("finish the replay of dead letters that was broken off: %w", err)
 		}
 	}
-	return j, j.share()
+	return j, nil
 }
 
 func (j *Journal) loadFirstBookmarks() error {
@@ -217,17 +216,17 @@ func (j *Journal) finish() (err error) {
 func (j *Journal) save() error { return j.bookmarks.Save(journalBookmark, &j.saved) }
 
 // marks returns a copy of all that this daemon and the archive's notes know.
-func (j *Journal) marks() queueMarks {
-	known := j.noted()
+func (j *Journal) marks(book *notes.Book) queueMarks {
+	known := notedIn(book)
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	known.include(j.saved.Marks)
 	return known
 }
 
-func (j *Journal) noted() queueMarks {
+func notedIn(book *notes.Book) queueMarks {
 	noted := queueMarks{}
-	for _, note := range j.notes.Of(notes.Replayed) {
+	for _, note := range book.Of(notes.Replayed) {
 		var each queueMarks
 		_ = json.Unmarshal(note.Body, &each) // a note that says something else marks nothing
 		noted.include(each)
@@ -235,9 +234,9 @@ func (j *Journal) noted() queueMarks {
 	return noted
 }
 
-// share makes a note of the marks that no note has yet, so that they reach the cold store with the letters.
-func (j *Journal) share() error {
-	noted, news := j.noted(), queueMarks{}
+// Note makes a note of the marks that no note has yet, so that they reach the cold store with the letters.
+func (j *Journal) Note(book *notes.Book) error {
+	noted, news := notedIn(book), queueMarks{}
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for queue, own := range j.saved.Marks {
@@ -248,5 +247,5 @@ func (j *Journal) share() error {
 	if len(news) == 0 {
 		return nil
 	}
-	return j.notes.Add(notes.New(notes.Replayed, time.Now().UnixNano(), "replay", "", news))
+	return book.Add(notes.New(notes.Replayed, time.Now().UnixNano(), "replay", "", news))
 }

@@ -61,19 +61,22 @@ func (h *host) start() error {
 	}
 	book, err := notes.Open(jsonfile.Folder(filepath.Join(h.folder, "notes")), nil)
 	testenv.Must(h.t, err)
-	journal, err := OpenJournal(s, jsonfile.Folder(h.folder), book)
+	journal, err := OpenJournal(s, jsonfile.Folder(h.folder))
+	if err != nil {
+		return err
+	}
 	m := metrics.New()
 	intake := &ingest.Intake{
 		Rules: func() *ingest.Rules { return h.config.Rules }, Spool: s, Metrics: m,
 		Letters: &deadletter.Writer{Spool: s, Metrics: m}, Timeline: new(shot.Registry).Timeline,
 	}
-	h.queues = &Queues{Intake: intake, Events: &eventfeed.Feed{Intake: intake}, Journal: journal, Principals: func() *access.Table { return nil }}
-	return err
+	h.queues = &Queues{Intake: intake, Events: &eventfeed.Feed{Intake: intake}, Journal: journal, Notes: book, Principals: func() *access.Table { return nil }}
+	return journal.Note(book)
 }
 
 // replay takes letters as if they were the unrouted queue, in steps of three.
 func (h *host) replay(letters ...*deadletter.Letter) (Result, error) {
-	r := &run{Queues: h.queues, request: &Request{}, known: h.queues.Journal.marks()}
+	r := &run{Queues: h.queues, request: &Request{}, known: h.queues.Journal.marks(h.queues.Notes)}
 	r.step = r.newStep()
 	for i, letter := range letters {
 		stamp := record.Stamp{Source: "s", Numbers: sequence.Range{From: uint64(i), To: uint64(i + 1)}}

@@ -58,7 +58,7 @@ func (q *Queues) open(ctx context.Context, letters *topology.Topic) *reading {
 	// A daemon that was restored from the cold store knows only from the notes there which letters were replayed.
 	hasFiles := slices.ContainsFunc(r.queues, func(each *queue) bool { return each.files.Away == nil && len(each.files.Partitions) > 0 })
 	if hasFiles {
-		if err := q.Journal.notes.Exchange(ctx); err != nil {
+		if err := q.Notes.Exchange(ctx); err != nil {
 			r.lack(loss.Pending, "it is not known which letters were replayed: %v", err)
 		}
 	}
@@ -72,7 +72,7 @@ func (r *reading) openQueue(ctx context.Context, topic *topology.Topic) *queue {
 	q := &queue{topic: topic, claims: r.Ledger.Book(topic.Name).Entries(), files: &archive.Snapshot{Away: errNoArchive, Remembered: true}}
 	r.Settle(ctx, topic.Name)
 	q.confirmed = r.Intake.Spool.Log(topic.Name).Confirmed()
-	if r.Archive != nil {
+	if r.ReadsArchive {
 		q.files = r.Archive.Snapshot(ctx, topic.Name, true)
 	}
 	var err error
@@ -81,6 +81,11 @@ func (r *reading) openQueue(ctx context.Context, topic *topology.Topic) *queue {
 		q.unreached = true
 		r.lack(loss.Pending, "the latest letters of %s are in Kafka, which cannot be read: %v", topic.Name, err)
 	}
+	if !r.ReadsArchive && !q.whollyInKafka() {
+		if files := r.Archive.Snapshot(ctx, topic.Name, true); len(files.Partitions) > 0 { // then it is no stand-in
+			q.files = files
+		}
+	}
 	if q.files.Away != nil && topic.Tiered() && !q.whollyInKafka() {
 		q.unreached = true
 		r.lack(loss.Pending, "the older letters of %s are in the cold store: %v", topic.Name, q.files.Away)
@@ -88,7 +93,7 @@ func (r *reading) openQueue(ctx context.Context, topic *topology.Topic) *queue {
 	return q
 }
 
-var errNoArchive = errors.New("this daemon does not read it, so ask one that also runs the service serve or tier")
+var errNoArchive = errors.New("this daemon only ingests, and finds none of them under its cold.url: give it that of the daemon that tiers")
 
 // whollyInKafka reports whether the queue can be read without the cold store: it had no files there, and Kafka has dropped nothing.
 func (q *queue) whollyInKafka() bool {
@@ -175,9 +180,10 @@ func (r *reading) scanKafka(ctx context.Context, q *queue, partition *kafka.Part
 
 // findLosses adds a lack for each gap that nobody has accepted, and for each acknowledged letter that the scan did not meet.
 func (r *reading) findLosses(q *queue, progress map[int32]coldfile.Progress) {
-	accepted := loss.AcceptedIn(r.Journal.notes)
+	accepted := loss.AcceptedIn(r.Notes)
 	for _, index := range slices.Sorted(maps.Keys(progress)) {
-		for _, lost := range loss.InPartition(q.topic.Name, q.files.Partition(index), new(progress[index])) {
+		scanned := &coldindex.Partition{Index: index, Absent: q.files.Partition(index).Absent, Progress: progress[index]}
+		for _, lost := range loss.InPartition(q.topic.Name, scanned) {
 			if accepted.Note(&lost) == nil {
 				r.lacks = append(r.lacks, lost.Lack())
 			}

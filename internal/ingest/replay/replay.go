@@ -11,6 +11,7 @@ import (
 
 	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/archive/loss"
+	"github.com/ingestd/ingestd/internal/archive/notes"
 	"github.com/ingestd/ingestd/internal/block/sequence"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/ingest"
@@ -30,12 +31,14 @@ type Queues struct {
 	Journal *Journal
 	Cluster *kafka.Cluster
 	Ledger  *ledger.Ledger
-	// Archive is nil for a daemon that does not read the cold store.
+	Notes   *notes.Book
 	Archive *archive.Archive
+	// ReadsArchive is false for a daemon that only ingests, whose cold store may be an empty stand-in.
+	ReadsArchive bool
 	// Principals returns the table in force, which is nil for a daemon that is open to anyone.
 	Principals func() *access.Table
 	// Settle gives a topic's latest entries a moment to be published.
-	Settle func(ctx context.Context, topic string)
+	Settle func(ctx context.Context, topic string) (settled bool)
 	// Redeliver makes one more attempt at an event that a subscription gave up on.
 	Redeliver func(ctx context.Context, subscription string, e *cloudevent.Event) error
 
@@ -86,7 +89,7 @@ func (q *Queues) List(ctx context.Context, request *Request) (*deadletter.Listin
 	if err := r.check(letters.Name, request); err != nil {
 		return nil, nil, err
 	}
-	listing, known := deadletter.NewListing(letters.Name), q.Journal.marks()
+	listing, known := deadletter.NewListing(letters.Name), q.Journal.marks(q.Notes)
 	err := r.scan(ctx, func(queue string, letter *deadletter.Letter, stamp record.Stamp) error {
 		listing.Add(letter, letter.Replayable() && known.of(queue).forReplayOf(letter).Contains(stamp.Source, stamp.Numbers))
 		return nil
@@ -114,7 +117,7 @@ func (q *Queues) Replay(ctx context.Context, request *Request) (Result, []loss.L
 	if err := r.check(letters.Name, request); err != nil {
 		return Result{}, nil, err
 	}
-	run := &run{Queues: q, request: request, known: q.Journal.marks()}
+	run := &run{Queues: q, request: request, known: q.Journal.marks(q.Notes)}
 	run.step = run.newStep()
 	err := r.scan(ctx, func(queue string, letter *deadletter.Letter, stamp record.Stamp) error {
 		return run.take(ctx, queue, letter, stamp)
@@ -122,7 +125,10 @@ func (q *Queues) Replay(ctx context.Context, request *Request) (Result, []loss.L
 	if err == nil {
 		err = run.commit()
 	}
-	err = cmp.Or(err, r.check(letters.Name, request), q.Journal.share())
+	err = cmp.Or(err, r.check(letters.Name, request), q.Journal.Note(q.Notes))
+	if q.ReadsArchive && run.result.Replayed > 0 {
+		_ = q.Notes.Exchange(ctx) // if the store is away, the daemon's regular exchange hands the note over
+	}
 	if err != nil && run.result.Replayed > 0 {
 		err = fmt.Errorf("%w. So far %d letters were replayed, and the next replay leaves those out", err, run.result.Replayed)
 	}

@@ -26,6 +26,17 @@ func (c Chunk) LastNumber() (last int) {
 	return last
 }
 
+// NumberOf returns the row in the file of a sample, which is counted from 1 through all of the tables. It is 0 if there is none.
+func (c Chunk) NumberOf(sample int) int {
+	for _, t := range c {
+		if sample >= 1 && sample <= t.Rows {
+			return t.Numbers[sample-1]
+		}
+		sample -= t.Rows
+	}
+	return 0
+}
+
 // Filled returns the tables without the columns that are empty in all of them.
 func (c Chunk) Filled() []block.Table {
 	tables := make([]block.Table, len(c))
