@@ -20,6 +20,7 @@ import (
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/migrate"
 	"github.com/ingestd/ingestd/internal/query"
+	"github.com/ingestd/ingestd/internal/query/delivery"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/state"
 	"github.com/ingestd/ingestd/internal/status"
@@ -35,7 +36,6 @@ type Daemon interface {
 	State(ctx context.Context, topic, key string) (*state.Answer, error)
 	// RefreshShots picks up what other daemons have announced.
 	RefreshShots(ctx context.Context, machine string) error
-	Expected() []Expected
 	Flush(ctx context.Context) error
 	Status() *status.Report
 	Ready() bool
@@ -47,6 +47,7 @@ type Server struct {
 	Intake     *ingest.Intake
 	Queries    *query.Engine
 	Shots      *shot.Registry
+	Deliveries *delivery.Reporter
 	Survey     *loss.Survey
 	Adopter    *migrate.Adopter
 	Cluster    *kafka.Cluster

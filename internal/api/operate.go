@@ -3,13 +3,20 @@ package api
 import (
 	"errors"
 	"net/http"
+	"slices"
 
+	"github.com/ingestd/ingestd/internal/query/delivery"
 	"github.com/ingestd/ingestd/internal/topology"
 	"github.com/ingestd/ingestd/internal/topology/access"
 )
 
-func (s *Server) status(w http.ResponseWriter, _ *http.Request) error {
-	return reply(w, http.StatusOK, s.Daemon.Status())
+func (s *Server) status(w http.ResponseWriter, r *http.Request) error {
+	report := s.Daemon.Status()
+	report.LastShots = slices.DeleteFunc(report.LastShots, func(last delivery.LastShot) bool {
+		shots, err := s.topology().Shots(last.Machine)
+		return err != nil || !callerOf(r).May(access.Read, shots)
+	})
+	return reply(w, http.StatusOK, report)
 }
 
 func (s *Server) flush(w http.ResponseWriter, r *http.Request) error {

@@ -42,6 +42,7 @@ func (s *Server) endpoints() map[string]endpoint {
 		"GET /v1/state/{topic}/{key...}":    {reads, serves(s.getState)},
 		"DELETE /v1/state/{topic}/{key...}": {s.onTopic(access.DeleteKey), ingests(s.deleteState)},
 		"GET /v1/shots/{machine}":           {s.onShots(access.Read), s.listShots},
+		"POST /v1/gone/{machine}":           {s.onShots(access.Resolve), serves(s.markGone)},
 		"PUT /v1/shots/{machine}/{id...}":   {s.onShots(access.Write), ingests(s.announceShot)},
 
 		"POST /v1/events":                 {sendsEvents, ingests(s.writeEvents)},

@@ -11,21 +11,13 @@ import (
 	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/base/suggest"
 	"github.com/ingestd/ingestd/internal/query"
+	"github.com/ingestd/ingestd/internal/query/delivery"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// Shot is a shot as the routes show it. A moment that is not known is null.
-type Shot struct {
-	ID      string  `json:"shot_id"`
-	Start   *string `json:"start"`
-	Trigger *string `json:"trigger"`
-	End     *string `json:"end"`
-}
-
-func showShot(s shot.Shot) Shot {
-	return Shot{s.ID, s.Start.Text(), s.Trigger.Text(), s.End.Text()}
-}
+// Shot is a shot as the routes show it.
+type Shot = delivery.Shot
 
 func (s *Server) shotsTopic(r *http.Request) (*topology.Topic, error) {
 	topic, err := s.topology().Shots(r.PathValue("machine"))
@@ -54,7 +46,7 @@ func (s *Server) listShots(w http.ResponseWriter, r *http.Request) error {
 		known = known[max(len(known)-int(last), 0):]
 	}
 	for _, each := range known {
-		shots = append(shots, showShot(each))
+		shots = append(shots, delivery.ShowShot(each))
 	}
 	return reply(w, http.StatusOK, shots)
 }
@@ -78,7 +70,7 @@ func (s *Server) announceShot(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	announced, _, _ := s.Shots.Timeline(topic.Machine()).Find(id)
-	return reply(w, http.StatusOK, showShot(announced))
+	return reply(w, http.StatusOK, delivery.ShowShot(announced))
 }
 
 func parseAnnouncement(given map[string]json.RawMessage) (news shot.Announcement, err error) {

@@ -85,7 +85,7 @@ func printStatus(s *status.Report) error {
 		topics.row(t.Name, humanize.Comma(t.Accepted), humanize.Comma(t.Published), humanize.Comma(t.Tiered),
 			humanize.Comma(t.DeadLetters), size(t.SpoolBytes), lag)
 	}
-	return errors.Join(err, topics.end(), printPVs(s.Feeds), printHosts(s.Hosts))
+	return errors.Join(err, topics.end(), printLastShots(s.LastShots), printPVs(s.Feeds), printHosts(s.Hosts))
 }
 
 func printHosts(hosts []status.Host) error {

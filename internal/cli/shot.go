@@ -14,6 +14,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/ingestd/ingestd/internal/api"
+	"github.com/ingestd/ingestd/internal/query/delivery"
 )
 
 type shotVerb struct {
@@ -22,6 +23,7 @@ type shotVerb struct {
 	End     announceVerb `cmd:"" help:"End a shot, which sends it to Parquet."`
 	List    shotListVerb `cmd:"" help:"List a machine's shots."`
 	Show    shotShowVerb `cmd:"" help:"Show what each feed delivered in a shot, and what is missing."`
+	Gone    shotGoneVerb `cmd:"" help:"Say that a feed or a series is gone, so that later shots do not expect it."`
 }
 
 type announceVerb struct {
@@ -63,43 +65,113 @@ func (v *shotListVerb) Run(ctx context.Context, c *client) error {
 
 type shotShowVerb struct {
 	Machine string `arg:"" predictor:"machine" help:"The first segment of the machine's topics."`
-	ID      string `arg:"" help:"The shot."`
+	ID      string `arg:"" help:"The shot, or last."`
 	jsonFlag
 }
 
 func (v *shotShowVerb) Run(ctx context.Context, c *client) error {
-	var d api.Delivery
-	if err := c.call(ctx, http.MethodGet, route("shots", v.Machine, v.ID), nil, &d); err != nil {
+	var report delivery.Report
+	if err := c.call(ctx, http.MethodGet, route("shots", v.Machine, v.ID), nil, &report); err != nil {
 		return err
-	} else if printWarnings(d.Warnings); v.JSON {
-		return printJSON(d)
 	}
-	err := printShots(d.Shot)
+	printWarnings(report.Warnings)
+	if v.JSON {
+		return printJSON(report)
+	}
+	err := printShots(report.Shot)
 	fmt.Println()
-	feeds := newTable(os.Stdout, "FEED", "TOPIC", "SERIES", "SAMPLES")
-	for _, feed := range d.Feeds {
-		byTopic := map[string]api.FeedDelivery{}
-		for _, series := range d.Series {
-			if sum := byTopic[series.Topic]; series.Feed == feed.Name {
-				byTopic[series.Topic] = api.FeedDelivery{Series: sum.Series + 1, Samples: sum.Samples + series.Count}
+	err = errors.Join(err, printDelivered(&report))
+	fmt.Println()
+	printVerdict(&report)
+	return err
+}
+
+func printDelivered(report *delivery.Report) error {
+	rows := newTable(os.Stdout, "FEED", "TOPIC", "SERIES", "SAMPLES")
+	for _, feed := range report.Feeds {
+		series, samples := map[string]int{}, map[string]int64{}
+		for _, each := range report.Series {
+			if each.Feed == feed.Name {
+				series[each.Topic]++
+				samples[each.Topic] += each.Count
 			}
 		}
-		for _, topic := range slices.Sorted(maps.Keys(byTopic)) {
-			feeds.row(cmp.Or(feed.Name, "-"), topic, byTopic[topic].Series, byTopic[topic].Samples)
+		for _, topic := range slices.Sorted(maps.Keys(series)) {
+			rows.row(cmp.Or(feed.Name, "-"), topic, series[topic], samples[topic])
 		}
 	}
-	err = errors.Join(err, feeds.end())
-	if fmt.Println(); len(d.Missing) == 0 {
+	return rows.end()
+}
+
+func printVerdict(report *delivery.Report) {
+	labels := map[delivery.Verdict]string{delivery.Missing: "MISSING", delivery.Short: "SHORT", delivery.InDoubt: "IN DOUBT", delivery.Pending: "NOT YET"}
+	for _, fault := range report.Faults {
+		label := labels[fault.Verdict]
+		if fault.Why == delivery.NotKnown {
+			label = "UNSEEN"
+		}
+		fmt.Printf("%s %s: %s\n", label, nameFault(&fault), printable(fault.Why))
+	}
+	if len(report.HiddenTopics) > 0 {
+		fmt.Printf("NOT VISIBLE %s: you may not read these topics, so this verdict is of only a part of the shot\n", strings.Join(report.HiddenTopics, ", "))
+	}
+	switch {
+	case report.Verdict == delivery.Whole && len(report.Series) == 0:
+		fmt.Println("The shot has no samples, and none were expected.")
+	case report.Verdict == delivery.Whole:
 		fmt.Println("Every expected feed and series has delivered.")
+	case report.Verdict == delivery.Hidden:
+		fmt.Println("The part that you may read lacks nothing.")
+	case report.Verdict == delivery.Pending && len(report.Warnings) > 0:
+		fmt.Println("There is no verdict yet, since not all samples could be looked at.")
+	case report.Verdict == delivery.Pending:
+		fmt.Println("There is no verdict yet, since the shot is under way or has only just ended.")
 	}
-	verdict := "MISSING"
-	if d.Uncertain {
-		verdict = "UNSEEN"
+}
+
+func nameFault(fault *delivery.Fault) string {
+	parts := []string{fault.Feed, fault.Topic, nameSeries(fault.Key, fault.Labels)}
+	return printable(strings.TrimSpace(strings.Join(parts, " ")))
+}
+
+type shotGoneVerb struct {
+	Machine string            `arg:"" predictor:"machine" help:"The first segment of the machine's topics."`
+	Feed    []string          `sep:"none" placeholder:"NAME" help:"The feed that is gone, or that the series came from."`
+	Topic   []string          `sep:"none" predictor:"topic" placeholder:"TOPIC" help:"The topic of the series."`
+	Key     []string          `sep:"none" placeholder:"KEY" help:"Only the series with this key."`
+	Label   map[string]string `mapsep:"none" placeholder:"N=V" help:"Only the series with this label. Repeatable."`
+	Why     string            `required:"" placeholder:"TEXT" help:"The reason, which is kept."`
+	jsonFlag
+}
+
+func (v *shotGoneVerb) Run(ctx context.Context, c *client) error {
+	if max(len(v.Feed), len(v.Topic), len(v.Key)) > 1 {
+		return errors.New("--feed, --topic and --key take one name each: run the command once for each")
 	}
-	for _, m := range d.Missing {
-		fmt.Printf("%s %s: %s\n", verdict, printable(strings.TrimSpace(m.Feed+" "+m.Topic+" "+nameSeries(m.Key, m.Labels))), printable(m.Why))
+	gone := api.Gone{Feed: cmp.Or(v.Feed...), Topic: cmp.Or(v.Topic...), Key: cmp.Or(v.Key...), Labels: v.Label, Why: v.Why}
+	var covered []delivery.Fault
+	if err := c.call(ctx, http.MethodPost, route("gone", v.Machine), gone, &covered); err != nil {
+		return err
 	}
-	return err
+	if v.JSON {
+		return printJSON(covered)
+	}
+	for _, fault := range covered {
+		fmt.Println("Later shots do not expect", nameFault(&fault))
+	}
+	return nil
+}
+
+func printLastShots(shots []delivery.LastShot) error {
+	if len(shots) == 0 {
+		return nil
+	}
+	fmt.Println()
+	rows := newTable(os.Stdout, "MACHINE", "LAST SHOT", "VERDICT", "FAULTS")
+	for _, last := range shots {
+		rows.row(last.Machine, last.ID, strings.ReplaceAll(string(last.Verdict), "_", " "), last.Faults)
+	}
+	return rows.end()
 }
 
 func printShots(shots ...api.Shot) error {

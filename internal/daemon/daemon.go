@@ -36,6 +36,7 @@ import (
 	"github.com/ingestd/ingestd/internal/kafka/provision"
 	"github.com/ingestd/ingestd/internal/kafka/schemaregistry"
 	"github.com/ingestd/ingestd/internal/query"
+	"github.com/ingestd/ingestd/internal/query/delivery"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/spool/ledger"
@@ -75,6 +76,8 @@ type Daemon struct {
 	survey      *loss.Survey
 	coldShots   sync.Map // has the machines whose shots have been read from the archive
 	queries     *query.Engine
+	deliveries  *delivery.Reporter
+	expected    atomic.Pointer[notes.Note] // the feeds that this daemon declares
 	monitor     *status.Monitor
 	network     *hosts.Network
 	tierer      *tiering.Tierer
@@ -224,6 +227,8 @@ func (d *Daemon) startStages(ctx context.Context, c *config.Config) error {
 	d.dispatcher = &events.Dispatcher{
 		Cluster: d.cluster, Bookmarks: d.bookmarks, Letters: d.letters, Metrics: d.metrics, Health: &d.health, KafkaReady: d.provisioner.Ready,
 	}
+	d.deliveries = d.newDeliveries()
+	d.declareFeeds()
 	d.monitor = d.newMonitor()
 	if err := errors.Join(d.recallShots(d.topology()), d.openChains(), d.events.Recall(), d.intake.RecallUpdates(), d.replays.Note(d.notes)); err != nil {
 		return err
@@ -249,6 +254,7 @@ func (d *Daemon) startStages(ctx context.Context, c *config.Config) error {
 	}
 	d.stages.run(d.network.Run)
 	d.stages.run(d.survey.Run)
+	d.stages.every(time.Second, d.watchDeliveries)
 	d.stages.run((&retention.Janitor{
 		Cluster: d.cluster, Archive: d.archive, Spool: d.spool, Topology: d.topology, Health: &d.health,
 		Active: func() bool { return d.provisioner.Ready() && d.provisioner.Embedded() },

@@ -1,32 +1,82 @@
 package daemon
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
+	"errors"
+	"log/slog"
 
-	"github.com/ingestd/ingestd/internal/api"
 	"github.com/ingestd/ingestd/internal/archive/coldindex"
+	"github.com/ingestd/ingestd/internal/archive/notes"
+	"github.com/ingestd/ingestd/internal/config"
+	"github.com/ingestd/ingestd/internal/query"
+	"github.com/ingestd/ingestd/internal/query/delivery"
+	"github.com/ingestd/ingestd/internal/shot"
 )
 
-// Expected returns the digitizers, and the other feeds that have an expect: those of this config, run or not, and of other daemons.
-func (d *Daemon) Expected() []api.Expected {
-	expected := d.expectedHere()
-	for _, p := range d.network.Peers() {
-		var theirs []api.Expected
-		_ = json.Unmarshal(p.Expected, &theirs) // another version's may not fit
-		expected = append(expected, theirs...)
+func (d *Daemon) newDeliveries() *delivery.Reporter {
+	return &delivery.Reporter{
+		Tally: func(ctx context.Context, q query.Query, byFeed bool) ([]*query.Tally, query.Doubts, error) {
+			return d.queries.Tally(ctx, q, byFeed)
+		},
+		Shots: func(ctx context.Context, machine string) (*shot.Timeline, error) {
+			err := d.RefreshShots(ctx, machine)
+			d.learnExpected()
+			return d.shots.Timeline(machine), err
+		},
+		Topology: d.topology, Notes: d.notes, Bookmarks: d.bookmarks, Metrics: d.metrics, Settling: d.startup.Cold.Settling,
 	}
-	return expected
 }
 
-func (d *Daemon) expectedHere() (expected []api.Expected) {
+// declareFeeds notes the digitizers of the config, and its other feeds that have an expect, whether or not they run here.
+func (d *Daemon) declareFeeds() {
+	var feeds []delivery.Declared
 	for _, f := range *d.declared.Load() {
-		e := api.Expected{Feed: f.Name, Machines: f.Frames.Machines(), Channels: map[string][]coldindex.SeriesName{}}
+		feed := delivery.Declared{Feed: f.Name, Machines: f.Frames.Machines(), Channels: map[string][]coldindex.SeriesName{}}
 		for _, channel := range f.Frames.Channels {
-			e.Channels[channel.Topic.Name] = append(e.Channels[channel.Topic.Name], coldindex.NameOf(&channel.Topic.Schema, &channel.Series))
+			feed.Channels[channel.Topic.Name] = append(feed.Channels[channel.Topic.Name], coldindex.NameOf(&channel.Topic.Schema, &channel.Series))
 		}
-		if f.Expect != "" || len(e.Machines) > 0 {
-			expected = append(expected, e)
+		if f.Expect != "" || len(feed.Machines) > 0 {
+			feeds = append(feeds, feed)
 		}
 	}
-	return expected
+	// The notes keep the daemon's first id, since that changes with the name of its host, as it does in each new container.
+	const bookmark = "declared-by"
+	var by string
+	err := d.bookmarks.Load(bookmark, &by)
+	if err == nil && by == "" {
+		err = d.bookmarks.Save(bookmark, d.id)
+	}
+	note, unsaved := delivery.Declare(d.notes, cmp.Or(by, d.id), feeds)
+	d.expected.Store(&note)
+	d.health.Report(expectedFeeds, errors.Join(err, unsaved))
+}
+
+const expectedFeeds = "the note of expected feeds"
+
+// learnExpected keeps the notes in the other daemons' reports, since one that only ingests cannot put them in the cold store.
+func (d *Daemon) learnExpected() {
+	for _, p := range d.network.Peers() {
+		var note notes.Note
+		if json.Unmarshal(p.Expected, &note) != nil || note.Kind != notes.Expected { // another version's may not fit
+			continue
+		}
+		if err := d.notes.Add(note); err != nil {
+			slog.Warn("could not keep the note of another daemon's feeds", "host", p.Host, "error", err)
+		}
+	}
+}
+
+func (d *Daemon) watchDeliveries(ctx context.Context) {
+	const pulse = 16 << 20 // bytes that wait for Kafka
+	if d.health.Problem(expectedFeeds) != "" {
+		d.declareFeeds()
+	}
+	if d.survey.Reads {
+		d.learnExpected()
+	}
+	if d.startup.Runs(config.Serve) {
+		d.deliveries.Watch(ctx, d.shots.Timeline, d.spool.Unconfirmed() > pulse)
+	}
 }

@@ -49,7 +49,7 @@ func (d *Daemon) URL() string { return d.http.scheme + d.http.listener.Addr().St
 
 func (d *Daemon) serveHTTP() {
 	routes := &api.Server{
-		Daemon: d, Intake: d.intake, Shots: d.shots,
+		Daemon: d, Intake: d.intake, Shots: d.shots, Deliveries: d.deliveries,
 		Queries: d.queries, Survey: d.survey, Adopter: d.newAdopter(),
 		Cluster: d.cluster, Gate: d.chains.gate, Audit: d.chains.audit, Receipts: d.receipts,
 		Events: d.events, Letters: d.newQueues(),

@@ -11,7 +11,8 @@ func (d *Daemon) newMonitor() *status.Monitor {
 		Health: &d.health, Metrics: d.metrics, Spool: d.spool, Kafka: d.provisioner, Survey: d.survey,
 		Topology: d.topology, Timeline: d.shots.Timeline, Holdup: d.intake.Holdup, Feeds: d.watchedFeeds,
 		FeedChanged: func(name string, lost error) { d.mention(events.OfFeed(name, lost)) },
-		Expected:    func() any { return d.expectedHere() },
+		Expected:    func() any { return d.expected.Load() },
+		LastShots:   d.deliveries.LastShots,
 	})
 }
 

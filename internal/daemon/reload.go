@@ -45,6 +45,7 @@ func (d *Daemon) reload(ctx context.Context) error {
 	before := d.rules.Swap(c.Rules)
 	d.principals.Store(c.Principals)
 	d.declared.Store(&c.Feeds)
+	d.declareFeeds()
 	d.chains.gate.Settings.Store(c.Gate)
 	d.runSubscriptions(c)
 	d.provisioner.Poke()

@@ -15,6 +15,7 @@ import (
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/kafka/provision"
 	"github.com/ingestd/ingestd/internal/kafka/record"
+	"github.com/ingestd/ingestd/internal/query/delivery"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/spool/ledger"
@@ -45,6 +46,8 @@ type Options struct {
 	FeedChanged func(name string, lost error)
 	// Expected returns what this daemon's feeds should deliver in a shot, for the other daemons.
 	Expected func() any
+	// LastShots returns the cached verdict on each machine's last shot.
+	LastShots func() []delivery.LastShot
 }
 
 // Monitor is safe for concurrent use, but only one goroutine may call Watch.
@@ -100,16 +103,17 @@ func (m *Monitor) Report() *Report {
 	m.Health.Report(health.Spool, m.spoolProblem())
 	gaps := m.watchLosses()
 	report := &Report{
-		Problems: m.Health.Problems(),
-		Started:  block.FormatTime(m.started.UnixNano()),
-		Services: m.Services,
-		Kafka:    Kafka{Up: m.Kafka.Up(), Embedded: m.Kafka.Embedded(), Brokers: m.Brokers},
-		Spool:    Spool{Unconfirmed: m.Spool.Unconfirmed(), Size: m.Spool.Size(), MaxSize: m.Spool.MaxSize, FullIn: m.fullIn().Seconds()},
-		Feeds:    m.feeds(),
-		Topics:   m.topics(),
-		Unrouted: int64(metrics.By(m.Metrics.DeadLetters, "topic")["unrouted"]),
-		Reload:   m.lastReload.Load(),
-		Gaps:     gaps,
+		Problems:  m.Health.Problems(),
+		Started:   block.FormatTime(m.started.UnixNano()),
+		Services:  m.Services,
+		Kafka:     Kafka{Up: m.Kafka.Up(), Embedded: m.Kafka.Embedded(), Brokers: m.Brokers},
+		Spool:     Spool{Unconfirmed: m.Spool.Unconfirmed(), Size: m.Spool.Size(), MaxSize: m.Spool.MaxSize, FullIn: m.fullIn().Seconds()},
+		Feeds:     m.feeds(),
+		Topics:    m.topics(),
+		Unrouted:  int64(metrics.By(m.Metrics.DeadLetters, "topic")["unrouted"]),
+		Reload:    m.lastReload.Load(),
+		Gaps:      gaps,
+		LastShots: m.LastShots(),
 	}
 	m.addHosts(report)
 	report.OK = len(report.Problems) == 0

@@ -4,6 +4,7 @@ package status
 import (
 	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/ingest/epicsfeed"
+	"github.com/ingestd/ingestd/internal/query/delivery"
 )
 
 // Report is a daemon's account of itself. Counts are since it started.
@@ -18,6 +19,8 @@ type Report struct {
 	Topics   []Topic  `json:"topics"`
 	Unrouted int64    `json:"unrouted_dead_letters"`
 	Reload   *Reload  `json:"last_reload"`
+	// LastShots is empty on a daemon that does not serve reads. A bad verdict is not among the problems.
+	LastShots []delivery.LastShot `json:"last_shots"`
 	// Gaps has the losses that nobody has accepted.
 	Gaps  []loss.Gap `json:"gaps"`
 	Hosts []Host     `json:"hosts,omitempty"`

@@ -22,7 +22,7 @@ type Metrics struct {
 	RefusedConnections, Decisions                        *prometheus.CounterVec
 	Events, RepeatedEvents, Deliveries                   *prometheus.CounterVec
 	DroppedDatagrams, Untimed                            *prometheus.CounterVec
-	FeedConnections, FeedSilent                          *prometheus.GaugeVec
+	FeedConnections, FeedSilent, LastShot                *prometheus.GaugeVec
 	TieringOverdue, TieringLag, TieringAge, TieringSlack *prometheus.GaugeVec
 	OpenGaps, GapSamples                                 *prometheus.GaugeVec
 	ColdAway, ColdDamaged                                prometheus.Gauge
@@ -47,7 +47,7 @@ func New() *Metrics {
 	m.Lost = counter("samples_lost_total", "Samples that never reached a feed, and samples and dead letters that could not be kept.", "feed", "reason")
 	m.FeedBytes = counter("feed_bytes_total", "Bytes read from a feed.", "feed")
 	m.FeedSamples = counter("feed_samples_total", "Samples that a feed wrote to the spool.", "feed")
-	m.Reanchors = counter("feed_reanchors_total", "Times that a stream drifted past max_skew and was anchored again.", "feed")
+	m.Reanchors = counter("feed_reanchors_total", "Times that a stream drifted past max_skew, and was anchored again or slewed.", "feed")
 	m.RefusedConnections = counter("feed_refused_connections_total", "Connections turned away: past limits.connections, or not allowed.", "feed")
 	m.DroppedDatagrams = counter("feed_dropped_datagrams_total", "Datagrams that the kernel had no room for.", "feed")
 	m.Untimed = counter("feed_untimed_samples_total", "Samples that took their arrival, because their own time was not valid.", "feed")
@@ -61,6 +61,7 @@ func New() *Metrics {
 	m.RepeatedEvents = counter("events_repeated_total", "Events left out because their source and id had come before.", "topic")
 	m.Deliveries = counter("event_deliveries_total", "What became of a subscription's events.", "subscription", "outcome")
 	m.FeedConnections = gauge("feed_connections", "Open connections of a feed.", "feed")
+	m.LastShot = gauge("last_shot_verdict", "1 for the verdict on a machine's last ended shot, and 0 for the others.", "machine", "verdict")
 	m.FeedSilent = gauge("feed_silent", "Whether a feed is silent against its expect.", "feed")
 	m.TieringLag = gauge("tiering_lag_records", "Records in Kafka that are not yet in Parquet.", "topic")
 	m.TieringAge = gauge("tiering_lag_seconds", "Age of the oldest record that is not yet in Parquet.", "topic")

@@ -46,7 +46,7 @@ func Run(ctx context.Context, out io.Writer, address, folder string) (err error)
 			greeted = true
 			greet(out, d, c, shot)
 		}
-		return prune(c.Cold.Folder, largestArchive)
+		return sim.prune(ctx, c.Cold.Folder, largestArchive)
 	})
 	if ctx.Err() != nil {
 		err = nil

@@ -19,8 +19,9 @@ const exactly = (_, value, context) => (/^-?\d{16,}$/.test(context?.source) ? co
 
 export const get = async (parts, parameters) => JSON.parse(await (await call(parts, parameters)).text(), exactly);
 
+/** A plot takes what there is, so its caller must show the warning. */
 export async function readSamples(topic, parameters) {
-  const response = await call(["samples", topic], [...parameters, ["format", "jsonl"]]);
+  const response = await call(["samples", topic], [...parameters, ["format", "jsonl"], ["allow_partial", true]]);
   const lines = (await response.text()).split("\n").filter(Boolean);
   return { rows: lines.map((line) => JSON.parse(line)), warning: response.headers.get("Ingestd-Warning") };
 }

@@ -17,7 +17,7 @@ function path(status, feeds) {
     "div.path",
     stage(
       "Feeds",
-      tone(/^(silence of )?feed /),
+      tone(/^(silence of |timing of )?feed /),
       `${brief(sum(feeds, "samples_per_second"))} samples/s`,
       `${count(sum(feeds, "lost"))} lost`,
     ),

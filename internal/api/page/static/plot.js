@@ -86,7 +86,7 @@ class View {
   }
 
   async listSeries() {
-    const list = (parameters) => get(["keys", this.topic.name], parameters);
+    const list = (parameters) => get(["keys", this.topic.name], { ...parameters, allow_partial: true });
     const windows = this.shots.length
       ? this.shots.map((shot) => ({ shot }))
       : [{ live: true, from: this.topic.class === "state" ? "-1h" : "-10s" }];
@@ -184,7 +184,10 @@ class View {
       if (turn === this.turn) this.due = began + (window.live ? 50 * (this.now() - began) : 0);
     });
     if (turn !== this.turn) return;
-    this.traces?.forEach(({ points }, at) => {
+    for (const trace of traces) trace.warnedAt = began;
+    this.traces?.forEach(({ points, warning, warnedAt }, at) => {
+      // The older part of a live plot is not read again, so its warning stays for as long as it is in view.
+      if (warning && !traces[at].warning && warnedAt > began - this.span) Object.assign(traces[at], { warning, warnedAt });
       const kept = points.filter(([x], place) => x < from && (points[place + 1]?.[0] ?? Infinity) >= began - this.span);
       if (!this.field.shape) traces[at].points.unshift(...kept);
       else if (!traces[at].points.length) traces[at].points = points;
@@ -207,12 +210,13 @@ class View {
       text: field.type === "string",
     });
     const total = traces.reduce((sum, { points }) => sum + points.length, 0);
-    const shown = total
-      ? `${counted(total, "real sample")}, with every extreme.`
-      : this.series.length
-        ? "No samples in this window."
-        : "Choose a series.";
+    const distinct = (name) => [...new Set(traces.map((trace) => trace[name]).filter(Boolean))];
+    const warnings = distinct("warning");
+    const none = warnings.length ? "No samples could be read." : "No samples in this window.";
+    const some = `${counted(total, "real sample")}, ${warnings.length ? "of those that could be read" : "with every extreme"}.`;
+    const shown = total ? some : this.series.length ? none : "Choose a series.";
     this.caption.replaceChildren(
+      ...warnings.map((warning) => h("p.bad", h("b", "This plot may be partial: "), warning)),
       note(
         shown,
         " Drag to zoom. ",
@@ -220,7 +224,7 @@ class View {
         " ",
         h("a", { href: location.hash }, "Link to this view"),
       ),
-      ...[...new Set(traces.map(({ warning }) => warning).filter(Boolean))].map((warning) => h("p.warn", warning)),
+      ...distinct("unknown").map((message) => h("p.warn", message)),
       ...(this.series.length * Math.max(shots.length, 1) > mostTraces
         ? [h("p.warn", `Only the first ${mostTraces} traces are drawn.`)]
         : []),

@@ -1,6 +1,6 @@
 import { get, shotsTopic } from "./api.js";
 import { badge, card, h, link, note, show, table } from "./dom.js";
-import { count, moment, nanoseconds, seriesName, span } from "./format.js";
+import { count, counted, moment, nanoseconds, seriesName, span } from "./format.js";
 import { seriesId } from "./plot.js";
 
 const lengthOf = (from, to) => span(Number(nanoseconds(to) - nanoseconds(from)) / 1e9);
@@ -21,27 +21,38 @@ export function deliveries() {
     const calm = status.kafka.up && status.spool.unconfirmed < 2 ** 24;
     if (status.services.includes("serve") && now >= entry.due && (calm || (eager && !entry.delivery))) {
       entry.delivery = await get(["shots", machine, shot.shot_id]);
-      entry.wait *= entry.delivery.uncertain ? 1 : 2;
+      entry.wait *= entry.delivery.verdict === "pending" ? 1 : 2;
       entry.due = Date.now() + entry.wait;
     }
     return entry.delivery;
   };
 }
 
-export function verdict({ missing, series, uncertain }) {
-  if (missing.length) return uncertain ? badge("warn", "not known yet") : badge("bad", `${missing.length} missing`);
-  return series.length ? badge("good", "all delivered") : badge("warn", "no samples");
+const verdicts = {
+  whole: ["good", "delivered"],
+  hidden: ["muted", "not visible to you"],
+  pending: ["warn", "not known yet"],
+  in_doubt: ["warn", "in doubt"],
+  short: ["bad", "short"],
+  missing: ["bad", "missing"],
+};
+const badgeOf = (name) => badge(...(verdicts[name] ?? ["warn", name]));
+
+/** Only a shot that is whole, in all of its topics, is "all delivered". */
+export function verdict({ verdict: name, missing, series }) {
+  if (name === "whole") return series.length ? badge("good", "all delivered") : badge("warn", "no samples");
+  if (name === "hidden") return badge("warn", "only a part is visible");
+  if (name !== "short" && name !== "missing") return badgeOf(name);
+  return badge("bad", `${missing.filter((fault) => fault.verdict === name).length} ${name}`);
 }
 
-export function missingList({ missing, warnings, uncertain }, most) {
-  const explained = warnings.map((warning) => h("p.warn", warning));
-  if (uncertain) return explained;
+export function missingList({ missing, warnings, hidden_topics: hidden }, most) {
+  const subject = (fault) => [fault.feed, fault.topic, seriesName(fault)].filter(Boolean).join(" ");
   return [
-    missing
-      .slice(0, most)
-      .map((each) => h("p", h("b.bad", [each.feed, each.topic, seriesName(each)].filter(Boolean).join(" ")), `: ${each.why}`)),
+    missing.slice(0, most).map((fault) => h("p", badgeOf(fault.verdict), " ", h("b", subject(fault)), `: ${fault.why}`)),
     missing.length > most && note(`And ${missing.length - most} more.`),
-    explained,
+    hidden.length > 0 && h("p.warn", `This is only of the topics that you may read. It leaves out ${counted(hidden.length, "topic")}.`),
+    warnings.filter((warning) => !missing.some(({ why }) => why === warning)).map((warning) => h("p.warn", warning)),
   ];
 }
 
@@ -54,6 +65,7 @@ function detail(delivery, topics) {
       link(series.topic, "plot", { topic: series.topic, shot }),
       name,
       series.feed,
+      badgeOf(series.verdict),
       count(series.count),
       lengthOf(series.first, series.last),
       series.unit,
@@ -61,18 +73,18 @@ function detail(delivery, topics) {
   });
   const feeds = delivery.feeds.map((feed) => [
     feed.name || "(state)",
-    feed.samples ? badge("good", "delivered") : delivery.uncertain ? badge("warn", "not known yet") : badge("bad", "nothing"),
+    badgeOf(feed.verdict),
     count(feed.series),
     count(feed.samples),
   ]);
   return [
     card(
-      [`Shot ${shot} `, end ? verdict(delivery) : badge("warn", "under way")],
+      [`Shot ${shot} `, !end && delivery.verdict === "pending" ? badge("warn", "under way") : verdict(delivery)],
       note(`Start ${moment(start)} · trigger ${moment(trigger)} · end ${moment(end)} UTC`),
       missingList(delivery, 50),
       table(["Feed", "Result", "#Series", "#Samples"], feeds),
     ),
-    card("Series", table(["Topic", "Series", "Feed", "#Samples", "#Over", "Unit"], rows)),
+    card("Series", table(["Topic", "Series", "Feed", "Result", "#Samples", "#Over", "Unit"], rows)),
   ];
 }
 
