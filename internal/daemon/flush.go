@@ -22,7 +22,11 @@ func (d *Daemon) Flush(ctx context.Context) error {
 	if d.tierer == nil {
 		tier = func(ctx context.Context) error { return cmp.Or(d.network.Ask(ctx, hosts.Tier), d.monitor.Untiered()) }
 	}
-	return errors.Join(published, tier(ctx), d.keepHeads(ctx))
+	tiered := tier(ctx)
+	if tiered == nil && d.tierer != nil { // a copy of the cold store that is made now must have the notes too
+		tiered = d.notes.Exchange(ctx)
+	}
+	return errors.Join(published, tiered, d.keepHeads(ctx))
 }
 
 func (d *Daemon) publishAll(ctx context.Context) error {

@@ -23,8 +23,9 @@ type Tally struct {
 	Shot string
 	// Timing is block.Drifted or block.Stalled if the times of some of the samples are in doubt.
 	Timing string
-	rate   float64
-	rank   rank
+	// rate is that of the first samples. surplus is how many more came than would have at that rate, where it changed.
+	rate, surplus float64
+	rank          rank
 }
 
 // NewTally returns an empty tally for a series.
@@ -40,7 +41,7 @@ func NewTally(schema *topology.Schema, name coldindex.SeriesName) *Tally {
 
 // Holes is how many samples the series' rate leaves room for between its first and its last.
 func (t *Tally) Holes() int64 {
-	return max(int64(math.Round(float64(t.Last-t.First)*t.rate/1e9))+1-t.Count, 0)
+	return max(int64(math.Round(float64(t.Last-t.First)*t.rate/1e9+t.surplus))+1-t.Count, 0)
 }
 
 type tallyKey struct {
@@ -99,6 +100,9 @@ func (r *Result) count(p *piece) error {
 	}
 	t.First, t.Last, t.Count = min(t.First, first), max(t.Last, last), t.Count+int64(rows)
 	t.rate, t.Timing = cmp.Or(t.rate, p.series.Rate), cmp.Or(t.Timing, p.series.Timing)
+	if p.series.Rate != 0 {
+		t.surplus += float64(rows) * (1 - t.rate/p.series.Rate)
+	}
 	p.window.hasSamples = true
 	return nil
 }

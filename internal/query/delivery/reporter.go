@@ -162,5 +162,9 @@ func (r *Reporter) MarkGone(ctx context.Context, gone Gone, by, why string, may 
 	if len(matched) == 0 {
 		return nil, fmt.Errorf("%w: nothing of that name is missing from shot %s, the latest of %s: see `ingestd shot show %[3]s last`", query.ErrNotFound, j.ID, gone.Machine)
 	}
-	return matched, r.Notes.Add(notes.New(notes.Gone, time.Now().UnixNano(), by, why, gone))
+	if err := r.Notes.Add(notes.New(notes.Gone, time.Now().UnixNano(), by, why, gone)); err != nil {
+		return nil, err
+	}
+	_ = r.Notes.Exchange(ctx) // the daemon tries again, and reports what goes wrong
+	return matched, nil
 }
