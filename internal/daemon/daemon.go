@@ -171,7 +171,7 @@ func (d *Daemon) openSpool() (err error) {
 	if d.replays, err = replay.OpenJournal(d.spool, d.bookmarks); err != nil {
 		return err
 	}
-	if err := loss.Recover(d.ledger, d.spool); err != nil { // after the receipts, which may cut a log short
+	if err := loss.Recover(d.ledger, d.spool, d.bookmarks); err != nil { // after the receipts, which may cut a log short
 		return err
 	}
 	d.letters = &deadletter.Writer{Spool: d.spool, Metrics: d.metrics}
@@ -302,6 +302,7 @@ func (d *Daemon) Stop() error {
 	if err := d.keepHeadsIfUp(ctx); err != nil {
 		slog.Warn("the chains get their heads after the next start", "error", err)
 	}
+	d.saveStatesIfUp(ctx)
 	leaving, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	if err := d.survey.Leave(leaving, d.id); err != nil {

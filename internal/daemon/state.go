@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 	"time"
 
@@ -94,6 +95,16 @@ func (d *Daemon) saveStates(ctx context.Context) (err error) {
 		}
 	}
 	return err
+}
+
+// saveStatesIfUp is for a daemon that stops, so that a copy of the cold store has the state as it was then.
+func (d *Daemon) saveStatesIfUp(ctx context.Context) {
+	if d.tierer == nil || !d.provisioner.Up() || d.archive.Away() != nil {
+		return
+	}
+	if err := d.saveStates(ctx); err != nil {
+		slog.Warn("the state reaches the cold store after the next start", "error", err)
+	}
 }
 
 func (d *Daemon) saveStatesSoon(machine string) {

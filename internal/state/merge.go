@@ -29,6 +29,8 @@ type Merger struct {
 	inherited sequence.Set
 	// ownSources has the first position of each source in this daemon's log.
 	ownSources map[string]spool.Position
+	// skipsBefore is the position before which a number that Kafka lacks was a stale update, and no loss.
+	skipsBefore spool.Position
 }
 
 // keyState is what is known of a key. It has no record if the key is unknown, and no state if it is that or deleted.
@@ -53,6 +55,10 @@ func (m *Merger) Begin(ctx context.Context) error {
 func (m *Merger) startOver() {
 	k := m.Keeper
 	m.merged, m.ownSources, m.seen = map[string]keyState{}, map[string]spool.Position{}, nil
+	m.skipsBefore = 0
+	if alarms, _ := k.Book.Alarms(); alarms == 0 {
+		m.skipsBefore = k.Book.Began()
+	}
 	for _, entry := range k.Book.Entries() {
 		if first, known := m.ownSources[entry.Source]; entry.To != 0 && (!known || entry.From < first) {
 			m.ownSources[entry.Source] = entry.From
@@ -77,6 +83,7 @@ func (m *Merger) Merge(entry *spool.Entry, stamp record.Stamp, partition int32, 
 	} else if int(partition) < len(m.seen) && m.seen[partition].Contains(stamp.Source, stamp.Numbers) {
 		return nil, nil
 	}
+	stamp.Skipped = m.skippedBefore(entry, stamp, partition)
 	known := m.current(key)
 	inEffect := m.inherited.Contains(counter(stamp.Source, partition), stamp.Numbers) || m.follows(known, entry, stamp, partition)
 	update := record.Update{State: &record.State{Key: key}}
@@ -102,6 +109,18 @@ func (m *Merger) Merge(entry *spool.Entry, stamp record.Stamp, partition int32, 
 		m.merged[key] = keyState{state: next.state, record: r, stamp: stamp}
 	}
 	return r, letter
+}
+
+// skippedBefore counts the stale updates right before an entry that the release without a ledger left in the spool.
+// That release gave them no record, and had the next record of their source say so.
+func (m *Merger) skippedBefore(entry *spool.Entry, stamp record.Stamp, partition int32) uint64 {
+	if entry.End > m.skipsBefore || int(partition) >= len(m.seen) {
+		return 0
+	}
+	seen := m.seen[partition]
+	stamp.Skipped = stamp.Numbers.From - min(seen.Next(stamp.Source), stamp.Numbers.From)
+	seen.Add(stamp.Source, stamp.Covered())
+	return stamp.Skipped
 }
 
 // opening returns a source without the partition that it has if it is remapped.

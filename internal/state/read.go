@@ -106,6 +106,10 @@ func (k *Keeper) catchUp(ctx context.Context, claims []ledger.Entry) error {
 		ctx, cancel = k.briefly(ctx)
 		defer cancel()
 	}
+	if k.hasFiles() && !k.Alone(k.Topic) && k.Archive.Away() == nil {
+		// The files may tell of another daemon's loss. SaveIfDue reports a store that does not answer.
+		_ = k.loadSavedSoon(ctx, true)
+	}
 	if err := k.refresh(ctx); err != nil {
 		return err
 	}

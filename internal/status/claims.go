@@ -26,7 +26,8 @@ func (m *Monitor) addClaims(report *hosts.Report) {
 	for _, topic := range report.Topics {
 		confirmed := m.Spool.Log(topic).Confirmed()
 		for _, entry := range m.Survey.Ledger.Book(topic).Entries() {
-			if entry.To > confirmed && (report.Left || time.Since(time.Unix(0, entry.Acknowledged)) > heldAfter) {
+			waits := entry.To > confirmed && (report.Left || time.Since(time.Unix(0, entry.Acknowledged)) > heldAfter)
+			if lostAndUnsaved := entry.StateLost && !entry.StateSaved; waits || lostAndUnsaved {
 				report.Held[topic] = report.Held[topic].Union(entry.Extent)
 			}
 		}

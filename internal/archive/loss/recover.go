@@ -3,6 +3,8 @@ package loss
 import (
 	"fmt"
 
+	"github.com/ingestd/ingestd/internal/base/jsonfile"
+	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/spool"
@@ -11,15 +13,37 @@ import (
 )
 
 // Recover claims what each log of a spool gained since the ledger was last saved. Nothing may write to the spool yet.
-func Recover(claims *ledger.Ledger, logs *spool.Spool) error {
+func Recover(claims *ledger.Ledger, logs *spool.Spool, bookmarks jsonfile.Folder) error {
+	const bookmark = "ledger-begun"
+	begun := false
+	if err := bookmarks.Load(bookmark, &begun); err != nil {
+		return err
+	}
 	for _, log := range logs.Logs() {
-		describe := record.DescribeEntry
-		if _, letters := topology.DeadLetterParent(log.Topic()); letters {
-			describe = deadletter.DescribeEntry
-		}
-		if err := claims.Recover(log, describe); err != nil {
+		if err := claims.Recover(log, describerOf(log, begun)); err != nil {
 			return fmt.Errorf("bring the ledger of %s up to date with the spool: %w", log.Topic(), err)
 		}
+		if !begun {
+			claims.Book(log.Topic()).Begin(log.Synced())
+		}
 	}
-	return nil
+	if begun {
+		return nil
+	} else if err := claims.SaveAll(); err != nil {
+		return err
+	}
+	return bookmarks.Save(bookmark, true)
+}
+
+func describerOf(log *spool.Log, begun bool) func(*spool.Entry, *block.Extent) bool {
+	if _, letters := topology.DeadLetterParent(log.Topic()); letters {
+		return deadletter.DescribeEntry
+	} else if begun {
+		return record.DescribeEntry
+	}
+	// The release without a ledger gave a stale update no record, so a claim of one would look like a loss.
+	confirmed := log.Confirmed()
+	return func(entry *spool.Entry, extent *block.Extent) bool {
+		return (entry.Kind != spool.StateUpdate || entry.End > confirmed) && record.DescribeEntry(entry, extent)
+	}
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/ingestd/ingestd/internal/base/testenv"
+	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/twmb/franz-go/pkg/kfake"
 )
 
@@ -25,10 +26,15 @@ type Broker struct {
 }
 
 // NewBroker starts an empty broker, which stops with the test.
-func NewBroker(t testing.TB) *Broker {
+func NewBroker(t testing.TB) *Broker { return newBroker(t, rand.Text()) }
+
+// NewEmbeddedBroker starts one that a daemon takes for an embedded broker, and so keeps small.
+func NewEmbeddedBroker(t testing.TB) *Broker { return newBroker(t, kafka.EmbeddedPrefix+rand.Text()) }
+
+func newBroker(t testing.TB, clusterID string) *Broker {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	testenv.Must(t, err)
-	b := &Broker{t: t, folder: t.TempDir(), clusterID: rand.Text(), listener: listener}
+	b := &Broker{t: t, folder: t.TempDir(), clusterID: clusterID, listener: listener}
 	var accepting sync.WaitGroup
 	accepting.Go(b.accept)
 	t.Cleanup(func() {

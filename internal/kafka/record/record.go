@@ -54,7 +54,7 @@ type Stamp struct {
 	Source  string
 	Numbers sequence.Range
 	// Skipped is how many numbers right before these belong to no record, because their updates were stale.
-	// Only records of version 1 have any.
+	// Only a source from before there was a ledger has any.
 	Skipped uint64
 }
 
@@ -65,13 +65,17 @@ func (s Stamp) Covered() sequence.Range {
 
 // Headers returns the headers that every record of ingestd starts with.
 func (s Stamp) Headers(contentType string) []kgo.RecordHeader {
-	return new(HeaderBuffer).Of(s, contentType)
+	headers := new(HeaderBuffer).Of(s, contentType)
+	if s.Skipped > 0 {
+		headers = append(headers, kgo.RecordHeader{Key: coversHeader, Value: strconv.AppendUint(nil, s.Skipped, 10)})
+	}
+	return headers
 }
 
 // HeaderBuffer is memory for the headers of one record after another.
 type HeaderBuffer [5]kgo.RecordHeader
 
-// Of is Stamp.Headers with a result that lasts until the next call.
+// Of is Stamp.Headers for a stamp that skips nothing, with a result that lasts until the next call.
 func (h *HeaderBuffer) Of(s Stamp, contentType string) []kgo.RecordHeader {
 	h[0].Key, h[0].Value = ContentTypeHeader, append(h[0].Value[:0], contentType...)
 	h[1].Key, h[1].Value = formatHeader, firstVersion

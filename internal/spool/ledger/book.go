@@ -24,6 +24,8 @@ type Book struct {
 type contents struct {
 	// Position is how far the topic's log has been claimed.
 	Position spool.Position `json:"position"`
+	// Began is where the log ended when the ledger was begun. It is 0 unless a release without a ledger wrote to the log.
+	Began spool.Position `json:"began,omitempty"`
 	// Entries is by partition, and each source's are in the order of their numbers.
 	Entries map[int32][]Entry `json:"entries,omitempty"`
 	// Alarms counts the signs that samples were lost, and Audited is how many of them an audit has followed up.
@@ -48,6 +50,18 @@ func (b *Book) Entries() (entries []Entry) {
 		entries = append(entries, b.contents.Entries[partition]...)
 	}
 	return entries
+}
+
+// Began returns the position before which the log was written without a ledger.
+func (b *Book) Began() spool.Position {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.contents.Began
+}
+
+// Begin notes that a log has been written without a ledger so far.
+func (b *Book) Begin(end spool.Position) {
+	b.change(func(c *contents) { c.Position, c.Began = end, end })
 }
 
 // Empty reports whether the book has no entry.
@@ -103,7 +117,7 @@ func (b *Book) forgetPositionsAfter(end spool.Position) {
 		}
 		return true
 	})
-	b.change(func(c *contents) { c.Position, c.Alarms = end, c.Alarms+1 })
+	b.change(func(c *contents) { c.Position, c.Began, c.Alarms = end, min(c.Began, end), c.Alarms+1 })
 }
 
 // Alarm notes a sign that acknowledged samples may be gone, so that an audit looks for them.
