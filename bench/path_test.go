@@ -18,7 +18,7 @@ import (
 func toBatches(t testing.TB, feed string, channels, rows, blocks int) (samples int, pass func()) {
 	c := ingesttest.Config(t, "spool: {max_size: 512MiB}\nbatch: {linger: 1h}"+Config("m", channels))
 	intake, digitizer := ingesttest.New(t, c, disk.OS, t.TempDir()), NewDigitizer(channels)
-	var stream socket.Stream = framefeed.New(feed, c.Feeds[0].Frames, intake).NewStream()
+	var stream socket.Stream = framefeed.New(feed, c.Feeds[0].Spec.(*framefeed.Spec).Digitizer, intake).NewStream()
 	data := digitizer.Next(rows * blocks)
 	if feed == "lines" {
 		stream, data = linefeed.NewStream(intake, feed, 0), digitizer.AppendLines(nil, rows*blocks, time.Now().UnixNano())

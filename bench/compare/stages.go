@@ -25,7 +25,7 @@ func rateOfStages() float64 {
 	result := testing.Benchmark(func(b *testing.B) {
 		c := ingesttest.Config(b, bench.Config("m", channels))
 		intake := ingesttest.New(b, c, disk.OS, b.TempDir())
-		stream, log := framefeed.New("frames", c.Feeds[0].Frames, intake).NewStream(), intake.Spool.Log("m.bench.counts")
+		stream, log := framefeed.New("frames", c.Feeds[0].Spec.(*framefeed.Spec).Digitizer, intake).NewStream(), intake.Spool.Log("m.bench.counts")
 		syncing, stop := context.WithCancel(ctx)
 		var stages sync.WaitGroup
 		b.ResetTimer()

@@ -93,7 +93,7 @@ func TestAFileAsPeopleSaveItGivesTheSameConfig(t *testing.T) {
 	t.Setenv("INGESTD_RATE", "1_000_000")
 	want, err := Parse("c.yaml", []byte(valid))
 	testenv.Must(t, err)
-	if channels := want.Feeds[0].Frames.Channels; channels[0].Key != "001" || channels[1].Key != "1e3" {
+	if channels := want.Feeds[0].Channels(); channels[0].Key != "001" || channels[1].Key != "1e3" {
 		t.Errorf("keys that look like numbers were changed: %+v", channels)
 	}
 	for name, text := range map[string]string{

@@ -14,13 +14,14 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-func (r *feedReader) readEPICS(n *node, options *epicsfeed.Options, known settings) {
+func (r *feedReader) readEPICS(n *node, known settings) ingest.FeedSpec {
+	options := &epicsfeed.Spec{}
 	var topic *topology.Topic
 	var err error
 	options.Network, err = epicsfeed.FromEnvironment()
 	maps.Copy(known, settings{"topic": r.topic(&topic), "addresses": each(&options.Addresses, text), "pvs": later})
 	if !n.check(err) || !n.read(known, "pvs") {
-		return
+		return options
 	}
 	if n.child("addresses") != nil {
 		options.Broadcast, options.NameServers = false, nil
@@ -34,17 +35,18 @@ func (r *feedReader) readEPICS(n *node, options *epicsfeed.Options, known settin
 	for _, item := range n.child("pvs").items() {
 		pv, valid := r.readPV(item, topic)
 		if !valid {
-			return // the others would mostly say the same
+			return options // the others would mostly say the same
 		}
 		for _, identity := range []string{pv.Name, ingest.ChannelName(pv.Topic, &block.Series{Key: pv.Key, Labels: pv.Labels}) + pv.Field.Name} {
 			if line, repeated := lines[identity]; repeated {
 				item.fail("the PV on line %d has the same name, or the same key, labels and field", line)
-				return
+				return options
 			}
 			lines[identity] = item.line
 		}
 		options.PVs = append(options.PVs, pv)
 	}
+	return options
 }
 
 func (r *feedReader) readPV(n *node, topic *topology.Topic) (pv epicsfeed.PV, valid bool) {

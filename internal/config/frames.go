@@ -14,9 +14,10 @@ import (
 	"github.com/ingestd/ingestd/internal/wire/frames"
 )
 
-func (r *feedReader) readFrames(n *node, feed *Feed, known settings) {
+func (r *feedReader) readFrames(n *node, known settings) ingest.FeedSpec {
 	var topic *topology.Topic
-	options, anchor := &feed.Frames, ""
+	spec := &framefeed.Spec{}
+	options, anchor := &spec.Digitizer, ""
 	options.BurstGap, options.MaxSkew = time.Second, time.Second
 	maps.Copy(known, settings{
 		"topic":      r.topic(&topic),
@@ -28,12 +29,12 @@ func (r *feedReader) readFrames(n *node, feed *Feed, known settings) {
 		"pretrigger": integer(&options.Pretrigger, 0, math.MaxInt32),
 		"channels":   later, "layout": later,
 	})
-	if !feed.readSocket(n, known, "sample", "rate", "channels") {
-		return
+	if !r.readSocket(n, &spec.Options, known, "sample", "rate", "channels") {
+		return spec
 	}
 	r.readChannels(n, options, topic)
 	if layout := n.child("layout"); layout != nil && len(options.Channels) == len(n.child("channels").children) && len(options.Channels) > 0 {
-		readLayout(layout, options, feed.UDP)
+		readLayout(layout, options, spec.UDP)
 	}
 	options.AtTrigger = anchor == "trigger"
 	if !options.AtTrigger && n.child("pretrigger") != nil {
@@ -43,6 +44,7 @@ func (r *feedReader) readFrames(n *node, feed *Feed, known settings) {
 	} else if options.AtTrigger && slices.ContainsFunc(options.Channels, func(c framefeed.Channel) bool { return c.Topic.Machine() != options.Channels[0].Topic.Machine() }) {
 		n.at("anchor").fail("a trigger is one machine's, and the channels are of several")
 	}
+	return spec
 }
 
 func (r *feedReader) readChannels(feed *node, options *framefeed.Options, topic *topology.Topic) {

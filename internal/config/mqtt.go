@@ -19,23 +19,28 @@ import (
 	"github.com/ingestd/ingestd/internal/wire/lineproto"
 )
 
-func (r *feedReader) readMQTT(n *node, feed *Feed, known settings) {
-	options := &feed.MQTT
+const linePayload = "line_protocol"
+
+func (r *feedReader) readMQTT(n *node, known settings) ingest.FeedSpec {
+	options, files, secure := &mqttfeed.Spec{}, &ClientTLS{}, false
 	host, _ := os.Hostname() // without it, the feed's name alone tells clients apart
-	options.ClientID, options.KeepAlive, options.SessionExpiry = "ingestd-"+host+"-"+feed.Name, 30*time.Second, 7*24*time.Hour
+	options.ClientID, options.KeepAlive, options.SessionExpiry = "ingestd-"+host+"-"+r.feed.Name, 30*time.Second, 7*24*time.Hour
 	maps.Copy(known, settings{
-		"broker":    parsed(&options.Address, func(text string) (address string, err error) { return parseBroker(text, &options.Secure) }),
+		"broker":    parsed(&options.Broker, func(text string) (address string, err error) { return parseBroker(text, &secure) }),
 		"client_id": text(&options.ClientID), "user": text(&options.User), "password": text(&options.Password),
-		"tls":        func(n *node) { feed.BrokerTLS.read(n) },
+		"tls":        func(n *node) { files.read(n) },
 		"keep_alive": duration(&options.KeepAlive, time.Second), "session_expiry": duration(&options.SessionExpiry, time.Second),
 		"subscriptions": later,
 	})
 	if !n.read(known, "broker", "subscriptions") {
-		return
+		return options
+	}
+	if secure {
+		options.TLS = files
 	}
 	options.KeepAlive = min(options.KeepAlive, math.MaxUint16*time.Second)
 	items := n.child("subscriptions").items()
-	if n.child("tls") != nil && !options.Secure {
+	if n.child("tls") != nil && !secure {
 		n.at("tls").fail("it needs a broker that starts with mqtts://")
 	} else if len(items) == 0 {
 		n.at("subscriptions").fail("give at least one subscription")
@@ -47,6 +52,7 @@ func (r *feedReader) readMQTT(n *node, feed *Feed, known settings) {
 		}
 		options.Subscriptions = append(options.Subscriptions, s)
 	}
+	return options
 }
 
 // parseBroker does not quote the text, which may hold a password.
@@ -70,7 +76,7 @@ func (r *feedReader) readSubscription(n *node) (s mqttfeed.Subscription) {
 		}
 	}
 	if !n.read(settings{
-		"filter": parsed(&s.Filter, mqttfeed.ParseFilter), "payload": oneOf(&payload, "number", "json", LineProtocol),
+		"filter": parsed(&s.Filter, mqttfeed.ParseFilter), "payload": oneOf(&payload, "number", "json", linePayload),
 		"topic": text(&s.Topic), "field": text(&s.Field), "precision": parsed(&s.Precision, lineproto.ParsePrecision), "key": tag(ingest.KeyTag),
 		"labels": func(n *node) {
 			for _, label := range n.entries() {
@@ -80,7 +86,7 @@ func (r *feedReader) readSubscription(n *node) (s mqttfeed.Subscription) {
 	}, "filter", "payload") {
 		return s
 	}
-	s.Format, s.Tags = map[string]string{"number": record.ValueFormat, "json": record.JSONFormat, LineProtocol: record.LineProtocolFormat}[payload], tags
+	s.Format, s.Tags = map[string]string{"number": record.ValueFormat, "json": record.JSONFormat, linePayload: record.LineProtocolFormat}[payload], tags
 	named, used := mqttfeed.Names(s.Filter...), mqttfeed.Names(append(slices.Collect(maps.Values(tags)), s.Topic, s.Field)...)
 	for _, name := range used {
 		if !slices.Contains(named, name) {
@@ -93,9 +99,9 @@ func (r *feedReader) readSubscription(n *node) (s mqttfeed.Subscription) {
 		}
 	}
 	switch {
-	case (payload == LineProtocol) != (s.Topic == ""):
+	case (payload == linePayload) != (s.Topic == ""):
 		n.at("topic").fail("a payload of number or json needs a topic, and one of line_protocol takes none, because each line names its own")
-	case s.Field != "" && payload != "number", s.Precision != 0 && payload != LineProtocol:
+	case s.Field != "" && payload != "number", s.Precision != 0 && payload != linePayload:
 		n.fail("field applies only to the payload number, and precision only to line_protocol")
 	case s.Topic != "" && len(mqttfeed.Names(s.Topic)) == 0:
 		var topic *topology.Topic

@@ -174,7 +174,7 @@ func (c *Config) CheckPrivateFiles() error {
 	_, err := c.HTTP.TLS.Load()
 	errs := []error{err}
 	for _, feed := range c.Feeds {
-		_, err := feed.TLS.Load()
+		_, err := feed.listenerTLS.Load()
 		errs = append(errs, err)
 	}
 	if c.Chain.SigningKey != "" {

@@ -33,8 +33,8 @@ func (d *Daemon) newDeliveries() *delivery.Reporter {
 func (d *Daemon) declareFeeds() {
 	var feeds []delivery.Declared
 	for _, f := range *d.declared.Load() {
-		feed := delivery.Declared{Feed: f.Name, Machines: f.Frames.Machines(), Channels: map[string][]coldindex.SeriesName{}}
-		for _, channel := range f.Frames.Channels {
+		feed := delivery.Declared{Feed: f.Name, Machines: f.Machines(), Channels: map[string][]coldindex.SeriesName{}}
+		for _, channel := range f.Channels() {
 			feed.Channels[channel.Topic.Name] = append(feed.Channels[channel.Topic.Name], coldindex.NameOf(&channel.Topic.Schema, &channel.Series))
 		}
 		if f.Expect != "" || len(feed.Machines) > 0 {

@@ -10,10 +10,21 @@ import (
 	"time"
 
 	"github.com/ingestd/ingestd/internal/config"
+	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/status"
 )
 
-// feeds is the running ones.
+// feed is one feed of the config, which runs or is about to.
+type feed struct {
+	config.Feed
+	opened ingest.Feed
+	// socket is nil for a feed that goes to its source.
+	socket  ingest.Socket
+	running *group
+	made    time.Time
+}
+
+// feeds holds the feeds that run.
 type feeds struct {
 	mu   sync.Mutex
 	list []*feed
@@ -27,7 +38,7 @@ func (fs *feeds) all() []*feed {
 
 func (fs *feeds) stop() {
 	stopFeeds(fs.all())
-	closeListeners(fs.all(), nil)
+	closeSockets(fs.all(), nil)
 }
 
 func stopFeeds(list []*feed) {
@@ -39,11 +50,11 @@ func stopFeeds(list []*feed) {
 	}
 }
 
-// closeListeners closes the listeners of some feeds, but for those that others use.
-func closeListeners(of, others []*feed) {
+// closeSockets closes the sockets of some feeds, except for those that the other feeds use.
+func closeSockets(of, others []*feed) {
 	for _, f := range of {
-		if f.listener != nil && !slices.ContainsFunc(others, func(other *feed) bool { return other.listener == f.listener }) {
-			f.listener.Close()
+		if f.socket != nil && !slices.ContainsFunc(others, func(other *feed) bool { return other.socket == f.socket }) {
+			f.socket.Close()
 		}
 	}
 }
@@ -54,7 +65,7 @@ func (fs *feeds) flush(ctx context.Context) {
 	defer cancel()
 	var flushing sync.WaitGroup
 	for _, f := range fs.all() {
-		flushing.Go(func() { _ = f.flush(ctx) })
+		flushing.Go(func() { _ = f.opened.Flush(ctx) })
 	}
 	flushing.Wait()
 }
@@ -62,7 +73,7 @@ func (fs *feeds) flush(ctx context.Context) {
 // feedPlan is the feeds of a config with every port already claimed, so that applying it cannot fail.
 type feedPlan struct{ before, after []*feed }
 
-func (p *feedPlan) abandon() { closeListeners(p.after, p.before) }
+func (p *feedPlan) abandon() { closeSockets(p.after, p.before) }
 
 // planFeeds keeps a feed that has not changed, with its connections, and the port of one that has.
 func (d *Daemon) planFeeds(ctx context.Context, c *config.Config) (*feedPlan, error) {
@@ -75,48 +86,52 @@ func (d *Daemon) planFeeds(ctx context.Context, c *config.Config) (*feedPlan, er
 			plan.after = append(plan.after, plan.before[same])
 			continue
 		}
-		f, err := d.newFeed(wanted)
+		f := &feed{Feed: wanted, made: time.Now()}
+		plan.after = append(plan.after, f)
+		err := plan.claimPort(ctx, f)
 		if err == nil {
-			err = plan.claimPort(ctx, f)
+			f.opened, err = f.Spec.Open(ingest.FeedContext{Name: f.Name, Intake: d.intake, Health: &d.health, Socket: f.socket})
 		}
 		if err != nil {
 			plan.abandon()
 			return nil, fmt.Errorf("feed %s: %w", wanted.Name, err)
 		}
-		plan.after = append(plan.after, f)
 	}
 	return plan, nil
 }
 
-func (p *feedPlan) claimPort(ctx context.Context, f *feed) error {
-	if f.Listen == "" {
+// claimPort gives a feed that listens the socket of an earlier feed on the same port, or else a new one.
+func (p *feedPlan) claimPort(ctx context.Context, f *feed) (err error) {
+	port := f.Port()
+	if port.Address == "" {
 		return nil
 	}
-	_, port, _ := net.SplitHostPort(f.Listen)
+	_, number, _ := net.SplitHostPort(port.Address)
 	for _, old := range p.before {
-		if old.Listen == f.Listen && old.UDP == f.UDP && (port != "0" || old.Name == f.Name) {
-			f.listener = old.listener
+		if old.Port() == port && (number != "0" || old.Name == f.Name) {
+			f.socket = old.socket
 			return nil
 		}
 	}
-	return f.listen(ctx)
+	f.socket, err = f.Spec.(ingest.Listener).Listen(ctx)
+	return err
 }
 
 func (d *Daemon) applyFeeds(plan *feedPlan) {
 	dropped := slices.DeleteFunc(slices.Clone(plan.before), func(f *feed) bool { return slices.Contains(plan.after, f) })
 	stopFeeds(dropped)
-	closeListeners(dropped, plan.after)
+	closeSockets(dropped, plan.after)
 	for _, f := range plan.after {
 		if f.running != nil {
 			continue
 		}
 		for _, old := range dropped {
-			if old.Name == f.Name && old.frames != nil && f.frames != nil {
-				f.frames.Follow(old.frames)
+			if successor, follows := f.opened.(ingest.Successor); follows && old.Name == f.Name {
+				successor.Follow(old.opened)
 			}
 		}
 		f.running = newGroup()
-		f.running.run(f.run)
+		f.running.run(f.opened.Run)
 	}
 	d.feeds.mu.Lock()
 	defer d.feeds.mu.Unlock()
@@ -127,7 +142,7 @@ func (d *Daemon) applyFeeds(plan *feedPlan) {
 func (d *Daemon) FeedAddress(name string) string {
 	for _, f := range d.feeds.all() {
 		if f.Name == name {
-			return f.address()
+			return f.opened.Address()
 		}
 	}
 	return ""
@@ -136,14 +151,11 @@ func (d *Daemon) FeedAddress(name string) string {
 func (d *Daemon) watchedFeeds() (watched []status.WatchedFeed) {
 	for _, f := range d.feeds.all() {
 		w := status.WatchedFeed{
-			Name: f.Name, Type: f.Type, Address: f.address(), Made: f.made,
-			Expect: f.Expect, DuringShot: f.Expect == config.DuringShot, MaxSilence: f.MaxSilence, Connectionless: f.UDP,
+			Name: f.Name, Type: f.Type, Address: f.opened.Address(), Made: f.made, Machines: f.Machines(),
+			Expect: f.Expect, DuringShot: f.Expect == config.DuringShot, MaxSilence: f.MaxSilence, Connectionless: f.Port().UDP,
 		}
-		if f.frames != nil {
-			w.Machines = f.frames.Machines()
-		}
-		if f.epics != nil {
-			w.PVs = f.epics.Statuses
+		if itemized, hasItems := f.opened.(ingest.Itemized); hasItems {
+			w.PVs = itemized.Items
 		}
 		watched = append(watched, w)
 	}

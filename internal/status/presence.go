@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/ingestd/ingestd/internal/base/metrics"
-	"github.com/ingestd/ingestd/internal/ingest/epicsfeed"
+	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -25,7 +25,7 @@ type WatchedFeed struct {
 	// Machines has those whose shots the feed delivers in, or is nil for all.
 	Machines       []string
 	Connectionless bool
-	PVs            func() []epicsfeed.Status
+	PVs            func() []ingest.ItemStatus
 }
 
 // presence is what the watch knows of one feed's sender.

@@ -3,7 +3,7 @@ package status
 
 import (
 	"github.com/ingestd/ingestd/internal/archive/loss"
-	"github.com/ingestd/ingestd/internal/ingest/epicsfeed"
+	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/query/delivery"
 )
 
@@ -55,16 +55,16 @@ type Spool struct {
 
 // Feed is one feed.
 type Feed struct {
-	Name        string             `json:"name"`
-	Type        string             `json:"type"`
-	Address     string             `json:"address"`
-	Connections int64              `json:"connections"`
-	Samples     int64              `json:"samples"`
-	Rate        float64            `json:"samples_per_second"`
-	Lost        int64              `json:"lost"`
-	Problem     string             `json:"problem,omitempty"`
-	Silent      bool               `json:"silent,omitempty"`
-	PVs         []epicsfeed.Status `json:"pvs,omitempty"`
+	Name        string              `json:"name"`
+	Type        string              `json:"type"`
+	Address     string              `json:"address"`
+	Connections int64               `json:"connections"`
+	Samples     int64               `json:"samples"`
+	Rate        float64             `json:"samples_per_second"`
+	Lost        int64               `json:"lost"`
+	Problem     string              `json:"problem,omitempty"`
+	Silent      bool                `json:"silent,omitempty"`
+	PVs         []ingest.ItemStatus `json:"pvs,omitempty"`
 }
 
 // Topic is one topic of samples.

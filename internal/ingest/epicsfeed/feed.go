@@ -16,8 +16,8 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// Options says which PVs to monitor, and where to look for them.
-type Options struct {
+// Spec says which PVs to monitor, and where to look for them.
+type Spec struct {
 	Network
 	PVs []PV
 }
@@ -31,23 +31,12 @@ type PV struct {
 	Field  *topology.Field
 }
 
-// Status is how one PV is doing.
-type Status struct {
-	Name      string `json:"name"`
-	Connected bool   `json:"connected"`
-	// Age is the seconds since its last update came, or nil before the first.
-	Age      *float64 `json:"age_seconds"`
-	Severity string   `json:"severity,omitempty"`
-	Unit     string   `json:"unit,omitempty"`
-	Problem  string   `json:"problem,omitempty"`
-}
-
 // channel is a PV and its connection. Its place in the feed is its id in the protocol.
 type channel struct {
 	PV
 	// These are under the feed's mu.
 	circuit        *circuit
-	status         Status
+	status         ingest.ItemStatus
 	heard, lost    time.Time
 	searchAt       time.Time
 	searchInterval time.Duration
@@ -71,14 +60,14 @@ type Feed struct {
 	latest  *ingest.Latest
 }
 
-// New returns a feed for PVs that are valid.
-func New(name string, options Options, intake *ingest.Intake, board *health.Board) *Feed {
-	f := &Feed{Network: options.Network, name: name, intake: intake, health: board, circuits: map[string]*circuit{}}
-	f.batch = intake.NewBatch(record.Origin{Feed: name, Format: record.JSONFormat})
-	for _, pv := range options.PVs {
-		f.channels = append(f.channels, &channel{PV: pv, status: Status{Name: pv.Name}, lost: time.Now()})
+// Open implements ingest.FeedSpec, for PVs that are valid.
+func (s *Spec) Open(c ingest.FeedContext) (ingest.Feed, error) {
+	f := &Feed{Network: s.Network, name: c.Name, intake: c.Intake, health: c.Health, circuits: map[string]*circuit{}}
+	f.batch = c.Intake.NewBatch(record.Origin{Feed: c.Name, Format: record.JSONFormat})
+	for _, pv := range s.PVs {
+		f.channels = append(f.channels, &channel{PV: pv, status: ingest.ItemStatus{Name: pv.Name}, lost: time.Now()})
 	}
-	return f
+	return f, nil
 }
 
 // Run monitors the PVs until ctx ends.
@@ -120,13 +109,17 @@ func (f *Feed) Flush(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// Statuses returns one for each PV.
-func (f *Feed) Statuses() []Status {
+// Address lists the addresses that are searched.
+func (f *Feed) Address() string { return strings.Join(f.Addresses, " ") }
+
+// Items returns the status of each PV.
+func (f *Feed) Items() []ingest.ItemStatus {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	statuses := make([]Status, len(f.channels))
+	statuses := make([]ingest.ItemStatus, len(f.channels))
 	for i, c := range f.channels {
-		if statuses[i] = c.status; !c.heard.IsZero() {
+		statuses[i] = c.status
+		if !c.heard.IsZero() {
 			statuses[i].Age = new(time.Since(c.heard).Seconds())
 		}
 	}

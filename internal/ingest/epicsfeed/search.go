@@ -29,7 +29,8 @@ func (f *Feed) search(ctx context.Context) {
 	defer f.health.Report(subject, nil)
 	socket, err := f.openSearch()
 	for ; err != nil; socket, err = f.openSearch() {
-		if f.health.Report(subject, err); !sleep.For(ctx, time.Second) {
+		f.health.Report(subject, err)
+		if !sleep.For(ctx, time.Second) {
 			return
 		}
 	}

@@ -38,7 +38,8 @@ func newMonitor(pv *PV) *monitor {
 }
 
 func (m *monitor) setUnit(unit string) {
-	if m.unit, m.problem = unit, ""; unit != "" && m.Field.Unit != "" && !m.Topic.Identifies(topology.UnitColumn) && !sheet.SameUnit(unit, m.Field.Unit) {
+	m.unit, m.problem = unit, ""
+	if unit != "" && m.Field.Unit != "" && !m.Topic.Identifies(topology.UnitColumn) && !sheet.SameUnit(unit, m.Field.Unit) {
 		m.problem = fmt.Sprintf("is in %q, and is stored unconverted in a field that is declared in %q", unit, m.Field.Unit)
 	}
 }
@@ -54,7 +55,8 @@ func (f *Feed) store(ctx context.Context, from *monitor, m *ca.Message, now time
 		return 0
 	}
 	repeat := f.latest.Note(from.route, update.AppendContent(nil)) && from.first
-	if from.first = false; repeat {
+	from.first = false
+	if repeat {
 		return update.Severity
 	}
 	if update.Time == 0 {
@@ -62,7 +64,8 @@ func (f *Feed) store(ctx context.Context, from *monitor, m *ca.Message, now time
 		f.intake.Metrics.Untimed.WithLabelValues(f.name).Inc()
 	}
 	refused := f.batch.Refused
-	if f.add(from, &update); f.batch.Refused > refused {
+	f.add(from, &update)
+	if f.batch.Refused > refused {
 		f.latest.Forget(from.route)
 	}
 	if f.batch.Ripe() {

@@ -22,8 +22,11 @@ import (
 )
 
 // Live returns an intake whose spool is on disk and syncs by itself, as a daemon's does.
-func Live(t testing.TB, c *config.Config) *ingest.Intake {
-	intake := New(t, c, disk.OS, t.TempDir())
+func Live(t testing.TB, c *config.Config) *ingest.Intake { return LiveOn(t, c, disk.OS) }
+
+// LiveOn is Live for a disk that a test controls.
+func LiveOn(t testing.TB, c *config.Config, fsys disk.FS) *ingest.Intake {
+	intake := New(t, c, fsys, t.TempDir())
 	ctx, stop := context.WithCancel(context.Background())
 	var syncing sync.WaitGroup
 	syncing.Go(func() {

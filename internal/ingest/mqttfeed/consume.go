@@ -153,7 +153,8 @@ func (f *Feed) originOf(topic string) record.Origin {
 	for i := 0; !known && i < len(f.Subscriptions) && len(topic) <= topology.MaxTextBytes; i++ {
 		origin, known = f.Subscriptions[i].origin(topic)
 	}
-	if origin.Feed = f.name; known && len(f.origins) < mostOrigins {
+	origin.Feed = f.name
+	if known && len(f.origins) < mostOrigins {
 		f.origins[topic] = origin
 	}
 	return origin

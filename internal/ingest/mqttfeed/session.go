@@ -28,10 +28,11 @@ const (
 	redialEvery = 500 * time.Millisecond
 )
 
-// Options describes a broker, and what to take from it.
-type Options struct {
-	Address                  string
-	Secure                   bool
+// Spec describes a broker, and what to take from it.
+type Spec struct {
+	Broker string
+	// TLS is nil for a plain connection.
+	TLS                      ingest.TLSFiles
 	ClientID, User, Password string
 	KeepAlive, SessionExpiry time.Duration
 	Subscriptions            []Subscription
@@ -39,7 +40,7 @@ type Options struct {
 
 // Feed is one client of a broker.
 type Feed struct {
-	Options
+	Spec
 	name    string
 	tls     *tls.Config
 	intake  *ingest.Intake
@@ -51,17 +52,26 @@ type Feed struct {
 	origins map[string]record.Origin // by MQTT topic
 }
 
-// New returns a feed for subscriptions that are valid.
-func New(name string, options Options, secure *tls.Config, intake *ingest.Intake, board *health.Board) *Feed {
-	return &Feed{Options: options, name: name, tls: secure, intake: intake, health: board, flushes: make(chan chan struct{}), origins: map[string]record.Origin{}}
+// Open implements ingest.FeedSpec, for subscriptions that are valid.
+func (s *Spec) Open(c ingest.FeedContext) (_ ingest.Feed, err error) {
+	f := &Feed{Spec: *s, name: c.Name, intake: c.Intake, health: c.Health, flushes: make(chan chan struct{}), origins: map[string]record.Origin{}}
+	if s.TLS != nil {
+		if f.tls, err = s.TLS.Load(); err != nil {
+			return nil, err
+		}
+	}
+	return f, nil
 }
+
+// Address is that of the broker.
+func (f *Feed) Address() string { return f.Broker }
 
 // Run keeps a session until ctx ends.
 func (f *Feed) Run(ctx context.Context) {
 	defer f.health.Report("feed "+f.name, nil)
 	for more := true; more; more = sleep.For(ctx, redialEvery) {
 		if err := f.attend(ctx); ctx.Err() == nil {
-			f.health.Report("feed "+f.name, fmt.Errorf("the broker at %s: %w", f.Address, err))
+			f.health.Report("feed "+f.name, fmt.Errorf("the broker at %s: %w", f.Broker, err))
 		}
 	}
 }
@@ -121,10 +131,10 @@ func (f *Feed) attend(ctx context.Context) error {
 
 func (f *Feed) dial(ctx context.Context) (net.Conn, error) {
 	dialer := &net.Dialer{Timeout: answerTime}
-	if f.Secure {
-		return (&tls.Dialer{NetDialer: dialer, Config: f.tls}).DialContext(ctx, "tcp", f.Address)
+	if f.tls != nil {
+		return (&tls.Dialer{NetDialer: dialer, Config: f.tls}).DialContext(ctx, "tcp", f.Broker)
 	}
-	return dialer.DialContext(ctx, "tcp", f.Address)
+	return dialer.DialContext(ctx, "tcp", f.Broker)
 }
 
 func (f *Feed) connect(ctx context.Context, s *session) error {

@@ -1,0 +1,44 @@
+package framefeed
+
+import (
+	"github.com/ingestd/ingestd/internal/ingest"
+	"github.com/ingestd/ingestd/internal/ingest/socket"
+)
+
+// Spec is the settings of a digitizer's feed.
+type Spec struct {
+	socket.Options
+	Digitizer Options
+}
+
+// Open implements ingest.FeedSpec.
+func (s *Spec) Open(c ingest.FeedContext) (ingest.Feed, error) {
+	rows := New(c.Name, s.Digitizer, c.Intake)
+	rows.Health = c.Health
+	network, err := s.NewFeed(c, rows.NewReader, func() socket.Receiver { return rows.NewDecoded() })
+	if err != nil {
+		return nil, err
+	}
+	return &opened{network, rows}, nil
+}
+
+// Declared implements ingest.Declarer.
+func (s *Spec) Declared() (channels []ingest.Channel) {
+	for _, channel := range s.Digitizer.Channels {
+		channels = append(channels, ingest.Channel{Topic: channel.Topic, Series: channel.Series})
+	}
+	return channels
+}
+
+// opened is the network side of a feed, with what turns its bytes into blocks.
+type opened struct {
+	ingest.Feed
+	rows *Feed
+}
+
+// Follow implements ingest.Successor.
+func (o *opened) Follow(stopped ingest.Feed) {
+	if earlier, isDigitizer := stopped.(*opened); isDigitizer {
+		o.rows.Follow(earlier.rows)
+	}
+}
