@@ -133,7 +133,7 @@ def test_it_starts_without_kafka_and_catches_up_in_order(embedded, start):
     daemon = start({"coils": COILS | ONE}, broker=embedded)
     for first in range(0, 70, 7):
         daemon.write(*lines(first, 7))
-    assert daemon.metric("ingestd_samples_accepted_total") == 70
+    assert daemon.samples_accepted() == 70
     assert daemon.metric("ingestd_spool_bytes") > 0 == daemon.metric("ingestd_samples_published_total")
     assert eventually(lambda: daemon.run("status").stdout.count(b"PROBLEM kafka"))
     assert daemon.stop(timeout=10) == 0

@@ -222,7 +222,7 @@ def test_received_and_lost_datagrams_are_those_sent(start, layout):
         daemon.signal(signal.SIGSTOP)
         send(2000)
         daemon.signal(signal.SIGCONT)
-        eventually(lambda: daemon.metric("ingestd_samples_accepted_total") + lost(daemon) == sent)
+        eventually(lambda: daemon.samples_accepted() + lost(daemon) == sent)
         send(1)
     rows = stored(daemon, "a", 1000)
     assert 0 < lost(daemon, reason="kernel_drop") == lost(daemon) == sent - len(rows)
@@ -240,7 +240,7 @@ def test_lines_over_udp(start):
         for _ in range(2000):
             sender.send((b"coils,coil_id=" + b"b" * 1000 + b" value=3 3\n") * 20)
         daemon.signal(signal.SIGCONT)
-    eventually(lambda: daemon.metric("ingestd_samples_accepted_total") + lost(daemon) == 40_002)
+    eventually(lambda: daemon.samples_accepted() + lost(daemon) == 40_002)
     assert lost(daemon) == 20 * daemon.metric("ingestd_feed_dropped_datagrams_total") > 0
 
 

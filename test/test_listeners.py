@@ -77,4 +77,4 @@ def test_a_web_page_cannot_write(start):
             with pytest.raises(requests.ConnectionError):
                 daemon.session.post(f"{scheme}://127.0.0.1:{daemon.feed_port(feed)}/", b"\n" + line(2), timeout=60)
     assert daemon.letters() == []
-    assert daemon.metric("ingestd_samples_accepted_total") == 0
+    assert daemon.samples_accepted() == 0

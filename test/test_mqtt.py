@@ -79,7 +79,7 @@ def test_a_full_spool_outlasts_the_keepalive_and_a_kill(start, mosquitto, embedd
     eventually(lambda: daemon.problem("spool"))
     time.sleep(4)
     assert mosquitto.log.count("as ingestd-") == 1
-    assert mosquitto.log.count("Received PUBACK from ingestd-") == daemon.metric("ingestd_samples_accepted_total")
+    assert mosquitto.log.count("Received PUBACK from ingestd-") == daemon.samples_accepted()
     daemon.kill()
     embedded.start()
     daemon.start()

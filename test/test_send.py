@@ -145,7 +145,7 @@ def test_what_is_ambiguous_names_the_flag_that_settles_it(start, tmp_path):
     for key, (text, flags) in enumerate(AMBIGUOUS):
         file = saved(tmp_path, text)
         assert flags[0] in refusal(daemon, "coils", file, "--key", key)
-        assert daemon.metric("ingestd_samples_accepted_total") == key
+        assert daemon.samples_accepted() == key
         assert daemon.run("send", "coils", file, "--key", key, *flags).returncode == 0
         assert series(daemon, "coils", "--key", key) == [(NOON, 1.5)], flags
 

@@ -35,10 +35,18 @@ func (d *Daemon) openChains() error {
 }
 
 // openGate needs the pipes, since it may audit what a crash left open.
+func (d *Daemon) countDecision(topic, decision string) {
+	d.metrics.Decisions.WithLabelValues(topic, decision).Inc()
+	if decision == gate.Issued { // a command passes the spool by, and is acknowledged once Kafka has it
+		d.metrics.Accepted.WithLabelValues(topic).Inc()
+		d.metrics.Published.WithLabelValues(topic).Inc()
+	}
+}
+
 func (d *Daemon) openGate(ctx context.Context, c *config.Config) (err error) {
 	d.chains.gate, err = gate.Open(ctx, gate.Options{
 		Cluster: d.cluster, Audit: d.chains.audit, Signer: d.chains.signer, Bookmarks: d.bookmarks,
-		Decided: func(topic, decision string) { d.metrics.Decisions.WithLabelValues(topic, decision).Inc() },
+		Decided: d.countDecision,
 	})
 	if err != nil {
 		return fmt.Errorf("the gate: %w", err)

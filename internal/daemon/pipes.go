@@ -27,6 +27,8 @@ type pipe struct {
 	keeper     *state.Keeper
 	holdsState bool
 	shots      *state.Shots // of a machine's shots topic
+	// ownEvents is set for the daemon's own news, which nobody sent, and which therefore counts as no sample.
+	ownEvents bool
 	// failedToLoad is the second in which a sender last waited in vain for the table.
 	failedToLoad atomic.Int64
 }
@@ -71,22 +73,30 @@ type topicCounter struct {
 
 func (c topicCounter) Add(count float64) { c.metric.WithLabelValues(c.topic).Add(count) }
 
+type noCounter struct{}
+
+func (noCounter) Add(float64) {}
+
 func (d *Daemon) openPipe(topic *topology.Topic) {
 	name := topic.Name
 	if d.pipe(name) != nil {
 		return
 	}
-	p := &pipe{log: d.spool.Log(name), holdsState: topic.Class == topology.State}
+	p := &pipe{log: d.spool.Log(name), holdsState: topic.Class == topology.State, ownEvents: topic.OwnEvents()}
 	p.keeper = d.newKeeper(name, func(ctx context.Context) error { return p.publisher.Verify(ctx) })
 	if topic.IsShots() {
 		p.shots = &state.Shots{Keeper: p.keeper, Registry: d.shots, Topic: topic}
 	}
-	p.publisher = publish.New(publish.Options{
+	options := publish.Options{
 		Log: p.log, Book: d.ledger.Book(name), Cluster: d.cluster, Merger: &state.Merger{Keeper: p.keeper},
 		Sign: d.chains.signer.Sign, Letters: d.letters, Health: &d.health, Grace: d.startup.Spool.Grace,
 		TopicMissing: func(ctx context.Context, partitions int) { d.provisioner.CreateLeftover(ctx, name, partitions) },
 		Published:    topicCounter{d.metrics.Published, name}, Rewinds: topicCounter{d.metrics.Rewinds, name},
-	})
+	}
+	if p.ownEvents {
+		options.Published = noCounter{}
+	}
+	p.publisher = publish.New(options)
 	d.pipes.Store(name, p)
 	d.stages.run(p.publisher.Run)
 	d.stages.run(func(ctx context.Context) { d.health.Report("spool of "+name, p.log.KeepSynced(ctx)) })
@@ -99,7 +109,9 @@ type spoolObserver struct{ *Daemon }
 
 func (o spoolObserver) Synced(topic string, samples int) {
 	o.metrics.SpoolSyncs.WithLabelValues(topic).Inc()
-	o.metrics.Accepted.WithLabelValues(topic).Add(float64(samples))
+	if p := o.pipe(topic); p != nil && !p.ownEvents && samples > 0 {
+		o.metrics.Accepted.WithLabelValues(topic).Add(float64(samples))
+	}
 }
 
 func (o spoolObserver) Damaged(topic string, bytes int64, torn bool, detail error) {

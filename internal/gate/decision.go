@@ -23,6 +23,9 @@ const (
 	refused  = "refused"
 )
 
+// Issued is the decision on a command that Kafka has confirmed.
+const Issued = issued
+
 // decision is the body of a gate's audit record. It has a token's hash, and never the token.
 type decision struct {
 	Time      string `json:"time"`

@@ -201,8 +201,14 @@ class Daemon(Process):
         found = re.findall(rf"^{name}(\{{.*\}})? (\S+)$", self.get("/metrics").text, re.MULTILINE)
         return sum(float(value) for given, value in found if all(f'{n}="{v}"' in given for n, v in labels.items()))
 
+    def samples_accepted(self):
+        """Those of every topic but the dead letters and the shots."""
+        series = r'^ingestd_samples_accepted_total\{topic="([^"]*)"\} (\S+)$'
+        found = re.findall(series, self.get("/metrics").text, re.MULTILINE)
+        return sum(float(count) for topic, count in found if not re.match(r"dlq\.|[^.]*\.shots$", topic))
+
     def accepted(self, count):
-        eventually(lambda: self.metric("ingestd_samples_accepted_total") >= count)
+        eventually(lambda: self.samples_accepted() >= count)
 
     def published(self):
         eventually(lambda: self.metric("ingestd_spool_bytes") == 0)
