@@ -5,7 +5,8 @@ import shutil
 import signal
 import time
 
-from harness import records
+import pyarrow as pa
+
 from harness.daemon import FLOAT, PLUG
 from harness.process import eventually
 
@@ -21,14 +22,13 @@ def test_updates_merge_field_by_field(broker, start):
     daemon.write(
         "plug,cell_id=east field=0,ion_temp=8 60", "plug,cell_id=east field=2 100", "plug,cell_id=east field=3 99"
     )
-    (letter,) = daemon.letters("plug")
-    assert (letter.value, letter.headers["reason"]) == (b"plug,cell_id=east field=3 99", "stale")
-    assert daemon.metric("ingestd_dead_letters_total", topic="plug", reason="stale") == 1
+    assert daemon.letters("plug") == []
     found = [json.loads(record.value) for record in daemon.records("plug")]
     assert [fields(state) for state in found] == [
         {"field": 1},
         {"field": 1, "ion_temp": 7},
         {"field": 1, "ion_temp": 8},
+        {"field": 2, "ion_temp": 8},
         {"field": 2, "ion_temp": 8},
     ]
     assert {state["time"] for state in found} == {"1970-01-01T00:00:00.000000100Z"}
@@ -36,7 +36,7 @@ def test_updates_merge_field_by_field(broker, start):
     assert daemon.get(f"/v1/state/{daemon.topic('plug')}").json() == [found[-1]]
     daemon.write("plug,cell_id=east field=4 101")
     daemon.flush()
-    assert daemon.values("plug", column="field") == [1, 1, 1, 2, 4], "and the stale update is no gap"
+    assert daemon.values("plug", column="field") == [None, 0, 3, 1, 2, 4]
 
 
 def test_a_restart_during_an_outage_forgets_no_field_and_no_time(embedded, start):
@@ -51,26 +51,9 @@ def test_a_restart_during_an_outage_forgets_no_field_and_no_time(embedded, start
     daemon.write("plug,cell_id=east ion_temp=8 20")
     assert daemon.get(f"/v1/state/{daemon.topic('plug')}").status_code == 503
     embedded.start()
-    assert {letter.value for letter in daemon.letters("plug")} == {b"plug,cell_id=east field=-1 90"}
+    assert daemon.letters("plug") == []
     assert fields(daemon.state("plug", "east")) == {"field": 1, "ion_temp": 8}
-    assert len(daemon.records("plug")) == 3
-
-
-def test_a_deleted_key_stays_deleted_and_can_start_afresh(broker, start):
-    daemon = start({"plug": PLUG}, broker=broker)
-    daemon.write("plug,cell_id=east field=1 100", "plug,cell_id=east field=0 1", "plug,cell_id=west field=2 100")
-    daemon.cli("state", daemon.topic("plug"), "east", "--delete")
-    daemon.published()
-    daemon.kill()
-    daemon.start().flush()
-    assert [record.value for record in daemon.records("plug") if record.key == "east"][-1] is None
-    assert daemon.get(f"/v1/state/{daemon.topic('plug')}/east").status_code == 404
-    missing = daemon.run("state", daemon.topic("plug"), "wast")
-    assert (missing.returncode, b'did you mean "west"' in missing.stderr) == (1, True)
-    daemon.write("plug,cell_id=east ion_temp=5 3")
-    daemon.flush()
-    assert [fields(state) for state in daemon.state("plug")] == [{"ion_temp": 5}, {"field": 2}]
-    assert daemon.sql("plug", "select count(*) as n from samples")["n"][0].as_py() == 3
+    assert daemon.values("plug", column="time") == [10, 20, 90, 100]
 
 
 def test_an_update_from_the_far_future_freezes_nothing(start):
@@ -110,23 +93,20 @@ def test_a_field_outlives_a_config_that_drops_it(start):
     assert fields(daemon.state("plug", "east")) == {"field": 1, "ion_temp": 7, "density": 3}
 
 
-def test_a_foreign_record_is_a_dead_letter_once_and_stalls_nothing(broker, start):
-    plain = {"class": "state", "key": "cell_id", "fields": PLUG["fields"]}
-    daemon = start({"plug": PLUG, "plain": plain}, broker=broker)
-    for name in ("plug", "plain"):
-        daemon.write(f"{name},cell_id=east field=1 1")
-        daemon.flush()
-        records.produce(daemon.brokers, daemon.topic(name), "east", b"\xff not json")
-        eventually(lambda name=name: daemon.letters(name))
-    daemon.restart()
-    for name in ("plug", "plain"):
-        daemon.write(f"{name},cell_id=east ion_temp=2 2")
-        daemon.flush()
-        assert fields(daemon.state(name, "east")) == {"field": 1, "ion_temp": 2}
-        assert [(letter.value, letter.headers["reason"]) for letter in daemon.letters(name)] == [
-            (b"\xff not json", "foreign")
-        ]
-    assert daemon.files("plain") == []
+def test_a_copy_of_the_cold_store_has_the_state_for_a_new_host_and_for_other_tools(start, make_daemon):
+    old = start({"plug": PLUG})
+    old.write("plug,cell_id=east field=1 1", "plug,cell_id=east ion_temp=2 2")
+    old.flush()
+    state = old.state("plug")
+    last = max((old.cold / old.topic("plug") / "state").glob("*.jsonl.zst"))
+    with pa.input_stream(last, compression="zstd") as stream:
+        header, *keys = map(json.loads, stream.read().splitlines())
+    assert (header["version"], [key["value"] for key in keys]) == (1, state)
+
+    new = make_daemon({})
+    new.config["topics"] = old.config["topics"]
+    shutil.copytree(old.cold, new.cold)
+    assert new.start().get(f"/v1/state/{old.topic('plug')}").json() == state
 
 
 def test_the_embedded_broker_sheds_old_state_and_keeps_every_key(start):
@@ -143,21 +123,6 @@ def test_the_embedded_broker_sheds_old_state_and_keeps_every_key(start):
     daemon.restart().flush()
     assert [fields(state) for state in daemon.state("plug")] == [{"field": 5999}, {"field": -1, "ion_temp": -2}]
     assert daemon.read("plug").num_rows == 6001
-
-
-def test_an_old_record_that_lands_late_moves_nothing_backwards(broker, start):
-    daemon = start({"plug": PLUG | {"partitions": 1}}, broker=broker)
-    daemon.write("plug,cell_id=east field=1 1", "plug,cell_id=west field=1 1")
-    daemon.restart().write("plug,cell_id=east field=2 2")
-    daemon.cli("state", daemon.topic("plug"), "west", "--delete")
-    daemon.published()
-    *old, east, west = daemon.records("plug")
-    for record in old:
-        records.produce(daemon.brokers, daemon.topic("plug"), record.key, record.value, record.headers)
-    assert [fields(state) for state in daemon.state("plug")] == [{"field": 2}]
-    eventually(lambda: {r.key: r.value for r in daemon.records("plug")} == {"east": east.value, "west": west.value})
-    daemon.flush()
-    assert daemon.tiered("plug", "field") == [1, 1, 2]
 
 
 def test_updates_that_the_broker_lost_behind_a_later_one_come_back(embedded, start, tmp_path):

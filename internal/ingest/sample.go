@@ -210,7 +210,7 @@ func (s *Sample) storeUpdate(at int64, input []byte) *deadletter.Refusal {
 	case len(input) > record.MaxValueSize: // mostly padding, then
 		input, update.Origin.Format, update.Origin.Target = update.JSON(), record.JSONFormat, topic.Name
 	}
-	if refusal := b.checkNotStale(s.series.pending, update.State); refusal != nil {
+	if refusal := b.checkUpdate(s.series.pending, update.State); refusal != nil {
 		return refusal
 	}
 	b.addEntry(s.series.pending, update.Draft(topic, input))

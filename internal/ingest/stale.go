@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -16,16 +17,25 @@ import (
 
 // A state topic without history keeps only the newest value of each field. An update that is older in all of
 // its fields could never be read back, so it is refused here, while its sender still waits for an answer.
+// So is an update that would not fit in one Kafka record beside the rest of its key's state.
 
 const (
 	// mostKeys bounds the keys that are remembered of one topic. The merger still catches a stale update of another.
 	mostKeys = 100_000
 	// After trustedFor, what is remembered of a key is looked up anew, since another daemon may have deleted the key.
 	trustedFor = 10 * time.Second
+	// mostStateBytes bounds the values in one record, and leaves room in Kafka's limit for their names, types and times.
+	mostStateBytes = 1000 << 10
 )
 
 // fieldTimes holds when each field of a key was last set. A field that was given another type starts afresh.
-type fieldTimes map[typedField]int64
+type fieldTimes map[typedField]setting
+
+// setting is the time of a field's value, and its size as JSON.
+type setting struct {
+	at    int64
+	bytes int
+}
 
 type typedField struct{ name, typeName string }
 
@@ -36,17 +46,17 @@ func timesOf(state *record.State) fieldTimes {
 	}
 	for _, field := range state.Schema.Fields {
 		if at, known := state.Times[field.Name]; known {
-			times[typedField{field.Name, field.TypeName()}] = at
+			times[typedField{field.Name, field.TypeName()}] = setting{at, len(state.Values[field.Name])}
 		}
 	}
 	return times
 }
 
-// include keeps the later time of each field.
+// include keeps the later setting of each field. It cannot tell which of two at one time arrived last, and keeps the larger.
 func (t fieldTimes) include(other fieldTimes) {
-	for field, at := range other {
-		if own, known := t[field]; !known || at > own {
-			t[field] = at
+	for field, set := range other {
+		if own, known := t[field]; !known || set.at > own.at || set.at == own.at && set.bytes > own.bytes {
+			t[field] = set
 		}
 	}
 }
@@ -54,14 +64,42 @@ func (t fieldTimes) include(other fieldTimes) {
 // supersedes reports whether every field of an update has a later time here, and returns the earliest of those times.
 func (t fieldTimes) supersedes(update fieldTimes) (earliest int64, all bool) {
 	earliest = math.MaxInt64
-	for field, at := range update {
+	for field, set := range update {
 		own, known := t[field]
-		if !known || own <= at {
+		if !known || own.at <= set.at {
 			return 0, false
 		}
-		earliest = min(earliest, own)
+		earliest = min(earliest, own.at)
 	}
 	return earliest, true
+}
+
+// recordBytes returns the size of the values in an update's record: the key's next state, and in a history an older update itself.
+func (t fieldTimes) recordBytes(update fieldTimes, history bool) int {
+	state, row, newest, older := 0, 0, int64(math.MinInt64), false
+	for field, own := range t {
+		newest = max(newest, own.at)
+		if set, updated := update[field]; !updated || own.at > set.at {
+			state += own.bytes
+		}
+	}
+	for field, set := range update {
+		if own, known := t[field]; !known || own.at <= set.at {
+			state += set.bytes
+		}
+		row, older = row+set.bytes, older || set.at < newest
+	}
+	if history && older {
+		return state + row
+	}
+	return state
+}
+
+// checksUpdates reports whether an update of a state topic can be refused for its key's state. Only text and arrays can make that too large.
+func checksUpdates(topic *topology.Topic) bool {
+	return !topic.Tiered() || slices.ContainsFunc(topic.Fields, func(field topology.Field) bool {
+		return len(field.Shape) > 0 || field.Type == topology.String
+	})
 }
 
 // keyTimes is what the daemon has written for the keys of one topic, which the state table may not have read yet.
@@ -150,17 +188,22 @@ func (k *keyTimes) makeRoom() {
 	}
 }
 
-// checkNotStale refuses an update that a topic without history would drop. The batch's own earlier rows count too.
-func (b *Batch) checkNotStale(p *pending, update *record.State) *deadletter.Refusal {
-	if p.topic.Tiered() {
+// checkUpdate refuses an update that could not be stored once it is merged. The batch's own earlier rows count too.
+func (b *Batch) checkUpdate(p *pending, update *record.State) *deadletter.Refusal {
+	if !checksUpdates(p.topic) {
 		return nil
 	}
 	known, own := b.intake.knownTimes(p.topic, update.Key), timesOf(update)
 	known.include(p.updated[update.Key])
-	if newer, stale := known.supersedes(own); stale {
+	if newer, stale := known.supersedes(own); stale && !p.topic.Tiered() {
 		return deadletter.Refuse(deadletter.Stale,
 			"the update of %.256q is dated %s, its fields have values of %s or later, and %s keeps no history: send updates in time order, or give the topic tier_after to keep older ones",
 			update.Key, block.FormatTime(update.Time()), block.FormatTime(newer), p.topic.Name)
+	}
+	if size := known.recordBytes(own, p.topic.Tiered()); size > mostStateBytes {
+		return deadletter.Refuse(deadletter.TooLarge,
+			"the update of %.256q and the key's current state take %d KiB as JSON, and a record holds %d: send large updates in time order, or use a measurement topic",
+			update.Key, size>>10, mostStateBytes>>10)
 	}
 	if p.updated[update.Key] == nil {
 		p.updated[update.Key] = own
@@ -187,7 +230,7 @@ func (b *Batch) shareUpdates() {
 // RecallUpdates learns the state updates that an earlier run left in the spool, and that Kafka does not have yet.
 func (in *Intake) RecallUpdates() error {
 	for _, topic := range in.Rules().Topology.Topics() {
-		if topic.Class != topology.State || topic.Tiered() {
+		if topic.Class != topology.State || !checksUpdates(topic) {
 			continue
 		}
 		written := in.keyTimesOf(topic.Name)

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/ingestd/ingestd/internal/base/testenv"
+	"github.com/ingestd/ingestd/internal/daemon/daemontest"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -127,12 +128,40 @@ func TestAnOldRecordThatLandsLateMovesNothingBack(t *testing.T) {
 	r.expectHistory("plug", "a", "1,2,1")
 }
 
+func TestAnUpdateThatCannotFitBesideTheStateIsRefusedAtOnce(t *testing.T) {
+	t.Parallel()
+	r := rig{daemontest.Start(t, strings.ReplaceAll(config, "int64", "string"))}
+	large := `"` + strings.Repeat("z", 600<<10) + `"`
+	for _, topic := range []string{"plug", "now"} {
+		r.update(topic, "x a="+large+" 10")
+		r.update(topic, "x a="+large+" 20")
+		r.Refused(http.MethodPost, "/write", topic+",k=x b="+large+" 30", http.StatusBadRequest, "too_large")
+	}
+	r.Restart()
+	r.Refused(http.MethodPost, "/write", "plug,k=x a="+large+" 15", http.StatusBadRequest, "too_large")
+	r.update("plug", `x a="older" 5`, `x a="small" 40`)
+	r.update("plug", "x a="+large+" 15")
+	r.expectState("plug", "x a=small")
+	if rows := r.Column("plug", "a"); len(rows) != 5 || rows[0] != "older" || len(rows[2]) != 600<<10 {
+		t.Errorf("the history has %d rows, or not those that were acknowledged", len(rows))
+	}
+}
+
 func TestEveryClassIsCountedInAndOut(t *testing.T) {
-	r := start(t)
+	t.Parallel()
+	r := rig{daemontest.Start(t, config+`
+  m.proposals: {class: proposal, key: shot_id}
+  m.audit: {class: audit, key: event_id}
+`)}
+	r.Call(http.MethodPost, "/v1/proposals/m.proposals/1", `{"gas": 2}`)
+	r.Call(http.MethodPost, "/v1/audit/m.audit/1", `{"checked": true}`)
 	r.Try(http.MethodPost, "/write", "plug,k=x a=1 2\nplug,k=x a=0 1\nplug,k=x a=\"text\" 3")
 	r.Call(http.MethodPut, "/v1/shots/m/1", `{"start": "now"}`)
 	r.Flush()
-	for topic, want := range map[string]float64{"m.d.plug": 2, "m.d.now": 0, "dlq.m.d.plug": 1, "m.shots": 1} {
+	for topic, want := range map[string]float64{
+		"m.d.plug": 2, "m.d.now": 0, "dlq.m.d.plug": 1, "m.shots": 1, "m.proposals": 1, "m.audit": 1,
+		"local.ingestd.daq.shot.started": -1, // the daemon's own events have no series
+	} {
 		for _, metric := range []string{"accepted", "published"} {
 			if got := r.Metric(fmt.Sprintf("ingestd_samples_%s_total{topic=%q}", metric, topic)); got != want {
 				t.Errorf("%v samples of %s were %s, want %v", got, topic, metric, want)
