@@ -100,7 +100,7 @@ func (s *Server) writeRows(w http.ResponseWriter, r *http.Request) error {
 	if key == "" || topic == nil || !topic.Fed() || batch.Permit(topic) != nil {
 		return noContent(w, store(r.Context()))
 	}
-	err = s.Receipts.StoreOnce(r.Context(), topic.Name, key, body, batch, store)
+	err = s.Receipts.StoreOnce(r.Context(), topic, key, body, batch, store)
 	if repeat, isRepeat := errors.AsType[*idempotency.Repeat](err); isRepeat {
 		err = answerRepeat(w, repeat)
 	} else if errors.Is(err, ingest.ErrTooMuch) {

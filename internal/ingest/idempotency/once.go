@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/ingestd/ingestd/internal/ingest"
+	"github.com/ingestd/ingestd/internal/topology"
 )
 
 // Repeat is the error for a request whose key came before. Nothing of it is stored.
@@ -18,12 +19,15 @@ type Repeat struct {
 func (*Repeat) Error() string { return "a request with this key was stored before" }
 
 // StoreOnce calls store, which must read a body into the batch and commit that, unless the key came before.
-func (b *Books) StoreOnce(ctx context.Context, topic, key string, body []byte, batch *ingest.Batch, store func(context.Context) error) error {
-	book, err := b.Book(topic)
+func (b *Books) StoreOnce(ctx context.Context, topic *topology.Topic, key string, body []byte, batch *ingest.Batch, store func(context.Context) error) error {
+	own := For(key, body)
+	if earlier, found := b.underFormerName(topic, own); found {
+		return &Repeat{First: earlier, SameBody: earlier.Body == own.Body}
+	}
+	book, err := b.Book(topic.Name)
 	if err != nil {
 		return err
 	}
-	own := For(key, body)
 	earlier, release, err := book.Claim(ctx, own)
 	if err != nil {
 		return err
@@ -41,4 +45,23 @@ func (b *Books) StoreOnce(ctx context.Context, topic, key string, body []byte, b
 		return cmp.Or(book.Add(own), err)
 	}
 	return err
+}
+
+// underFormerName finds a request that was stored before its topic was renamed.
+func (b *Books) underFormerName(topic *topology.Topic, r Receipt) (earlier Receipt, found bool) {
+	for _, former := range topic.Former {
+		b.mu.Lock()
+		book := b.books[former.Name]
+		b.mu.Unlock()
+		if book == nil {
+			continue
+		}
+		book.mu.Lock()
+		earlier, found = book.byKey[r.Key]
+		book.mu.Unlock()
+		if found {
+			break
+		}
+	}
+	return earlier, found
 }
