@@ -139,7 +139,7 @@ func (a *Archive) checkWritable(ctx context.Context) error {
 }
 
 // Adopt makes the store the daemon's archive, whatever it holds. First it hands claim the samples of each
-// file that the old archive had, so that those which are now nowhere can be recorded as gaps.
+// file and each gap that the old archive had, so that those which are now nowhere can be recorded as gaps.
 func (a *Archive) Adopt(ctx context.Context, claim func(topic string, claims []spool.Claim) error) error {
 	if _, err := coldstore.ReadID(ctx, a.Store); err != nil {
 		return fmt.Errorf("%w: %w", ErrAway, err)
@@ -148,7 +148,7 @@ func (a *Archive) Adopt(ctx context.Context, claim func(topic string, claims []s
 	for _, ref := range indexed {
 		partition, err := a.index.Remembered(ctx, ref.Topic, ref.Partition)
 		if err == nil {
-			err = claim(ref.Topic, Claims(&partition))
+			err = claim(ref.Topic, append(Claims(&partition), gapClaims(&partition)...))
 		}
 		if err != nil {
 			return err
@@ -181,6 +181,18 @@ func Claims(partition *coldindex.Partition) (claims []spool.Claim) {
 			}
 		}
 		before.Include(file.Seen)
+	}
+	return claims
+}
+
+// gapClaims returns the samples of each gap of a partition. Records that expired unseen have no source, and get one that no sample has.
+func gapClaims(partition *coldindex.Partition) (claims []spool.Claim) {
+	for _, gap := range partition.Progress.Gaps {
+		claim := spool.Claim{Source: gap.Source, Partition: partition.Index, Numbers: gap.Numbers, Extent: gap.Where()}
+		if gap.Source == "" {
+			claim.Source, claim.Numbers = fmt.Sprintf("expired-%d-%d", gap.From, gap.To), sequence.Range{To: uint64(max(gap.Records, 1))}
+		}
+		claims = append(claims, claim)
 	}
 	return claims
 }

@@ -159,6 +159,7 @@ func (r *Result) suspectStore(p *part) {
 func (r *Result) suspectClaims(p *part, progress map[int32]coldfile.Progress) map[int32]sequence.Set {
 	log, book := r.engine.Spool.Log(p.topic.Name), r.engine.Ledger.Book(p.topic.Name)
 	numbers, lost := map[int32]sequence.Set{}, false
+	_, auditing := book.Alarms()
 	for _, claim := range loss.AccountedFor(progress).Outstanding(p.claims) {
 		index, gap := loss.GapOf(&claim.Claim, cmp.Or(len(p.partitions), p.topic.Partitions))
 		if numbers[index] == nil {
@@ -172,11 +173,13 @@ func (r *Result) suspectClaims(p *part, progress map[int32]coldfile.Progress) ma
 			r.suspects.pending(claim.Extent, "accepted samples still wait in the spool for Kafka: see `ingestd status`")
 		case p.snapshot.Away != nil:
 			r.suspects.pending(claim.Extent, "accepted samples are not in Kafka, and %v", p.snapshot.Away)
+		case auditing && claim.To == 0 && log.Oldest() < log.Written(): // an adopted claim does not say where in the spool it lies
+			r.suspects.pending(claim.Extent, "accepted samples are not in Kafka or the cold store, and an audit is looking for them in the spool")
 		default:
 			r.suspects.losses, lost = append(r.suspects.losses, loss.OfGap(p.topic.Name, index, &gap)), true
 		}
 	}
-	if _, open := book.Alarms(); lost && !open {
+	if lost && !auditing {
 		book.Alarm()
 	}
 	return numbers

@@ -177,9 +177,9 @@ func (t *Tierer) pass(ctx context.Context, topic *topology.Topic, flush bool) er
 	if followsShots {
 		t.Health.Report("events of the shots of "+topic.Machine(), t.tellOfShots(topic.Machine()))
 	}
-	if subject := "tiering " + topic.Name; err == nil {
+	if subject := "tiering " + topic.Name; err == nil || !t.declared(topic) && kafka.Absent(err) {
 		t.Health.Report(subject, nil)
-	} else if ctx.Err() == nil && !errors.Is(err, kafka.ErrNoTopic) && (t.declared(topic) || !kafka.Absent(err)) {
+	} else if ctx.Err() == nil && !errors.Is(err, kafka.ErrNoTopic) {
 		t.Health.ReportOnKafka(subject, fmt.Errorf("samples wait in Kafka, so mend this within their retention: %w", err))
 	}
 	return err
