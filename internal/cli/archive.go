@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/archive/coldstore"
@@ -18,11 +17,9 @@ import (
 
 // inArchive runs a query on a cold store, which it never writes to. The index goes in the user's cache.
 func inArchive(ctx context.Context, place, topic string, q query.Query, run func(*query.Engine, query.Query) error) (err error) {
-	var location coldstore.Location
-	if place = strings.TrimPrefix(place, "file://"); strings.Contains(place, "://") {
-		location.S3, err = coldstore.ParseS3(place)
-	} else if _, err = os.Stat(place); err == nil {
-		location.Folder, err = filepath.Abs(place)
+	location, err := coldstore.ParseLocation(place)
+	if err == nil && location.Folder != "" {
+		_, err = os.Stat(location.Folder)
 	}
 	if err != nil {
 		return fmt.Errorf("--archive: %w", err)
@@ -43,13 +40,13 @@ func inArchive(ctx context.Context, place, topic string, q query.Query, run func
 		return err
 	}
 	defer engine.Archive.Close()
-	if q.Topic, err = engine.Archive.Topic(ctx, topic); err != nil {
-		return err
-	}
 	if engine.Notes, err = notes.Open("", engine.Archive); err != nil {
 		return err
 	}
 	if err := engine.Notes.Exchange(ctx); err != nil {
+		return err
+	}
+	if q.Topic, err = engine.Notes.Topic(ctx, topic); err != nil {
 		return err
 	}
 	shots, olderShots := engine.Archive.Shots(ctx, q.Topic.Machine())

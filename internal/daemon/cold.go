@@ -44,8 +44,15 @@ func (d *Daemon) openArchive(ctx context.Context) error {
 		}
 	}
 	d.survey.Archive, d.survey.Notes = d.archive, d.notes
+	d.noteNames()
 	d.survey.Begin(ctx)
 	return nil
+}
+
+func (d *Daemon) noteNames() {
+	if d.survey.Tiers {
+		d.health.Report("names of the topics", d.notes.NoteNames(d.topology(), d.id))
+	}
 }
 
 func prepareStore(ctx context.Context, store coldstore.Store) error {

@@ -49,6 +49,7 @@ func (d *Daemon) reload(ctx context.Context) error {
 	d.chains.gate.Settings.Store(c.Gate)
 	d.runSubscriptions(c)
 	d.provisioner.Poke()
+	d.noteNames()
 	d.applyFeeds(plan)
 	d.announceReload(before.Topology)
 	return nil

@@ -1,5 +1,5 @@
 // Package notes keeps the few facts that are no samples and that every daemon of an archive must know:
-// which losses were accepted, which feeds were expected when, and which dead letters were replayed.
+// which losses were accepted, which feeds were expected when, which topics were renamed, and which dead letters were replayed.
 //
 // A note never changes. Each daemon keeps all of them in its data directory, and exchanges them with the cold store.
 package notes
@@ -35,6 +35,7 @@ const (
 	AcceptedLoss Kind = "accepted"
 	Expected     Kind = "expected"
 	Gone         Kind = "gone"
+	Renamed      Kind = "renamed"
 	Replayed     Kind = "replayed"
 )
 
@@ -142,8 +143,8 @@ func (b *Book) Exchange(ctx context.Context) error {
 		delete(unshared, name)
 	}
 	for name, note := range unshared {
-		// Every daemon declares its feeds, but that is no reason to begin an archive, or for a reader to need the right to write.
-		if note.Kind == Expected && (!b.archive.Writes || !b.archive.Begun()) {
+		// Every daemon declares its feeds and names, but that is no reason to begin an archive, or for a reader to need the right to write.
+		if (note.Kind == Expected || note.Kind == Renamed) && (!b.archive.Writes || !b.archive.Begun()) {
 			continue
 		}
 		if failure := b.archive.Put(ctx, storeName(name), note.encode()); !errors.Is(failure, coldstore.ErrExists) {
