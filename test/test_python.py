@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import shutil
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -13,7 +14,7 @@ import pyarrow as pa
 import pytest
 
 from harness.daemon import COILS, COUNTS, FLOAT, FLUX, PLUG, frames
-from harness.process import ROOT
+from harness.process import ROOT, eventually
 from harness.proxy import Proxy
 
 sys.path.insert(0, str(ROOT / "python" / "src"))
@@ -229,3 +230,39 @@ def test_an_answer_that_is_cut_anywhere_raises(start):
             with pytest.raises(ingestd.IncompleteError, match="broke off"):
                 call("coils")
         assert daq.read("coils").to_numpy().tolist() == [[1, 0], [0, 1]]
+
+
+def test_the_calls_of_an_operator(start, embedded):
+    daemon = start({"coils": COILS}, broker=embedded, spool={"grace": "1s"})
+    daq = ingestd.connect(daemon.url)
+    for shot, keys in (1, "ab"), (2, "a"):
+        trigger = NOON + shot * 10**11
+        daq.announce(daemon.machine, shot, start=trigger, trigger=trigger, end=trigger + 10**9)
+        daq.write("coils", np.ones((1, len(keys))), key=list(keys), shot=shot, time=[trigger])
+    assert daq.shot(daemon.machine, 2)["verdict"] != "whole"
+    assert [each["key"] for each in daq.mark_gone(daemon.machine, topic="coils", key="b", why="removed")] == ["b"]
+
+    daemon.write("old,coil_id=c value=3 3", expect=400)
+    assert [letter["input"] for letter in daq.dead_letters("unrouted")["latest"]] == ["old,coil_id=c value=3 3"]
+    daemon.declared("coils")["aliases"].append("old")
+    daemon.token = "token-of-the-operator"
+    daemon.config["principals"] = {"ada": {"role": ["operator", "sender"], "token": daemon.token}}
+    assert daemon.reload() is None
+    daq = ingestd.connect(daemon.url, daemon.token)
+    assert daq.replay("unrouted")["held"] == 1  # the letter is older than the principals
+    assert daq.replay("unrouted", sender="ada") == {"replayed": 1, "refused": 0, "skipped": 0, "held": 0}
+    daemon.flush()
+
+    daq.write("coils", [4.0], key="c", time=[4])
+    eventually(lambda: daemon.metric("ingestd_spool_size_bytes") == 0)
+    embedded.kill()
+    shutil.rmtree(embedded.data)
+    embedded.start()
+    eventually(lambda: daemon.problem("another Kafka cluster"))
+    assert (daq.adopt_archive()["adopted"], daq.adopt_kafka()["adopted"]) == (False, True)
+    assert [gap["samples"] for gap in eventually(daq.gaps)] == [1]
+    with pytest.raises(ingestd.IncompleteError, match="gaps accept"):
+        daq.read("coils", key="c")
+    assert [gap["accepted"]["why"] for gap in daq.accept_gaps("coils", why="disk lost")] == ["disk lost"]
+    with pytest.warns(ingestd.IncompleteWarning):
+        assert daq.read("coils", key="c").to_numpy().tolist() == [[3]]

@@ -214,6 +214,18 @@ class Client:
         body |= {"why": why, "labels": {name: str(value) for name, value in (labels or {}).items()}}
         return list(self._transport.call("POST", "gone", machine, body=body))
 
+    def dead_letters(self, topic: str, *, allow_partial: bool = False) -> dict[str, Any]:
+        """The counts of a topic's dead letters by reason, and the latest with their senders. "unrouted" is a topic."""
+        return dict(self._transport.json("dlq", topic, allow_partial=allow_partial))
+
+    def replay(self, topic: str, *, sender: str | None = None, allow_partial: bool = False) -> dict[str, Any]:
+        """Reads a topic's dead letters again, and counts those that were replayed, refused, skipped and held.
+
+        `sender` is the principal whose rights hold for letters that came over HTTP and name none.
+        """
+        options: dict[str, Any] = {"sender": sender, "allow_partial": allow_partial}
+        return {"held": 0} | dict(self._transport.call("POST", "dlq", topic, "replay", body={}, **options))
+
     def gaps(self, topic: str | None = None) -> list[dict[str, Any]]:
         """Each stretch of samples that were acknowledged and are lost, of one topic or of all."""
         return list(self._transport.json("gaps", *([] if topic is None else [topic])))

@@ -67,9 +67,9 @@ class Transport:
         with self.get(*parts, **parameters) as response:
             return json.load(response)
 
-    def call(self, method: str, *parts: object, body: Mapping[str, Any]) -> Any:
+    def call(self, method: str, *parts: object, body: Mapping[str, Any], **parameters: Any) -> Any:
         """Sends JSON once, and returns the JSON of the answer, or None if that is empty."""
-        request = self._request(parts, {}, json.dumps(body).encode())
+        request = self._request(parts, parameters, json.dumps(body).encode())
         request.method = method
         request.add_header("Content-Type", "application/json")
         with self._answer(request, self.timeout) as response:
