@@ -14,6 +14,23 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} cannot reach Kafka, and samples wait in its spool"}
 
+      - alert: IngestdColdStoreAway
+        expr: ingestd_cold_away == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations: {summary: "The cold store of {{ $labels.instance }} is away, or is not its archive"}
+
+      - alert: IngestdColdFileDamaged
+        expr: ingestd_cold_damaged_files > 0
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} cannot read {{ $value }} of its cold files"}
+
+      # The value counts the samples, and is 0 for a gap whose size is not known.
+      - alert: IngestdGap
+        expr: ingestd_open_gap_samples and ingestd_open_gaps > 0
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.topic }} has lost {{ if gt $value 0.0 }}at least {{ $value | printf \"%.0f\" }} {{ end }}samples that were acknowledged"}
+
       - alert: IngestdFeedSilent
         expr: ingestd_feed_silent == 1
         labels: {severity: critical}

@@ -124,3 +124,45 @@ tests:
           - exp_labels: {instance: daq1, severity: warning}
             exp_annotations: {summary: "daq1 has had a problem for five minutes"}
       - {eval_time: 6m, alertname: IngestdProblem}
+
+  - interval: 1m
+    input_series:
+      - {series: 'ingestd_cold_away{instance="daq1"}', values: 0 1 1 0}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: IngestdColdStoreAway}
+      - eval_time: 2m
+        alertname: IngestdColdStoreAway
+        exp_alerts:
+          - exp_labels: {instance: daq1, severity: warning}
+            exp_annotations: {summary: "The cold store of daq1 is away, or is not its archive"}
+      - {eval_time: 3m, alertname: IngestdColdStoreAway}
+
+  - interval: 1m
+    input_series:
+      - {series: 'ingestd_cold_damaged_files{instance="daq1"}', values: 0 2 0}
+    alert_rule_test:
+      - {eval_time: 0m, alertname: IngestdColdFileDamaged}
+      - eval_time: 1m
+        alertname: IngestdColdFileDamaged
+        exp_alerts:
+          - exp_labels: {instance: daq1, severity: critical}
+            exp_annotations: {summary: "daq1 cannot read 2 of its cold files"}
+      - {eval_time: 2m, alertname: IngestdColdFileDamaged}
+
+  - interval: 1m
+    input_series:
+      - {series: 'ingestd_open_gaps{instance="daq1", topic="t"}', values: 0 1 2 0}
+      - {series: 'ingestd_open_gap_samples{instance="daq1", topic="t"}', values: 0 0 5000000 0}
+    alert_rule_test:
+      - {eval_time: 0m, alertname: IngestdGap}
+      - eval_time: 1m
+        alertname: IngestdGap
+        exp_alerts:
+          - exp_labels: {instance: daq1, topic: t, severity: critical}
+            exp_annotations: {summary: "t has lost samples that were acknowledged"}
+      - eval_time: 2m
+        alertname: IngestdGap
+        exp_alerts:
+          - exp_labels: {instance: daq1, topic: t, severity: critical}
+            exp_annotations: {summary: "t has lost at least 5000000 samples that were acknowledged"}
+      - {eval_time: 3m, alertname: IngestdGap}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/archive/coldstore"
@@ -42,6 +43,9 @@ func (v *copyKafkaVerb) Run(ctx context.Context) error {
 		return err
 	}
 	defer destination.Close()
+	if len(c.Connection.Brokers) == 0 {
+		return fmt.Errorf("%s has no kafka.brokers: name the new cluster there first", v.Config)
+	}
 	stopShowing := showWhile(func(waited time.Duration) string { return "Copying: " + waited.String() })
 	copied, err := migrate.CopyKafka(ctx, migrate.Daemon{DataDir: c.DataDir, Topology: c.Rules.Topology, Replication: c.Kafka.Replication}, source, destination)
 	stopShowing()
@@ -102,8 +106,8 @@ func (v *copyArchiveVerb) Run(ctx context.Context) error {
 	if v.JSON {
 		return printJSON(copied)
 	}
-	fmt.Printf("Copied %s files (%s) to %s, which had the other %s already.\n",
-		humanize.Comma(int64(copied.Files)), humanize.IBytes(uint64(copied.Bytes)), printable(to.String()), humanize.Comma(int64(copied.Present)))
+	fmt.Printf("Copied %s (%s) to %s, which had the other %s already.\n",
+		english.Plural(copied.Files, "file", ""), humanize.IBytes(uint64(copied.Bytes)), printable(to.String()), humanize.Comma(int64(copied.Present)))
 	return nil
 }
 
