@@ -24,7 +24,7 @@ const topic = "topics: {m.d.a: {class: measurement, key: k, fields: {v: {type: i
 // post stores a body under a key, and returns what became of it.
 func post(ctx context.Context, books *idempotency.Books, intake *ingest.Intake, key, body string) string {
 	batch := intake.NewBatch(record.Origin{Target: "m.d.a"})
-	err := books.StoreOnce(ctx, "m.d.a", key, []byte(body), batch, func(ctx context.Context) error {
+	err := books.StoreOnce(ctx, intake.Rules().Topology.Lookup("m.d.a"), key, []byte(body), batch, func(ctx context.Context) error {
 		return errors.Join(jsonfeed.ReadBody(ctx, batch, []byte(body), time.Now()), batch.Commit(ctx))
 	})
 	if repeat, is := errors.AsType[*idempotency.Repeat](err); is {
