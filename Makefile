@@ -9,10 +9,14 @@ build:
 
 include test/tools/tools.mk
 
-test: test-go test-e2e
+# Fetching waits for the network, and compiling for the processor, so they run side by side.
+test:
+	$(MAKE) --jobs 4 test-go test-tools $(REGISTRY)
+	$(MAKE) test-e2e
 
+# The linter runs vet. Running it here too would check every dependency once more, for the race detector's build.
 test-go: $(RACE_TOOLS)
-	CGO_ENABLED=1 CC="$(RACE_CC)" go test -race -timeout 20m ./...
+	CGO_ENABLED=1 CC="$(RACE_CC)" go test -race -vet=off -timeout 20m ./...
 
 WORKERS ?= 3
 # One file or test: make test-e2e ARGS="-k recordings"
@@ -31,8 +35,8 @@ SEEDS ?= 10000
 model:
 	go test ./test/model -run TestDays -seeds $(SEEDS) -timeout 0
 
+# golangci-lint includes go vet, and uses the packages that `make build` compiled.
 lint: $(LINTER) $(VENV) $(SERVERS)
-	go vet ./...
 	$(CACHE)/linter/bin/golangci-lint run
 	$(PYTHON) -m ruff check test python
 	$(PYTHON) -m ruff format --check test python

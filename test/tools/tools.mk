@@ -28,14 +28,16 @@ $(RUNTIMES) $(SERVERS) $(LINTER) $(COMPILER) $(QEMU): | $(CACHE)/bin/micromamba
 $(addprefix $(CACHE)/bin/,micromamba promtool chromium systemd-analyze):
 	test/tools/fetch.sh $(@F)
 
-$(CACHE)/bin/chromium: | $(VENV)
+# These share apt's lists of packages, so they are fetched one after the other.
+$(CACHE)/bin/systemd-analyze: | $(CACHE)/bin/promtool
+$(CACHE)/bin/chromium: | $(CACHE)/bin/systemd-analyze $(VENV)
 
 $(CACHE)/bin/java: | $(RUNTIMES)
 	ln -sf ../runtimes/bin/java $@
 
 $(VENV): | $(RUNTIMES)
 	$(CACHE)/runtimes/bin/python -m venv --clear $(@D)
-	$(PYTHON) -m pip install --quiet --no-cache-dir --requirement test/requirements.txt
+	$(PYTHON) -m pip install --quiet --no-cache-dir --no-compile --requirement test/requirements.txt
 	touch $@
 
 # A site's own certificate authorities are in the system's store, and not in the one that comes with this Java.
@@ -49,7 +51,8 @@ $(KAFKA): | $(RUNTIMES)
 	$(MAVEN) --file test/kafka/pom.xml $(DEPENDENCY_PLUGIN):copy-dependencies -DincludeScope=runtime -DoutputDirectory="$(CURDIR)/$(@D)"
 	touch $@
 
-$(REGISTRY): | $(RUNTIMES)
+# It waits for Kafka because two runs of Maven cannot safely share a repository.
+$(REGISTRY): | $(KAFKA)
 	$(MAVEN) $(DEPENDENCY_PLUGIN):copy -Dartifact=io.apicurio:apicurio-registry-app:2.3.1.Final:zip:all -DoutputDirectory="$(CURDIR)/$(@D)"
 	$(CACHE)/runtimes/bin/python -m zipfile --extract $(@D)/*.zip $(@D)
 	touch $@
