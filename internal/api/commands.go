@@ -34,7 +34,7 @@ func (d *document) check() error {
 func keyOf(r *http.Request) (string, error) {
 	key := r.PathValue("key")
 	if key == "" || len(key) > topology.MaxTextBytes || !utf8.ValidString(key) {
-		return "", failf(http.StatusBadRequest, "a key is text of 1 to %d bytes", topology.MaxTextBytes)
+		return "", failf(http.StatusBadRequest, "the key at the end of the path must be UTF-8 text of 1 to %d bytes", topology.MaxTextBytes)
 	}
 	return key, nil
 }
@@ -60,7 +60,7 @@ func (s *Server) propose(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if err := d.check(); err != nil {
-		_ = s.Intake.Letters.Write(r.Context(), &deadletter.Letter{ // the caller hears of the refusal either way
+		_ = s.Intake.Letters.Write(r.Context(), &deadletter.Letter{ // the caller gets the refusal even if the letter cannot be written
 			Topic: d.topic.Name, Key: d.key, Value: d.body, Refusal: *deadletter.Refuse(deadletter.Syntax, "%v", err),
 			Origin: record.Origin{Feed: Feed, Sender: senderOf(r), Arrival: time.Now().UnixNano()},
 		})
@@ -98,7 +98,7 @@ var gateStatuses = map[error]int{
 
 func (s *Server) submitCommand(w http.ResponseWriter, r *http.Request) error {
 	if s.Gate.Settings.Load() == nil {
-		return failf(http.StatusNotFound, "this daemon has no gate, and so accepts no commands")
+		return failf(http.StatusNotFound, "this daemon has no gate, and so accepts no commands: send them to a daemon whose config declares a gate")
 	}
 	d, err := s.readDocument(w, r, topology.Command)
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 	"github.com/ingestd/ingestd/internal/topology/access"
 )
 
-// A rule returns why a caller, who is nil without a valid token, may not make a request.
+// A rule returns the reason that a caller may not make a request, or nil. The caller is nil if the request has no valid token.
 type rule func(caller *access.Principal, r *http.Request) error
 
 type callerKey struct{}
@@ -25,8 +25,8 @@ func callerOf(r *http.Request) *access.Principal {
 func (s *Server) guard(e endpoint) route {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		caller := s.Principals().Identify(tokenOf(r))
-		if caller == access.Anyone && s.OnLoopback && rebound(r) {
-			return failf(http.StatusForbidden, "a page from %.256q may not call a daemon on loopback", r.Host)
+		if caller == access.Anyone && s.OnLoopback && isDNSRebinding(r) {
+			return failf(http.StatusForbidden, "a page from %.256q may not call a daemon on loopback: open it as localhost or 127.0.0.1, or declare principals", r.Host)
 		}
 		if err := e.rule(caller, r); err != nil {
 			if caller == nil {
@@ -49,8 +49,9 @@ func tokenOf(r *http.Request) string {
 	return r.URL.Query().Get("p")
 }
 
-// rebound reports a browser's request under a name that its page's owner has pointed at loopback, which makes the origins agree.
-func rebound(r *http.Request) bool {
+// isDNSRebinding reports a browser's request to a host name other than localhost. A web site can point its
+// own name at loopback, and the browser then takes the daemon for a part of that site.
+func isDNSRebinding(r *http.Request) bool {
 	host := (&url.URL{Host: r.Host}).Hostname()
 	return cmp.Or(r.Header.Get("Origin"), r.Header.Get("Referer")) != "" && host != "localhost" && net.ParseIP(host) == nil
 }
@@ -65,7 +66,7 @@ func anyPrincipal(caller *access.Principal, _ *http.Request) error {
 }
 
 func forbidden(caller *access.Principal, action access.Action, what string) error {
-	return failf(http.StatusForbidden, "%s may not %s %s", caller.Name, action, what)
+	return failf(http.StatusForbidden, "%s may not %s %s: see its role and topics under principals in the config", caller.Name, action, what)
 }
 
 // on returns the rule for an action on the topic that find takes from a request.
@@ -89,7 +90,7 @@ func (s *Server) onTopic(action access.Action) rule   { return on(action, s.topi
 func (s *Server) onShots(action access.Action) rule   { return on(action, s.shotsTopic) }
 func (s *Server) onLetters(action access.Action) rule { return on(action, s.letterParent) }
 
-// onSome is for a request that names no one topic.
+// onSome returns the rule for a request that names no single topic. The caller must have the right on some topic of those classes.
 func (s *Server) onSome(action access.Action, classes ...topology.Class) rule {
 	return func(caller *access.Principal, r *http.Request) error {
 		if err := anyPrincipal(caller, r); err != nil || caller.MayEver(action, s.topology(), classes...) {

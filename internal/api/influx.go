@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// The side routes that InfluxDB's clients call before they write.
+// InfluxDB's clients call these routes before they write.
 
 const influxVersionHeader, influxVersion = "X-Influxdb-Version", "2.0-ingestd"
 

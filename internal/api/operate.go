@@ -38,7 +38,7 @@ type Topology struct {
 	Closed []string `json:"closed,omitempty"`
 }
 
-// Topic is one of them.
+// Topic is one topic, as the routes show it.
 type Topic struct {
 	Name       string            `json:"name"`
 	Original   string            `json:"original_name,omitempty"`

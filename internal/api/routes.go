@@ -98,7 +98,7 @@ func needs(runs bool, service string) func(route) route {
 			return handle
 		}
 		return func(http.ResponseWriter, *http.Request) error {
-			return failf(http.StatusNotFound, "this daemon does not run the %s service", service)
+			return failf(http.StatusNotFound, "this daemon does not run the %s service: ask a daemon that does, or add it to services in the config", service)
 		}
 	}
 }

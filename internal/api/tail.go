@@ -23,12 +23,12 @@ const (
 
 const (
 	mostTails = 32
-	// A reader that takes nothing for this long has left.
-	tailPatience = 5 * time.Minute
+	// A tail ends if its reader takes nothing for this long.
+	tailWriteTimeout = 5 * time.Minute
 )
 
-// tailed returns the topics of a request's pattern that the caller may read.
-func (s *Server) tailed(caller *access.Principal, r *http.Request) ([]*topology.Topic, error) {
+// topicsToTail returns the topics of a request's pattern that the caller may read.
+func (s *Server) topicsToTail(caller *access.Principal, r *http.Request) ([]*topology.Topic, error) {
 	pattern, err := s.topology().Pattern(r.PathValue("pattern"))
 	if err != nil {
 		return nil, failf(http.StatusNotFound, "%w", err)
@@ -44,19 +44,19 @@ func (s *Server) mayTail(caller *access.Principal, r *http.Request) error {
 	if err := anyPrincipal(caller, r); err != nil {
 		return err
 	}
-	_, err := s.tailed(caller, r)
+	_, err := s.topicsToTail(caller, r)
 	return err
 }
 
-// tail reads Kafka at the caller's pace, so a slow one holds up nothing but itself.
+// tail reads Kafka at the caller's pace, so a slow caller holds up nothing but itself.
 func (s *Server) tail(w http.ResponseWriter, r *http.Request) error {
 	select {
 	case s.tails <- struct{}{}:
 		defer func() { <-s.tails }()
 	default:
-		return fmt.Errorf("%d tails are open, which is the limit", mostTails)
+		return fmt.Errorf("%d tails are open, which is the limit: close one, or follow the topic in Kafka", mostTails)
 	}
-	topics, err := s.tailed(callerOf(r), r)
+	topics, err := s.topicsToTail(callerOf(r), r)
 	if err != nil {
 		return err
 	}
@@ -76,11 +76,11 @@ func (s *Server) tail(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-// follow returns why it ended.
+// follow prints new records until the tail ends, and returns the reason for the end.
 func (s *Server) follow(w http.ResponseWriter, r *http.Request, follower *kafka.Follower, topics map[string]*topology.Topic) error {
 	printer, connection := tail.NewPrinter(w), http.NewResponseController(w)
 	for r.Context().Err() == nil && s.Daemon.Ready() {
-		_ = connection.SetWriteDeadline(time.Now().Add(tailPatience)) // if it is closed, the flush says so
+		_ = connection.SetWriteDeadline(time.Now().Add(tailWriteTimeout)) // if it is closed, the flush says so
 		if err := connection.Flush(); err != nil {
 			return err
 		}
@@ -94,7 +94,7 @@ func (s *Server) follow(w http.ResponseWriter, r *http.Request, follower *kafka.
 			if caller == nil || !caller.May(access.Read, topics[each.Topic]) {
 				return errors.New("a reload took away the right to read " + each.Topic)
 			}
-			_ = connection.SetWriteDeadline(time.Now().Add(tailPatience))
+			_ = connection.SetWriteDeadline(time.Now().Add(tailWriteTimeout))
 			if err := printer.Print(topics[each.Topic], each); err != nil {
 				return err
 			}

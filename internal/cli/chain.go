@@ -12,7 +12,7 @@ import (
 )
 
 type keygenVerb struct {
-	Name string `arg:"" help:"The files' path, less .key and .pub."`
+	Name string `arg:"" help:"The path of the two files, without .key and .pub."`
 }
 
 func (v *keygenVerb) Run() error {
@@ -26,7 +26,7 @@ func (v *keygenVerb) Run() error {
 type tokenVerb struct {
 	Topic      string        `arg:"" predictor:"topic" help:"The command topic."`
 	Key        string        `arg:"" help:"The command's key."`
-	Body       string        `arg:"" help:"A file with the very bytes that will be sent; - is stdin."`
+	Body       string        `arg:"" help:"A file with the exact bytes that will be sent; - is stdin."`
 	SigningKey string        `required:"" placeholder:"FILE" help:"A private key whose public half is among gate.token_keys."`
 	Gate       string        `required:"" placeholder:"NAME" help:"The gate's name."`
 	Proposal   string        `placeholder:"ID" help:"The proposal that the command comes from."`
@@ -35,7 +35,7 @@ type tokenVerb struct {
 
 func (v *tokenVerb) Run() error {
 	if v.TTL < time.Second {
-		return usageError{fmt.Errorf("--ttl is at least 1s, not %s", v.TTL)}
+		return usageError{fmt.Errorf("--ttl must be at least 1s, and is %s", v.TTL)}
 	}
 	key, err := chain.ReadPrivateKey(v.SigningKey)
 	if err != nil {
@@ -76,7 +76,7 @@ func (v *verifyVerb) Run(ctx context.Context) error {
 	}
 	trusted, err := c.Trusted()
 	if err != nil {
-		return fmt.Errorf("no key to trust (see chain.trusted_keys): %w", err)
+		return fmt.Errorf("there is no key to check the signatures with; list the daemons' public keys in chain.trusted_keys: %w", err)
 	}
 	store, err := c.Cold.Open("", "")
 	if err != nil {
@@ -92,7 +92,7 @@ func (v *verifyVerb) Run(ctx context.Context) error {
 		printReport(topic.Name, c.Cold.String(), report)
 	}
 	if len(report.Problems) > 0 {
-		return fmt.Errorf("%s does not verify (%d listed)", topic.Name, len(report.Problems))
+		return fmt.Errorf("%s does not verify: see the problems above (%d)", topic.Name, len(report.Problems))
 	}
 	return err
 }
@@ -105,6 +105,6 @@ func printReport(topic, cold string, report *chain.Report) {
 		fmt.Printf("%s verifies. Records: %d, of which resent after a fault: %d. Chains: %d.\n", topic, report.Records, report.Resent, report.Chains)
 	}
 	if report.Uncovered > 0 || report.Records == 0 {
-		fmt.Printf("Records that no head in %s covers: %d. A tail cut after the last head would not show.\n", cold, report.Uncovered)
+		fmt.Printf("Records that no head in %s covers: %d. Records that were removed after the last head cannot be detected.\n", cold, report.Uncovered)
 	}
 }

@@ -44,7 +44,7 @@ func (c *client) open(ctx context.Context, method, path string, body any) (*http
 	return c.do(ctx, method, path, http.Header{}, encoded.Bytes())
 }
 
-// refusal is a daemon's answer that is no success.
+// refusal is a daemon's answer with an error status.
 type refusal struct {
 	api.Failure
 	status int
@@ -67,7 +67,7 @@ func (c *client) do(ctx context.Context, method, path string, header http.Header
 	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return nil, fmt.Errorf("no answer from a daemon at %s (see --url): %w", c.url, errors.Unwrap(err))
+		return nil, fmt.Errorf("no answer from a daemon at %s (start it, or set --url or INGESTD_URL): %w", c.url, errors.Unwrap(err))
 	}
 	if response.StatusCode/100 == 2 {
 		return response, nil

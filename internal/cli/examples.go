@@ -32,10 +32,18 @@ func (*announceVerb) Help() string {
 	return example("shot start breeder 22471", "shot trigger breeder 22471 --at 2025-03-01T12:00:00.5Z", "shot end breeder 22471")
 }
 
-func (*shotListVerb) Help() string  { return example("shot list breeder") }
-func (*shotShowVerb) Help() string  { return example("shot show breeder 22471") }
-func (*flushVerb) Help() string     { return example("flush") }
-func (*statusVerb) Help() string    { return example("status --url http://daq1:9470") }
+func (*shotListVerb) Help() string { return example("shot list breeder") }
+func (*shotShowVerb) Help() string { return example("shot show breeder 22471") }
+func (*flushVerb) Help() string    { return example("flush") }
+func (*statusVerb) Help() string   { return example("status --url http://daq1:9470") }
+
+func (*gapsVerb) Help() string     { return example("gaps list") }
+func (*listGapsVerb) Help() string { return example("gaps list breeder.magnetics.mirnov") }
+
+func (*acceptGapsVerb) Help() string {
+	return example(`gaps accept breeder.magnetics.mirnov --why "the broker's disk failed"`)
+}
+
 func (*dlqVerb) Help() string       { return example("dlq list unrouted", "dlq replay unrouted") }
 func (*dlqListVerb) Help() string   { return example("dlq list breeder.magnetics.coil_current") }
 func (*dlqReplayVerb) Help() string { return example("dlq replay breeder.magnetics.coil_current") }

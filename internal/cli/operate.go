@@ -46,7 +46,7 @@ func (v *statusVerb) Run(ctx context.Context, c *client) error {
 		err = printStatus(&report)
 	}
 	if err == nil && !report.OK {
-		return fmt.Errorf("something is wrong (%d listed)", len(report.Problems))
+		return fmt.Errorf("the daemon reports problems (%d); docs/runbook.md says what to do about each", len(report.Problems))
 	}
 	return err
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/ingestd/ingestd/internal/base/sleep"
 )
 
-// progress is one line on stderr that is written over, if that is a terminal and the work is long.
+// progress is one line on stderr that is rewritten in place. It shows only on a terminal, and only for long work.
 type progress struct {
 	terminal, drawn bool
 	last            time.Time
@@ -36,7 +36,7 @@ func (p *progress) clear() {
 	}
 }
 
-// showWhile keeps a line of progress current until the result is called.
+// showWhile keeps a line of progress current until stop is called.
 func showWhile(describe func(waited time.Duration) string) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var showing sync.WaitGroup

@@ -28,7 +28,7 @@ type runVerb struct {
 }
 
 func (v *runVerb) Run(ctx context.Context) error {
-	// Before the start, or an early SIGHUP would end the process.
+	// SIGHUP is caught before the daemon starts, since an early one would otherwise end the process.
 	reloads := make(chan os.Signal, 1)
 	signal.Notify(reloads, syscall.SIGHUP)
 	defer signal.Stop(reloads)

@@ -55,14 +55,14 @@ func (v *completionVerb) Run() error {
 	return err
 }
 
-// completeLine exits if a shell is asking. Topics and machines come from the daemon, if it answers at once.
+// completeLine prints completions and exits, if a shell is asking for them. Topics and machines come from the daemon, if it answers at once.
 func completeLine(parser *kong.Kong) {
 	names := func(pick func(*api.Topology) []string) complete.Predictor {
 		return complete.PredictFunc(func(complete.Args) []string {
 			ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 			defer cancel()
 			c, found := client{cmp.Or(os.Getenv("INGESTD_URL"), config.DefaultHTTPAddress), os.Getenv("INGESTD_TOKEN")}, api.Topology{}
-			_ = c.call(ctx, http.MethodGet, route("topology"), nil, &found) // then there are none to offer
+			_ = c.call(ctx, http.MethodGet, route("topology"), nil, &found) // without a daemon there are no names to offer
 			return pick(&found)
 		})
 	}

@@ -33,7 +33,7 @@ func (f *clusterFlags) connect() (*config.Config, *kafka.Cluster, error) {
 		return nil, nil, err
 	}
 	options := c.Connection
-	if len(options.Brokers) == 0 { // that of a daemon that is running
+	if len(options.Brokers) == 0 { // the embedded broker, which is there only while its daemon runs
 		options.Brokers = []string{c.Kafka.Embedded.Listen}
 	}
 	if f.User != "" {

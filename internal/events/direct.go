@@ -15,7 +15,8 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// Direct sends news straight to Kafka: that of a command, which has no spool, or what is of no use late. It is for one goroutine.
+// Direct sends ingestd's own events straight to Kafka. It is for a verb that has no spool, and for
+// events that are useless when late. It is not safe for concurrent use.
 type Direct struct {
 	Cluster *kafka.Cluster
 

@@ -17,7 +17,7 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// feedName stands for every subscription in dead letters.
+// feedName is the feed that a subscription's dead letters name.
 const feedName = "subscription"
 
 // Dispatcher runs the subscriptions. It is safe for concurrent use.
@@ -35,11 +35,11 @@ type Dispatcher struct {
 
 type running struct {
 	Subscription
-	cancel   context.CancelFunc
-	couriers sync.WaitGroup
+	cancel    context.CancelFunc
+	consumers sync.WaitGroup
 }
 
-// Run makes these the subscriptions that run, and leaves alone those that have not changed. With none, all have stopped.
+// Run starts these subscriptions and stops all others. One that has not changed keeps running. Run(nil) returns once all have stopped.
 func (d *Dispatcher) Run(subscriptions []Subscription) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -50,7 +50,7 @@ func (d *Dispatcher) Run(subscriptions []Subscription) {
 			continue
 		}
 		old.cancel()
-		old.couriers.Wait()
+		old.consumers.Wait()
 		d.Health.Report("subscription "+name, nil)
 	}
 	for _, s := range subscriptions {
@@ -66,12 +66,12 @@ func (d *Dispatcher) start(s Subscription) *running {
 	r := &running{Subscription: s, cancel: cancel}
 	bookmarks := jsonfile.Folder(filepath.Join(string(d.Bookmarks), "subscriptions", s.Name))
 	for _, topic := range s.Topics {
-		c := &courier{Dispatcher: d, subscription: &r.Subscription, topic: topic, bookmarks: bookmarks}
+		c := &consumer{Dispatcher: d, subscription: &r.Subscription, topic: topic, bookmarks: bookmarks}
 		if err := c.open(); err != nil {
-			d.Health.Report("subscription "+s.Name, fmt.Errorf("%s is not delivered until a restart: %w", topic, err))
+			d.Health.Report("subscription "+s.Name, fmt.Errorf("%s is not delivered, because its bookmark cannot be read or saved; mend that and restart: %w", topic, err))
 			continue
 		}
-		r.couriers.Go(func() { c.run(ctx) })
+		r.consumers.Go(func() { c.run(ctx) })
 	}
 	return r
 }

@@ -28,7 +28,7 @@ type Subscription struct {
 // Following a redirect would turn the POST into a GET, whose success delivers nothing.
 var client = http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
-// deliver tries until the endpoint takes an event, and returns the last attempt's error. It tells failed of each.
+// deliver tries until the endpoint takes an event, and returns the last attempt's error. It calls failed with the error of each attempt.
 func (s *Subscription) deliver(ctx context.Context, e *cloudevent.Event, failed func(error)) (err error) {
 	for attempt, backoff := 1, s.Backoff; ; attempt, backoff = attempt+1, min(2*backoff, longestBackoff) {
 		if err = s.post(ctx, e); err == nil || ctx.Err() != nil {

@@ -56,7 +56,7 @@ func MoveBookmarks(ctx context.Context, bookmarks jsonfile.Folder, copied *move.
 			return err
 		}
 		atSource := &Dispatcher{Cluster: copied.From, Metrics: metrics.New()}
-		c := &courier{Dispatcher: atSource, subscription: &Subscription{Name: subscription}, topic: topic, progress: *saved}
+		c := &consumer{Dispatcher: atSource, subscription: &Subscription{Name: subscription}, topic: topic, progress: *saved}
 		destination, err := copied.To.Partitions(ctx, topic)
 		for i := 0; err == nil && i < len(source); i++ {
 			err = c.move(ctx, copied, &source[i], &destination[i])
@@ -68,7 +68,7 @@ func MoveBookmarks(ctx context.Context, bookmarks jsonfile.Folder, copied *move.
 	})
 }
 
-func (c *courier) move(ctx context.Context, copied *move.Move, source, destination *kafka.Partition) error {
+func (c *consumer) move(ctx context.Context, copied *move.Move, source, destination *kafka.Partition) error {
 	if at := c.progress.Partitions[source.Index]; at != nil && at.TopicID == destination.TopicID() {
 		return nil
 	}

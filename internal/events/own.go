@@ -1,4 +1,4 @@
-// Package events delivers events to subscribers, and words ingestd's own.
+// Package events delivers events to subscribers, and builds the events that ingestd itself publishes.
 package events
 
 import (
@@ -21,7 +21,7 @@ type News struct {
 	Kind    topology.OwnEvent
 	Subject string
 	Data    any
-	// id, if set, is the same whenever the same thing is told.
+	// id, if set, is the same each time that the same fact is published, so that subscribers can drop repeats.
 	id string
 }
 
@@ -38,7 +38,7 @@ func (n News) Event(topic *topology.Topic) *cloudevent.Event {
 	return &e
 }
 
-// OfShot tells of a shot as it became known at some time.
+// OfShot returns an event about a shot, as the shot was known at a time.
 func OfShot(kind topology.OwnEvent, machine string, s shot.Shot, at int64) News {
 	return News{
 		Kind: kind, Subject: s.ID, id: fmt.Sprintf("%s/%s/%s/%d", kind, machine, s.ID, at),
@@ -46,7 +46,7 @@ func OfShot(kind topology.OwnEvent, machine string, s shot.Shot, at int64) News 
 	}
 }
 
-// OfFeed tells that a feed was lost, and why, or that it is back.
+// OfFeed returns the event that a feed was lost, and why, or that it is back.
 func OfFeed(name string, lost error) News {
 	if lost != nil {
 		return News{Kind: topology.FeedLost, Subject: name, Data: map[string]any{"feed": name, "reason": lost.Error()}}
@@ -54,14 +54,14 @@ func OfFeed(name string, lost error) News {
 	return News{Kind: topology.FeedRestored, Subject: name, Data: map[string]any{"feed": name}}
 }
 
-// OfTopic tells that a topic was created or changed.
+// OfTopic returns the event that a topic was created or changed.
 func OfTopic(kind topology.OwnEvent, topic *topology.Topic) News {
 	return News{Kind: kind, Subject: topic.Name, Data: map[string]any{
 		"topic": topic.Name, "class": topic.Class, "partitions": topic.Partitions, "policy": topic.Policy(),
 	}}
 }
 
-// OfReload tells that a config was applied.
+// OfReload returns the event that a config was applied.
 func OfReload(file string) News {
 	return News{Kind: topology.ConfigReloaded, Subject: "config", Data: map[string]any{"file": file}}
 }

@@ -25,8 +25,8 @@ func (c *checkpoint) sum() uint32 {
 	return crc32.Checksum(append(strconv.AppendInt(nil, int64(c.Confirmed), 10), c.Note...), castagnoli)
 }
 
-// Confirm records that Kafka has everything before a position, with the publisher's
-// note on where, in compact JSON. The next Checkpoint makes it durable.
+// Confirm records that Kafka has everything before a position. The note is the publisher's
+// resume point, in compact JSON. The next Checkpoint makes both durable.
 func (l *Log) Confirm(upTo Position, note []byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -121,7 +121,7 @@ func (l *Log) releaseOldest(upTo Position) error {
 	if l.releasable() == 0 {
 		return errNothingToRelease
 	}
-	// A stale checkpoint would report the segment as missing; but a full disk needs the room regardless.
+	// With an older checkpoint, a restart would report the segment as missing. A full disk needs the room even so.
 	for _, err := range []error{l.Checkpoint(), l.saveClaims()} {
 		if err != nil && !disk.Full(err) {
 			return err

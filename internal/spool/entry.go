@@ -113,7 +113,7 @@ func (b *Batch) Add(draft *Draft) error {
 	}
 	header, payload := data[start:], data[start+entryHeaderSize:]
 	if len(header) > MaxEntrySize || len(draft.Key) > 0xFFFF {
-		return fmt.Errorf("an entry of %d bytes with a key of %d is too large for the spool", len(header), len(draft.Key))
+		return fmt.Errorf("a record of %d bytes with a key of %d bytes is too large for the spool, which takes 4 MiB and 64 KiB", len(header), len(draft.Key))
 	}
 	copy(header, entryMagic)
 	le.PutUint32(header[atPayloadSum:], crc32.Checksum(payload, castagnoli))
@@ -173,14 +173,14 @@ func entrySize(header []byte) int {
 		int(le.Uint32(header[atMetaSize:])) + int(le.Uint32(header[atValueSize:]))
 }
 
-func soundHeader(data []byte, at Position) bool {
+func intactHeader(data []byte, at Position) bool {
 	return len(data) >= entryHeaderSize && bytes.HasPrefix(data, []byte(entryMagic)) &&
 		le.Uint32(data[atHeaderSum:]) == headerSum(data, at) && entrySize(data) <= MaxEntrySize
 }
 
 // parseEntry reads the entry that starts data, and reports whether it is whole and intact.
 func parseEntry(data []byte, at Position) (Entry, bool) {
-	if !soundHeader(data, at) || entrySize(data) > len(data) {
+	if !intactHeader(data, at) || entrySize(data) > len(data) {
 		return Entry{}, false
 	}
 	payload := data[entryHeaderSize:entrySize(data)]

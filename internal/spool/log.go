@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// syncSpacing is the least time between two syncs of a log, so that they grow with time and not with requests.
+	// syncSpacing is the least time between two syncs of a log, so that the count of syncs grows with time and not with requests.
 	syncSpacing = 2 * time.Millisecond
-	// After a large sync the next waits longer, unless someone waits for it.
+	// After a large sync the next one is delayed for longer, unless a writer is waiting for it.
 	bulkSpacing, bulkSize = 10 * time.Millisecond, 256 << 10
 	// A backlog above this leaves the page cache as soon as it is synced.
 	cachedBacklog = 32 << 20
@@ -31,7 +31,7 @@ type Log struct {
 	share float64
 	size  int64 // guarded by spool.mu
 
-	// These are held, before mu, for slow work that appends must not wait for.
+	// These locks are taken before mu. They are held during slow work that appends must not wait for.
 	syncing, checkpointing sync.Mutex
 
 	mu                         sync.Mutex
@@ -239,7 +239,7 @@ func (l *Log) WaitSynced(ctx context.Context, upTo Position) error {
 	return l.Follow(ctx, upTo)
 }
 
-// Follow is WaitSynced for a reader, which hurries no sync.
+// Follow is WaitSynced for a reader. It does not bring the next sync forward.
 func (l *Log) Follow(ctx context.Context, upTo Position) error { return l.wait(ctx, &l.synced, upTo) }
 
 // WaitConfirmed returns once Kafka has the log up to a position, or never will.

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// usualRead stays in the processor's cache while it is checked and copied.
+	// A read of this size stays in the processor's cache while it is checked and copied.
 	usualRead    = 512 << 10
 	evictionStep = 2 << 20
 )
@@ -47,7 +47,7 @@ func (r *Reader) Next() ([]Entry, error) {
 	}
 	size := int(min(limit-r.at, usualRead))
 	read, err := r.fill(current.base, size)
-	if data := r.buffer[:read]; read == usualRead && (!soundHeader(data, r.at) || entrySize(data) > read) {
+	if data := r.buffer[:read]; read == usualRead && (!intactHeader(data, r.at) || entrySize(data) > read) {
 		size = int(min(limit-r.at, MaxEntrySize))
 		read, err = r.fill(current.base, size)
 	}
@@ -80,15 +80,15 @@ func (r *Reader) fill(base Position, size int) (int, error) {
 	defer file.Close()
 	offset := int64(r.at - base)
 	read, err := file.ReadAt(r.buffer, offset)
-	// What is published is hardly ever read again. Its pages make cheap ones for the next appends,
-	// where a cache that only grows takes cold memory, and pushes out what other programs need.
+	// Published entries are hardly ever read again, so their pages are dropped from the page cache and reused
+	// by the next appends. A cache that only grew would be slower, and would push out what other programs need.
 	if behind := (offset + int64(read)) / evictionStep * evictionStep; behind > offset {
 		file.Evict(behind)
 	}
 	return read, err
 }
 
-// parse takes the entries at the start of data, or else the damage there. Final data is all that the segment has.
+// parse takes the entries at the start of data, or sets aside the damage there. If final is set, data reaches the segment's end.
 func (r *Reader) parse(data []byte, final bool) []Entry {
 	for {
 		entry, ok := parseEntry(data, r.at)
@@ -100,20 +100,20 @@ func (r *Reader) parse(data []byte, final bool) []Entry {
 	}
 	if len(r.entries) == 0 {
 		length := damagedLength(data, r.at, final)
-		torn := final && length == len(data) && (length < entryHeaderSize || soundHeader(data, r.at) && entrySize(data) > length)
+		torn := final && length == len(data) && (length < entryHeaderSize || intactHeader(data, r.at) && entrySize(data) > length)
 		r.setAside(data[:length], torn)
 	}
 	return r.entries
 }
 
-// damagedLength returns the offset of the next sound header after the start of data.
+// damagedLength returns the offset of the next intact header after the start of data.
 func damagedLength(data []byte, at Position, final bool) int {
 	for offset := 1; offset < len(data); offset++ {
 		found := bytes.Index(data[offset:], []byte(entryMagic))
 		if found < 0 {
 			break
 		}
-		if offset += found; soundHeader(data[offset:], at+Position(offset)) {
+		if offset += found; intactHeader(data[offset:], at+Position(offset)) {
 			return offset
 		}
 	}
@@ -127,7 +127,7 @@ func (r *Reader) setAside(damaged []byte, torn bool) {
 	path := filepath.Join(r.log.folder(), fmt.Sprintf("%020d.damaged", r.at))
 	r.at += Position(len(damaged))
 	fsys := r.log.spool.FS
-	if file, err := fsys.Open(path); err == nil { // met before, and counted then
+	if file, err := fsys.Open(path); err == nil { // this damage was found and counted before
 		file.Close()
 		return
 	}

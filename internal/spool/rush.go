@@ -9,26 +9,26 @@ import (
 )
 
 const (
-	// A rush lasts this long after the last word of it, and a new one begins only after a calm.
+	// A rush lasts this long after it was last noted, and a new one begins only after a calm.
 	rushLasts, calm = 150 * time.Millisecond, time.Second
-	// What goes on for longer is no pulse, and holding publishing back would only fill the spool.
+	// A longer rush is a steady load and not a pulse, and delaying the publisher would only fill the spool.
 	longestRush = 10 * time.Second
-	// With more, a feed finds a free core anyway.
+	// On a host with more cores than this, a feed finds a free one anyway.
 	fewCores = 4
 )
 
 // rush is a stretch of time in which a digitizer has kept its reader busy.
-type rush struct{ began, heard time.Time }
+type rush struct{ began, lastNoted time.Time }
 
 func (r *rush) note(now time.Time) {
-	if now.Sub(r.heard) > calm {
+	if now.Sub(r.lastNoted) > calm {
 		r.began = now
 	}
-	r.heard = now
+	r.lastNoted = now
 }
 
 func (r *rush) lasts(now time.Time) bool {
-	return now.Sub(r.heard) < rushLasts && now.Sub(r.began) < longestRush
+	return now.Sub(r.lastNoted) < rushLasts && now.Sub(r.began) < longestRush
 }
 
 // NoteRush says that a feed can hardly keep up with a sender that cannot wait.
@@ -38,7 +38,8 @@ func (s *Spool) NoteRush() {
 	s.rush.note(time.Now())
 }
 
-// GiveWay leaves a small host's cores to such a feed, if the log is late already and the spool has room to spare.
+// GiveWay pauses a publisher during a rush, to leave a small host's cores to the feed. It does so
+// only if the log has a backlog already and the spool has room to spare.
 func (l *Log) GiveWay(ctx context.Context) {
 	for l.Unconfirmed() > cachedBacklog && runtime.GOMAXPROCS(0) <= fewCores && l.spool.rushed() {
 		if !sleep.For(ctx, bulkSpacing) {

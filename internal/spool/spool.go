@@ -21,8 +21,8 @@ import (
 // ErrFull means that a batch found no room, and that nothing of it was written.
 var ErrFull = errors.New("the spool is full")
 
-// Share returns how much a topic's log may hold, as a multiple of the space that is
-// left. So no log can take the last of it: alone, one of share s stops at s/(s+1).
+// Share returns how much a topic's log may hold, as a multiple of the spool's free space.
+// So no log can fill the spool: a log of share s, alone, stops at s/(s+1) of the spool's size.
 func Share(topic string) float64 {
 	_, deadLetters := topology.DeadLetterParent(topic)
 	switch {
@@ -37,12 +37,13 @@ func Share(topic string) float64 {
 
 const (
 	largestSegment = 64 << 20
-	overdraft      = 256 << 20
-	// The spool leaves this much of a disk, so that checkpoints and the embedded broker can still drain it.
+	// overdraft is how far Overdraw may go past the size limit.
+	overdraft = 256 << 20
+	// The spool leaves this much of its disk free, so that checkpoints and the embedded broker can still drain it.
 	diskReserve = 256 << 20
 )
 
-// Observer hears what happens to the logs.
+// Observer is told of syncs and of damage.
 type Observer interface {
 	Synced(topic string, samples int)
 	// Damaged is told whether the bytes are a torn tail: a write that a crash cut short, and that nobody was promised.
@@ -157,9 +158,9 @@ func (s *Spool) reserve(batches []*Batch, overdraw bool) error {
 	for _, batch := range batches {
 		need += int64(batch.Size())
 	}
-	// If the disk cannot say, the write will.
+	// If the disk cannot report its free space, a full disk shows when the write fails.
 	if free, total, err := s.FS.Space(s.Folder); err == nil && !overdraw && free-need < min(diskReserve, total/8) {
-		return fmt.Errorf("%w: its disk has only %d bytes free", ErrFull, free)
+		return fmt.Errorf("%w: the disk of %s has only %d bytes free; make room on it", ErrFull, s.Folder, free)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -171,7 +172,7 @@ func (s *Spool) reserve(batches []*Batch, overdraw bool) error {
 		// An empty log takes any batch, so no topic is ever shut out and no batch waits for ever.
 		log := batch.Log
 		if !overdraw && batch.Size() > 0 && log.size > 0 && float64(log.size+int64(batch.Size())) > log.share*left {
-			return fmt.Errorf("%w: %s has used its part of spool.max_size", ErrFull, log.topic)
+			return fmt.Errorf("%w: %s has used its part of spool.max_size; bring Kafka back or raise that setting", ErrFull, log.topic)
 		}
 	}
 	for _, batch := range batches {
@@ -204,7 +205,7 @@ func (s *Spool) resize(log *Log, change int64) {
 	s.size += change
 }
 
-// reclaim deletes one confirmed segment ahead of its time, from the log that keeps the most.
+// reclaim deletes one confirmed segment before its grace period ends, from the log that keeps the most confirmed bytes.
 func (s *Spool) reclaim() bool {
 	var fullest *Log
 	var most Position

@@ -21,8 +21,8 @@ import (
 
 const pollEvery, saveEvery = 250 * time.Millisecond, time.Second
 
-// courier delivers one topic to one subscription, so that no topic holds up another.
-type courier struct {
+// consumer delivers one topic to one subscription, so that no topic holds up another.
+type consumer struct {
 	*Dispatcher
 	subscription *Subscription
 	topic        string
@@ -33,7 +33,7 @@ type courier struct {
 }
 
 type progress struct {
-	// Since is when the subscription first took in the topic. Earlier events are not for it.
+	// Since is when the topic was added to the subscription. Earlier events are not delivered.
 	Since      time.Time           `json:"since"`
 	Partitions map[int32]*position `json:"partitions"`
 }
@@ -45,7 +45,7 @@ type position struct {
 	Seen    sequence.Set  `json:"seen"`
 }
 
-func (c *courier) open() error {
+func (c *consumer) open() error {
 	c.progress = progress{Since: time.Now(), Partitions: map[int32]*position{}}
 	if err := c.bookmarks.Load(c.topic, &c.progress); err != nil {
 		return err
@@ -53,17 +53,17 @@ func (c *courier) open() error {
 	return c.save()
 }
 
-func (c *courier) save() error {
+func (c *consumer) save() error {
 	err := c.bookmarks.Save(c.topic, &c.progress)
 	c.savedAt, c.unsaved = time.Now(), err != nil
 	return err
 }
 
-func (c *courier) report(err error) {
+func (c *consumer) report(err error) {
 	c.Health.Report(fmt.Sprintf("subscription %s to %s", c.subscription.Name, c.topic), err)
 }
 
-func (c *courier) run(ctx context.Context) {
+func (c *consumer) run(ctx context.Context) {
 	defer c.report(nil)
 	for sleep.For(ctx, pollEvery) {
 		if !c.KafkaReady() {
@@ -79,19 +79,19 @@ func (c *courier) run(ctx context.Context) {
 	}
 }
 
-func (c *courier) poll(ctx context.Context) error {
+func (c *consumer) poll(ctx context.Context) error {
 	partitions, err := c.Cluster.Partitions(ctx, c.topic)
 	for i := 0; err == nil && i < len(partitions); i++ {
 		var at *position
 		if at, err = c.resume(ctx, &partitions[i]); err == nil {
-			at.Next, err = c.Cluster.Scan(ctx, &partitions[i], at.Next, func(r *kgo.Record) error { return c.take(ctx, &partitions[i], at, r) })
+			at.Next, err = c.Cluster.Scan(ctx, &partitions[i], at.Next, func(r *kgo.Record) error { return c.handle(ctx, &partitions[i], at, r) })
 		}
 	}
 	return err
 }
 
-// resume starts over if Kafka's log is no longer the one that was read. The seen numbers then keep out repeats.
-func (c *courier) resume(ctx context.Context, partition *kafka.Partition) (*position, error) {
+// resume starts over if Kafka's log is no longer the one that was read. The sequence numbers that were seen then keep out repeats.
+func (c *consumer) resume(ctx context.Context, partition *kafka.Partition) (*position, error) {
 	at := c.progress.Partitions[partition.Index]
 	sameLog := at != nil && at.TopicID == partition.TopicID() && at.Next <= partition.End
 	if sameLog && at.Last != nil && at.Next < partition.End {
@@ -110,14 +110,14 @@ func (c *courier) resume(ctx context.Context, partition *kafka.Partition) (*posi
 	}
 	if expired := partition.Start - at.Next; expired > 0 {
 		c.count(c.subscription, "expired", expired)
-		slog.Error("events expired before they were delivered", "subscription", c.subscription.Name, "topic", c.topic, "count", expired)
+		slog.Error("events expired from Kafka before they were delivered: mend the endpoint, or raise the topic's retention", "subscription", c.subscription.Name, "topic", c.topic, "count", expired)
 		at.Next, c.unsaved = partition.Start, true
 	}
 	return at, nil
 }
 
-func (c *courier) take(ctx context.Context, partition *kafka.Partition, at *position, r *kgo.Record) error {
-	stamp, _ := record.ReadStamp(r) // an event is whole without one
+func (c *consumer) handle(ctx context.Context, partition *kafka.Partition, at *position, r *kgo.Record) error {
+	stamp, _ := record.ReadStamp(r) // an event from another producer has no stamp, and is delivered all the same
 	if stamp.Numbers.Len() == 0 || !at.Seen.Contains(stamp.Source, stamp.Numbers) {
 		if err := c.deliver(ctx, r); err != nil {
 			return err
@@ -132,7 +132,7 @@ func (c *courier) take(ctx context.Context, partition *kafka.Partition, at *posi
 }
 
 // deliver fails only if the event is neither delivered nor a dead letter.
-func (c *courier) deliver(ctx context.Context, r *kgo.Record) error {
+func (c *consumer) deliver(ctx context.Context, r *kgo.Record) error {
 	s := c.subscription
 	e, err := cloudevent.FromRecord(r)
 	if err != nil {
@@ -157,9 +157,9 @@ func (c *courier) deliver(ctx context.Context, r *kgo.Record) error {
 	})
 }
 
-func (c *courier) setAside(ctx context.Context, letter *deadletter.Letter) error {
+func (c *consumer) setAside(ctx context.Context, letter *deadletter.Letter) error {
 	bag := c.Letters.NewBag()
-	bag.Insist = true // the subscription moves on, so this is its only copy
+	bag.Insist = true // the subscription moves on, so the dead letter is the only way to deliver the event later
 	bag.Add(letter)
 	c.count(c.subscription, "dead_letter", 1)
 	return bag.Sync(ctx)
