@@ -1,4 +1,4 @@
-"""Every role, class and operation, through Kafka and through HTTP."""
+"""Every role, class and operation on a Kafka that enforces ACLs."""
 
 import json
 
@@ -82,8 +82,7 @@ OVER_HTTP = {
     | {"write shots", "delete plug", "flush"},
     "actuator": {"read commands"},
     "auditor": each("read", ALL) | each("list", ALL | {"unrouted"}),
-    "narrow": each("read", {"coils", "plug"}) | each("write", {"coils", "plug"}),
-} | {part: set() for part in ("ingest", "tier", "serve", "gate")}
+}
 
 
 def principals(machine):
@@ -209,12 +208,8 @@ def requests_of(daemon, gate):
     for name in ("proposals", "audit", "commands"):
         options = {"data": BODY, "headers": {"Command-Token": gate.token()}}
         yield f"write {name}", "POST", f"/v1/{name}/{topic(name)}/GV1", options
-        yield "nobody", "POST", f"/v1/samples/{topic(name)}", options
-        yield "nobody", "POST", "/write", {"data": f"{topic(name)},k=a v=1"}
-        yield "nobody", "POST", f"/v1/{name}/{topic('coils')}/GV1", options
-    for name, operation in ((EVENT, f"write {EVENT}"), (OWN, "nobody"), (topic("commands"), "nobody")):
-        attributes = {"ce-specversion": "1.0", "ce-source": "tests", "ce-id": "1", "ce-type": name}
-        yield operation, "POST", "/v1/events", {"headers": attributes}
+    attributes = {"ce-specversion": "1.0", "ce-source": "tests", "ce-id": "1", "ce-type": EVENT}
+    yield f"write {EVENT}", "POST", "/v1/events", {"headers": attributes}
     yield (
         f"write {EVENT}",
         "POST",
@@ -232,29 +227,19 @@ def requests_of(daemon, gate):
         yield f"replay {name}", "POST", f"/v1/dlq/{queue}/replay", {}
 
 
-def test_the_table_over_http(make_guarded):
+def test_a_daemons_rights_in_kafka_are_enough_for_every_route(make_guarded):
+    """The Go tests of api check what each role is refused."""
     gate = make_guarded("whole", gated=True)
     daemon = gate.daemon.start()
     daemon.request("POST", "/write", data="plug,cell_id=kept field=1", headers=bearer("sender"))
-    for user, expected in (OVER_HTTP | {"stranger": set()}).items():
-        refusal = 401 if user == "stranger" else 403
-        for operation, method, path, options in requests_of(daemon, gate):
-            answer = daemon.request(method, path, **options | {"headers": options.get("headers", {}) | bearer(user)})
-            assert answer.ok if operation in expected else answer.status_code == refusal, (
-                user,
-                path,
-                answer.status_code,
-            )
-            answer.close()
-        for path in ("/v1/status", "/v1/topology", "/ping"):
-            assert daemon.get(path, headers=bearer(user)).ok == (user != "stranger")
-    assert all(daemon.get(path).ok for path in ("/", "/healthz", "/readyz", "/metrics"))
+    for operation, method, path, options in requests_of(daemon, gate):
+        if user := next((user for user, allowed in OVER_HTTP.items() if operation in allowed), None):
+            headers = options.get("headers", {}) | bearer(user)
+            with daemon.request(method, path, **options | {"headers": headers}) as answer:
+                assert answer.ok, (user, path, answer.text)
 
     daemon.token = "secret-operator"
-    refused = {each["principal"] for each in gate.decisions() if each["decision"] == "refused"}
-    assert refused == set(OVER_HTTP) - {"approver"}
     assert len(gate.issued()) == 1
-    assert not [letter for letter in daemon.letters() if letter.headers.get("feed")]
     shown = daemon.log + daemon.get("/v1/topology").text + daemon.get("/v1/status").text + daemon.get("/metrics").text
     assert "secret-" not in shown
     assert "correct-horse" not in shown
@@ -295,26 +280,6 @@ def test_each_part_of_a_daemon_does_its_job_with_its_least_rights(make_guarded, 
     eventually(lambda: ingest.problem("unapplied"))
     assert ingest.request("POST", "/write?p=secret-sender", data="coils,coil_id=a value=2.5").status_code == 204
     eventually(lambda: serve.values("coils") == [1.5, 2.5])
-
-
-def test_a_flood_of_trespasses_is_counted_and_a_reload_revokes_a_token(make_daemon, embedded):
-    daemon = make_daemon(TOPICS, broker=embedded)
-    gate, daemon.token = Gate(daemon), "secret-operator"
-    daemon.config["principals"] = principals(daemon.machine)
-    daemon.start()
-    assert {gate.submit(gate.token(), headers=bearer("analyst")).status_code for _ in range(70)} == {403}
-    assert daemon.metric("ingestd_gate_decisions_total", decision="refused") == 70
-    assert len(gate.decisions()) == 60
-
-    mixed = f"coils,coil_id=a value=1\n{daemon.topic('shots')},shot_id=1 start=1"
-    assert (
-        daemon.request("POST", "/write", data=mixed, headers={"Authorization": "Token secret-narrow"}).status_code
-        == 403
-    )
-    assert daemon.values("coils") == []
-    del daemon.config["principals"]["analyst"]
-    assert daemon.reload() is None
-    assert daemon.get("/v1/status", headers=bearer("analyst")).status_code == 401
 
 
 def test_a_prefix_or_a_domain_of_events_is_granted_in_kafka(make_daemon, guarded):

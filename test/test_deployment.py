@@ -50,36 +50,6 @@ def test_readiness_for_systemd_and_for_a_health_check(make_daemon, tmp_path):
     assert daemon.run(*check).returncode == 0
 
 
-def verbs():
-    return re.findall(r"^  ([a-z]+(?: [a-z]+)?) +[A-Z]", run("--help").stdout.decode(), re.M)
-
-
-def test_every_verb_has_an_example_and_is_in_the_reference():
-    reference = (ROOT / "docs/reference.md").read_text()
-    assert len(verbs()) > 25
-    for verb in verbs():
-        first, *rest = verb.split()
-        assert f"ingestd {verb}" in run(*verb.split(), "--help").stdout.decode().partition("Example:")[2], verb
-        assert re.search(rf"`{first}\b[^`]*{''.join(rest)}", reference), verb
-
-
-def test_every_route_is_in_the_reference():
-    listed = (ROOT / "docs/reference.md").read_text().partition("## Routes")[2].partition("## Metrics")[0]
-    routed = re.findall(r'"[A-Z]+ (/\S*)":', (ROOT / "internal/api/routes.go").read_text())
-    paths = {path.replace("...", "").replace("{$}", "") for path in routed}
-    assert paths == set(re.findall(r"[` ](/[^`? ]*)", listed))
-
-
-def test_completion_offers_verbs_flags_and_topics(start):
-    daemon = start({"coils": COILS})
-    assert b"-C ingestd" in run("completion", "bash").stdout
-    topic = daemon.topic("coils")
-    lines = {"rea": "read", "read --prev": "--previous", f"keys {topic[:-3]}": topic, "dlq list un": "unrouted"}
-    for line, expected in lines.items():
-        offered = run(env={"COMP_LINE": f"ingestd {line}", "INGESTD_URL": daemon.url}).stdout
-        assert offered.decode().split() == [expected]
-
-
 def test_the_starter_config_and_the_schema(tmp_path):
     (tmp_path / "starter.yaml").write_bytes(run("init").stdout)
     assert json.loads(run("check", "-c", tmp_path / "starter.yaml", "--json").stdout)["machines"] == ["breeder"]

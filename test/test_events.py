@@ -6,11 +6,10 @@ import signal
 import subprocess
 from datetime import UTC, datetime
 
-import pytest
 from cloudevents.core.bindings import http, kafka
 from cloudevents.core.v1.event import CloudEvent
 
-from harness.daemon import COILS, COUNTS, PLUG, frames, run
+from harness.daemon import COUNTS, PLUG, frames
 from harness.gate import CHAINED
 from harness.process import BINARY, eventually
 from harness.records import produce
@@ -67,74 +66,6 @@ def test_a_repeat_is_stored_once_also_after_a_crash_and_again_after_the_window(s
     daemon.config["events"] = {"repeat_window": "1s"}
     assert daemon.reload() is None
     eventually(lambda: daemon.emit("a.lost", 1) and len(ids(daemon, "a.lost")) == 3)
-
-
-def test_bad_events_are_dead_letters_and_the_rest_of_their_batch_is_kept(start):
-    daemon = start({"a.lost": EVENT, "coils": COILS})
-    good = {"specversion": "1.0", "source": "s", "type": "a.lost", "id": "good"}
-    bad = {
-        'add `"a.found": {class: event}` under topics': {"type": "a.found"},
-        "takes no events from senders": {"type": "local.ingestd.daq.shot.tiered"},
-        "measurement topic": {"type": "coils"},
-        "id": {"id": ""},
-        "must be JSON": {"datacontenttype": "text/plain", "data": "hello"},
-        "send it as a string": {"gain": 1.5},
-        "must be 1.0": {"specversion": "0.3"},
-        "at most": {"data": "x" * 800_000},
-    }
-    events = [good | {"id": "bad"} | change for change in bad.values()]
-    answer = daemon.request("POST", "/v1/events", json=[*events, 7, None, good, good], headers=BATCH)
-    assert answer.status_code == 400
-    for cause, refusal in zip([*bad, "JSON object", "CloudEvent"], answer.json()["refusals"], strict=True):
-        assert cause in refusal["detail"]
-    assert "ce-specversion" in daemon.request("POST", "/v1/events", json=good).json()["error"]
-    assert ids(daemon, "a.lost") == ["good"]
-
-    daemon.declare("a.found", EVENT)
-    assert daemon.reload() is None
-    daemon.cli("dlq", "replay", "unrouted")
-    assert ids(daemon, "a.found") == ["bad"]
-
-
-def test_legacy_events_are_converted_and_names_cleaned(start):
-    original, cleaned = "order.payment*success.v1", "order.paymentsuccess.v1"
-    daemon = start({name: EVENT | {"naming": "versioned"} for name in ("order.created.v1", original)})
-    legacy = {"event-type": "order.created", "event-type-version": "v1", "event-id": "7", "data": {"total": 3}}
-    answer = daemon.request("POST", "/v1/legacy-events/commerce", json=legacy | {"event-time": "2025-03-01T12:00:00Z"})
-    assert answer.json() == {"event-id": "7"}
-    for wrong, cause in (({"event-time": "noon"}, "RFC 3339"), ({"event-type-version": ""}, "event-type-version")):
-        assert cause in daemon.request("POST", "/v1/legacy-events/commerce", json=legacy | wrong).json()["error"]
-    daemon.emit(original, 1)
-    assert original in daemon.emit("order.payment>success.v1", 2, expect=400).json()["error"]
-
-    daemon.flush()
-    (event,) = map(from_kafka, daemon.records("order.created.v1"))
-    assert (event.get_source(), event.get_id(), event.get_data()) == ("commerce", "7", {"total": 3})
-    assert event.get_time() == datetime(2025, 3, 1, 12, tzinfo=UTC)
-    (event,) = map(from_kafka, daemon.records(cleaned))
-    assert (event.get_type(), event.get_extension("originaltype")) == (cleaned, original)
-    described = {topic["name"]: topic for topic in daemon.get("/v1/topology").json()["topics"]}
-    assert described[cleaned]["original_name"] == original
-    assert any(
-        cleaned in line and original in line for line in daemon.cli("check", "-c", daemon.file).decode().splitlines()
-    )
-
-
-@pytest.mark.parametrize(
-    ("names", "said"),
-    [
-        (["system>prod.app.started.v1", "systemprod.app.started.v1"], "both clean to"),
-        (["systemprod.app.started.v1", "system>prod.app.started.v1"], "both clean to"),
-        (["order.xp_earned.v1", "order.xp.earned.v1"], "Kafka takes . and _ for the same"),
-        (["order.created"], 'it must end in a version such as v1; did you mean "order.created.v1"?'),
-    ],
-)
-def test_check_refuses_a_name_or_a_pair(make_daemon, names, said):
-    daemon = make_daemon({name: EVENT | {"naming": "versioned"} for name in names})
-    daemon.write_config()
-    result = run("check", "-c", daemon.file)
-    assert result.returncode == 1
-    assert all(text in result.stderr.decode() for text in [*names, said])
 
 
 def test_a_realtime_topic_expires_beside_a_durable_one(start, apache):

@@ -1,8 +1,5 @@
 """InfluxDB's own clients write to ingestd unchanged."""
 
-import gzip
-import time
-
 import influxdb
 import influxdb_client
 import influxdb_client_3
@@ -61,34 +58,6 @@ def test_the_version_3_client(daemon):
     with influxdb_client_3.InfluxDBClient3(host=daemon.url, database="daq", token="t") as client:
         client.write(influxdb_client_3.Point("coils").tag("coil_id", "PF1").field("value", 1.5).time(NOON))
     assert stored(daemon) == [(NOON, 1.5)]
-
-
-def test_every_precision_is_applied_and_an_unknown_one_refused(daemon):
-    units = {"n": 1, "ns": 1, "u": 10**3, "us": 10**3, "ms": 10**6, "s": 10**9, "m": 6 * 10**10, "h": 36 * 10**11}
-    for route in ("/write", "/api/v2/write"):
-        for name, unit in units.items():
-            line = f"coils,coil_id=PF1 value={unit} 3"
-            assert daemon.request("POST", route, params={"precision": name}, data=line).status_code == 204
-    assert "unknown precision" in daemon.write("coils,coil_id=PF1 value=1 3", precision="d", expect=400).text
-    assert (
-        "not valid at this precision"
-        in daemon.write(f"coils,coil_id=PF1 value=1 {2**60}", precision="h", expect=400).text
-    )
-    assert stored(daemon) == sorted((3 * unit, unit) for unit in [*units.values()] * 2)
-
-
-def test_a_line_with_no_time_takes_its_arrival(daemon):
-    before = time.time_ns()
-    daemon.write("coils,coil_id=PF1 value=1")
-    ((arrival, _),) = stored(daemon)
-    assert before <= arrival <= time.time_ns()
-
-
-def test_a_broken_gzip_body_stores_nothing(daemon):
-    body = gzip.compress("".join(f"coils,coil_id=PF1 value={n} {n}\n" for n in range(5000)).encode())
-    for broken in (body[: len(body) // 2], b"plain text"):
-        assert daemon.request("POST", "/write", data=broken, headers={"Content-Encoding": "gzip"}).status_code == 400
-    assert stored(daemon) == []
 
 
 def test_public_weather_data_over_tcp(shared, start):

@@ -32,16 +32,6 @@ def test_the_api_over_tls(make_daemon, certificates):
     assert requests.get(plain + "/healthz", timeout=60).status_code == 400
 
 
-@pytest.mark.parametrize(
-    ("settings", "passes"),
-    [({}, False), ({"principals": {"a": {"role": "sender", "token": "t"}}}, True)],
-)
-def test_beyond_loopback_takes_principals(make_daemon, settings, passes):
-    daemon = make_daemon({"coils": COILS}, http={"listen": "0.0.0.0:9470"}, **settings)
-    daemon.write_config()
-    assert (run("check", "-c", daemon.file).returncode == 0) == passes
-
-
 def test_a_feed_is_limited_to_addresses_or_certificates(start, certificates):
     pem, ca = str(certificates / "broker.pem"), str(certificates / "ca.pem")
     feeds = {

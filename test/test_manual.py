@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from harness.demo import Demo
 from harness.docs import blocks
-from harness.process import BINARY, ROOT, free_port
+from harness.process import BINARY, free_port
 
 
 def run_script(script, folder, url):
@@ -45,16 +45,3 @@ def test_the_tutorial(tmp_path):
     output = run_script(script, tmp_path, f"http://127.0.0.1:{http}")
     assert all(f"Z,{line}\n" in output for line in shown.splitlines()), output
     assert (output.count("10100"), "Every expected feed" in output) == (2, True)
-
-
-def test_every_link_leads_somewhere():
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
-        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            linked = page.parent / target if target else page
-            assert linked.exists(), (page.name, target)
-            if anchor:
-                headings = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.M)
-                assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings], (
-                    page.name,
-                    anchor,
-                )

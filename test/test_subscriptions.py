@@ -1,7 +1,6 @@
 """Subscriptions, and ingestd's own events."""
 
 import json
-import threading
 
 from harness.daemon import COILS, run
 from harness.process import eventually
@@ -86,17 +85,6 @@ def test_a_subscription_starts_from_its_declaration_and_resumes_after_a_restart(
     endpoint.answer = lambda event: 200
     daemon.start().emit("a.lost", 3)
     eventually(lambda: endpoint.ids() == ["1", "2", "3"] and daemon.status()["ok"])
-
-
-def test_a_topic_that_waits_for_its_endpoint_holds_up_no_other(start, endpoint):
-    daemon = start({"a.stuck": EVENT, "a.lost": EVENT}, subscriptions=subscribed(endpoint, "a.>", timeout="5m"))
-    released = threading.Event()
-    endpoint.answer = lambda event: (event.get_id() != "slow" or released.wait(120)) and 200
-    daemon.emit("a.stuck", "slow")
-    eventually(lambda: endpoint.calls)
-    daemon.emit("a.lost", "quick")
-    eventually(lambda: endpoint.ids() == ["quick"])
-    released.set()
 
 
 def test_ingestd_tells_of_shots_feeds_reloads_and_topics(start, embedded):

@@ -43,8 +43,8 @@ def alter(client, topic, name, value):
     eventually(lambda: settings_of(client, topic)[name] == value)
 
 
-def test_topics_are_created_mended_and_never_harmed(make_daemon, broker):
-    daemon, client = make_daemon({"coils": COILS, "plug": PLUG} | CHAINED, broker=broker), admin(broker.addresses)
+def test_topics_are_created_mended_and_never_harmed(make_daemon, apache):
+    daemon, client = make_daemon({"coils": COILS, "plug": PLUG} | CHAINED, broker=apache), admin(apache.addresses)
     coils, audit = daemon.topic("coils"), daemon.topic("audit")
     assert f"+ topic {coils}: kept 72h" in topology("plan", daemon)
     assert coils not in client.list_topics(timeout=30).topics
@@ -64,7 +64,7 @@ def test_topics_are_created_mended_and_never_harmed(make_daemon, broker):
     assert "would move keys" in topology("apply", daemon, expect=1)
     assert daemon.topic("added") not in client.list_topics(timeout=30).topics
 
-    produce(broker.addresses, coils, "k", b"x")
+    produce(apache.addresses, coils, "k", b"x")
     daemon.declare("coils", PLUG)
     assert "compaction would drop" in topology("plan", daemon, expect=1)
     daemon.declare("coils", COILS | {"retention": "1s"})

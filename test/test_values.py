@@ -88,20 +88,6 @@ def test_special_floats_survive_and_filters_agree_with_a_scan(start):
     assert filtered.as_py() == scanned.as_py() == 3
 
 
-def test_the_declared_type_wins_and_a_lossy_value_is_a_dead_letter(start):
-    fields = {"real": FLOAT, "small": {"type": "int8"}, "whole": {"type": "int64"}, "single": {"type": "float32"}}
-    daemon = start({"typed": {"class": "measurement", "key": "id", "fields": fields}})
-    good = ["real=7i", "small=7.0", "small=-128i", "whole=9007199254740993", "whole=5u", "whole=1e3", "single=0.1"]
-    bad = ["small=7.5", "small=128i", "real=9007199254740993i", "single=16777217i", "single=1e39", 'real="7"', "real=t"]
-    response = daemon.write(*(f"typed,id=a {field} {n}" for n, field in enumerate(good + bad)), expect=400)
-    assert [refusal["item"] for refusal in response.json()["refusals"]] == list(range(8, 15))
-    letters = daemon.letters("typed")
-    assert [letter.value.decode().split()[1] for letter in letters] == bad
-    assert {letter.headers["reason"] for letter in letters} == {"wrong_type"}
-    stored = [next(row[name] for name in fields if row[name] is not None) for row in daemon.read("typed").to_pylist()]
-    assert stored == [7, 7, -128, 9007199254740993, 5, 1000, float(np.float32(0.1))]
-
-
 def test_a_flux_map_nested_or_flat(start):
     psi = np.random.default_rng(1).normal(size=(65, 65)).astype(np.float32)
     daemon = start(

@@ -1,0 +1,65 @@
+package cli_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/ingestd/ingestd/internal/daemon/daemontest"
+)
+
+const chainedTopics = `
+topics:
+  m.proposals: {class: proposal, key: k}
+  m.commands: {class: command, key: k}
+  m.audit: {class: audit, key: k}
+`
+
+// stoppedSite returns a shell in the folder of a daemon that has not started.
+func stoppedSite(t *testing.T, config string) (*shell, *daemontest.Rig) {
+	t.Parallel()
+	rig := daemontest.New(t, daemontest.NewBroker(t), config)
+	return &shell{t: t, folder: rig.Folder}, rig
+}
+
+func TestAMintedTokenPassesTheGateAndTheLossOfItsCommandDoesNotVerify(t *testing.T) {
+	s, rig := stoppedSite(t, chainedTopics+"gate: {name: main, token_keys: [gating.pub]}")
+	s.expect("keygen gating", 0, "gating.key, which stays secret")
+	s.expect("keygen gating", 1, "gating")
+	rig.Start()
+	rig.Flush()
+	before := rig.Broker.Backup()
+	rig.Flush()
+
+	s.write("body.json", `{"open": true}`)
+	token := strings.TrimSpace(s.expect("token m.commands GV1 body.json --signing-key gating.key --gate main --ttl 1h", 0))
+	rig.Eventually("the gate to reach Kafka", func() bool {
+		return rig.Try(http.MethodPost, "/v1/commands/m.commands/GV1", `{"open": true}`, "Command-Token", token).Status == http.StatusCreated
+	})
+	rig.Flush()
+	rig.Stop()
+	s.expect("verify -c ingestd.yaml m.commands", 0, "m.commands verifies. Records: 1,")
+	s.expect("verify -c ingestd.yaml m.audit --json", 0, `"chains": 1`)
+	s.expect("verify -c ingestd.yaml m.proposals", 1, "only command and audit topics")
+
+	rig.Broker.RollBack(before)
+	s.expect("verify -c ingestd.yaml m.commands", 1, "PROBLEM", "m.commands does not verify")
+}
+
+func TestKeysRotateAndAChainOfAKeyThatIsNotTrustedIsRefused(t *testing.T) {
+	s, rig := stoppedSite(t, "")
+	for _, c := range [][2]string{{"old", "old.pub"}, {"new", "old.pub, new.pub"}} {
+		s.expect("keygen "+c[0], 0)
+		rig.Configure(chainedTopics + "chain: {signing_key: " + c[0] + ".key, trusted_keys: [" + c[1] + "]}")
+		rig.Start()
+		rig.Call(http.MethodPost, "/v1/audit/m.audit/k", "1")
+		rig.Call(http.MethodPost, "/v1/audit/m.audit/k", "2")
+		rig.Flush()
+		rig.Stop()
+	}
+	s.write("new.key", "a verifier needs no private key")
+	s.expect("verify -c ingestd.yaml m.audit", 0, "Records: 4,")
+
+	rig.Configure(chainedTopics + "chain: {trusted_keys: [old.pub]}")
+	s.expect("verify -c ingestd.yaml m.audit", 1, "offset 2: inserted: it is signed by no trusted key")
+}
