@@ -32,6 +32,10 @@ func (*announceVerb) Help() string {
 	return example("shot start breeder 22471", "shot trigger breeder 22471 --at 2025-03-01T12:00:00.5Z", "shot end breeder 22471")
 }
 
+func (*shotGoneVerb) Help() string {
+	return example(`shot gone breeder --topic breeder.magnetics.mirnov --key M07 --why "the coil was removed"`)
+}
+
 func (*shotListVerb) Help() string { return example("shot list breeder") }
 func (*shotShowVerb) Help() string { return example("shot show breeder 22471") }
 func (*flushVerb) Help() string    { return example("flush") }
