@@ -81,3 +81,24 @@ func TestStatusCountsEachStageAndFailsWhileSomethingIsWrong(t *testing.T) {
 	s.expect("status --json", 1, `"ok": false`)
 	s.expect("status --ready", 0)
 }
+
+func TestAWrongQueryPrintsNoResultAndSaysWhatIsWrong(t *testing.T) {
+	s, _ := shellOf(t, strings.Replace(daemontest.Config, "tier_after: 1h, ", "", 1))
+	for _, c := range []struct {
+		flags   string
+		code    int
+		message string
+	}{
+		{"coil", 1, `did you mean "coils"`},
+		{"flux --label detecter=r", 1, `did you mean "detector"`},
+		{"plug", 1, "keeps no history"},
+		{"coils --from 9 --to 1", 1, "ends before it starts"},
+		{"coils --from 2025-01-01T12:00", 2, "RFC 3339"},
+		{"coils --label axis", 2, "NAME=VALUE"},
+		{"coils --format xlsx", 2, "parquet"},
+	} {
+		if result := s.expect("read "+c.flags, c.code, c.message); result != "" {
+			t.Errorf("read %s printed %q", c.flags, result)
+		}
+	}
+}
