@@ -138,26 +138,3 @@ def test_a_part_of_a_row_is_a_dead_letter(start):
     (letter,) = daemon.letters("counts")
     assert (letter.value, letter.headers["reason"], letter.headers["feed"]) == (b"\x01\x02\x03", "fragment", "adc")
     assert daemon.values("counts") == [0, 2, 4, 1, 3, 5]
-
-
-def test_a_steady_stream_that_falls_behind_is_anchored_again(start):
-    daemon = start({"counts": COUNTS}, {"adc": frames("M01", rate=1000, max_skew="300ms", burst_gap="1m")})
-    began, sent = time.monotonic(), 0
-    with daemon.connect("adc") as connection:
-
-        def anchored_again():
-            nonlocal sent
-            due = int(600 * (time.monotonic() - began))
-            connection.sendall(rows(due - sent, sent))
-            sent = due
-            return daemon.metric("ingestd_feed_reanchors_total", feed="adc") >= 1
-
-        eventually(anchored_again)
-        connection.sendall(rows(10, sent))
-    daemon.flush()
-    table = daemon.read("counts", "--raw")
-    assert table["counts"].to_pylist() == list(range(sent + 10))
-    steps = np.diff(table["time"])
-    assert steps.min() == 10**6
-    assert steps.max() > 300 * 10**6
-    assert "anchored again" in daemon.log

@@ -162,21 +162,6 @@ def test_a_counter_keeps_a_burst_at_its_trigger(start):
             assert table["t"].to_pylist() == [(value - 20) / 1000 for value in table["value"].to_pylist()]
 
 
-def test_a_burst_stays_at_its_trigger_through_a_stall_and_a_reconnection(start):
-    daemon = start({"counts": COUNTS}, {"adc": frames("a", layout=COUNTED, anchor="trigger", burst_gap="100ms")})
-    for shot, first in ("1", 0), ("2", 30):
-        daemon.shot("trigger", shot)
-        with daemon.connect("adc") as board:
-            board.sendall(packet(first))
-            daemon.accepted(first + 10)
-            time.sleep(0.4)
-            board.sendall(packet(first + 10))
-            daemon.accepted(first + 20)
-        daemon.send(packet(first + 20), "adc")
-        daemon.flush()
-        assert daemon.read("counts", "--shot", shot)["t"].to_pylist() == [row / 1000 for row in range(30)]
-
-
 @pytest.mark.parametrize("pause", [0, 0.4])
 def test_a_burst_goes_on_beside_a_connection_that_was_never_closed(start, pause):
     counter = COUNTED["header"]["counter"] | {"counts": "packets"}

@@ -158,7 +158,9 @@ func TestAStreamThatDriftsIsReportedAndKeepsItsOrder(t *testing.T) {
 		sendDue()
 		return c.Problem("drift from the declared rate of 1000") != ""
 	})
-	c.refuseStatus("timing of feed adc")
+	if status := c.Command("status"); status.Code != 1 || !strings.Contains(status.Stdout, "timing of feed adc") {
+		t.Errorf("status gave %+v", status)
+	}
 	time.Sleep(time.Millisecond) // for rows that come after the finding
 	sendDue()
 	conn.Close()
@@ -175,12 +177,5 @@ func TestAStreamThatDriftsIsReportedAndKeepsItsOrder(t *testing.T) {
 	}
 	if len(counts) != sent {
 		t.Errorf("%d of %d rows came back", len(counts), sent)
-	}
-}
-
-func (c *campaign) refuseStatus(problem string) {
-	c.T.Helper()
-	if outcome := c.Command("status"); outcome.Code != 1 || !strings.Contains(outcome.Stdout+outcome.Stderr, problem) {
-		c.T.Errorf("status gave %+v", outcome)
 	}
 }

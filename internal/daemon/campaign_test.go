@@ -121,7 +121,7 @@ func (c *campaign) play(script string) {
 	}
 }
 
-// everywhere checks the same thing as it is now, after a restart, in Parquet, and in the archive alone, whose flags it is then given.
+// everywhere makes a check at once, after a restart and after a flush. Last, it gives the check the flags that read the archive alone.
 func (c *campaign) everywhere(check func(archive ...string)) {
 	c.T.Helper()
 	for _, next := range []struct {

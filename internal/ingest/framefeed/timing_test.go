@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/base/metrics"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/ingest/framefeed"
 )
@@ -91,6 +92,9 @@ func TestTheTimesOfAStream(t *testing.T) {
 			}
 			if problem := r.health.Problem("timing of feed adc"); (problem == "") != (c.problem == "") || !strings.Contains(problem, c.problem) {
 				t.Errorf("the problem is %q, want %q", problem, c.problem)
+			}
+			if moved := metrics.By(r.intake.Metrics.Reanchors, "feed")["adc"]; c.even && moved > 0 || !c.even && c.mark == block.Drifted && moved == 0 {
+				t.Errorf("the metric counts %g corrections", moved)
 			}
 		})
 	}

@@ -377,5 +377,10 @@ func TestTheLastShotsVerdictIsKeptUp(t *testing.T) {
 		watch(false, "2 missing 1")
 		l.tallies[mirnov] = upload
 		watch(false, "2 whole 1")
+		l.report(l.fire(), all)
+		l.report("1", all)
+		if last := l.LastShots()[0]; last.ID != "3" || last.Verdict != delivery.Missing {
+			l.t.Errorf("after a report on the last shot, the status has %+v", last)
+		}
 	})
 }

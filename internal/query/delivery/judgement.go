@@ -26,6 +26,8 @@ var timingDoubts = map[string]string{
 type judgement struct {
 	Report
 	announced shot.Shot
+	// endedLast is set if no later shot of the machine has ended.
+	endedLast bool
 	length    float64
 	// unsettled is how long samples may still take to arrive, and awaited is set if some are waited for.
 	unsettled time.Duration
@@ -205,7 +207,7 @@ func (j *judgement) faultsOf(s *Series, total int64, usual usual) (faults []Faul
 	switch {
 	case s.Holes > 0 && s.Verdict != Whole:
 		faults = append(faults, j.shortfall(fault(Short, holes), s.Verdict))
-	case s.Holes > 0 && s.Timing != block.Drifted: // the holes of a stream that drifts may be only in its times
+	case s.Holes > 0 && s.Timing == "": // where the times are in doubt, a hole may be only in them
 		faults = append(faults, fault(Short, holes))
 	case usual.short(total):
 		faults = append(faults, j.shortfall(fault(Short, fmt.Sprintf("it has %d samples, and usually has %d", total, s.Usual)), s.Verdict))

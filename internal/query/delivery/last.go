@@ -81,8 +81,9 @@ func (r *Reporter) Watch(ctx context.Context, timelineOf func(machine string) *s
 		}
 		r.remember(machine, j)
 		r.mu.Lock()
-		known := r.last[machine]
-		known.timeline, known.accepted, known.at, known.cost = timeline, accepted, time.Now(), time.Since(began)
+		if known := r.last[machine]; known.ID == id { // a report may have brought a later shot meanwhile
+			known.timeline, known.accepted, known.at, known.cost = timeline, accepted, time.Now(), time.Since(began)
+		}
 		r.mu.Unlock()
 	}
 }
@@ -92,6 +93,9 @@ func (r *Reporter) cached(machine, id string) judged {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if known := r.last[machine]; known == nil || known.ID != id {
+		if r.last == nil {
+			r.last = map[string]*judged{}
+		}
 		r.last[machine] = &judged{LastShot: LastShot{Machine: machine, ID: id}, found: time.Now()}
 		r.set(r.last[machine], Pending, 0)
 	}
@@ -119,9 +123,6 @@ func (r *Reporter) set(known *judged, verdict Verdict, faults int) {
 func (r *Reporter) forgetAllBut(machines []string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.last == nil {
-		r.last = map[string]*judged{}
-	}
 	for machine := range r.last {
 		if !slices.Contains(machines, machine) {
 			delete(r.last, machine)

@@ -66,7 +66,10 @@ func (r *Reporter) Report(ctx context.Context, machine, id string, visible Visib
 	if err != nil {
 		return nil, err
 	}
-	r.remember(machine, j)
+	if j.endedLast {
+		r.cached(machine, j.ID)
+		r.remember(machine, j)
+	}
 	return &j.Report, nil
 }
 
@@ -94,6 +97,7 @@ func (r *Reporter) judge(ctx context.Context, machine, id string, visible Visibl
 	announced, window, _ := timeline.Find(id)
 	announced.ID = id
 	j := newJudgement(announced, window, r.Settling)
+	j.endedLast = id == lastEnded(timeline)
 	earlier := shots[max(place-lookBack, 0):max(place, 0)]
 	surveyErr := r.survey(ctx, machine, timeline, shots[:max(place-lookBack, 0)])
 	if surveyErr != nil && !errors.Is(surveyErr, errNotSurveyed) {
