@@ -126,10 +126,13 @@ def test_shot_show_says_what_is_missing(start):
     daemon = start({"counts": COUNTS, "coils": COILS}, feeds)
     daemon.shot("start", 1)
     daemon.send(b"coils,coil_id=PF1 value=1\ncoils,coil_id=PF2 value=1\n")
+    eventually(lambda: daemon.metric("ingestd_samples_accepted_total", topic="coils") == 2)
     daemon.shot("start", 2)
     daemon.write("coils,coil_id=PF1 value=1")
     daemon.send(b"".join(struct.pack("<BBh", 0xAA, row, 0) for row in (0, 1, 5)), "adc")
-    daemon.accepted(6)
+    eventually(lambda: daemon.metric("ingestd_samples_accepted_total", topic="counts") == 3)
+    assert b"NOT YET lines" in daemon.cli("shot", "show", daemon.machine, 2)
+    daemon.shot("end", 2)
     for _ in in_both_tiers(daemon):
         shown = json.loads(daemon.cli("shot", "show", daemon.machine, 2, "--json"))
         assert {feed["name"]: feed["samples"] for feed in shown["feeds"]} == {"adc": 3, "dead": 0, "http": 1}
@@ -139,7 +142,8 @@ def test_shot_show_says_what_is_missing(start):
             ("dead", "M02", "it is a channel of the feed, and has no samples"),
             ("lines", "PF2", "it has no samples, and had 1 in shot 1"),
         ]
-    assert daemon.cli("shot", "show", daemon.machine, 2).count(b"MISSING") == 4
+    shown = daemon.cli("shot", "show", daemon.machine, 2)
+    assert (shown.count(b"SHORT"), shown.count(b"MISSING")) == (1, 3)
     assert daemon.run("shot", "show", daemon.machine, 3).returncode == 1
 
 

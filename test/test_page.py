@@ -151,3 +151,26 @@ def test_an_open_plot_takes_up_new_series_late_samples_and_new_shots(start):
         daemon.post("coils", {"coil_id": "new", "value": 1})
         page.get_by_role("button", name="77").click()
         expect(page.get_by_role("button", name="new")).to_be_visible()
+
+
+def test_a_shot_is_all_delivered_only_if_it_is_whole_and_visible(make_daemon):
+    principals = {
+        "shift": {"role": ["sender", "operator"], "token": "all"},
+        "guest": {"role": "analyst", "token": "part", "topics": ["*.diag.plug", "*.shots"]},
+    }
+    daemon = make_daemon({"coils": COILS, "plug": PLUG}, principals=principals)
+    daemon.token = "all"
+    daemon.start()
+    for shot, count in (1, 100), (2, 100), (3, 15):
+        daemon.shot("start", shot, 1000 * shot)
+        daemon.write(*(f"coils,coil_id=PF1 value=1 {1000 * shot + row}" for row in range(count)))
+        daemon.shot("end", shot, 1000 * shot + 900)
+    for token, verdict, reason in ("all", "1 short", "usually has 100"), ("part", "only a part", "leaves out 1 topic"):
+        with open_page(daemon.url, expected_errors=["401", "403"]) as page:
+            page.get_by_label("Token").fill(token)
+            page.get_by_role("button", name="Sign in").click()
+            expect(page.locator("main")).to_contain_text(verdict)
+            go_to(page, "Shots")
+            expect(page.get_by_role("heading", name="Shot 3 ")).to_contain_text(verdict)
+            expect(page.locator("main")).to_contain_text(reason)
+            expect(page.locator("main")).not_to_contain_text("all delivered")
