@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from harness.daemon import COILS, COUNTS, FLOAT, FLUX, PLUG, frames, run
-from harness.process import ROOT
+from harness.process import ROOT, eventually
 
 SECOND = 10**9
 

@@ -28,4 +28,4 @@ export async function readSamples(topic, parameters) {
 
 export const machineOf = (topicName) => topicName.split(".")[0];
 export const shotsTopic = (machine) => `${machine}.shots`;
-export const hasSamples = (topic) => topic.fields && topic.name !== shotsTopic(machineOf(topic.name));
+export const hasSamples = (topic) => ["measurement", "state"].includes(topic.class) && topic.name !== shotsTopic(machineOf(topic.name));
