@@ -135,7 +135,8 @@ def test_shot_show_says_what_is_missing(start):
     daemon.shot("end", 2)
     for _ in in_both_tiers(daemon):
         shown = json.loads(daemon.cli("shot", "show", daemon.machine, 2, "--json"))
-        assert {feed["name"]: feed["samples"] for feed in shown["feeds"]} == {"adc": 3, "dead": 0, "http": 1}
+        samples = {feed["name"]: feed["samples"] for feed in shown["feeds"]}
+        assert samples == {"adc": 3, "dead": 0, "http": 1, "lines": 0}
         assert [(each["feed"], each.get("key"), each["why"]) for each in shown["missing"]] == [
             ("adc", "M01", "3 samples are missing between its first and its last"),
             ("dead", None, "the feed delivered nothing"),

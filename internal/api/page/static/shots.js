@@ -71,12 +71,7 @@ function detail(delivery, topics) {
       series.unit,
     ];
   });
-  const feeds = delivery.feeds.map((feed) => [
-    feed.name || "(state)",
-    badgeOf(feed.verdict),
-    count(feed.series),
-    count(feed.samples),
-  ]);
+  const feeds = delivery.feeds.map((feed) => [feed.name || "(state)", badgeOf(feed.verdict), count(feed.series), count(feed.samples)]);
   return [
     card(
       [`Shot ${shot} `, !end && delivery.verdict === "pending" ? badge("warn", "under way") : verdict(delivery)],
