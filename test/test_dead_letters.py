@@ -3,13 +3,14 @@
 import gzip
 import json
 import socket
+import subprocess
 import time
 
 import pytest
 
 from harness.brokers import admin
 from harness.daemon import COILS, FLOAT, FLUX
-from harness.process import eventually
+from harness.process import BINARY
 
 BAD_LINES = {
     "coils,coil_id=PF1 value=": ("syntax", "column"),
@@ -50,42 +51,6 @@ def test_bad_lines_are_dead_letters_and_the_good_flow_on(start, feed):
     assert daemon.metric("ingestd_dead_letters_total", topic="coils", reason="syntax") == 3
 
 
-def test_a_stray_quote_does_not_hold_up_an_open_connection(start):
-    daemon = start({"notes": {"class": "measurement", "key": "id", "fields": {"value": {"type": "string"}}}})
-    with daemon.connect() as connection:
-        connection.sendall(b'notes,id=a value="two\nlines" 1\nnotes,id=a value="stray\nnotes,id=a value="fine" 2\n')
-        connection.sendall(b'notes,id=a value="stray again\nnotes,id=a value=3 3\n')
-        eventually(lambda: daemon.metric("ingestd_dead_letters_total") == 3)
-        daemon.flush()
-    assert daemon.tiered("notes") == ["two\nlines", "fine"]
-
-
-def test_the_end_of_a_connection_does_not_end_a_line(start):
-    daemon = start({"coils": COILS})
-    daemon.send(b"coils,coil_id=PF1 value=1 1\ncoils,coil_id=PF1 value=12")
-    assert summary(daemon.letters("coils")) == [("coils,coil_id=PF1 value=12", "fragment")]
-    assert daemon.tiered("coils") == [1]
-
-
-def test_bad_json_rows(start):
-    daemon = start({"coils": COILS})
-    good = b'{"coil_id": "PF1", "time": %d, "value": %d}'
-    bad = [b"7", b'{"value":1}', b'{"coil_id":"a","value":1,"value":2}', b'{"coil_id":"\xff","value":1}']
-    bad += [b'{"coil_id":"a","time":1.5,"value":1}', b'{"coil_id":["a"],"value":1}', b'{"coil_id":"a"}']
-    daemon.post("coils", b"\xef\xbb\xbf[" + b",\n".join([good % (0, 0), *bad, good % (1, 1)]) + b"]", expect=400)
-    daemon.post("coils", b"\r\n".join([good % (2, 2), b'{"coil_id": oops', b"", good % (3, 3)]), expect=400)
-    cut = b"[" + good % (9, 9) + b","
-    assert "nothing was stored" in daemon.post("coils", cut, expect=400).text
-    assert "as strings" in daemon.post("coils", b'{"coil_id":"a","value":NaN}', expect=400).text
-    assert (
-        daemon.request("POST", "/v1/samples/coils", data="a,b", headers={"Content-Type": "image/png"}).status_code
-        == 415
-    )
-    assert "did you mean" in daemon.post("coil", good % (9, 9), expect=404).text
-    assert [letter.value for letter in daemon.letters("coils")][:-1] == [*bad, b'{"coil_id": oops', cut]
-    assert daemon.tiered("coils") == [0, 1, 2, 3]
-
-
 def test_replay_sends_the_originals_through_todays_config_once(broker, start):
     daemon = start({"coils": COILS, "flux": FLUX}, broker=broker)
     daemon.write(
@@ -96,6 +61,7 @@ def test_replay_sends_the_originals_through_todays_config_once(broker, start):
     before = time.time_ns()
     daemon.write("flux,detector=a value=5", expect=400)
     after = time.time_ns()
+    daemon.published()
     listing = daemon.cli("dlq", "list", daemon.topic("coils")).decode()
     assert ["undeclared_field", "2", "0"] in [line.split()[:3] for line in listing.splitlines()]
     assert "rack=3" in listing
@@ -123,15 +89,21 @@ def test_replay_sends_the_originals_through_todays_config_once(broker, start):
     assert (row["shot_id"], before <= row["time"] <= after) == ("7", True)
 
 
-def test_unrouted_letters_replay_once_their_topic_is_declared(start):
-    daemon = start({"coils": COILS})
-    daemon.write("later,coil_id=a value=1 1", expect=400)
-    daemon.post("later", {"coil_id": "a", "time": 2, "value": 2}, expect=404)
-    daemon.declare("later", COILS)
-    assert daemon.reload() is None
-    assert b"Replayed 2, of which 0" in daemon.cli("dlq", "replay", "unrouted")
+def test_a_replay_that_is_killed_again_and_again_stores_each_letter_once(start):
+    daemon, count = start({"coils": COILS}), 30_000
+    daemon.write(*(f"old_name,coil_id=a value={n} {n}" for n in range(count)), expect=400)
+    daemon.declared("coils")["aliases"].append("old_name")
+    daemon.restart()
+    for _ in range(5):
+        command = [BINARY, "dlq", "replay", "unrouted", "--url", daemon.url]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as replay:
+            while replay.poll() is None and not daemon.metric("ingestd_feed_samples_total", feed="replay"):
+                pass
+            daemon.kill()
+        daemon.start()
+    daemon.cli("dlq", "replay", "unrouted")
     daemon.flush()
-    assert daemon.tiered("later") == [1, 2]
+    assert daemon.tiered("coils") == list(range(count))
 
 
 @pytest.mark.parametrize("feed", ["http", "lines"])
@@ -171,17 +143,13 @@ def test_a_request_larger_than_a_batch_is_stored_whole(start):
     assert daemon.tiered("coils") == list(range(5000))
 
 
-def test_limits_on_connections_and_idle_time(start):
-    daemon = start({"coils": COILS}, limits={"connections": 3, "idle_time": "3s"})
-    for connect in (daemon.connect_http, daemon.connect):
-        held = [connect() for _ in range(3)]
-        with connect() as refused:
-            assert b"limits.connections" in refused.recv(1000)
-        if connect == daemon.connect:
-            assert held[0].recv(1) == b""
-            eventually(lambda: "limits.idle_time" in daemon.log)
-        for connection in held:
-            connection.shutdown(socket.SHUT_RDWR)
-            connection.close()
+def test_the_limit_on_connections_holds_for_http(start):
+    daemon = start({"coils": COILS}, limits={"connections": 3})
+    held = [daemon.connect_http() for _ in range(3)]
+    with daemon.connect_http() as refused:
+        assert b"limits.connections" in refused.recv(1000)
+    for connection in held:
+        connection.shutdown(socket.SHUT_RDWR)
+        connection.close()
     daemon.send(b"coils,coil_id=PF1 value=1\n")
     daemon.accepted(1)

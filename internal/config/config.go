@@ -107,6 +107,7 @@ func Parse(file string, source []byte) (*Config, error) {
 func interpret(root *node) (*Config, error) {
 	c := defaults(root.document)
 	linger, site := 100*time.Millisecond, &topology.Conventions{Prefix: topology.DefaultPrefix}
+	letterRetention := topology.DefaultLetterRetention
 	root.read(settings{
 		"data_dir": path(&c.DataDir),
 		"services": each(&c.Services, func(into *string) setter { return oneOf(into, Ingest, Tier, Serve) }),
@@ -119,7 +120,10 @@ func interpret(root *node) (*Config, error) {
 		"events":   readEvents(site, &c.Rules.EventWindow),
 		"registry": readRegistry(&c.Registry),
 		"chain":    c.Chain.read,
-		"topics":   later, "feeds": later, "gate": later, "principals": later, "subscriptions": later,
+
+		"dead_letters": section(settings{"retention": duration(&letterRetention, time.Second)}),
+
+		"topics": later, "feeds": later, "gate": later, "principals": later, "subscriptions": later,
 	}, "topics")
 	if c.Cold.Folder == "" && c.Cold.S3.Bucket == "" {
 		c.Cold.Folder = filepath.Join(c.DataDir, "cold")
@@ -131,6 +135,7 @@ func interpret(root *node) (*Config, error) {
 	broken := map[string]bool{}
 	if topics := root.child("topics"); topics != nil {
 		c.Rules.Topology = readTopics(topics, linger, site, broken)
+		c.Rules.Topology.SetLetterRetention(letterRetention)
 		if feeds := root.child("feeds"); feeds != nil {
 			c.readFeeds(feeds, broken)
 		}

@@ -57,6 +57,10 @@ properties:
       max_size: {<<: *size, default: 20GiB}
       grace: {<<: *duration, default: 10m, description: How long confirmed data is kept}
   batch: {<<: *closed, properties: {linger: {<<: *duration, default: 100ms, description: The longest that a sample waits for its block}}}
+  dead_letters:
+    <<: *closed
+    properties:
+      retention: {<<: *duration, default: 30d, description: How long Kafka keeps them. The cold store keeps them for good}
   cold:
     <<: *closed
     properties:

@@ -18,6 +18,7 @@ http: {tls: {}}
 kafka: {embedded: {}, tls: {}, sasl: {}}
 spool: {}
 batch: {}
+dead_letters: {}
 cold: {s3: {}}
 limits: {}
 events: {}

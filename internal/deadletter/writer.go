@@ -52,29 +52,29 @@ type Bag struct {
 	// Hold keeps every letter in the bag, for a replay, which takes them with Take and writes them itself.
 	Hold    bool
 	writer  *Writer
-	piles   map[string]*pile
+	queues  map[string]*queued
 	written map[*spool.Log]spool.Position
-	// unkept is why letters could not be written although the bag insists.
-	unkept error
+	// lossCause is why letters could not be written although the bag insists.
+	lossCause error
 }
 
-type pile struct {
+type queued struct {
 	batch  spool.Batch
 	counts map[kind]int
 }
 
 // NewBag returns an empty bag.
 func (w *Writer) NewBag() *Bag {
-	return &Bag{writer: w, piles: map[string]*pile{}, written: map[*spool.Log]spool.Position{}}
+	return &Bag{writer: w, queues: map[string]*queued{}, written: map[*spool.Log]spool.Position{}}
 }
 
 // Add copies a letter into the bag.
 func (b *Bag) Add(letter *Letter) {
-	p := b.piles[letter.Topic]
+	p := b.queues[letter.Topic]
 	if p == nil {
 		log := b.writer.Spool.Log(topology.DeadLetterName(letter.Topic))
-		p = &pile{spool.Batch{Log: log}, map[kind]int{}}
-		b.piles[letter.Topic] = p
+		p = &queued{spool.Batch{Log: log}, map[kind]int{}}
+		b.queues[letter.Topic] = p
 	}
 	if letter.Part <= 1 {
 		k := kind{cmp.Or(letter.Topic, "unrouted"), letter.Feed, letter.Reason}
@@ -110,19 +110,19 @@ func (b *Bag) Add(letter *Letter) {
 
 // Take returns the letters of a bag that holds them, as entries for their logs, and counts them as written.
 func (b *Bag) Take() (batches []*spool.Batch) {
-	for _, p := range b.piles {
+	for _, p := range b.queues {
 		batches = append(batches, &p.batch)
 		for k, count := range p.counts {
 			b.writer.Metrics.DeadLetters.WithLabelValues(k.topic, string(k.reason)).Add(float64(count))
 		}
 	}
-	clear(b.piles)
+	clear(b.queues)
 	return batches
 }
 
 // Size is the bytes of the letters that wait in the bag.
 func (b *Bag) Size() (size int) {
-	for _, p := range b.piles {
+	for _, p := range b.queues {
 		size += p.batch.Size()
 	}
 	return size
@@ -130,20 +130,20 @@ func (b *Bag) Size() (size int) {
 
 // Flush writes the letters to the spool.
 func (b *Bag) Flush() {
-	for _, p := range b.piles {
+	for _, p := range b.queues {
 		b.write(p)
 	}
-	clear(b.piles)
+	clear(b.queues)
 }
 
-func (b *Bag) write(p *pile) {
+func (b *Bag) write(p *queued) {
 	if p.batch.Size() == 0 {
 		return
 	}
 	err := b.writer.Spool.Append(&p.batch)
 	if err != nil && b.Insist {
 		err = b.writer.Spool.Overdraw(&p.batch)
-		b.unkept = cmp.Or(err, b.unkept)
+		b.lossCause = cmp.Or(err, b.lossCause)
 	}
 	for k, count := range p.counts {
 		b.writer.Metrics.DeadLetters.WithLabelValues(k.topic, string(k.reason)).Add(float64(count))
@@ -162,7 +162,7 @@ func (b *Bag) write(p *pile) {
 // Sync flushes the bag and waits until what it wrote is durable.
 func (b *Bag) Sync(ctx context.Context) error {
 	b.Flush()
-	errs := []error{b.unkept}
+	errs := []error{b.lossCause}
 	for log, position := range b.written {
 		errs = append(errs, log.WaitSynced(ctx, position))
 	}

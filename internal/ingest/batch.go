@@ -42,14 +42,14 @@ type Batch struct {
 
 	forbidden error
 	durable   bool
-	// unkept is why samples were lost since the last Sync.
-	unkept  error
-	intake  *Intake
-	rules   *Rules
-	letters *deadletter.Bag
-	topics  []*pending
-	written map[*spool.Log]spool.Position
-	sample  Sample
+	// lossCause is why samples were lost since the last Sync.
+	lossCause error
+	intake    *Intake
+	rules     *Rules
+	letters   *deadletter.Bag
+	topics    []*pending
+	written   map[*spool.Log]spool.Position
+	sample    Sample
 	// A replayed sample whose time is in a shot takes that one, since none may have been open when it came.
 	replay bool
 
@@ -185,7 +185,7 @@ func (b *Batch) refuse(letter *deadletter.Letter) {
 }
 
 func (b *Batch) lose(samples int, reason string, cause error) {
-	b.unkept = cause
+	b.lossCause = cause
 	b.intake.Metrics.Lost.WithLabelValues(b.Origin.Feed, reason).Add(float64(samples))
 	slog.Error("samples lost", "feed", b.Origin.Feed, "samples", samples, "reason", reason, "error", cause)
 }
@@ -248,7 +248,7 @@ func (b *Batch) write(batches []*spool.Batch, appendTo func(...*spool.Batch) err
 	b.shareUpdates()
 	b.intake.Metrics.FeedSamples.WithLabelValues(b.Origin.Feed).Add(float64(before - countSamples(batches)))
 	if err != nil {
-		b.intake.lastHoldup.Store(&holdup{err, time.Now()})
+		b.intake.lastRejection.Store(&rejection{err, time.Now()})
 		return err
 	}
 	for _, batch := range batches {
@@ -314,11 +314,11 @@ func (b *Batch) Sync(ctx context.Context) error {
 
 // awaitWritten returns nil once all that the batch has written so far is durable, and none of it was lost.
 func (b *Batch) awaitWritten(ctx context.Context) error {
-	err, unbroken := b.unkept, context.WithoutCancel(ctx)
+	err, unbroken := b.lossCause, context.WithoutCancel(ctx)
 	for log, position := range b.written {
 		err = errors.Join(err, log.WaitSynced(unbroken, position))
 	}
 	clear(b.written)
-	b.unkept = nil
+	b.lossCause = nil
 	return errors.Join(err, b.letters.Sync(unbroken))
 }

@@ -59,13 +59,13 @@ type Intake struct {
 	// CurrentState, if set, returns a key's state as Kafka has it, or nil for a key with none, and whether it can tell.
 	CurrentState func(topic *topology.Topic, key string) (state *record.State, known bool)
 
-	lastHoldup atomic.Pointer[holdup]
-	lastLosses sync.Map // by feed: the second in which one was logged
-	censuses   sync.Map // by topic name
-	keyTimes   sync.Map // by topic name
+	lastRejection atomic.Pointer[rejection]
+	lastLosses    sync.Map // by feed: the second in which one was logged
+	seriesCounts  sync.Map // by topic name
+	keyTimes      sync.Map // by topic name
 }
 
-type holdup struct {
+type rejection struct {
 	cause error
 	at    time.Time
 }
@@ -73,7 +73,7 @@ type holdup struct {
 // Holdup returns why the spool turned samples away, if it did just now.
 func (in *Intake) Holdup() error {
 	const remembered = 3 * time.Second
-	if last := in.lastHoldup.Load(); last != nil && time.Since(last.at) < remembered {
+	if last := in.lastRejection.Load(); last != nil && time.Since(last.at) < remembered {
 		return last.cause
 	}
 	return nil
@@ -86,7 +86,7 @@ const (
 	QueueFull  = "queue_full"
 )
 
-// Lose counts such samples.
+// Lose counts samples that were lost for one of those reasons, and logs that at most once a second.
 func (in *Intake) Lose(feed, reason string, samples float64) {
 	in.Metrics.Lost.WithLabelValues(feed, reason).Add(samples)
 	now := time.Now().Unix()
@@ -125,23 +125,23 @@ func (in *Intake) append(topic *topology.Topic, draft *spool.Draft) (*spool.Log,
 	return batch.Log, in.Spool.Append(batch)
 }
 
-// census counts a topic's series. It starts afresh every so often, since shots and their keys come and go.
-type census struct {
+// seriesCount counts a topic's series. It starts afresh every so often, since shots and their keys come and go.
+type seriesCount struct {
 	mu                sync.Mutex
 	since             time.Time
 	current, previous map[uint64]struct{}
 }
 
-var censusSeed = maphash.MakeSeed()
+var seriesSeed = maphash.MakeSeed()
 
 // admit reports whether a series is known, or there is room for one more.
 func (in *Intake) admit(topic *topology.Topic, series *block.Series, limit int) bool {
-	entry, known := in.censuses.Load(topic.Name)
+	entry, known := in.seriesCounts.Load(topic.Name)
 	if !known {
-		entry, _ = in.censuses.LoadOrStore(topic.Name, &census{})
+		entry, _ = in.seriesCounts.LoadOrStore(topic.Name, &seriesCount{})
 	}
-	c := entry.(*census)
-	hash := maphash.String(censusSeed, ChannelName(topic, series))
+	c := entry.(*seriesCount)
+	hash := maphash.String(seriesSeed, ChannelName(topic, series))
 
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -27,8 +27,8 @@ func (b *Batch) Offer(ctx context.Context) error {
 // ErrTooMuch refuses a request that would have to be written in parts, and must not be.
 var ErrTooMuch = errors.New("its samples take more than 64 MiB, and with an Idempotency-Key they are written at once: send it in parts")
 
-// Relieve offers the batch if it has outgrown what a request may hold in memory.
-func (b *Batch) Relieve(ctx context.Context) error {
+// OfferIfLarge calls Offer if the batch has outgrown what a request may hold in memory.
+func (b *Batch) OfferIfLarge(ctx context.Context) error {
 	const largestRequest = 16 << 20
 	atOnce := b.Receipt != nil || b.replay
 	if atOnce && b.Size()+b.remembered > 4*largestRequest {

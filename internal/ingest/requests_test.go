@@ -71,3 +71,64 @@ func TestVoltsAreRefusedAndARawExportComesBackAsTheSameVolts(t *testing.T) {
 		ingesttest.Equal(t, other.Column("m.d.adc", "value"), "1.5")
 	}
 }
+
+func TestABackFillAndASecondRunAreStoredWholeByEveryWayIn(t *testing.T) {
+	t.Parallel()
+	each := func(format string, pairs []int) (text string) {
+		for pair := range slices.Chunk(pairs, 2) {
+			text += fmt.Sprintf(format, pair[0], pair[1])
+		}
+		return text
+	}
+	const line = "m.d.kept,k=a value=%[2]d %[1]d\n"
+	for name, write := range map[string]func(r *daemontest.Rig, pairs ...int){
+		"send": func(r *daemontest.Rig, pairs ...int) {
+			send(r, "m.d.kept", rows(pairs...), 0, fmt.Sprintf("Stored %d,", len(pairs)/2))
+		},
+		"lines": func(r *daemontest.Rig, pairs ...int) { r.Write(each(line, pairs)) },
+		"csv": func(r *daemontest.Rig, pairs ...int) {
+			r.Call(http.MethodPost, "/v1/samples/m.d.kept", rows(pairs...), "Content-Type", "text/csv")
+		},
+		"json": func(r *daemontest.Rig, pairs ...int) {
+			r.Call(http.MethodPost, "/v1/samples/m.d.kept", each(`{"k":"a","time":%d,"value":%d}`+"\n", pairs), "Content-Type", "application/json")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := daemontest.Start(t, requestTopics)
+			write(r, 100, 1, 200, 2, 300, 3)
+			write(r, 100, 10, 200, 20, 300, 30)
+			write(r, 90, 9, 80, 8, 70, 7)
+			for range 2 { // from Kafka, and then from the cold store
+				ingesttest.Equal(t, r.Column("m.d.kept", "value"), "7", "8", "9", "1", "10", "2", "20", "3", "30")
+				r.Flush()
+			}
+			if state := r.Call(http.MethodGet, "/v1/state/m.d.kept/a", ""); !strings.Contains(state, `"value":30`) {
+				t.Errorf("the state is %s", state)
+			}
+		})
+	}
+}
+
+func TestTheAnswerSaysHowMuchOfABodyWasStored(t *testing.T) {
+	t.Parallel()
+	r := daemontest.Start(t, requestTopics)
+	for _, c := range []struct {
+		topic, contentType, body string
+		status                   int
+		text                     string
+	}{
+		{"m.d.kept", "application/json", "\ufeff" + `[{"k":"a","time":1,"value":1}, 7]`, http.StatusBadRequest, "partial write"},
+		{"m.d.kept", "application/json", `[{"k":"a","time":2,"value":2},`, http.StatusBadRequest, "nothing was stored"},
+		{"m.d.kept", "text/csv", "time,k,value\n3,a,3\n4,a,oops\n", http.StatusBadRequest, "line 3"},
+		{"m.d.kept", "image/png", "a,b", http.StatusUnsupportedMediaType, "Content-Type"},
+		{"m.d.kep", "application/json", `{"k":"a","value":5}`, http.StatusNotFound, "did you mean"},
+		{"m.d.adc?channel=*", "text/csv", "time,M01 (V)\n6,6\n", http.StatusBadRequest, "raw counts"},
+	} {
+		answer := r.Try(http.MethodPost, "/v1/samples/"+c.topic, c.body, "Content-Type", c.contentType)
+		if answer.Status != c.status || !strings.Contains(answer.Body, c.text) {
+			t.Errorf("%q got %+v, want %d and %q", c.body, answer, c.status, c.text)
+		}
+	}
+	ingesttest.Equal(t, r.Column("m.d.kept", "value"), "1", "3")
+}

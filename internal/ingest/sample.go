@@ -104,7 +104,8 @@ func (s *Sample) SetCell(name []byte, column *block.Column, row int) {
 }
 
 func (s *Sample) settle(at int, err error) {
-	if s.set[at] = err == nil; err == nil || s.refusal != nil {
+	s.set[at] = err == nil
+	if err == nil || s.refusal != nil {
 		return
 	}
 	reason := deadletter.WrongType

@@ -32,7 +32,7 @@ type Series struct {
 	// partition and encoder are good for as long as the block's shot stays.
 	partition int32
 	encoder   *block.Encoder
-	// Note is the feed's own.
+	// Note holds whatever the feed wants to keep with the series.
 	Note any
 }
 
@@ -66,7 +66,7 @@ func (b *Batch) Series(id *Identity) (*Series, *deadletter.Refusal) {
 	}
 	if limit := b.rules.Limits.Series; !b.intake.admit(topic, &id.Series, limit) {
 		return nil, deadletter.Refuse(deadletter.TooManySeries,
-			"%s already has %d series within the hour, which is limits.series", topic.Name, limit)
+			"%s already has %d series within the hour: raise limits.series, or take values that keep changing out of the key and labels", topic.Name, limit)
 	}
 	s := &Series{pending: p, block: block.New(&topic.Schema, id.Series), named: id.Shot != ""}
 	p.series[string(b.identity)] = s
@@ -141,11 +141,11 @@ func (s *Series) TakesNumber(name []byte) bool {
 	return !s.pending.state && len(s.block.Columns) == 1 && field.Type.Numeric() && len(field.Shape) == 0 && field.Name == string(name)
 }
 
-// AddNumber is the short way for a series that TakesNumber. Unless it reports success it
-// has done nothing, and the sample goes the long way, through Start.
+// AddNumber is the fast path for a series that TakesNumber. If it returns false it
+// has done nothing, and the caller must add the sample through Start.
 func (b *Batch) AddNumber(s *Series, at int64, value *block.Scalar) bool {
 	column := &s.block.Columns[0]
-	if !b.takesShortWay(s, at) || len(column.Nulls) > 0 {
+	if !b.onFastPath(s, at) || len(column.Nulls) > 0 {
 		return false
 	}
 	data, err := block.AppendScalar(column.Data, column.Type, value)
@@ -157,11 +157,11 @@ func (b *Batch) AddNumber(s *Series, at int64, value *block.Scalar) bool {
 	return true
 }
 
-// AddRun is the short way for rows from one of a table up to another, whose columns are the fields of a measurement: in
-// their order, of their types, and of fixed width. It returns the row at which it stopped, which may have to go the long way.
+// AddRun is the fast path for a range of a table's rows. The columns must be the fields of a measurement: in their order,
+// of their types, and of fixed width. It returns the row at which it stopped, which the caller may have to add through Start.
 func (b *Batch) AddRun(s *Series, times []int64, fields []*block.Column, from, to int) int {
 	p := s.pending
-	if !b.takesShortWay(s, times[from]) {
+	if !b.onFastPath(s, times[from]) {
 		return from
 	}
 	to = min(to, from+(BlockSize-s.size-1)/p.fixedSize+1)
@@ -177,7 +177,7 @@ func (b *Batch) AddRun(s *Series, times []int64, fields []*block.Column, from, t
 	return to
 }
 
-func (b *Batch) takesShortWay(s *Series, at int64) bool {
+func (b *Batch) onFastPath(s *Series, at int64) bool {
 	if s.pending.shotKeyed {
 		at = b.Origin.Arrival
 	}
@@ -197,7 +197,8 @@ func (b *Batch) endRows(s *Series, times []int64, size int) {
 	}
 	samples.Times, samples.Rows = append(samples.Times, times...), samples.Rows+len(times)
 	p.gathered += size
-	if s.size += size; s.size >= BlockSize {
+	s.size += size
+	if s.size >= BlockSize {
 		b.seal(s)
 	}
 }
@@ -212,7 +213,8 @@ func (b *Batch) seal(s *Series) {
 	s.pending.gathered -= s.size + seriesOverhead
 	// Its memory goes once two blocks in a row have used a sixteenth of it or less.
 	sparse := s.size < cap(s.block.Times)
-	if s.block.Reset(); sparse && s.wasSparse {
+	s.block.Reset()
+	if sparse && s.wasSparse {
 		s.block = block.New(s.block.Schema, s.block.Series)
 	}
 	s.size, s.wasSparse = 0, sparse
@@ -243,7 +245,8 @@ func (b *Batch) addEntry(p *pending, draft *spool.Draft) {
 func (b *Batch) touch(p *pending) {
 	if p.due.IsZero() {
 		p.due = b.arrival.Add(p.topic.Linger)
-		if b.due = cmp.Or(b.due, p.due); p.due.Before(b.due) {
+		b.due = cmp.Or(b.due, p.due)
+		if p.due.Before(b.due) {
 			b.due = p.due
 		}
 	}

@@ -24,8 +24,9 @@ const (
 )
 
 const (
-	day                 = 24 * time.Hour
-	deadLetterRetention = 30 * day
+	day = 24 * time.Hour
+	// DefaultLetterRetention is how long Kafka keeps dead letters unless the config says otherwise.
+	DefaultLetterRetention = 30 * day
 )
 
 // LetterSchema is the columns that dead letters have in Parquet. The input is text where it is UTF-8, and otherwise base64.
@@ -66,7 +67,7 @@ func (c Class) Defaults(name string) *Topic {
 	case Command, Audit:
 		t.Partitions = 1
 	case DeadLetter:
-		t.Partitions, t.Retention, t.TierAfter, t.Schema = 1, deadLetterRetention, 4*time.Hour, LetterSchema
+		t.Partitions, t.Retention, t.TierAfter, t.Schema = 1, DefaultLetterRetention, 4*time.Hour, LetterSchema
 	case State:
 	}
 	return t

@@ -176,6 +176,18 @@ func (t *Topology) Shots(machine string) (*Topic, error) {
 	return t.byName[ShotsName(machine)], nil
 }
 
+// SetLetterRetention sets how long Kafka keeps dead letters, once every topic has been added. Their tiering stays well ahead of that.
+func (t *Topology) SetLetterRetention(retention time.Duration) {
+	for _, topic := range t.topics {
+		if topic.Class != DeadLetter {
+			continue
+		}
+		for _, each := range topic.WithFormer() {
+			each.Retention, each.TierAfter = retention, min(each.TierAfter, retention/4)
+		}
+	}
+}
+
 func deadLetterTopic(name string, parent *Topic) *Topic {
 	topic := DeadLetter.Defaults(name)
 	topic.Derived, topic.Parent = true, parent

@@ -135,7 +135,8 @@ func (b *Book) rewrite() error {
 		data = append(data, r.Bytes()...)
 	}
 	err := disk.WriteFile(disk.OS, b.path, data)
-	if b.saved = len(b.order); err != nil {
+	b.saved = len(b.order)
+	if err != nil {
 		b.saved = -1
 	}
 	return err
@@ -176,7 +177,8 @@ func (b *Book) release(r Receipt) {
 func (b *Book) Add(r Receipt) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.note(r); b.saved != len(b.order)-1 || len(b.order) > Kept+Kept/4 {
+	b.note(r)
+	if b.saved != len(b.order)-1 || len(b.order) > Kept+Kept/4 {
 		return b.rewrite()
 	}
 	file, err := os.OpenFile(b.path, os.O_WRONLY|os.O_APPEND, 0)

@@ -103,7 +103,8 @@ func (pv *PV) subscribe(conn net.Conn, m *ca.Message) *ca.Message {
 		}
 	default:
 		pv.conn, pv.monitor = conn, m.Second
-		if reply = pv.present; reply != nil {
+		reply = pv.present
+		if reply != nil {
 			reply.Second = m.Second
 		}
 	}

@@ -63,7 +63,8 @@ func ReadBody(ctx context.Context, batch *ingest.Batch, body []byte, arrival tim
 		return nil
 	}
 	for line := range bytes.Lines(body) {
-		if line = bytes.TrimSpace(line); len(line) == 0 {
+		line = bytes.TrimSpace(line)
+		if len(line) == 0 {
 			continue
 		} else if err := checkSyntax(line); err != nil {
 			batch.Item++
@@ -118,7 +119,7 @@ func (r *reader) readValues(ctx context.Context, text []byte) error {
 		}
 		r.batch.Item++
 		r.addMembers(row, r.split(row))
-		if err := r.batch.Relieve(ctx); err != nil {
+		if err := r.batch.OfferIfLarge(ctx); err != nil {
 			return err
 		}
 	}

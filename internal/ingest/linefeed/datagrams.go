@@ -11,7 +11,7 @@ import (
 type Datagrams struct {
 	reader
 	intake *ingest.Intake
-	// lines is those of the latest, by which dropped ones are reckoned.
+	// lines counts the lines of the latest datagram. A dropped datagram is taken to have had as many.
 	lines int
 }
 

@@ -18,7 +18,7 @@ import (
 type reader struct {
 	batch  *ingest.Batch
 	parser lineproto.Parser
-	last   *lane
+	last   *prediction
 	value  block.Scalar
 	era    int
 }
@@ -29,7 +29,7 @@ func newReader(intake *ingest.Intake, feed string, precision time.Duration) read
 
 func (r *reader) arrive(at time.Time) {
 	r.batch.Arrive(at)
-	r.checkLanes()
+	r.checkPredictions()
 	r.parser.Now, r.parser.Precision = at.UnixNano(), r.batch.Origin.Precision
 }
 
@@ -41,10 +41,10 @@ func ReadBody(ctx context.Context, batch *ingest.Batch, body []byte, arrival tim
 	for batch.Item = 1; len(body) > 0; batch.Item++ {
 		body = body[r.addFirst(body):]
 		if batch.Item%linesPerCheck == 0 {
-			if err := batch.Relieve(ctx); err != nil {
+			if err := batch.OfferIfLarge(ctx); err != nil {
 				return err
 			}
-			r.checkLanes()
+			r.checkPredictions()
 		}
 	}
 	return nil
@@ -141,5 +141,5 @@ func (r *reader) topicOf(line []byte) *topology.Topic {
 }
 
 func (r *reader) tooLong() *deadletter.Refusal {
-	return deadletter.Refuse(deadletter.TooLarge, "the line is longer than %d bytes, which is limits.line_size", r.batch.Limits().LineSize)
+	return deadletter.Refuse(deadletter.TooLarge, "the line is longer than %d bytes: send shorter lines, or raise limits.line_size", r.batch.Limits().LineSize)
 }

@@ -99,7 +99,8 @@ func (s *Stream) skipOverlong(data []byte) []byte {
 		return data
 	}
 	part, rest, ended := bytes.Cut(data, []byte{'\n'})
-	if s.refuseOverlong(part); ended {
+	s.refuseOverlong(part)
+	if ended {
 		s.parts = 0
 	}
 	return rest
@@ -131,7 +132,8 @@ func (s *Stream) Flush(ctx context.Context) { s.batch.Flush(ctx, time.Time{}) }
 
 // Close makes a dead letter of a last line with no newline, since its value may have been cut short.
 func (s *Stream) Close(ctx context.Context) {
-	if s.consume(ctx, false); !lineproto.Blank(s.buffer) {
+	s.consume(ctx, false)
+	if !lineproto.Blank(s.buffer) {
 		s.batch.Refuse(s.topicOf(s.buffer), "", s.buffer,
 			deadletter.Refuse(deadletter.Fragment, "the connection ended in the middle of a line: end every line with a newline"))
 	}

@@ -3,8 +3,10 @@ package replay_test
 import (
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -173,4 +175,22 @@ func TestLettersThatKafkaLostAreNotPassedOverInSilence(t *testing.T) {
 	r.Broker.Wipe()
 	r.Start()
 	r.Refused(http.MethodGet, "/v1/dlq/m.d.coils", "", http.StatusConflict, "Kafka")
+}
+
+func TestLettersAreTieredWellWithinTheRetentionThatIsSet(t *testing.T) {
+	t.Parallel()
+	r := daemontest.Start(t, configOf(coils, "dead_letters: {retention: 4s}\n"))
+	refuse(r, tagged("m.d.coils", 0, 3)+daemontest.Lines("m.d.later", 0, 2))
+	for _, queue := range []string{"dlq.m.d.coils", "dlq.unrouted"} {
+		r.Eventually(queue+" has a cold file", func() bool {
+			found := false
+			_ = filepath.WalkDir(r.Path("data/cold/"+queue), func(path string, _ fs.DirEntry, _ error) error { // the folder may not exist yet
+				found = found || strings.HasSuffix(path, ".parquet")
+				return nil
+			})
+			return found
+		})
+	}
+	expectListed(r, "m.d.coils", 3, 0)
+	expectListed(r, "unrouted", 2, 0)
 }

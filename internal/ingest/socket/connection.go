@@ -87,7 +87,7 @@ func (c *connection) read(ctx context.Context) error {
 		case !errors.Is(err, os.ErrDeadlineExceeded):
 			return err
 		case deadline.Equal(idle) && time.Now().After(idle):
-			return fmt.Errorf("silent for %s, which is limits.idle_time", idleTime)
+			return fmt.Errorf("the sender was silent for %s: raise limits.idle_time if such pauses are normal", idleTime)
 		default:
 			c.stream.Expired(ctx)
 		}
@@ -149,7 +149,8 @@ func (c *connection) lookAhead() {
 	}
 	_ = c.conn.SetReadDeadline(time.Now().Add(time.Millisecond)) // if it is closed, the read says so
 	more, err := io.ReadAll(io.LimitReader(c.conn, int64(furthest-len(c.ahead))))
-	if c.ahead = append(c.ahead, more...); len(c.ahead) < furthest && !errors.Is(err, os.ErrDeadlineExceeded) {
+	c.ahead = append(c.ahead, more...)
+	if len(c.ahead) < furthest && !errors.Is(err, os.ErrDeadlineExceeded) {
 		c.ended = cmp.Or(err, io.EOF)
 		c.conn.Close()
 	}
@@ -162,7 +163,8 @@ func (c *connection) drain(ctx context.Context) error {
 		deadline := time.Now().Add(quiet / 2)
 		_ = c.conn.SetReadDeadline(deadline) // if it is closed, the read says so
 		n, emptied, err := c.readOnce(ctx)
-		switch total += n; {
+		total += n
+		switch {
 		case err == nil && emptied && ctx.Err() == nil && time.Since(began) > keptUp:
 			return nil
 		case err == nil:

@@ -151,12 +151,14 @@ func (p *Port) listen(ctx context.Context, socket *UDP) {
 		}
 		_ = socket.SetReadDeadline(time.Now().Add(patience)) // if it is closed, the read says so
 		n, controlSize, _, source, err := socket.ReadMsgUDPAddrPort(datagram, control)
-		switch patience = quiet; {
+		patience = quiet
+		switch {
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			if !socket.isEmpty() { // the daemon was stalled past the deadline
 				continue
 			}
-			if p.post(nil, socket.newDrops(socket.askDrops())); stopping {
+			p.post(nil, socket.newDrops(socket.askDrops()))
+			if stopping {
 				return
 			}
 			patience = keptUp

@@ -79,18 +79,19 @@ func (f *Feed) Listen(ctx context.Context, listener *net.TCPListener) {
 			continue
 		}
 		if err := f.Guard.checkAddress(conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr()); err != nil {
-			f.turnAway(conn, err)
+			f.refuse(conn, err)
 		} else if f.Guard.TLS == nil {
-			if c := f.welcome(conn); c != nil {
+			if c := f.accept(conn); c != nil {
 				serving.Go(func() { f.serve(ctx, c) })
 			}
 		} else {
 			handshakes <- struct{}{}
 			serving.Go(func() {
 				secured, err := f.Guard.secure(ctx, conn)
-				if <-handshakes; err != nil {
-					f.turnAway(conn, err)
-				} else if c := f.welcome(secured); c != nil {
+				<-handshakes
+				if err != nil {
+					f.refuse(conn, err)
+				} else if c := f.accept(secured); c != nil {
 					f.serve(ctx, c)
 				}
 			})
@@ -98,16 +99,17 @@ func (f *Feed) Listen(ctx context.Context, listener *net.TCPListener) {
 	}
 }
 
-// welcome returns nil if the connection is one too many.
-func (f *Feed) welcome(conn net.Conn) *connection {
+// accept refuses the connection and returns nil if it is one too many.
+func (f *Feed) accept(conn net.Conn) *connection {
 	c, err := f.admit(conn)
-	if f.report(err); err != nil {
-		f.turnAway(conn, err)
+	f.report(err)
+	if err != nil {
+		f.refuse(conn, err)
 	}
 	return c
 }
 
-func (f *Feed) turnAway(conn net.Conn, reason error) {
+func (f *Feed) refuse(conn net.Conn, reason error) {
 	f.Intake.Metrics.RefusedConnections.WithLabelValues(f.Name).Inc()
 	if now := time.Now().Unix(); f.lastWarned.Swap(now) != now {
 		slog.Warn("connection refused", "feed", f.Name, "peer", conn.RemoteAddr().String(), "error", reason)
@@ -157,7 +159,7 @@ func (f *Feed) admit(conn net.Conn) (*connection, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if limit := f.Intake.Rules().Limits.Connections; len(f.connections) >= limit {
-		return nil, fmt.Errorf("a connection was refused, because %d are open, which is limits.connections", limit)
+		return nil, fmt.Errorf("a connection was refused, because %d are open already: close some, or raise limits.connections", limit)
 	}
 	if f.connections == nil {
 		f.connections = map[*connection]struct{}{}

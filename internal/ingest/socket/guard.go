@@ -14,7 +14,7 @@ import (
 
 const handshakeTimeout, mostHandshakes = 10 * time.Second, 256
 
-// Guard limits who may connect to a listener. The zero value lets anyone.
+// Guard limits who may connect to a listener. The zero value lets anyone connect.
 type Guard struct {
 	Sources []netip.Prefix
 	TLS     *tls.Config
@@ -41,7 +41,7 @@ var requestLine = regexp.MustCompile(`\A(GET|POST|PUT|HEAD|OPTIONS) /`)
 
 const greetingSize = 16
 
-var errNotAFeed = errors.New("it speaks HTTP or TLS, and this port is a plain feed: nothing of it was stored")
+var errNotAFeed = errors.New("the sender speaks HTTP or TLS to a port for plain bytes, so nothing was stored: send requests to http.listen")
 
 func fromBrowser(start []byte) bool {
 	hello := len(start) == greetingSize && string(start[:3]) == "\x16\x03\x01" && string(start[5:7]) == "\x01\x00" && string(start[9:11]) == "\x03\x03"

@@ -14,7 +14,7 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// rows goes through one table.
+// rows adds the rows of one table to a batch.
 type rows struct {
 	batch        *ingest.Batch
 	topic        *topology.Topic
@@ -47,7 +47,8 @@ func addTable(batch *ingest.Batch, topic *topology.Topic, table *block.Table, nu
 		end, refusal := r.runEnd(), r.findSeries()
 		for r.row < end {
 			if from := r.row; ready != nil && refusal == nil {
-				if r.row = batch.AddRun(r.series, block.View[int64](r.times.Data), ready, from, end); r.row > from {
+				r.row = batch.AddRun(r.series, block.View[int64](r.times.Data), ready, from, end)
+				if r.row > from {
 					continue
 				}
 			}
@@ -87,7 +88,7 @@ func (r *rows) runEnd() int {
 	return end
 }
 
-// addRow takes the row the long way, or refuses it if its series was.
+// addRow adds one row field by field, or refuses it if its series was refused.
 func (r *rows) addRow(ofSeries *deadletter.Refusal) {
 	at, refusal := r.time()
 	if refusal = cmp.Or(ofSeries, refusal); refusal != nil {
@@ -127,7 +128,8 @@ func (r *rows) findSeries() (refusal *deadletter.Refusal) {
 			r.spelling = append(binary.AppendUvarint(append(r.spelling, tag.Name...), uint64(len(tag.Cell(r.row)))), tag.Cell(r.row)...)
 		}
 	}
-	if r.series = r.batch.Recall(r.spelling); r.series != nil {
+	r.series = r.batch.Recall(r.spelling)
+	if r.series != nil {
 		return nil
 	}
 	id := ingest.NewIdentity(r.topic)
@@ -135,7 +137,8 @@ func (r *rows) findSeries() (refusal *deadletter.Refusal) {
 		if tag.Null(r.row) {
 			continue
 		}
-		if r.text = block.AppendCellText(r.text[:0], tag.Type, tag.Cell(r.row)); tag.Type.Float() {
+		r.text = block.AppendCellText(r.text[:0], tag.Type, tag.Cell(r.row))
+		if tag.Type.Float() {
 			r.text = bytes.TrimSuffix(r.text, []byte(".0")) // as pandas has a column of integers with a null
 		}
 		refusal = cmp.Or(refusal, id.Set(tag.Name, string(r.text)))

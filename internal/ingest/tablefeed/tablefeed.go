@@ -52,7 +52,7 @@ func ReadArrow(ctx context.Context, batch *ingest.Batch, body []byte, arrival ti
 		}
 		addTable(batch, topic, table, func(row int) int { return rows + row + 1 })
 		rows += table.Rows
-		if err := batch.Relieve(ctx); err != nil {
+		if err := batch.OfferIfLarge(ctx); err != nil {
 			return err
 		}
 	}
@@ -107,7 +107,8 @@ func hasColumn(table *block.Table, name string) bool {
 // finish sets aside the whole of a body that could not be read to its end.
 func finish(batch *ingest.Batch, topic *topology.Topic, body []byte, rows int, err error) {
 	if !errors.Is(err, io.EOF) {
-		if batch.Item = rows + 1; batch.Discard() {
+		batch.Item = rows + 1
+		if batch.Discard() {
 			batch.Item = 0
 		}
 		refuseRaw(batch, topic, body, deadletter.Refuse(deadletter.Syntax, "%v", err))
@@ -141,7 +142,7 @@ func ReadCSV(ctx context.Context, batch *ingest.Batch, body []byte, arrival time
 			addTable(batch, topic, &table.Table, func(row int) int { return table.Numbers[row] })
 		}
 		batch.Item = tables.LastNumber()
-		if err := batch.Relieve(ctx); err != nil {
+		if err := batch.OfferIfLarge(ctx); err != nil {
 			return err
 		}
 	}

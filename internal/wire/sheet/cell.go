@@ -35,14 +35,16 @@ func (r *Reader) convertCell(c *column, cell Cell) (err error) {
 	case isText:
 		c.cell, err = append(c.cell, r.plainText(c, cell)...), nil
 	case len(c.field.Shape) > 0:
-		if c.cell = append(c.cell, text...); !jsontext.Value(text).IsValid() {
+		c.cell = append(c.cell, text...)
+		if !jsontext.Value(text).IsValid() {
 			err = errors.New("an array is written as JSON, as in [1, 2]")
 		} else {
 			_, err = block.AppendFromJSON(nil, c.field, text)
 		}
 	case c.field.Type == topology.Bool:
 		truth, known := truths[strings.ToLower(string(text))]
-		if c.cell = append(c.cell, truth); !known {
+		c.cell = append(c.cell, truth)
+		if !known {
 			err = fmt.Errorf("%.64q is neither true nor false", text)
 		}
 	default:

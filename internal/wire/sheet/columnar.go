@@ -36,7 +36,8 @@ func Arrow(source io.Reader) (*Grid, error) {
 		}
 		for i := range table.Columns {
 			c, cell := &table.Columns[i], &row.Cells[i]
-			if *cell = (Cell{Text: cell.Text[:0]}); !c.Null(at) {
+			*cell = Cell{Text: cell.Text[:0]}
+			if !c.Null(at) {
 				*cell = Cell{block.AppendCellText(cell.Text, c.Type, c.Cell(at)), c.Type == topology.String}
 			}
 		}

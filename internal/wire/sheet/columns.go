@@ -57,7 +57,8 @@ func (r *Reader) listColumns() {
 		if index < len(r.grid.Names) {
 			c.heading = r.grid.Names[index]
 		}
-		if c.name, c.unit = splitUnit(c.heading); index < len(r.grid.Units) && !isMissing([]byte(r.grid.Units[index])) {
+		c.name, c.unit = splitUnit(c.heading)
+		if index < len(r.grid.Units) && !isMissing([]byte(r.grid.Units[index])) {
 			c.unit = r.grid.Units[index]
 		}
 		r.columns = append(r.columns, c)
@@ -161,7 +162,8 @@ func (r *Reader) applyFlags() error {
 
 func (r *Reader) makeChannel(c *column, key string) error {
 	topic := r.options.Topic
-	if c.role, c.target, c.field = channel, cmp.Or(key, c.name), &topic.Fields[0]; len(topic.Fields) > 1 {
+	c.role, c.target, c.field = channel, cmp.Or(key, c.name), &topic.Fields[0]
+	if len(topic.Fields) > 1 {
 		return fmt.Errorf("--channel is for a topic of one field, and %s has %d: use --key and --column", topic.Name, len(topic.Fields))
 	} else if c.target == "" {
 		return fmt.Errorf("%s has no heading, so give its key: --channel %d=KEY", c, c.index+1)

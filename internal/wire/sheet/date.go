@@ -86,7 +86,8 @@ func (d *dates) dayOf(parts []string) (year, month, day int, err error) {
 	}
 	const firstTwoDigitYear = 70
 	years := fields[strings.Index(order, "y")]
-	if year = number(years); len(years) == 2 {
+	year = number(years)
+	if len(years) == 2 {
 		year = 1900 + firstTwoDigitYear + (year+100-firstTwoDigitYear)%100
 	}
 	return year, monthOf(fields[strings.Index(order, "m")]), number(fields[strings.Index(order, "d")]), nil

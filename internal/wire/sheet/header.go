@@ -101,7 +101,8 @@ func (o *Options) knownNames(row *Row) int {
 	found := map[string]bool{}
 	for _, cell := range row.Cells {
 		name, _ := splitUnit(string(cell.Text))
-		if name = fold(name); name != "" && slices.ContainsFunc(known, func(each string) bool { return fold(each) == name }) {
+		name = fold(name)
+		if name != "" && slices.ContainsFunc(known, func(each string) bool { return fold(each) == name }) {
 			found[name] = true
 		}
 	}
@@ -133,7 +134,8 @@ func (g *Grid) findHeader(o *Options) error {
 	g.Notes = append(g.Notes, fmt.Sprintf("the header is line %d", rows[header].Number))
 	last := header
 	for last+1 < min(len(rows), header+tallestHeading) && s.describes(rows[last+1], rows[header], o) {
-		if last++; last == header+1 {
+		last++
+		if last == header+1 {
 			for _, cell := range rows[last].Cells {
 				g.Units = append(g.Units, strings.Trim(string(cell.Text), "()[] "))
 			}

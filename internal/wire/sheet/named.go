@@ -38,7 +38,8 @@ func (n *named) start(number int) {
 func (n *named) set(name, text []byte, quoted bool) error {
 	at, known := n.places[string(name)]
 	if !known {
-		if at = len(n.names); at == MaxColumns {
+		at = len(n.names)
+		if at == MaxColumns {
 			return fmt.Errorf("the rows have more than %d names, which is the limit", MaxColumns)
 		}
 		n.names, n.places[string(name)], n.row.Cells = append(n.names, string(name)), at, append(n.row.Cells, Cell{})
@@ -121,7 +122,8 @@ func Lines(open func() (io.Reader, error)) (g *Grid, measurements []string, err 
 			for lines.Scan() {
 				n.start(number)
 				number += 1 + bytes.Count(lines.Bytes(), []byte("\n"))
-				if n.row.Raw = lines.Bytes(); lineproto.Blank(n.row.Raw) {
+				n.row.Raw = lines.Bytes()
+				if lineproto.Blank(n.row.Raw) {
 					continue
 				} else if err := cmp.Or(checkText(n.row.Raw, n.row.Number), parser.Parse(n.row.Raw)); err != nil {
 					return nil, fmt.Errorf("line %d: %w", n.row.Number, err)

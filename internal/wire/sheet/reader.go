@@ -100,7 +100,8 @@ func (r *Reader) takeConstants() error {
 	r.constants[topic.Key] = cmp.Or(o.Key, r.constants[topic.Key])
 	for _, label := range o.Labels {
 		name, value, _ := strings.Cut(label, "=")
-		if r.constants[name] = value; !slices.Contains(topic.Labels, name) || value == "" {
+		r.constants[name] = value
+		if !slices.Contains(topic.Labels, name) || value == "" {
 			return fmt.Errorf("--label takes NAME=VALUE, and the labels of %s are %v", topic.Name, topic.Labels)
 		}
 	}
@@ -129,7 +130,8 @@ func (r *Reader) overrideColumns() error {
 func (r *Reader) Describe() (uses [][2]string) {
 	for _, c := range r.columns {
 		use := map[role]string{ignored: "ignored", timeRole: "time", unused: "empty", channel: r.channelName() + "=" + c.target}[c.role]
-		if use = cmp.Or(use, c.target); c.scale != 1 {
+		use = cmp.Or(use, c.target)
+		if c.scale != 1 {
 			use += fmt.Sprintf(", times %g", c.scale)
 		}
 		if c.role != unused || c.heading != "" {
@@ -156,7 +158,8 @@ func (r *Reader) planTables() {
 				constants[topology.UnitColumn] = r.keptUnit(c)
 			}
 			if c.field != nil {
-				if stored.Name = c.field.Name; len(c.field.Shape) == 0 {
+				stored.Name = c.field.Name
+				if len(c.field.Shape) == 0 {
 					stored.Type = c.field.Type
 				}
 			}
@@ -188,7 +191,8 @@ func (r *Reader) Next() (tables Chunk, err error) {
 		if row, err = r.grid.next(); err != nil {
 			break
 		} else if r.isFiller(row) {
-			if r.Skipped++; row.filled() == 0 && r.Rows > 0 {
+			r.Skipped++
+			if row.filled() == 0 && r.Rows > 0 {
 				r.grid.doubted = cmp.Or(r.grid.doubted, row.Number)
 			}
 		} else if at, cause := r.convert(row); cause != nil {
@@ -257,7 +261,8 @@ func (r *Reader) add(row *Row, at int64) {
 			continue
 		}
 		for i, c := range t.sources {
-			if c.seen = c.seen || !c.absent; c.seen {
+			c.seen = c.seen || !c.absent
+			if c.seen {
 				r.size += 4 + len(c.cell)
 			} else {
 				r.unseen++

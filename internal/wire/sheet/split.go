@@ -33,7 +33,8 @@ func (s *splitter) scanRow(data []byte, atEOF bool) (advance int, row []byte, er
 	s.row.Cells, s.unquoted, s.spans = s.row.Cells[:0], s.unquoted[:0], false
 	for at := 0; len(data) > 0; at++ {
 		var cell Cell
-		if cell, at = s.scanCell(data, at); len(s.row.Cells) == MaxColumns {
+		cell, at = s.scanCell(data, at)
+		if len(s.row.Cells) == MaxColumns {
 			return 0, nil, fmt.Errorf("it has more than %d columns, which is the limit", MaxColumns)
 		} else if at < 0 && atEOF {
 			return 0, nil, errors.New("a quote opens and never closes")
@@ -91,7 +92,8 @@ func (s *splitter) next() (*Row, error) {
 		}
 		return nil, fmt.Errorf("line %d: %w", s.row.Number, err)
 	}
-	if s.row.Raw, s.nextLine = s.lines.Bytes(), s.nextLine+1; s.spans {
+	s.row.Raw, s.nextLine = s.lines.Bytes(), s.nextLine+1
+	if s.spans {
 		s.nextLine += bytes.Count(s.row.Raw, []byte("\n"))
 	}
 	return &s.row, checkText(s.row.Raw, s.row.Number)

@@ -73,7 +73,8 @@ func (r *Reader) zero(need string) (int64, error) {
 func (r *Reader) planRate(indexes *column) error {
 	zero, err := r.zero("--rate needs the time of row 0")
 	clock := block.NewClock(r.options.Rate)
-	if r.counts = indexes == nil; indexes != nil {
+	r.counts = indexes == nil
+	if indexes != nil {
 		r.note("%s numbers the rows, at %g a second", indexes, r.options.Rate)
 	}
 	r.timer = func(row *Row, count int64) (_ int64, err error) {

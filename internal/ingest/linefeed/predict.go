@@ -7,11 +7,11 @@ import (
 // A sender goes through its series in the same order each time, and writes each the same way.
 // So the line after one of a known series is expected to start as it did the last time.
 
-// lane is a series of one number a sample, with all of its line before that number.
-type lane struct {
+// prediction is a series that has one number a sample, with the text that its lines have before that number.
+type prediction struct {
 	prefix string
 	series *ingest.Series
-	next   *lane
+	next   *prediction
 }
 
 // addExpected takes the line that starts data if it is the expected one and is plain, and returns its length, or else 0.
@@ -36,9 +36,9 @@ func (r *reader) follow(series *ingest.Series, head []byte) {
 	if len(r.parser.Fields) != 1 || !series.TakesNumber(r.parser.Fields[0].Name) {
 		return
 	}
-	own, _ := series.Note.(*lane)
+	own, _ := series.Note.(*prediction)
 	if own == nil {
-		own = &lane{prefix: string(head) + " " + string(r.parser.Fields[0].Name) + "=", series: series}
+		own = &prediction{prefix: string(head) + " " + string(r.parser.Fields[0].Name) + "=", series: series}
 		series.Note = own
 	}
 	if r.last != nil {
@@ -47,8 +47,8 @@ func (r *reader) follow(series *ingest.Series, head []byte) {
 	r.last = own
 }
 
-// checkLanes drops the lanes if the batch has forgotten their series.
-func (r *reader) checkLanes() {
+// checkPredictions drops the predictions if the batch has forgotten their series.
+func (r *reader) checkPredictions() {
 	if r.era != r.batch.Era() {
 		r.era, r.last = r.batch.Era(), nil
 	}
