@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/ingestd/ingestd/internal/base/disk"
 	"github.com/ingestd/ingestd/internal/base/jsonfile"
 )
 
@@ -22,6 +23,8 @@ type Identity struct {
 	bookmarks jsonfile.Folder
 	mu        sync.Mutex
 	id        string
+	// unsaved is set while a full disk keeps the id out of the bookmarks.
+	unsaved bool
 }
 
 // LoadIdentity recalls the cluster from the bookmarks. A daemon that has none takes the first that answers.
@@ -48,7 +51,7 @@ func (i *Identity) setLocked(id string) error {
 	if err := i.bookmarks.Save(identityBookmark, id); err != nil {
 		return fmt.Errorf("note which Kafka cluster is in use: %w", err)
 	}
-	i.id = id
+	i.id, i.unsaved = id, false
 	return nil
 }
 
@@ -59,11 +62,16 @@ func (i *Identity) check(found string) error {
 	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	switch i.id {
-	case found:
+	switch {
+	case i.id == found && !i.unsaved:
 		return nil
-	case "":
-		return i.setLocked(found)
+	case i.id == found, i.id == "":
+		err := i.setLocked(found)
+		if disk.Full(err) { // publishing is what frees the disk, so it goes ahead, and the next answer tries again
+			i.id, i.unsaved = found, true
+			return nil
+		}
+		return err
 	}
 	return fmt.Errorf("%w (%s, and not %s), so nothing is published to them or read from them: "+
 		"name the old brokers again, or copy their records with `ingestd copy kafka`, or give those up with `ingestd adopt kafka`", ErrOtherCluster, found, i.id)
