@@ -166,8 +166,8 @@ def test_a_read_opens_only_its_own_files_and_the_index_mends_itself(start):
     assert files[1].name.encode() in daemon.run("read", "coils", "--shot", 1).stderr
 
     files[1].unlink()
-    assert b"lacks 1 files" in daemon.run("keys", "coils", "--shot", 1).stderr
-    assert b"lacks 1 files" in daemon.run("read", "coils", "--shot", 4).stderr
+    assert b"lacks the file" in daemon.run("keys", "coils", "--shot", 1).stderr
+    assert daemon.values("coils", "--shot", 4) == [4]
     files[1].write_bytes(originals[1])
     assert daemon.values("coils") == list(range(5))
     (index,) = (daemon.data / "index" / daemon.topic("coils")).iterdir()

@@ -30,7 +30,7 @@ def run_script(script, folder, url):
 
 def test_the_readme(tmp_path):
     first, second = blocks("README.md", "sh")
-    assert re.findall(r"^(.*?) +#", first, re.M) == ["go install ./cmd/ingestd", "ingestd demo"]
+    assert first == "go run ./cmd/ingestd demo\n"
     with Demo(tmp_path) as demo:
         assert "mirnov" in run_script(second, tmp_path, demo.url)
     assert pq.read_metadata(tmp_path / "shot.parquet").num_rows > 0

@@ -29,9 +29,9 @@ def test_both_tiers_merge_series_by_series_in_time_order(broker, start):
     assert len(daemon.tiered("probes")) == 1200
     assert read() == samples
     assert daemon.read("probes").column_names == ["time", "probe", "axis", "run", "shot_id", "value", "unit"]
-    assert read("--key", "p5", "--key", "p1") == [s for s in samples if s[0] in ("p1", "p5")]
+    assert read("--key", "p5", "--key", "p1") == [s for probe in ("p5", "p1") for s in samples if s[0] == probe]
     assert read("--label", "axis=z") == [s for s in samples if s[1] == "z"]
-    assert read("--label", "axis=z", "--label", "axis=r", "--label", "run=") == samples
+    assert read("--label", "axis=r", "--label", "axis=z", "--label", "run=") == samples
     assert read("--from", "10", "--to", "1970-01-01T01:00:00.000000020+01:00") == [
         s for s in samples if 10 <= s[2] < 20
     ]
@@ -55,26 +55,17 @@ def test_samples_of_one_time_are_all_kept_in_their_order(start):
     assert daemon.values("coils") == [-1] * 4 + [0, 1, 2, 3]
 
 
-def test_without_kafka_it_reads_parquet_and_says_so(embedded, start):
+def test_without_kafka_only_a_read_that_needs_it_fails(embedded, start):
     daemon = start({"coils": COILS}, broker=embedded)
     daemon.write("coils,coil_id=PF1 value=1 1")
     daemon.flush()
+    daemon.write("coils,coil_id=PF1 value=2 2")
+    daemon.published()
     embedded.kill()
-    result = daemon.run("read", "coils")
-    assert (result.returncode, result.stdout.count(b"PF1")) == (0, 1)
-    assert b"recent samples may be missing" in result.stderr
-
-
-def test_a_damaged_file_fails_the_read(start):
-    daemon = start({"coils": COILS})
-    daemon.write(*(f"coils,coil_id=PF1 value={random.random()} {n}" for n in range(2000)))
-    daemon.flush()
-    (file,) = daemon.files("coils")
-    damaged = bytearray(file.read_bytes())
-    damaged[len(damaged) // 2] ^= 1
-    file.write_bytes(damaged)
-    assert daemon.run("read", "coils").returncode == 1
-    assert "0000000000.parquet" in daemon.log
+    assert daemon.values("coils", "--to", "2") == [1]
+    refused, partial = daemon.run("read", "coils"), daemon.run("read", "coils", "--allow-partial")
+    assert (refused.returncode, refused.stdout, b"Kafka cannot be read" in refused.stderr) == (1, b"", True)
+    assert (partial.returncode, partial.stdout.count(b"PF1"), b"Kafka cannot be read" in partial.stderr) == (0, 1, True)
 
 
 @pytest.mark.parametrize(

@@ -36,8 +36,10 @@ def test_a_store_that_is_away_delays_tiering_and_nothing_else(start, seaweed):
         daemon = start({"coils": COILS | {"tier_after": "1s", "partitions": 1}}, **settings)
         daemon.write("coils,coil_id=a value=1 1")
         daemon.published()
-        result = daemon.run("read", "coils")
-        assert (result.stdout.count(b",a,"), b"only what is in Kafka" in result.stderr) == (1, True)
+        # The daemon has never seen the bucket, so that may hold older samples.
+        assert daemon.run("read", "coils").returncode == 1
+        result = daemon.run("read", "coils", "--allow-partial")
+        assert (result.stdout.count(b",a,"), b"cold store is away" in result.stderr) == (1, True)
         eventually(lambda: daemon.problem("tiering"))
         assert daemon.stop(10) == 0
         daemon.start()

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import threading
 import time
 
@@ -213,7 +214,7 @@ def test_falling_behind_shows_before_data_expires(start):
     assert daemon.tiered("coils") == [0, 1, 2]
 
 
-def test_a_gap_is_recorded_and_reads_across_it_say_so(apache, start, store):
+def test_a_gap_is_recorded_and_reads_across_it_fail(apache, start, store):
     daemon = start({"coils": COILS | ONE}, broker=apache, **store())
     daemon.write(*lines(0, 10))
     daemon.flush()
@@ -223,15 +224,20 @@ def test_a_gap_is_recorded_and_reads_across_it_say_so(apache, start, store):
     client = admin(apache.addresses)
     for future in client.delete_records([TopicPartition(daemon.topic("coils"), 0, 3)]).values():
         future.result()
-    assert b"2 records expired" in daemon.run("read", "coils").stderr
+    daemon.stop()
+    shutil.rmtree(daemon.data / "spool")  # as the end of its grace would
+    assert b"20 samples were accepted" in daemon.start().run("read", "coils").stderr
     daemon.write(*lines(40, 10))
     daemon.flush()
-    assert daemon.metric("ingestd_tiering_gaps_total") == 1
-    assert b'"records":2' in pq.read_metadata(daemon.files("coils")[-1]).metadata[b"ingestd.progress"]
+    assert b'"gaps":' in pq.read_metadata(daemon.files("coils")[-1]).metadata[b"ingestd.progress"]
     across = daemon.restart().run("read", "coils", "--from", "15", "--to", "35")
-    assert (across.returncode, across.stdout.count(b"PF1"), b"gap" in across.stderr) == (0, 5, True)
-    assert daemon.values("coils", "--to", "5") == list(range(5))
-    assert daemon.values("coils", "--from", "45") == list(range(45, 50))
+    assert (across.returncode, across.stdout, b"20 samples" in across.stderr) == (1, b"", True)
+    partial = daemon.run("read", "coils", "--from", "15", "--to", "35", "--allow-partial")
+    assert (partial.returncode, partial.stdout.count(b"PF1"), b"20 samples" in partial.stderr) == (0, 5, True)
+    assert daemon.values("coils", "--to", "10") == list(range(10))
+    assert daemon.values("coils", "--from", "30") == list(range(30, 50))
+    assert (daemon.run("status").returncode, daemon.metric("ingestd_open_gap_samples")) == (1, 20)
+    assert daemon.tiered("coils") == [*range(10), *range(30, 50)]
 
 
 def test_newer_records_and_files_are_refused_and_left_alone(start):
@@ -239,14 +245,14 @@ def test_newer_records_and_files_are_refused_and_left_alone(start):
     daemon.write(*lines(0, 1), "filed,coil_id=PF1 value=1 1")
     daemon.flush()
     (real,) = daemon.records("coils")
-    records.produce(daemon.brokers, daemon.topic("coils"), "PF1", b"?", real.headers | {"ingestd-format": "2"})
+    records.produce(daemon.brokers, daemon.topic("coils"), "PF1", b"?", real.headers | {"ingestd-format": "3"})
     (file,) = daemon.files("filed")
-    pq.write_table(pq.read_table(file).replace_schema_metadata({"ingestd.format": "2"}), file)
+    pq.write_table(pq.read_table(file).replace_schema_metadata({"ingestd.format": "3"}), file)
     newer = file.read_bytes()
     daemon.write("filed,coil_id=PF1 value=2 2")
     flushed = daemon.run("flush")
     for name in ("coils", "filed"):
-        assert b"format version 2" in daemon.run("read", name).stderr
+        assert b"format version 3" in daemon.run("read", name).stderr
         assert len(daemon.files(name)) == 1
     assert (flushed.returncode, flushed.stderr.count(b"run a newer ingestd")) == (1, 2)
     assert (file.read_bytes(), daemon.metric("ingestd_dead_letters_total")) == (newer, 0)
