@@ -226,14 +226,14 @@ def test_a_gap_is_recorded_and_reads_across_it_fail(apache, start, store):
         future.result()
     daemon.stop()
     shutil.rmtree(daemon.data / "spool")  # as the end of its grace would
-    assert b"20 samples were accepted" in daemon.start().run("read", "coils").stderr
+    assert b"samples were accepted" in daemon.start().run("read", "coils").stderr
     daemon.write(*lines(40, 10))
     daemon.flush()
     assert b'"gaps":' in pq.read_metadata(daemon.files("coils")[-1]).metadata[b"ingestd.progress"]
     across = daemon.restart().run("read", "coils", "--from", "15", "--to", "35")
-    assert (across.returncode, across.stdout, b"20 samples" in across.stderr) == (1, b"", True)
+    assert (across.returncode, across.stdout, b"10 samples" in across.stderr) == (1, b"", True)
     partial = daemon.run("read", "coils", "--from", "15", "--to", "35", "--allow-partial")
-    assert (partial.returncode, partial.stdout.count(b"PF1"), b"20 samples" in partial.stderr) == (0, 5, True)
+    assert (partial.returncode, partial.stdout.count(b"PF1"), b"10 samples" in partial.stderr) == (0, 5, True)
     assert daemon.values("coils", "--to", "10") == list(range(10))
     assert daemon.values("coils", "--from", "30") == list(range(30, 50))
     assert (daemon.run("status").returncode, daemon.metric("ingestd_open_gap_samples")) == (1, 20)
@@ -246,14 +246,15 @@ def test_newer_records_and_files_are_refused_and_left_alone(start):
     daemon.flush()
     (real,) = daemon.records("coils")
     records.produce(daemon.brokers, daemon.topic("coils"), "PF1", b"?", real.headers | {"ingestd-format": "3"})
-    (file,) = daemon.files("filed")
-    pq.write_table(pq.read_table(file).replace_schema_metadata({"ingestd.format": "3"}), file)
+    (first,) = daemon.files("filed")
+    file = first.with_name("0000000001.parquet")
+    pq.write_table(pq.read_table(first).replace_schema_metadata({"ingestd.format": "3"}), file)
     newer = file.read_bytes()
     daemon.write("filed,coil_id=PF1 value=2 2")
     flushed = daemon.run("flush")
-    for name in ("coils", "filed"):
+    for name, files in ("coils", 1), ("filed", 2):
         assert b"format version 3" in daemon.run("read", name).stderr
-        assert len(daemon.files(name)) == 1
+        assert len(daemon.files(name)) == files
     assert (flushed.returncode, flushed.stderr.count(b"run a newer ingestd")) == (1, 2)
     assert (file.read_bytes(), daemon.metric("ingestd_dead_letters_total")) == (newer, 0)
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
+	"github.com/ingestd/ingestd/internal/base/formatversion"
 	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/status/hosts"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -71,7 +72,8 @@ func (d *Daemon) tierAll(ctx context.Context) error {
 		if giveUp.IsZero() {
 			giveUp = time.Now().Add(flushPatience / 2)
 		}
-		if err == nil || errors.Is(err, coldfile.ErrDamaged) || time.Now().After(giveUp) || !sleep.For(ctx, 250*time.Millisecond) {
+		lasting := errors.Is(err, coldfile.ErrDamaged) || errors.Is(err, formatversion.ErrNewer)
+		if err == nil || lasting || time.Now().After(giveUp) || !sleep.For(ctx, 250*time.Millisecond) {
 			return err
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/ingestd/ingestd/internal/archive/backlog"
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/archive/coldindex"
@@ -15,7 +17,6 @@ import (
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/spool"
-	"github.com/twmb/franz-go/pkg/kerr"
 )
 
 // addKafka selects from the records of a part that its files do not have.

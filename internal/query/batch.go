@@ -58,7 +58,7 @@ func (r *Result) eachBatch(visit func([]piece) error) error {
 		each.series = each.series.Relabel(each.schema, r.layout)
 	}
 	loads := slices.SortedFunc(maps.Values(r.loads), func(a, b *load) int {
-		return cmp.Or(slices.Compare(a.rank[:], b.rank[:]), a.series.Compare(&b.series))
+		return cmp.Or(a.rank.compare(b.rank), a.series.Compare(&b.series))
 	})
 	for len(loads) > 0 {
 		names := map[seriesID]bool{}

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/apache/arrow/go/v17/arrow/ipc"
+
 	"github.com/ingestd/ingestd/internal/base/testenv"
 	"github.com/ingestd/ingestd/internal/daemon/daemontest"
 	"github.com/ingestd/ingestd/internal/kafka"

@@ -29,11 +29,20 @@ type piece struct {
 }
 
 // rank is the places in the query of a series' shot, key and labels. The result comes in that order.
-type rank [3]int
+type rank struct {
+	shot, key int
+	// keyName orders the keys that share a place, as those of one pattern do.
+	keyName string
+	labels  int
+}
+
+func (a rank) compare(b rank) int {
+	return cmp.Or(cmp.Compare(a.shot, b.shot), cmp.Compare(a.key, b.key), cmp.Compare(a.keyName, b.keyName), cmp.Compare(a.labels, b.labels))
+}
 
 // compareSeries orders pieces as the result has them, and is 0 for those that are merged into one stretch of rows.
 func compareSeries(a, b *piece) int {
-	return cmp.Or(slices.Compare(a.rank[:], b.rank[:]), a.series.Compare(&b.series))
+	return cmp.Or(a.rank.compare(b.rank), a.series.Compare(&b.series))
 }
 
 func comparePieces(a, b piece) int {
@@ -168,7 +177,7 @@ func (s *selection) eachByShot(found *stored, w *window, span block.Span, visit 
 			series.Trigger = 0
 		}
 		if keyRank, wanted := s.keys.rank(series.Key); wanted {
-			visit(piece{series: series, window: w, rank: rank{w.rank, keyRank, found.labelRank}, from: from, to: to, shift: found.shift})
+			visit(piece{series: series, window: w, rank: rank{w.rank, keyRank, series.Key, found.labelRank}, from: from, to: to, shift: found.shift})
 		}
 		if to == span.Last {
 			return

@@ -64,7 +64,7 @@ func (e *Engine) Tally(ctx context.Context, q Query, byFeed bool) ([]*Tally, Dou
 	}
 	defer r.Close()
 	return slices.SortedFunc(maps.Values(r.tally.found), func(a, b *Tally) int {
-		return cmp.Or(slices.Compare(a.rank[:], b.rank[:]), cmp.Compare(a.Name, b.Name), cmp.Compare(a.First, b.First), cmp.Compare(a.Feed, b.Feed))
+		return cmp.Or(a.rank.compare(b.rank), cmp.Compare(a.Name, b.Name), cmp.Compare(a.First, b.First), cmp.Compare(a.Feed, b.Feed))
 	}), r.Doubts, nil
 }
 
@@ -94,7 +94,7 @@ func (r *Result) count(p *piece) error {
 		t = NewTally(p.schema, key.name)
 		t.Key, t.Unit, t.Feed, t.Shot, t.rank = p.series.Key, key.unit, key.feed, key.shot, p.rank
 		if !r.Topic.ShotKeyed() && !r.tally.byFeed { // the series is counted across all the shots
-			t.rank[0] = 0
+			t.rank.shot = 0
 		}
 		r.tally.found[key] = t
 	}
