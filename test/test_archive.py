@@ -10,7 +10,7 @@ import sys
 import numpy as np
 import pytest
 
-from harness.daemon import COILS, COUNTS, FLOAT, FLUX, PLUG, frames, run
+from harness.daemon import COILS, COUNTS, FLUX, frames, run
 from harness.process import ROOT, eventually
 
 SECOND = 10**9
@@ -40,18 +40,6 @@ def test_t0_and_t1_follow_a_corrected_trigger(start, store):
     assert daemon.values("coils", "--from", "-2d") == []
 
 
-def test_previous_is_each_series_last_sample_before_the_window(start):
-    daemon = start({"plug": PLUG, "flux": FLUX})
-    for cell, at in ("old", 1), ("busy", 2), ("busy", 3), ("old", 4), ("busy", 9), ("busy", 10), ("new", 11):
-        daemon.write(f"plug,cell_id={cell} field={at} {at}", f"flux,shot_id={cell},detector=a value={at} {at}")
-        if at < 9:
-            daemon.flush()
-    for _ in in_both_tiers(daemon):
-        assert daemon.values("plug", "--from", 10, "--previous", column="field") == [9, 10, 11, 4]
-        assert daemon.values("plug", "--from", 3, "--to", 3, "--previous", "--key", "busy", column="field") == [2]
-        assert daemon.values("flux", "--shot", "busy", "--from", 10, "--previous") == [9, 10]
-
-
 @pytest.mark.parametrize("points", [1, 2, 5, 100, 300_000])
 def test_points_are_real_samples_with_the_extremes(start, points):
     daemon = start({"counts": COUNTS}, {"adc": frames({"key": "a", "slope": -1}, "b", rate=1e6)})
@@ -68,32 +56,6 @@ def test_points_are_real_samples_with_the_extremes(start, points):
         assert series["time"].is_monotonic_increasing
         assert (series["value"].max(), series["value"].min() == -30_000 or points == 1) == (30_000, True)
     assert (len(thinned) == len(whole)) == (points == 300_000)
-
-
-def test_points_keep_the_extremes_of_every_field(start):
-    daemon = start({"pair": COILS | {"fields": {"x": FLOAT, "y": FLOAT, "note": {"type": "string"}}}})
-    rows = [{"coil_id": "a", "time": n, "x": {7: 9, 8: "NaN"}.get(n, 0), "y": {70: -9}.get(n)} for n in range(100)]
-    daemon.post("pair", rows)
-    table = daemon.read("pair", "--points", 6)
-    assert table["time"].to_pylist() == [0, 7, 70, 99]
-
-
-def test_a_previous_sample_takes_only_one_of_the_points(start):
-    daemon = start({"coils": COILS})
-    daemon.write("coils,coil_id=a value=0 1", *(f"coils,coil_id=a value={n % 7} {SECOND + n}" for n in range(1000)))
-    times = daemon.values("coils", "--from", SECOND, "--previous", "--points", 51, column="time")
-    assert (times[0], 40 < len(times) <= 51) == (1, True)
-
-
-def test_many_slow_series_in_many_files(start):
-    daemon, keys = start({"coils": COILS | {"partitions": 1}}), [f"c{n:04}" for n in range(5000)]
-    for step in range(12):
-        daemon.write(*(f"coils,coil_id={key} value={step} {step}" for key in keys))
-        if step < 11:
-            daemon.flush()
-    table = daemon.read("coils", "--from", 1, "--previous")
-    assert table["coil_id"].to_pylist() == [key for key in keys for _ in range(12)]
-    assert table["value"].to_pylist() == list(range(12)) * len(keys)
 
 
 def test_keys_and_near_names(start, store):

@@ -1,7 +1,6 @@
 """The commands of the README and the tutorial, as they are printed but for their ports."""
 
 import os
-import re
 import signal
 import subprocess
 

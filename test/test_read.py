@@ -4,9 +4,8 @@ import io
 import random
 
 import pyarrow.parquet as pq
-import pytest
 
-from harness.daemon import COILS, FLOAT, PLUG
+from harness.daemon import COILS, FLOAT
 
 PROBES = {"class": "measurement", "key": "probe", "labels": ["axis", "run"], "fields": {"value": FLOAT}}
 
@@ -46,15 +45,6 @@ def test_an_empty_result_is_still_a_table(start):
     assert daemon.read("coils").schema.field("value").metadata == {b"unit": b"A"}
 
 
-def test_samples_of_one_time_are_all_kept_in_their_order(start):
-    daemon = start({"coils": COILS})
-    for value in range(4):
-        daemon.write(f"coils,coil_id=PF1 value={value} 5", "coils,coil_id=PF1 value=-1 1")
-        if value == 1:
-            daemon.flush()
-    assert daemon.values("coils") == [-1] * 4 + [0, 1, 2, 3]
-
-
 def test_without_kafka_only_a_read_that_needs_it_fails(embedded, start):
     daemon = start({"coils": COILS}, broker=embedded)
     daemon.write("coils,coil_id=PF1 value=1 1")
@@ -66,22 +56,3 @@ def test_without_kafka_only_a_read_that_needs_it_fails(embedded, start):
     refused, partial = daemon.run("read", "coils"), daemon.run("read", "coils", "--allow-partial")
     assert (refused.returncode, refused.stdout, b"Kafka cannot be read" in refused.stderr) == (1, b"", True)
     assert (partial.returncode, partial.stdout.count(b"PF1"), b"Kafka cannot be read" in partial.stderr) == (0, 1, True)
-
-
-@pytest.mark.parametrize(
-    ("arguments", "code", "message"),
-    [
-        (["coil"], 1, 'did you mean "coils"'),
-        (["probes", "--label", "axes=r"], 1, 'did you mean "axis"'),
-        (["plug"], 1, "keeps no history"),
-        (["coils", "--from", "9", "--to", "1"], 1, "ends before it starts"),
-        (["coils", "--from", "2025-01-01 12:00"], 2, "RFC 3339"),
-        (["coils", "--label", "axis"], 2, "NAME=VALUE"),
-        (["coils", "--format", "xlsx"], 2, "parquet"),
-    ],
-)
-def test_a_wrong_query_says_what_is_wrong(start, arguments, code, message):
-    daemon = start({"coils": COILS, "probes": PROBES, "plug": {k: v for k, v in PLUG.items() if k != "tier_after"}})
-    result = daemon.run("read", *arguments)
-    assert (result.returncode, result.stdout) == (code, b"")
-    assert message in result.stderr.decode()

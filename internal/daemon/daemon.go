@@ -171,7 +171,7 @@ func (d *Daemon) openSpool() (err error) {
 	if d.replays, err = replay.OpenJournal(d.spool, d.bookmarks); err != nil {
 		return err
 	}
-	if err := loss.Recover(d.ledger, d.spool, d.bookmarks); err != nil { // after the receipts, which may cut a log short
+	if err := loss.Recover(d.ledger, d.spool, d.bookmarks, d.lastPublished); err != nil { // after the receipts, which may cut a log short
 		return err
 	}
 	d.letters = &deadletter.Writer{Spool: d.spool, Metrics: d.metrics}

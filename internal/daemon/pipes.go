@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/ingestd/ingestd/internal/base/sleep"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/publish"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/state"
@@ -155,4 +156,12 @@ func (d *Daemon) drainTopic(ctx context.Context, topic string) error {
 		cancel(fmt.Errorf("nothing of %s has reached Kafka for %s, and the spool keeps it: see `ingestd status`", topic, flushPatience))
 	}()
 	return p.publisher.Drain(ctx)
+}
+
+// lastPublished is nil for a log that has no samples to claim.
+func (d *Daemon) lastPublished(log *spool.Log) map[int32]record.Place {
+	if topic := d.topology().Lookup(log.Topic()); topic == nil || !topic.Fed() {
+		return nil
+	}
+	return publish.LastPublished(log)
 }

@@ -67,6 +67,11 @@ func loadResumePoints(log *spool.Log) *resumePoints {
 	return &resumePoints{log: log, routing: saved.routing, list: saved.Points}
 }
 
+// LastPublished returns the last record of a log that Kafka confirmed in each partition.
+func LastPublished(log *spool.Log) map[int32]record.Place {
+	return loadResumePoints(log).newest().LastRecords
+}
+
 func (p *resumePoints) setRouting(r routing) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -129,3 +129,37 @@ func TestADaemonThatOnlyIngestsHasItsClaimsAudited(t *testing.T) {
 	server.AwaitProblem("100 samples")
 	server.Refused("GET", coils, "", 409, "100 samples")
 }
+
+func TestAnUpgradeThatAlsoChangesTheBrokerLosesNothingInSilence(t *testing.T) {
+	t.Parallel()
+	for name, replaced := range map[string]bool{"the same broker": false, "another broker": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := daemontest.Start(t, daemontest.Config)
+			r.Write(daemontest.Lines("coils", 0, 100))
+			r.Flush()
+			r.Write(daemontest.Lines("coils", 100, 200) + "plug,k=a value=1")
+			r.AwaitPublished()
+			r.Stop()
+			r.ForgetSpool()
+			// The first release kept none of these.
+			for _, name := range []string{"ledger", "archive", "bookmarks", "cold/.ledgers", "cold/m.d.plug"} {
+				testenv.Must(t, os.RemoveAll(r.Path("data/"+name)))
+			}
+			if !replaced {
+				r.Start()
+				r.Flush()
+				r.ExpectValues("coils", 0, 200)
+				r.Call("GET", "/v1/state/plug/a", "")
+				r.AwaitWell()
+				return
+			}
+			r.Broker.Replace()
+			r.Start()
+			r.AwaitProblem("gap in m.d.coils: 1 sample")
+			r.AwaitProblem("gap in m.d.plug: 1 sample")
+			r.Refused("GET", coils, "", 409, "was accepted")
+			r.Refused("GET", "/v1/state/plug", "", 409, "were accepted")
+		})
+	}
+}

@@ -33,6 +33,9 @@ func OfGap(topic string, partition int32, gap *coldfile.Gap) Loss {
 	case gap.Source != "":
 		l.Counter, l.Numbers, l.Samples = "samples of "+gap.Source, gap.Numbers, gap.Numbers.Len()
 		l.what = fmt.Sprintf("%s samples were accepted but are not in Kafka or the cold store", humanize.Comma(int64(l.Samples)))
+		if l.Samples == 1 {
+			l.what = "1 sample was accepted but is not in Kafka or the cold store"
+		}
 	case gap.TopicID != "":
 		l.Counter, l.Numbers = "offsets of "+gap.TopicID, gap.Offsets
 	default:

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ingestd/ingestd/internal/base/jsonfile"
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/block/sequence"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/spool"
@@ -13,7 +14,8 @@ import (
 )
 
 // Recover claims what each log of a spool gained since the ledger was last saved. Nothing may write to the spool yet.
-func Recover(claims *ledger.Ledger, logs *spool.Spool, bookmarks jsonfile.Folder) error {
+// LastPublished returns the last record that Kafka confirmed in each partition, for a log whose samples are claimed.
+func Recover(claims *ledger.Ledger, logs *spool.Spool, bookmarks jsonfile.Folder, lastPublished func(*spool.Log) map[int32]record.Place) error {
 	const bookmark = "ledger-begun"
 	begun := false
 	if err := bookmarks.Load(bookmark, &begun); err != nil {
@@ -24,6 +26,7 @@ func Recover(claims *ledger.Ledger, logs *spool.Spool, bookmarks jsonfile.Folder
 			return fmt.Errorf("bring the ledger of %s up to date with the spool: %w", log.Topic(), err)
 		}
 		if !begun {
+			claims.Acknowledge(log.Topic(), releasedClaims(claims.Book(log.Topic()), lastPublished(log)), log.Synced())
 			claims.Book(log.Topic()).Begin(log.Synced())
 		}
 	}
@@ -33,6 +36,24 @@ func Recover(claims *ledger.Ledger, logs *spool.Spool, bookmarks jsonfile.Folder
 		return err
 	}
 	return bookmarks.Save(bookmark, true)
+}
+
+// releasedClaims stands for the samples that a spool let go before it had a ledger, and that may still be only in Kafka.
+// A source numbers its samples from 0, so its last record shows which there were, though not where they lie.
+func releasedClaims(book *ledger.Book, lastPublished map[int32]record.Place) (claims []spool.Claim) {
+	kept := book.Entries()
+	for partition, last := range lastPublished {
+		numbers := sequence.Range{To: last.Seq + 1}
+		for _, entry := range kept {
+			if entry.Source == last.Source && entry.Partition == partition {
+				numbers.To = min(numbers.To, entry.Numbers.From)
+			}
+		}
+		if last.Source != "" && numbers.Len() > 0 {
+			claims = append(claims, spool.Claim{Source: last.Source, Partition: partition, Numbers: numbers, Extent: block.Everything()})
+		}
+	}
+	return claims
 }
 
 func describerOf(log *spool.Log, begun bool) func(*spool.Entry, *block.Extent) bool {

@@ -119,10 +119,10 @@ func Decode(r *kgo.Record, arrow *block.Decoder, stamp *Stamp) (b *block.Block, 
 	if len(r.Key) == 0 || !utf8.Valid(r.Key) {
 		return nil, errors.New("the key is not text")
 	}
-	switch contentType := Header(r, ContentTypeHeader); {
-	case contentType == Arrow:
+	switch contentType := Header(r, ContentTypeHeader); contentType {
+	case Arrow:
 		b, err = arrow.Decode(string(r.Key), r.Value)
-	case contentType == JSON:
+	case JSON:
 		b, err = historyRow(r)
 	default:
 		err = fmt.Errorf("unknown content type %.64q", contentType)
