@@ -7,6 +7,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/ingestd/ingestd/internal/base/formatversion"
 	"github.com/ingestd/ingestd/internal/base/testenv"
 	"github.com/ingestd/ingestd/internal/block"
@@ -14,7 +16,6 @@ import (
 	"github.com/ingestd/ingestd/internal/block/sequence"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/topology"
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 var plug = &topology.Schema{Key: "id", Fields: []topology.Field{{Name: "a", Type: topology.Int64}, {Name: "b", Type: topology.Int64}}}
