@@ -99,7 +99,7 @@ def test_state_is_whole_after_a_real_compaction(apache, start):
     }
     assert {record.key: json.loads(record.value) for record in eventually(compacted, 120)} == expected
     daemon.restart()
-    daemon.write("plug,cell_id=c3 ion_temp=99 2", "plug,cell_id=c4 field=-1 2")
+    daemon.write("plug,cell_id=c3 ion_temp=99 2", "plug,cell_id=c4 field=-1 2", expect=400)  # the second is stale
     expected["c3"]["ion_temp"] = 99
     daemon.published()
     assert {state["cell_id"]: state for state in daemon.state("plug") if state["cell_id"] != "roll"} == expected

@@ -8,13 +8,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/base/testenv"
-	"github.com/ingestd/ingestd/internal/kafka/record"
-	"github.com/ingestd/ingestd/internal/topology"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ingestd/ingestd/internal/base/testenv"
+	"github.com/ingestd/ingestd/internal/kafka/record"
+	"github.com/ingestd/ingestd/internal/topology"
 )
 
 var produce = []kmsg.Key{kmsg.Produce}

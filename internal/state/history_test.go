@@ -8,9 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/ingestd/ingestd/internal/base/testenv"
 	"github.com/ingestd/ingestd/internal/daemon/daemontest"
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // send imports a CSV file into plug, and returns what the command printed.
@@ -41,7 +42,7 @@ func TestABackFillEntersTheHistoryAndLeavesTheState(t *testing.T) {
 	}
 	r.send(rows...) // the same file again adds nothing
 	for range 2 {   // from Kafka, and then from Parquet
-		r.expectHistory("plug", "a", strings.Join(values, ",")+",168")
+		r.expectHistory("a", strings.Join(values, ",")+",168")
 		r.expectState("plug", "x a=168")
 		r.expectWhole()
 	}
@@ -54,7 +55,7 @@ func TestABackFillEntersTheHistoryAndLeavesTheState(t *testing.T) {
 func TestAFileWithItsNewestRowFirstIsStoredWhole(t *testing.T) {
 	r := start(t)
 	r.send(hourly(3, 3), hourly(2, 2), hourly(0, 0), hourly(1, 1))
-	r.expectHistory("plug", "a", "0,1,2,3")
+	r.expectHistory("a", "0,1,2,3")
 	r.expectState("plug", "x a=3")
 }
 
@@ -63,7 +64,7 @@ func TestASecondRunOverTheSameTimesIsStoredWhole(t *testing.T) {
 	r.send(hourly(1, 1), hourly(2, 2), hourly(3, 3))
 	r.send(hourly(1, 10), hourly(2, 20), hourly(3, 30))
 	for range 2 {
-		r.expectHistory("plug", "a", "1,10,2,20,3,30")
+		r.expectHistory("a", "1,10,2,20,3,30")
 		r.expectState("plug", "x a=30")
 		r.expectWhole()
 	}
@@ -73,8 +74,8 @@ func TestAnOlderUpdateIsARowOfItsOwnFieldsAtItsOwnTime(t *testing.T) {
 	r := start(t)
 	r.update("plug", "x a=1 100", "x b=7 50", "x a=0,b=8 60", "x a=2 100", "x a=3 99", "x a=4 101")
 	for range 2 {
-		r.expectHistory("plug", "a", ",0,3,1,2,4")
-		r.expectHistory("plug", "b", "7,8,,,8,8")
+		r.expectHistory("a", ",0,3,1,2,4")
+		r.expectHistory("b", "7,8,,,8,8")
 		r.expectState("plug", "x a=4 b=8")
 		r.expectWhole()
 	}
@@ -125,7 +126,7 @@ func TestAnOldRecordThatLandsLateMovesNothingBack(t *testing.T) {
 	r.expectState("plug", "x a=2")
 	r.awaitConsumed("m.d.plug", "x a=2")
 	r.expectWhole()
-	r.expectHistory("plug", "a", "1,2,1")
+	r.expectHistory("a", "1,2,1")
 }
 
 func TestAnUpdateThatCannotFitBesideTheStateIsRefusedAtOnce(t *testing.T) {

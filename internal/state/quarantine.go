@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/ingestd/ingestd/internal/base/formatversion"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/kafka/record"
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // vet returns a record's stamp, and whether it holds state of ours or deletes a key.

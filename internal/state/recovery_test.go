@@ -31,7 +31,7 @@ func TestANewHostGetsTheStateFromACopyOfTheColdStore(t *testing.T) {
 		r.expectState(topic, "x a=5 b=2; y a=3")
 		r.expectWhole()
 		if topic == "plug" {
-			r.expectHistory("plug", "a", "4,1,5,1,3")
+			r.expectHistory("a", "4,1,5,1,3")
 		}
 	})
 }
@@ -129,7 +129,7 @@ func TestUpdatesThatKafkaLostComeBackFromTheSpool(t *testing.T) {
 	r.awaitState("plug", "x a=1 b=3; y a=2; z a=5")
 	r.expectWhole()
 	r.awaitConsumed("m.d.plug", "x a=1 b=3; y a=2; z a=5")
-	r.expectHistory("plug", "a", "1,1,2,4,5")
+	r.expectHistory("a", "1,1,2,4,5")
 }
 
 func TestStateThatIsReallyLostFailsTheReadsThatItTouches(t *testing.T) {

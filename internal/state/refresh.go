@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/kafka/record"
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // refresh reads the topic to its end, and restores what its log lacks. It starts over if the log is no longer the one that

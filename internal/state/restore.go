@@ -5,9 +5,10 @@ import (
 	"maps"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/ingestd/ingestd/internal/block/sequence"
 	"github.com/ingestd/ingestd/internal/kafka/record"
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // tombstonesKept is how long Kafka keeps a tombstone at least, by its default delete.retention.ms.

@@ -9,11 +9,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/base/testenv"
 	"github.com/ingestd/ingestd/internal/daemon/daemontest"
 	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // The topic plug keeps its history, and now has only the current state.
@@ -96,10 +97,10 @@ func (r rig) awaitRefusal(path, text string) {
 	})
 }
 
-func (r rig) expectHistory(path, column, want string) {
+func (r rig) expectHistory(column, want string) {
 	r.T.Helper()
-	if got := strings.Join(r.Column(path, column), ","); got != want {
-		r.T.Fatalf("the history of %s has %s = %s, want %s", path, column, got, want)
+	if got := strings.Join(r.Column("plug", column), ","); got != want {
+		r.T.Fatalf("the history of plug has %s = %s, want %s", column, got, want)
 	}
 }
 

@@ -8,10 +8,11 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/archive/coldstore"
 	"github.com/ingestd/ingestd/internal/block/sequence"
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // A full file follows this many incremental ones at most, which bounds the files that a start reads.

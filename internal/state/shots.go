@@ -6,9 +6,10 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/topology"
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // Shots keeps a machine's shots topic and the daemon's registry of shots in step, in both directions.
@@ -106,7 +107,7 @@ func (s *Shots) mend(ctx context.Context) error {
 	verifying, cancel := k.briefly(ctx)
 	defer cancel()
 	if _, err := k.refreshVerified(verifying); err != nil {
-		return nil //nolint:nilerr // the publisher reports what holds it up, and the next call tries again
+		return nil // the publisher reports what holds it up, and the next call tries again
 	}
 	lacking, present := s.compare(known)
 	if len(lacking) == 0 || s.Registry.Timeline(topic.Machine()) != known {

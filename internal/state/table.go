@@ -13,10 +13,11 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/ingestd/ingestd/internal/block/sequence"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/kafka/record"
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // table is the current state of a topic: the last record of each key in one Kafka log, and what was restored beside that.

@@ -75,7 +75,7 @@ func TestStaleUpdatesOfTheFirstReleaseAreNoGap(t *testing.T) {
 				r.Restart()
 				r.expectState("plug", c.state)
 				r.expectState("now", c.state)
-				r.expectHistory("plug", "a", c.history)
+				r.expectHistory("a", c.history)
 				r.Flush()
 				if gaps := r.gaps(); len(gaps) > 0 {
 					t.Fatalf("there are gaps: %+v", gaps)

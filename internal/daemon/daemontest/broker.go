@@ -9,9 +9,10 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kfake"
+
 	"github.com/ingestd/ingestd/internal/base/testenv"
 	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/twmb/franz-go/pkg/kfake"
 )
 
 // Broker is a kfake broker that keeps its address and its records while it is stopped.
