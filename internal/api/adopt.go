@@ -15,12 +15,12 @@ type AdoptRequest struct {
 	Confirm bool `json:"confirm"`
 }
 
-// mayAdopt takes the right for every topic, since an adoption bears on all of them.
+// mayAdopt requires the right on every topic, since an adoption affects all of them.
 func (s *Server) mayAdopt(caller *access.Principal, r *http.Request) error {
 	if err := anyPrincipal(caller, r); err != nil {
 		return err
 	}
-	// Nil stands for input that could be of any topic, which is closed to a principal that is narrowed to some.
+	// A nil topic stands for any topic, so a principal that is limited to some topics is refused.
 	if !caller.May(access.Resolve, nil) {
 		return forbidden(caller, access.Resolve, "every topic")
 	}
@@ -33,7 +33,7 @@ func (s *Server) adoptKafka(w http.ResponseWriter, r *http.Request) error {
 	body := json.NewDecoder(http.MaxBytesReader(w, r.Body, longestBody))
 	body.DisallowUnknownFields()
 	if err := body.Decode(&request); err != nil && !errors.Is(err, io.EOF) {
-		return failf(http.StatusBadRequest, `the body is empty, or {"confirm": true}: %w`, err)
+		return failf(http.StatusBadRequest, `the body must be empty, or {"confirm": true}: %w`, err)
 	}
 	adoption, err := s.Adopter.AdoptKafka(r.Context(), callerOf(r).Name, request.Confirm)
 	if errors.Is(err, migrate.ErrUnconfirmed) {

@@ -28,9 +28,9 @@ import (
 	"github.com/ingestd/ingestd/internal/topology/access"
 )
 
-// Daemon is what the routes need that spans the stages.
+// Daemon is the operations that the routes need and that span several stages.
 type Daemon interface {
-	// Settle gives a topic's latest writes a moment to be published, so that a caller reads its own.
+	// Settle gives a topic's latest writes a moment to be published, so that a caller can read its own writes.
 	Settle(ctx context.Context, topic string) (settled bool)
 	// State returns the current state of one key of a state topic, or of all for "".
 	State(ctx context.Context, topic, key string) (*state.Answer, error)

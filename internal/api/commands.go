@@ -76,7 +76,7 @@ func (s *Server) propose(w http.ResponseWriter, r *http.Request) error {
 
 func (s *Server) addAudit(w http.ResponseWriter, r *http.Request) error {
 	if s.Principals() != nil && s.Gate.Settings.Load() == nil {
-		return failf(http.StatusNotFound, "this daemon has no gate, and only a gate may write audit records to Kafka")
+		return failf(http.StatusNotFound, "this daemon has no gate, and only a gate may write audit records to Kafka: send them to a daemon whose config declares a gate")
 	}
 	d, err := s.readDocument(w, r, topology.Audit)
 	if err != nil {

@@ -27,7 +27,7 @@ func (s *Server) showDelivery(w http.ResponseWriter, r *http.Request) error {
 	return reply(w, http.StatusOK, report)
 }
 
-// Gone is the body of a request that says of a feed or of some series that they are gone.
+// Gone is the body of a request that marks a feed or some series as gone, so that later shots do not expect them.
 type Gone struct {
 	Feed   string            `json:"feed,omitempty"`
 	Topic  string            `json:"topic,omitempty"`
@@ -46,7 +46,7 @@ func (s *Server) markGone(w http.ResponseWriter, r *http.Request) error {
 	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, longestBody))
 	decoder.DisallowUnknownFields() // a misspelled key would otherwise stand for every key
 	if err := decoder.Decode(&body); err != nil || strings.TrimSpace(body.Why) == "" {
-		return failf(http.StatusBadRequest, `the body has a why, and any of feed, topic, key and labels, such as {"topic": "coil_current", "key": "PF4", "why": "it was removed"}`)
+		return failf(http.StatusBadRequest, `the body must have a why, and may have any of feed, topic, key and labels, such as {"topic": "coil_current", "key": "PF4", "why": "it was removed"}`)
 	}
 	caller := callerOf(r)
 	may := func(topic *topology.Topic) bool { return caller.May(access.Resolve, topic) }

@@ -33,7 +33,8 @@ func (s *Server) writeLegacyEvent(w http.ResponseWriter, r *http.Request) error 
 	return reply(w, http.StatusOK, map[string]string{"event-id": e.ID()})
 }
 
-// writeConverted stores an event by way of the structured form, in which a dead letter has all of it for a replay.
+// writeConverted converts an event to the structured form and stores it. In that form, a dead letter keeps the whole event
+// for a replay.
 func (s *Server) writeConverted(w http.ResponseWriter, r *http.Request, convert func([]byte) (*cloudevent.Event, error)) (*cloudevent.Event, error) {
 	body, release, err := s.readBody(w, r, record.MaxValueSize, "more than an event can have")
 	defer release()

@@ -11,7 +11,7 @@ import (
 	"github.com/ingestd/ingestd/internal/topology/access"
 )
 
-// listGaps lists those of one topic, or of every topic that the caller may read.
+// listGaps lists the gaps of one topic, or of every topic that the caller may read.
 func (s *Server) listGaps(w http.ResponseWriter, r *http.Request) error {
 	topics := s.topology().Topics()
 	if r.PathValue("topic") != "" {
@@ -41,7 +41,8 @@ func maySeeGaps(caller *access.Principal, topic *topology.Topic) bool {
 	return caller.May(access.Read, topic)
 }
 
-// gapOwner returns the topic whose rights decide over a request's gaps: that of dead letters is the one that they were for.
+// gapOwner returns the topic whose rights apply to a request's gaps. For a dead-letter topic, that is the topic that the
+// letters were sent to.
 func (s *Server) gapOwner(r *http.Request) (*topology.Topic, error) {
 	topic, err := s.topicOf(r)
 	if err == nil && topic.Class == topology.DeadLetter {
@@ -60,7 +61,7 @@ func (s *Server) acceptGaps(w http.ResponseWriter, r *http.Request) error {
 		Why string `json:"why"`
 	}
 	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, longestBody)).Decode(&body); err != nil || strings.TrimSpace(body.Why) == "" {
-		return failf(http.StatusBadRequest, `the body gives the reason that is kept with the gap, such as {"why": "the broker's disk failed"}`)
+		return failf(http.StatusBadRequest, `the body must give the reason that is kept with the gap, such as {"why": "the broker's disk failed"}`)
 	}
 	gaps, err := s.Survey.Accept(r.Context(), topic, callerOf(r).Name, body.Why)
 	if err != nil {

@@ -38,7 +38,7 @@ func (s *Server) guard(e endpoint) route {
 	}
 }
 
-// tokenOf also takes InfluxDB's forms: the scheme Token, and the token as a password.
+// tokenOf returns a request's bearer token. It also takes InfluxDB's forms: the scheme Token, and the token as a password.
 func tokenOf(r *http.Request) string {
 	if _, password, basic := r.BasicAuth(); basic {
 		return password

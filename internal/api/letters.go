@@ -9,7 +9,8 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// letterParent takes a topic's name or its dead-letter topic's, and returns the former: nil for unrouted.
+// letterParent returns the topic whose dead letters a request is about, or nil for unrouted ones. The request may name the
+// topic or its dead-letter topic.
 func (s *Server) letterParent(r *http.Request) (*topology.Topic, error) {
 	name, _ := topology.DeadLetterParent(r.PathValue("topic"))
 	if name == "" || name == "unrouted" {
@@ -19,7 +20,7 @@ func (s *Server) letterParent(r *http.Request) (*topology.Topic, error) {
 	if err != nil {
 		return nil, failf(http.StatusNotFound, "%w; letters of no topic are under unrouted", err)
 	} else if topic.Class == topology.DeadLetter {
-		return nil, failf(http.StatusNotFound, "dead letters have none of their own")
+		return nil, failf(http.StatusNotFound, "dead letters have none of their own: name the topic that they were sent to")
 	}
 	return topic, nil
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/ingestd/ingestd/internal/wire/tabular"
 )
 
-// WarningHeader says what a read may lack. There is one for each warning.
+// WarningHeader says what a read may lack. The header is repeated for each warning.
 const WarningHeader = "Ingestd-Warning"
 
 // labelsHeader counts the columns after the key that are labels, which a client could not tell from fields of text.
@@ -68,7 +68,7 @@ func (s *Server) readSamples(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-// Series is one that a topic has. Topic, Feed and Holes are for the series of a shot.
+// Series is one series of a topic, as the routes show it. Topic, Feed and Holes are set only for the series of a shot.
 type Series struct {
 	Topic  string            `json:"topic,omitempty"`
 	Feed   string            `json:"feed,omitempty"`
@@ -103,7 +103,7 @@ func (s *Server) listKeys(w http.ResponseWriter, r *http.Request) error {
 	return reply(w, http.StatusOK, ShowSeries(tallies))
 }
 
-// incomplete refuses an answer that has some lacks, or warns of them if the request allows a partial one.
+// incomplete refuses an answer that has some lacks, or warns of them if the request allows a partial answer.
 func incomplete(w http.ResponseWriter, r *http.Request, topic string, lacks ...loss.Lack) error {
 	allowed := false
 	for _, text := range r.URL.Query()["allow_partial"] {

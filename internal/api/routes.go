@@ -51,7 +51,7 @@ func (s *Server) endpoints() map[string]endpoint {
 
 		"POST /v1/proposals/{topic}/{key...}": {writes, ingests(s.propose)},
 		"POST /v1/audit/{topic}/{key...}":     {writes, s.addAudit},
-		"POST /v1/commands/{topic}/{key...}":  {anyPrincipal, s.submitCommand}, // the gate refuses, so that it can audit that
+		"POST /v1/commands/{topic}/{key...}":  {anyPrincipal, s.submitCommand}, // the gate checks the right, to audit a refusal
 		"GET /v1/records/{topic}":             {reads, serves(s.listRecords)},
 
 		"GET /v1/dlq/{topic}":          {s.onLetters(access.ListLetters), s.listLetters},

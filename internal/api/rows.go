@@ -24,15 +24,16 @@ import (
 )
 
 const (
-	// IdempotencyHeader makes a request be stored once.
+	// IdempotencyHeader carries a key under which a request is stored only once.
 	IdempotencyHeader = "Idempotency-Key"
-	// RepeatedHeader is in the answer to a repeat.
+	// RepeatedHeader marks the answer to a request that was stored before.
 	RepeatedHeader = "Ingestd-Repeated"
-	// RowsHeader tells how many rows a key first came with, when it comes with another body.
+	// RowsHeader tells how many rows the first request with an idempotency key had, when the key comes again with another
+	// body.
 	RowsHeader = "Ingestd-Rows"
 )
 
-// jsonTypes includes what curl and other simple clients send when told nothing.
+// jsonTypes includes the content types that curl and other simple clients send by default.
 var jsonTypes = []string{
 	"application/json", "application/jsonl", "application/x-ndjson", "application/ndjson", "application/jsonlines",
 	"", "text/plain", "application/x-www-form-urlencoded",
@@ -41,7 +42,7 @@ var jsonTypes = []string{
 // bodyReader reads a body into a batch.
 type bodyReader func(ctx context.Context, batch *ingest.Batch, body []byte, arrival time.Time) error
 
-// rowReader returns the reader for a request's type, and what that calls a row.
+// rowReader returns the reader for a request's content type, and the word that messages use for a row of that type.
 func (s *Server) rowReader(r *http.Request) (read bodyReader, item string, err error) {
 	switch mediaType, parameters, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); {
 	case slices.Contains(jsonTypes, mediaType):
@@ -58,7 +59,8 @@ func (s *Server) rowReader(r *http.Request) (read bodyReader, item string, err e
 	}
 }
 
-// csvOptions takes flags of `ingestd send` as parameters, since the messages about a table name those.
+// csvOptions reads the parameters for a table. They are named after the flags of `ingestd send`, since the messages about a
+// table name those flags.
 func csvOptions(parameters url.Values) (o sheet.Options, err error) {
 	texts := map[string]*string{
 		"key": &o.Key, "shot": &o.Shot, "zone": &o.Zone, "date-order": &o.DateOrder, "time-unit": &o.TimeUnit, "separator": &o.Separator, "decimal": &o.Decimal,
@@ -112,7 +114,7 @@ func (s *Server) writeRows(w http.ResponseWriter, r *http.Request) error {
 func answerRepeat(w http.ResponseWriter, repeat *idempotency.Repeat) error {
 	if !repeat.SameBody {
 		w.Header().Set(RowsHeader, strconv.Itoa(int(repeat.First.Rows)))
-		return failf(http.StatusUnprocessableEntity, "this %s came before with another body, so nothing was stored", IdempotencyHeader)
+		return failf(http.StatusUnprocessableEntity, "this %s came before with another body, so nothing was stored: use a new key for a new body", IdempotencyHeader)
 	}
 	w.Header().Set(RepeatedHeader, "true")
 	refused := int(repeat.First.Refused)

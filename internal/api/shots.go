@@ -59,7 +59,7 @@ func (s *Server) announceShot(w http.ResponseWriter, r *http.Request) error {
 	}
 	var given map[string]json.RawMessage
 	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, longestBody)).Decode(&given); err != nil {
-		return failf(http.StatusBadRequest, `the body is a JSON object such as {"start": "now"}: %w`, err)
+		return failf(http.StatusBadRequest, `the body must be a JSON object such as {"start": "now"}: %w`, err)
 	}
 	news, err := parseAnnouncement(given)
 	if err != nil {
@@ -85,7 +85,7 @@ func parseAnnouncement(given map[string]json.RawMessage) (news shot.Announcement
 			news.End, news.Unstated.End, err = parseShotMoment(value)
 		case amend:
 			if json.Unmarshal(value, &news.Amend) != nil {
-				err = errors.New("it is true or false")
+				err = errors.New("it must be true or false")
 			}
 		default:
 			return news, fmt.Errorf("a shot has no %.64q%s", name, suggest.Hint(name, []string{topology.ShotStart, topology.ShotTrigger, topology.ShotEnd, amend}))

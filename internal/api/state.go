@@ -12,7 +12,7 @@ import (
 func (s *Server) stateTopic(r *http.Request) (*topology.Topic, error) {
 	topic, err := s.topicOf(r)
 	if err == nil && topic.Class != topology.State {
-		return nil, failf(http.StatusBadRequest, "%s is of the class %s, and only a state topic has a latest state", topic.Name, topic.Class)
+		return nil, failf(http.StatusBadRequest, "%s is of the class %s, and only a state topic has a latest state: use `ingestd read` or `ingestd tail`", topic.Name, topic.Class)
 	}
 	return topic, err
 }

@@ -39,7 +39,7 @@ func (s *Server) writeLines(w http.ResponseWriter, r *http.Request) error {
 	return s.write(w, r, linefeed.ReadBody, "line", record.Origin{Feed: Feed, Format: record.LineProtocolFormat, Precision: int64(precision)})
 }
 
-// senderOf returns the name that a request's dead letters keep. A daemon without principals knows of none.
+// senderOf returns the principal to record in a request's dead letters, or "" on a daemon without principals.
 func senderOf(r *http.Request) string {
 	if caller := callerOf(r); caller != access.Anyone {
 		return caller.Name
@@ -81,7 +81,8 @@ func (s *Server) store(ctx context.Context, batch *ingest.Batch, read bodyReader
 	return commit(ctx, batch, item)
 }
 
-// commit makes a batch durable, and returns its refusals as an error that calls each an item.
+// commit makes a batch durable, and returns its refusals as an error. Item is the word for one refused input, such as
+// "line".
 func commit(ctx context.Context, batch *ingest.Batch, item string) error {
 	if err := batch.Commit(ctx); err != nil || batch.Refused == 0 {
 		return err
@@ -96,7 +97,8 @@ func commit(ctx context.Context, batch *ingest.Batch, item string) error {
 	return refused
 }
 
-// describeRefusals says "partial write", at which InfluxDB's clients know not to send the rest again.
+// describeRefusals returns the error for a batch's refusals. The words "partial write" tell InfluxDB's clients not to send
+// the rest again.
 func describeRefusals(batch *ingest.Batch, item string) error {
 	if first := batch.Refusals[0]; first.Item == 0 {
 		return fmt.Errorf("nothing was stored, and the whole body is a dead letter: %s", first.Detail)
@@ -152,7 +154,7 @@ func inflate(r *http.Request) (io.Reader, error) {
 	case "gzip":
 		inflated, err := gzip.NewReader(r.Body)
 		if err != nil {
-			return nil, failf(http.StatusBadRequest, "the body is not gzip, as its Content-Encoding says: %w", err)
+			return nil, failf(http.StatusBadRequest, "the body is not gzip, although its Content-Encoding says so: %w", err)
 		}
 		return inflated, nil
 	default:

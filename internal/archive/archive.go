@@ -33,11 +33,11 @@ type Options struct {
 	Store coldstore.Store
 	// IndexFolder holds a copy of the footers.
 	IndexFolder string
-	// Memory holds which archive this is and how far it has come. Without it, the store is taken as it is found.
+	// Memory is the folder that records which archive this is and how far it has come. Without it, any store is accepted.
 	Memory jsonfile.Folder
 	// Writes is set for a daemon that tiers, and so may give the store its id.
 	Writes bool
-	// Observe, if set, is told of every snapshot that the store gave.
+	// Observe, if set, is called with every snapshot that the store gave.
 	Observe func(*Snapshot)
 }
 
@@ -50,11 +50,11 @@ type Archive struct {
 	mu     sync.Mutex
 	away   error
 	latest map[string]*Snapshot
-	// verified is set once every remembered end has been looked for since the store was last away.
+	// verified is set once every remembered last file has been found in the store since it was last away.
 	verified bool
 }
 
-// Open contacts nobody. The caller must Close the archive.
+// Open returns an archive without contacting the store. The caller must Close the archive.
 func Open(options Options) (*Archive, error) {
 	remembered, err := loadMemory(options.Memory)
 	index := &coldindex.Index{Store: options.Store, Folder: options.IndexFolder}
@@ -68,12 +68,12 @@ func (a *Archive) Close() error { return a.index.Close() }
 type Snapshot struct {
 	Topic      string
 	Partitions []coldindex.Partition
-	// Away is why the store could not be asked. Partitions is then what it had when it last could, if Remembered is set.
+	// Away is why the store could not be asked. If Remembered is set, Partitions then has the files last seen there.
 	Away       error
 	Remembered bool
 }
 
-// Partition returns one by its index, which is empty if it has no files.
+// Partition returns the partition with that index, or an empty one if it has no files.
 func (s *Snapshot) Partition(index int32) *coldindex.Partition {
 	for i := range s.Partitions {
 		if s.Partitions[i].Index == index {
@@ -83,7 +83,7 @@ func (s *Snapshot) Partition(index int32) *coldindex.Partition {
 	return &coldindex.Partition{Index: index}
 }
 
-// Progress returns that of each partition.
+// Progress returns the progress of each partition, by index.
 func (s *Snapshot) Progress() map[int32]coldfile.Progress {
 	progress := map[int32]coldfile.Progress{}
 	for i := range s.Partitions {
@@ -92,7 +92,7 @@ func (s *Snapshot) Progress() map[int32]coldfile.Progress {
 	return progress
 }
 
-// Snapshot returns a topic's files. Unless it is told to relist, it may miss that an old one is gone.
+// Snapshot returns a topic's files. Unless it is told to relist, it may miss that an old file is gone.
 func (a *Archive) Snapshot(ctx context.Context, topic string, relist bool) *Snapshot {
 	snapshot := &Snapshot{Topic: topic}
 	if snapshot.Away = a.Check(ctx); snapshot.Away == nil {
@@ -161,7 +161,7 @@ func (a *Archive) NewUpload(ctx context.Context) (coldstore.Upload, error) {
 	return a.Store.NewUpload()
 }
 
-// Commit makes an upload the file that follows those of a partition, or returns ErrConflict if another was quicker.
+// Commit makes an upload the next file of a partition, or returns ErrConflict if another writer was quicker.
 func (a *Archive) Commit(ctx context.Context, topic string, base *coldindex.Partition, upload coldstore.Upload) error {
 	if err := a.checkWritable(ctx); err != nil {
 		return err

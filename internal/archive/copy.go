@@ -19,9 +19,9 @@ type Copied struct {
 	Present int   `json:"already_there"`
 }
 
-// Copy gives one store every file of another that it lacks, and reads each back. Files never change and go in the
-// order of their numbers, so the source may be in use, and a copy that is broken off is an older state of the archive.
-// It writes nothing to a store that holds another archive.
+// Copy copies every file that the destination lacks, and reads each back. Files never change and are copied in the order of
+// their numbers, so the source may be in use, and an interrupted copy is an older state of the archive. Copy writes nothing
+// to a store that holds another archive.
 func Copy(ctx context.Context, from, to coldstore.Store) (Copied, error) {
 	c := &copier{from: from, to: to}
 	if err := c.checkIDs(ctx); err != nil {
@@ -110,8 +110,8 @@ func differs(name string) error {
 	return fmt.Errorf("the destination has another %s than the source: remove the one that is damaged, or copy to an empty place", name)
 }
 
-// compareEnds notices two copies of an archive that have each gone on alone, even where their files have the same sizes.
-// Their last shared files then have different footers.
+// compareEnds notices two copies of an archive that have been written to separately, even where their files have the same
+// sizes. Their last shared files then have different footers.
 func (c *copier) compareEnds(ctx context.Context, file disk.Entry) error {
 	const footerBytes = 64 << 10
 	if file.Size == 0 {
@@ -164,7 +164,7 @@ func readFrom(ctx context.Context, store coldstore.Store, entry disk.Entry, from
 	sum, wanted := crc32.NewIEEE(), entry.Size-from
 	read, err := io.CopyBuffer(io.MultiWriter(out, sum), io.NewSectionReader(file, from, wanted), make([]byte, min(wanted+1, step)))
 	if err == nil && read != wanted {
-		err = fmt.Errorf("%s ends after %d of its %d bytes", entry.Name, from+read, entry.Size)
+		err = fmt.Errorf("%s ends after %d of its %d bytes: check the store, and copy again", entry.Name, from+read, entry.Size)
 	}
 	return sum.Sum32(), err
 }

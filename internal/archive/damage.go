@@ -20,7 +20,7 @@ type damage struct {
 	Problem   string `json:"problem"`
 }
 
-// NoteDamage remembers that a file, or one of its row groups, could not be read, until it can.
+// NoteDamage records that a file, or one of its row groups, could not be read. RecheckDamage clears the record.
 func (a *Archive) NoteDamage(ref coldfile.Ref, group int, problem error) {
 	a.memory.setDamage(ref.Name(), &damage{ref.Topic, ref.Partition, ref.Number, group, problem.Error()})
 }
@@ -78,7 +78,7 @@ func (a *Archive) verify(ctx context.Context, fault damage) (err error) {
 	return err
 }
 
-// setDamage replaces the map, since readers hold on to it.
+// setDamage records or clears a file's fault. It replaces the map, since readers may still hold the old one.
 func (m *memory) setDamage(name string, fault *damage) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

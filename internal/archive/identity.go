@@ -53,7 +53,8 @@ func (a *Archive) checkIdentity(ctx context.Context, id string, verified bool) e
 	default:
 		return fmt.Errorf("it is the archive %s, and the one in use is %s: %s", id, known.ID, remedy)
 	}
-	// An older copy lacks the newest file, so looking for that one is enough once all have been found.
+	// An older copy of the archive lacks the newest file. So once every last file has been found, it is enough to look for
+	// the newest.
 	expected := []string{known.Newest}
 	if !verified {
 		expected = a.memory.lastFiles()
@@ -95,7 +96,7 @@ func (a *Archive) checkIndexed(ctx context.Context) error {
 	return nil
 }
 
-// noteAway returns an error as the reason that the store is away, and has the next check be a thorough one.
+// noteAway wraps an error as the reason that the store is away, and makes the next Check look for every last file.
 func (a *Archive) noteAway(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
@@ -138,8 +139,8 @@ func (a *Archive) checkWritable(ctx context.Context) error {
 	return a.memory.setID(id)
 }
 
-// Adopt makes the store the daemon's archive, whatever it holds. First it hands claim the samples of each
-// file and each gap that the old archive had, so that those which are now nowhere can be recorded as gaps.
+// Adopt makes the store the daemon's archive, whatever it holds. First it calls claim with the samples of each file and each
+// gap of the old archive, so that samples which are now missing can be recorded as gaps.
 func (a *Archive) Adopt(ctx context.Context, claim func(topic string, claims []spool.Claim) error) error {
 	if _, err := coldstore.ReadID(ctx, a.Store); err != nil {
 		return fmt.Errorf("%w: %w", ErrAway, err)
@@ -185,7 +186,8 @@ func Claims(partition *coldindex.Partition) (claims []spool.Claim) {
 	return claims
 }
 
-// gapClaims returns the samples of each gap of a partition. Records that expired unseen have no source, and get one that no sample has.
+// gapClaims returns the samples of each gap of a partition. Records that expired unseen have no source, so they get a
+// made-up source that no sample has.
 func gapClaims(partition *coldindex.Partition) (claims []spool.Claim) {
 	for _, gap := range partition.Progress.Gaps {
 		claim := spool.Claim{Source: gap.Source, Partition: partition.Index, Numbers: gap.Numbers, Extent: gap.Where()}

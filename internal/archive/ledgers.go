@@ -14,8 +14,8 @@ import (
 	"github.com/ingestd/ingestd/internal/spool/ledger"
 )
 
-// A daemon that stops leaves the claims of its untiered samples in the store. Whoever goes on from
-// a copy of the store alone then knows what the copy lacks.
+// A daemon that stops leaves the claims of its untiered samples in the store. A daemon that is restored from only a copy of
+// the store then knows what the copy lacks.
 const ledgersFolder, ledgersVersion = ".ledgers", 1
 
 type leftLedger struct {

@@ -52,7 +52,7 @@ type end struct {
 	Sum    string `json:"sum"`
 }
 
-// reachedBy returns nil if a partition has that file, and it is the same one.
+// reachedBy returns nil if a partition has come at least as far as this file, and has no different file under its number.
 func (e end) reachedBy(partition *coldindex.Partition) error {
 	at, found := slices.BinarySearchFunc(partition.Files, e.Number, func(file *coldindex.Entry, number int64) int { return cmp.Compare(file.Number, number) })
 	switch last := partition.Last(); {
@@ -116,7 +116,7 @@ func (m *memory) setID(id string) error {
 	return m.save(identityFile, m.known)
 }
 
-// advance notes the ends of a snapshot, wherever they are further than those that it knows.
+// advance remembers the last file of each partition of a snapshot, if it is later than the one already known.
 func (m *memory) advance(snapshot *Snapshot) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -161,7 +161,7 @@ func (m *memory) setLocked(topic string, ends topicEnds, newest string) error {
 	return err
 }
 
-// save lets a full disk pass: what is in memory still guards this run, and reads must not fail for want of room.
+// save ignores a full disk: the copy in memory still guards this process, and reads must not fail for lack of space.
 func (m *memory) save(name string, value any) error {
 	if m.folder == "" {
 		return nil

@@ -23,7 +23,7 @@ type StateFile struct {
 	Size   int64
 }
 
-// StateFiles returns those of a topic from a number on, in order.
+// StateFiles returns a topic's state files from a number on, in order.
 func (a *Archive) StateFiles(ctx context.Context, topic string, from int64) (files []StateFile, err error) {
 	if err := a.Check(ctx); err != nil {
 		return nil, err

@@ -11,7 +11,7 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// Topic returns one as its latest files show it, for a reader that has no config.
+// Topic returns a topic as its latest files show it, for a reader that has no config.
 func (a *Archive) Topic(ctx context.Context, name string) (*topology.Topic, error) {
 	entries, err := a.Store.List(ctx, "", "")
 	if err != nil {

@@ -34,7 +34,6 @@ func (d *Daemon) openChains() error {
 	return d.chains.audit.Recall(d.topology())
 }
 
-// openGate needs the pipes, since it may audit what a crash left open.
 func (d *Daemon) countDecision(topic, decision string) {
 	d.metrics.Decisions.WithLabelValues(topic, decision).Inc()
 	if decision == gate.Issued { // a command passes the spool by, and is acknowledged once Kafka has it
@@ -43,6 +42,7 @@ func (d *Daemon) countDecision(topic, decision string) {
 	}
 }
 
+// openGate needs the pipes, since it may audit a command that a crash left unfinished.
 func (d *Daemon) openGate(ctx context.Context, c *config.Config) (err error) {
 	d.chains.gate, err = gate.Open(ctx, gate.Options{
 		Cluster: d.cluster, Audit: d.chains.audit, Signer: d.chains.signer, Bookmarks: d.bookmarks,

@@ -17,7 +17,8 @@ import (
 	"github.com/ingestd/ingestd/internal/tiering"
 )
 
-// openArchive refuses only a store that is there and unfit. One that is away delays tiering, and fails the reads that need it.
+// openArchive fails for a store that answers and is unsuitable, but not for one that is away. That only delays tiering, and
+// fails the reads that need the store.
 func (d *Daemon) openArchive(ctx context.Context) error {
 	store, err := d.startup.Cold.Open(d.id, d.startup.DataDir)
 	if err != nil {

@@ -41,7 +41,7 @@ func (d *Daemon) declareFeeds() {
 			feeds = append(feeds, feed)
 		}
 	}
-	// The notes keep the daemon's first id, since that changes with the name of its host, as it does in each new container.
+	// The notes keep the daemon's first id, because the id changes with the host's name, as it does in each new container.
 	const bookmark = "declared-by"
 	var by string
 	err := d.bookmarks.Load(bookmark, &by)
@@ -55,7 +55,8 @@ func (d *Daemon) declareFeeds() {
 
 const expectedFeeds = "the note of expected feeds"
 
-// learnExpected keeps the notes in the other daemons' reports, since one that only ingests cannot put them in the cold store.
+// learnExpected saves the notes of expected feeds from the other daemons' reports, since a daemon that only ingests cannot
+// put them in the cold store.
 func (d *Daemon) learnExpected() {
 	for _, p := range d.network.Peers() {
 		var note notes.Note

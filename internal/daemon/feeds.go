@@ -18,7 +18,7 @@ import (
 type feed struct {
 	config.Feed
 	opened ingest.Feed
-	// socket is nil for a feed that goes to its source.
+	// socket is nil for a feed that does not listen.
 	socket  ingest.Socket
 	running *group
 	made    time.Time
@@ -59,7 +59,8 @@ func closeSockets(of, others []*feed) {
 	}
 }
 
-// flush takes in what senders have sent so far. What a feed cannot write in time was never accepted, and is not waited for.
+// flush makes every feed write the input that it has received so far. Input that is not written in time was never accepted,
+// and is not waited for.
 func (fs *feeds) flush(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
@@ -75,7 +76,8 @@ type feedPlan struct{ before, after []*feed }
 
 func (p *feedPlan) abandon() { closeSockets(p.after, p.before) }
 
-// planFeeds keeps a feed that has not changed, with its connections, and the port of one that has.
+// planFeeds prepares the feeds of a config. An unchanged feed is kept with its connections, and a changed feed keeps its
+// port.
 func (d *Daemon) planFeeds(ctx context.Context, c *config.Config) (*feedPlan, error) {
 	plan := &feedPlan{before: d.feeds.all()}
 	for _, wanted := range c.Feeds {

@@ -51,7 +51,8 @@ func (d *Daemon) drainTopics(ctx context.Context, deadLetters bool) error {
 	return nil
 }
 
-// publishTopic is drainTopic for a name that may be a former one, with nothing left to publish and no topic in Kafka.
+// publishTopic is like drainTopic, but skips a former name that has nothing left to publish, since Kafka may not have its
+// topic.
 func (d *Daemon) publishTopic(ctx context.Context, name string) error {
 	topic := d.topology().Lookup(name)
 	if p := d.pipe(name); p == nil || !p.log.Kept() && (topic == nil || topic.Name != name) {
@@ -60,7 +61,8 @@ func (d *Daemon) publishTopic(ctx context.Context, name string) error {
 	return d.drainTopic(ctx, name)
 }
 
-// tierAll rides out a broker that is still starting, or a change of leader.
+// tierAll tiers every topic and saves the states. It retries for a while, in case a broker is still starting or a leader is
+// changing.
 func (d *Daemon) tierAll(ctx context.Context) error {
 	d.learnAllShots(ctx)
 	var giveUp time.Time

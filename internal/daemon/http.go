@@ -78,7 +78,7 @@ func (d *Daemon) countConnection(conn net.Conn, state http.ConnState) {
 			d.metrics.RefusedConnections.WithLabelValues(api.Feed).Inc()
 			_ = conn.SetDeadline(time.Now().Add(10 * time.Millisecond)) // with TLS, writing waits for the peer
 			fmt.Fprintf(conn, "HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nConnection: close\r\n\r\n"+
-				"%d connections are open, which is limits.connections\n", limit)
+				"%d connections are open, which is limits.connections: close some, or raise that setting\n", limit)
 			conn.Close()
 		}
 	case http.StateClosed, http.StateHijacked:

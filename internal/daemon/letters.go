@@ -17,8 +17,8 @@ func (d *Daemon) newQueues() *replay.Queues {
 	}
 }
 
-// currentState tells the intake what Kafka has for a key. Right after a start the table
-// may not have been read yet, and then one sender in a while waits a moment for that.
+// currentState returns the state that Kafka has for a key. Right after a start the topic may not have been read yet. A
+// sender then waits briefly for that, but not within waitEvery of a wait that failed.
 func (d *Daemon) currentState(topic *topology.Topic, key string) (state *record.State, known bool) {
 	const waitEvery = 10 * time.Second
 	p := d.pipe(topic.Name)

@@ -12,7 +12,8 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// announce stores one of ingestd's own events. A daemon that only reads or gates has no right to.
+// announce stores one of ingestd's own events. A daemon that only serves reads or runs a gate may not write them, and does
+// nothing.
 func (d *Daemon) announce(news events.News) error {
 	if !d.startup.Runs(config.Ingest) && !d.startup.Runs(config.Tier) {
 		return nil
@@ -26,7 +27,7 @@ func (d *Daemon) announce(news events.News) error {
 	return err
 }
 
-// mention is announce for news that is not worth failing for.
+// mention is like announce, for events whose loss is only logged and counted.
 func (d *Daemon) mention(news events.News) { _ = d.announce(news) }
 
 func (d *Daemon) shotChanged(machine string, change shot.Shot) {

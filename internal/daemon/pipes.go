@@ -17,7 +17,7 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// A flush waits for as long as it gets somewhere, and gives up after this long without.
+// A flush waits for as long as it makes progress, and gives up after this long without any.
 const flushPatience = 30 * time.Second
 
 // pipe is one topic's way from the spool to Kafka. It runs until the daemon stops, even if a reload drops the topic.
@@ -28,9 +28,9 @@ type pipe struct {
 	keeper     *state.Keeper
 	holdsState bool
 	shots      *state.Shots // of a machine's shots topic
-	// ownEvents is set for the daemon's own news, which nobody sent, and which therefore counts as no sample.
+	// ownEvents is set for a topic of the daemon's own events, which do not count as samples in the metrics.
 	ownEvents bool
-	// failedToLoad is the second in which a sender last waited in vain for the table.
+	// failedToLoad is the Unix time, in seconds, at which a sender last waited in vain for the current state to be read.
 	failedToLoad atomic.Int64
 }
 
@@ -40,12 +40,12 @@ func (d *Daemon) pipe(topic string) *pipe {
 	return p
 }
 
-// openPipes starts what is not yet running for a topology, and for topics that only the spool still knows.
+// openPipes starts the missing pipes, for the declared topics and for topics that only the spool still knows.
 func (d *Daemon) openPipes(declared *topology.Topology) {
 	for _, topic := range declared.Topics() {
 		d.showCounters(topic)
 		for _, former := range topic.Former {
-			if topic.Class == topology.State { // its keeper takes over from theirs
+			if topic.Class == topology.State { // the topic's keeper takes over the state of its former names
 				d.openPipe(former)
 			}
 		}
@@ -56,7 +56,7 @@ func (d *Daemon) openPipes(declared *topology.Topology) {
 	}
 }
 
-// showCounters has those of a topic show from the start, as 0.
+// showCounters makes a topic's counters appear in the metrics from the start, as 0.
 func (d *Daemon) showCounters(topic *topology.Topic) {
 	d.metrics.Rewinds.WithLabelValues(topic.Name)
 	if topic.Fed() {
@@ -158,7 +158,8 @@ func (d *Daemon) drainTopic(ctx context.Context, topic string) error {
 	return p.publisher.Drain(ctx)
 }
 
-// lastPublished is nil for a log that has no samples to claim.
+// lastPublished returns the last record that Kafka confirmed in each partition, or nil for a log that has no samples to
+// claim.
 func (d *Daemon) lastPublished(log *spool.Log) map[int32]record.Place {
 	if topic := d.topology().Lookup(log.Topic()); topic == nil || !topic.Fed() {
 		return nil

@@ -11,13 +11,14 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// schemaChanges leaves out the topics of which the config only lacks columns: a host may be behind the others.
+// schemaChanges returns the changes that the registry needs. It skips a topic whose config only lacks columns, since this
+// host's config may be older than the others'.
 func (d *Daemon) schemaChanges(ctx context.Context, declared *topology.Topology) ([]schemaregistry.Change, error) {
 	changes, err := d.registry.Plan(ctx, declared)
 	return slices.DeleteFunc(changes, func(change schemaregistry.Change) bool { return change.Behind }), err
 }
 
-// checkSchemas refuses a config that would break readers. A registry that does not answer soon refuses nothing.
+// checkSchemas refuses a config that would break readers. If the registry does not answer soon, the config passes.
 func (d *Daemon) checkSchemas(ctx context.Context, declared *topology.Topology) error {
 	if d.registry == nil {
 		return nil

@@ -31,7 +31,8 @@ func (d *Daemon) newKeeper(topic string, verify func(context.Context) error) *st
 	return state.NewKeeper(options)
 }
 
-// keepState starts a keeper's regular work. Saving runs apart, so that a slow cold store does not hold up the table.
+// keepState starts a keeper's regular work. Saving runs in its own goroutine, so that a slow cold store does not hold up the
+// table.
 func (d *Daemon) keepState(p *pipe) {
 	if len(d.startup.Services) == 0 { // a gate alone, which may read nothing else
 		return
@@ -44,7 +45,7 @@ func (d *Daemon) keepState(p *pipe) {
 			} else if p.keeper.InUse() {
 				err = work(ctx)
 			}
-			if errors.Is(err, archive.ErrAway) && d.archive.Away() != nil { // which is a problem of its own
+			if errors.Is(err, archive.ErrAway) && d.archive.Away() != nil { // a cold store that is away is reported separately
 				err = nil
 			}
 			if ctx.Err() == nil {
@@ -60,7 +61,7 @@ func (d *Daemon) keepState(p *pipe) {
 	every("saved state of ", p.keeper.SaveIfDue)
 }
 
-// keepers yields those that have state to keep.
+// keepers yields the keepers that have state to keep.
 func (d *Daemon) keepers(yield func(*state.Keeper) bool) {
 	for _, found := range d.pipes.Range {
 		if keeper := found.(*pipe).keeper; keeper.InUse() && !yield(keeper) {
@@ -98,7 +99,7 @@ func (d *Daemon) saveStates(ctx context.Context) (err error) {
 	return err
 }
 
-// saveStatesIfUp is for a daemon that stops, so that a copy of the cold store has the state as it was then.
+// saveStatesIfUp saves the states when the daemon stops, so that a copy of the cold store has the final state.
 func (d *Daemon) saveStatesIfUp(ctx context.Context) {
 	if d.tierer == nil || !d.provisioner.Up() || d.archive.Away() != nil {
 		return
@@ -125,7 +126,8 @@ func (d *Daemon) handOverClaims(ctx context.Context) {
 	}
 }
 
-// RefreshShots picks up what other daemons have announced, if Kafka answers soon. It fails if the archive may have older shots.
+// RefreshShots picks up the shots that other daemons have announced, if Kafka answers soon. It fails if the archive may have
+// older shots.
 func (d *Daemon) RefreshShots(ctx context.Context, machine string) error {
 	d.catchUpShots(ctx, machine)
 	return d.loadColdShots(ctx, machine)

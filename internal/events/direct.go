@@ -15,8 +15,8 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// Direct sends ingestd's own events straight to Kafka. It is for a verb that has no spool, and for
-// events that are useless when late. It is not safe for concurrent use.
+// Direct sends ingestd's own events straight to Kafka. It is for a CLI command, which has no spool, and for events that are
+// useless when late. It is not safe for concurrent use.
 type Direct struct {
 	Cluster *kafka.Cluster
 

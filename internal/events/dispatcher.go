@@ -86,7 +86,7 @@ func (d *Dispatcher) Redeliver(ctx context.Context, subscription string, e *clou
 	r := d.running[subscription]
 	d.mu.Unlock()
 	if r == nil || !slices.Contains(r.Topics, topology.Clean(e.Type())) {
-		return fmt.Errorf("this daemon has no subscription %.64q to that topic", subscription)
+		return fmt.Errorf("this daemon has no subscription %.64q to that topic: replay on the daemon whose config declares it", subscription)
 	}
 	err := r.post(ctx, e)
 	if err == nil {

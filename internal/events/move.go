@@ -87,7 +87,8 @@ type Backlog struct {
 	Events              int64
 }
 
-// Backlogs goes by what the ledger last saw of Kafka, and so also works once that cluster is out of reach.
+// Backlogs returns each subscription's undelivered events. It uses the offsets that the ledger last saw, so it also works
+// when Kafka is out of reach.
 func (d *Dispatcher) Backlogs(books *ledger.Ledger) (backlogs []Backlog, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -25,7 +25,8 @@ const (
 // ErrNoTopic means that the cluster has no topic of that name.
 var ErrNoTopic = errors.New("the topic does not exist in Kafka")
 
-// Absent reports whether an error may only mean that there is no such topic: a cluster with ACLs does not say which.
+// Absent reports whether an error may mean that the topic does not exist. A cluster with ACLs gives the same error for a
+// missing topic and a forbidden one.
 func Absent(err error) bool {
 	return errors.Is(err, ErrNoTopic) || errors.Is(err, kerr.TopicAuthorizationFailed)
 }
@@ -102,7 +103,8 @@ func (c *Cluster) ID(ctx context.Context) (string, error) {
 
 func clusterID(response *kmsg.MetadataResponse) string { return *cmp.Or(response.ClusterID, new("")) }
 
-// metadata comes before all other work with a topic, and so is where another cluster is noticed.
+// metadata asks for topics' metadata and checks the cluster's id. It precedes all other work with a topic, so a change of
+// cluster is noticed here.
 func (c *Cluster) metadata(ctx context.Context, topics []string) (*kmsg.MetadataResponse, error) {
 	response, err := c.askMetadata(ctx, topics)
 	if err != nil {
@@ -182,7 +184,7 @@ func (c *Cluster) leaders(ctx context.Context, topic string) ([]Partition, error
 	partitions := make([]Partition, len(described.Partitions))
 	for _, each := range described.Partitions {
 		if each.Leader < 0 || int(each.Partition) >= len(partitions) {
-			return nil, fmt.Errorf("partition %d has no leader", each.Partition)
+			return nil, fmt.Errorf("partition %d has no leader in %s: check that the brokers with its replicas are up", each.Partition, topic)
 		}
 		partitions[each.Partition] = Partition{Topic: topic, Index: each.Partition, topicID: described.TopicID, leader: each.Leader}
 	}
@@ -246,7 +248,7 @@ func (r retrying) Request(ctx context.Context, request kmsg.Request) (kmsg.Respo
 	return r.broker.RetriableRequest(ctx, request)
 }
 
-// Configs returns the settings of the named topics. With an error, it has those that could be described.
+// Configs returns the settings of the named topics. With an error, it still returns the topics that could be described.
 func (c *Cluster) Configs(ctx context.Context, topics ...string) (map[string]map[string]string, error) {
 	if len(topics) == 0 {
 		return nil, nil

@@ -13,7 +13,7 @@ import (
 // codec appends the compressed records of a batch to dst. It is safe for concurrent use.
 type codec func(dst, records []byte) ([]byte, kgo.CompressionCodecType)
 
-// newCodec returns nil for none.
+// newCodec returns the codec of that name, or nil for "none".
 func newCodec(name string) (codec, error) {
 	switch name {
 	case "zstd":

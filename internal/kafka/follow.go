@@ -13,8 +13,8 @@ import (
 // Follower reads partitions from their ends on, over connections of its own, since it waits on the brokers.
 type Follower struct{ client *kgo.Client }
 
-// Follow returns a follower that sees whatever is published to some topics from now on. The caller must close it.
-// Each has the count of partitions to wait for, should it not exist yet.
+// Follow returns a follower that sees whatever is published to some topics from now on. The caller must close it. The map
+// gives each topic's count of partitions, for a topic that does not exist yet.
 func (c *Cluster) Follow(ctx context.Context, topics map[string]int) (*Follower, error) {
 	ends := map[string]map[int32]kgo.Offset{}
 	for topic, count := range topics {
@@ -34,7 +34,7 @@ func (c *Cluster) Follow(ctx context.Context, topics map[string]int) (*Follower,
 	return &Follower{client}, err
 }
 
-// Next waits for records, or returns none once ctx ends. It fails if some were gone before they were read.
+// Next waits for records, or returns none once ctx ends. It fails if records were deleted before they were read.
 func (f *Follower) Next(ctx context.Context) ([]*kgo.Record, error) {
 	fetches := f.client.PollFetches(ctx)
 	for _, failed := range fetches.Errors() {

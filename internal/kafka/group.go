@@ -20,7 +20,7 @@ type Member struct {
 	assigned map[string][]int32 // nil while it is not in the group
 }
 
-// Join joins in the background. The caller must Leave.
+// Join joins a consumer group in the background. The caller must Leave.
 func (c *Cluster) Join(group string, topics []string) (m *Member, err error) {
 	m = &Member{Topics: topics}
 	change := func(apply func(map[string][]int32)) func(context.Context, *kgo.Client, map[string][]int32) {
@@ -46,7 +46,7 @@ func (c *Cluster) Join(group string, topics []string) (m *Member, err error) {
 	return m, err
 }
 
-// Owns reports whether a partition is this member's. Outside the group, all are.
+// Owns reports whether a partition is this member's. A member that is not in the group owns every partition.
 func (m *Member) Owns(topic string, partition int32) bool {
 	if m == nil {
 		return true
@@ -66,7 +66,7 @@ func (m *Member) Show(ctx context.Context, topic string, partition int32, next i
 	m.client.CommitOffsetsSync(ctx, map[string]map[int32]kgo.EpochOffset{topic: {partition: {Epoch: -1, Offset: next}}}, nil)
 }
 
-// Leave waits only a moment for Kafka.
+// Leave leaves the group, and waits at most a second for Kafka.
 func (m *Member) Leave() {
 	if m == nil {
 		return

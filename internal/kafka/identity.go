@@ -27,7 +27,7 @@ type Identity struct {
 	unsaved bool
 }
 
-// LoadIdentity recalls the cluster from the bookmarks. A daemon that has none takes the first that answers.
+// LoadIdentity recalls the cluster from the bookmarks. A daemon without that bookmark takes the first cluster that answers.
 func LoadIdentity(bookmarks jsonfile.Folder) (*Identity, error) {
 	identity := &Identity{bookmarks: bookmarks}
 	return identity, bookmarks.Load(identityBookmark, &identity.id)
@@ -55,7 +55,7 @@ func (i *Identity) setLocked(id string) error {
 	return nil
 }
 
-// check lets every cluster pass where there is no identity to keep.
+// check returns an error if the cluster that answered is not the one in use. A nil Identity accepts every cluster.
 func (i *Identity) check(found string) error {
 	if i == nil || found == "" {
 		return nil

@@ -24,7 +24,7 @@ type Options struct {
 	Compression string
 	// Identity, if set, makes every request fail while the brokers are another cluster than the one that it names.
 	Identity *Identity
-	// Saw, if set, is told of a topic's partitions whenever they have been asked for.
+	// Saw, if set, is called with a topic's partitions whenever they have been fetched.
 	Saw func([]Partition)
 }
 
@@ -49,7 +49,7 @@ func (o *Options) newClient(extra ...kgo.Opt) (*kgo.Client, error) {
 		kgo.DisableClientMetrics(),
 		kgo.DialTimeout(5 * time.Second),
 		kgo.MetadataMinAge(100 * time.Millisecond),
-		// Every stage retries on its own, and should first say what is wrong.
+		// The client gives up early, because every stage retries on its own and should report the problem first.
 		kgo.RetryTimeout(2 * time.Second),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return time.Duration(min(tries, 10)) * 50 * time.Millisecond }),
 	}

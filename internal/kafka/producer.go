@@ -62,12 +62,13 @@ func (c *Cluster) NewProducer(ctx context.Context, partitions []Partition, batch
 // Send stores a sealed round. After an error, the producer must be closed.
 func (p *Producer) Send(ctx context.Context, round *Round) error { return p.send(ctx, round, true) }
 
-// SendOnce is Send that repeats nothing, whatever the fault.
+// SendOnce is like Send, but never sends a batch again, whatever the fault.
 func (p *Producer) SendOnce(ctx context.Context, round *Round) error {
 	return p.send(ctx, round, false)
 }
 
-// NotStored reports whether an error is one that a broker gives before it appends. After any other, a batch may be there.
+// NotStored reports whether an error is one that a broker gives before it appends. After any other error, the batch may have
+// been stored.
 func NotStored(err error) bool {
 	return slices.ContainsFunc([]error{
 		kerr.TopicAuthorizationFailed, kerr.NotEnoughReplicas, kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidTimestamp,
@@ -84,7 +85,7 @@ func (p *Producer) send(ctx context.Context, round *Round, again bool) error {
 		} else if err != nil && !again {
 			return err
 		} else if err != nil {
-			// The broker knows a batch that it has already by its sequence number.
+			// Sending again is safe, because the broker recognises a repeated batch by its sequence number.
 			if !sleep.For(ctx, resendAfter) {
 				return fmt.Errorf("%w: %w", context.Cause(ctx), err)
 			}

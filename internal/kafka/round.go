@@ -18,14 +18,14 @@ const (
 	batchHeaderSize, checksumAt = 61, 17
 	// A batch's length counts the bytes from here on.
 	batchLengthEnd = 12
-	// What a batch adds to one record's key, value and headers, at most.
+	// The most bytes that a batch adds to one record's key, value and headers.
 	batchOverhead = 256
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// Round is records on their way to one topic. They are copied straight into Kafka's
-// batches, so that a record costs no allocation and batches can be compressed side by side.
+// Round is a set of records on their way to one topic. They are copied straight into Kafka's batches, so that a record costs
+// no allocation and batches can be compressed side by side.
 type Round struct {
 	limit   int
 	batches []*batch
@@ -35,7 +35,7 @@ type Round struct {
 
 type batch struct {
 	partition, records int32
-	// Both start with room for the header. Sealed is the one that is sent.
+	// plain and packed both start with room for the header. sealed is whichever of the two is sent.
 	plain, packed, sealed []byte
 	stored                bool
 	offset                int64
@@ -123,7 +123,7 @@ type Offsets struct {
 	First, Last int64
 }
 
-// Stored yields the place of each batch of a round that was sent, a partition's in their order.
+// Stored yields the offsets of each batch of a round that was sent. The batches of a partition come in order.
 func (r *Round) Stored() iter.Seq[Offsets] {
 	return func(yield func(Offsets) bool) {
 		for _, b := range r.batches {
@@ -134,11 +134,12 @@ func (r *Round) Stored() iter.Seq[Offsets] {
 	}
 }
 
-// Release lets later rounds use the memory of one that was sent without error.
+// Release lets later rounds use the memory of a round that was sent without error.
 func (r *Round) Release() {
 	const small = 64 << 10
 	for _, b := range r.batches {
-		// Or in time every one of a topic's many partitions would hold a buffer of the largest size.
+		// Oversized buffers are dropped. Otherwise each of a topic's many partitions would in time hold a buffer of the
+		// largest size.
 		if len(r.batches)*cap(b.plain) <= max(8*r.size, len(r.batches)*small) {
 			spareBatches.Put(b)
 		}

@@ -16,7 +16,7 @@ import (
 
 const fetchSize = 1 << 20
 
-// arena decompresses a batch into memory that the next can use again.
+// arena decompresses a batch into memory that the next batch can use again.
 type arena struct{ data []byte }
 
 var anyCodec = kgo.DefaultDecompressor()
@@ -44,7 +44,7 @@ func (c *Cluster) Scan(ctx context.Context, partition *Partition, from int64, vi
 
 // First returns the first record at or after an offset, or nil if the partition has none before its End.
 func (c *Cluster) First(ctx context.Context, partition *Partition, from int64) (first *kgo.Record, err error) {
-	const oneBatch = 1 // which brokers send whatever its size
+	const oneBatch = 1 // a broker always sends at least one whole batch
 	_, err = c.scan(ctx, partition, from, oneBatch, func(record *kgo.Record) error {
 		first = record
 		return ErrStop
@@ -85,7 +85,7 @@ func (c *Cluster) scan(ctx context.Context, partition *Partition, from int64, si
 	return from, nil
 }
 
-// cutBatch returns the first batch of a fetch, whose last may be cut short.
+// cutBatch splits the first batch off a fetch. The last batch of a fetch may be cut short.
 func cutBatch(batches []byte) (first, rest []byte) {
 	if len(batches) < batchLengthEnd {
 		return batches, nil

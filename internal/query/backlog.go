@@ -19,7 +19,7 @@ import (
 	"github.com/ingestd/ingestd/internal/spool"
 )
 
-// addKafka selects from the records of a part that its files do not have.
+// addKafka selects samples from the part's Kafka records that are not yet in its files.
 func (r *Result) addKafka(ctx context.Context, p *part) error {
 	if r.engine.Running == nil {
 		return p.snapshot.Away
@@ -46,7 +46,7 @@ func (r *Result) addKafka(ctx context.Context, p *part) error {
 	return nil
 }
 
-// awaitPublishing waits for the samples that the read needs from the spool, for as long as publishing gets somewhere.
+// awaitPublishing waits for the samples that the read needs from the spool, for as long as publishing makes progress.
 func (r *Result) awaitPublishing(ctx context.Context, p *part) {
 	const patience, patienceWhileDown, longest = 3 * time.Second, 250 * time.Millisecond, time.Minute
 	log, needed := r.engine.Spool.Log(p.topic.Name), spool.Position(0)
@@ -70,7 +70,7 @@ func (r *Result) awaitPublishing(ctx context.Context, p *part) {
 
 func (r *Result) findPartitions(ctx context.Context, p *part) error {
 	asking := ctx
-	if !r.engine.KafkaUp() { // but it may be back before anyone knows
+	if !r.engine.KafkaUp() { // ask briefly, since Kafka may be back before the daemon has noticed
 		var cancel context.CancelFunc
 		asking, cancel = context.WithTimeout(ctx, time.Second)
 		defer cancel()
@@ -98,7 +98,7 @@ func (r *Result) needsFiles(p *part) bool {
 	})
 }
 
-// checkExpired starts over if records that Kafka has dropped may be in files that the snapshot lacks.
+// checkExpired restarts the read if records that Kafka has dropped may be in files that the snapshot lacks.
 func (r *Result) checkExpired(ctx context.Context, p *part, partition *kafka.Partition) error {
 	before := p.snapshot.Partition(partition.Index)
 	if r.Live || p.snapshot.Away != nil || before.Progress.Next >= partition.Start {
@@ -142,7 +142,8 @@ func (r *Result) addBacklog(ctx context.Context, p *part, partition *kafka.Parti
 	return err
 }
 
-// kafkaFailed starts over, and does without Kafka unless records have only been deleted under the read.
+// kafkaFailed restarts the read. The next attempt leaves Kafka out, unless the failure was only that records were deleted
+// during the read.
 func (r *Result) kafkaFailed(ctx context.Context, err error) error {
 	if ctx.Err() != nil || errors.Is(err, formatversion.ErrNewer) {
 		return err
@@ -153,7 +154,8 @@ func (r *Result) kafkaFailed(ctx context.Context, err error) error {
 	return errAgain
 }
 
-// isNewEvidence reports whether a block says more of its burst than the placements knew, and keeps that for the next attempt.
+// isNewEvidence reports whether a block has evidence of its burst that the placements lacked, and saves it for the next
+// attempt.
 func (r *Result) isNewEvidence(b *block.Block) bool {
 	burst, anchored := block.BurstOf(&b.Series)
 	if !anchored {

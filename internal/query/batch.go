@@ -10,15 +10,15 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// Many slow series make a great many short runs, which share row groups. So a result goes out in batches of
-// series: the pieces of one are found again, and their short runs are copied out of each row group in one visit.
+// Many slow series make many short runs, which share row groups. So a result is sent in batches of series: the pieces of
+// each batch are looked up again, and their short runs are copied out of each row group in one visit.
 const (
 	batchBytes = 32 << 20
-	// About what a piece takes beside its samples, and a value of no fixed width.
+	// The estimated memory of a piece without its samples, and of one value of variable width.
 	pieceBytes, varyingBytes = 800, 256
 )
 
-// load is what one series would take in a batch.
+// load is the memory that one series would take in a batch.
 type load struct {
 	id     seriesID
 	rank   rank
@@ -29,7 +29,7 @@ type load struct {
 
 func isShort(p *piece) bool { return p.run != nil && p.run.Rows < coldfile.OwnGroupRows }
 
-// weigh counts a piece, and keeps it for as long as the whole result is one batch.
+// weigh adds a piece to its series' load. It keeps the piece only while the whole result fits in one batch.
 func (r *Result) weigh(p *piece) {
 	id, bytes := p.id(), pieceBytes
 	if r.loads[id] == nil {
@@ -95,7 +95,8 @@ func (r *Result) findAgain(names map[seriesID]bool) (pieces []piece, err error) 
 	return pieces, nil
 }
 
-// prepare takes pieces in the order of their files. One series alone goes through those in order anyway.
+// prepare sorts a batch and visits it. The pieces must come in file order, so that each shared row group is decoded once. A
+// single series reads its files in order anyway, so its short runs are not copied.
 func (r *Result) prepare(pieces []piece, visit func([]piece) error) error {
 	several := false
 	for i := range pieces {

@@ -17,11 +17,11 @@ const (
 	mostGroupBytes = 32 << 20
 )
 
-// source is a file of the store, or of the scratch space if it has a reader.
+// source is a file of the cold store, or a scratch file if reader is set.
 type source struct {
 	entry  *coldindex.Entry
 	reader *io.SectionReader
-	// order is its place among those of a partition, where Kafka has the later samples.
+	// order is the file's place in its partition. Scratch files come last, since Kafka has the later samples.
 	order int
 	// sound tells, for each row group that has been verified, whether it passed.
 	sound map[int]bool

@@ -83,7 +83,7 @@ func (r *Result) presented(schema *topology.Schema) *topology.Schema {
 // Layout returns a table with the result's columns and no rows.
 func (r *Result) Layout() *block.Table { return r.table(block.Empty(r.layout)) }
 
-// LabelNames returns those among the columns.
+// LabelNames returns the names of the result's label columns.
 func (r *Result) LabelNames() []string { return r.layout.Labels }
 
 func (r *Result) table(b *block.Block) *block.Table {

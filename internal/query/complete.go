@@ -17,7 +17,8 @@ import (
 	"github.com/ingestd/ingestd/internal/spool/ledger"
 )
 
-// suspects is all that is out of reach or in doubt in a topic. Only what touches the result counts against it.
+// suspects lists the samples of a topic that are out of reach or in doubt. Only those that touch the result make it
+// incomplete.
 type suspects struct {
 	lacks  []loss.Lack
 	losses []loss.Loss
@@ -67,7 +68,7 @@ func (s *suspects) hideKeys(keys *keyChoice) bool {
 	return !slices.Contains(keys.found, false)
 }
 
-// suspect lists what a part has that the read could not take, once it has taken all that it can.
+// suspect lists the samples of a part that the read could not get. It runs after the files and Kafka have been read.
 func (r *Result) suspect(p *part) {
 	if r.Live {
 		return
@@ -94,8 +95,8 @@ func (r *Result) suspect(p *part) {
 	r.suspectGaps(p, recorded, r.suspectClaims(p, recorded))
 }
 
-// recordedWhileAway returns the remembered progress, with the numbers that Kafka has added to it. A scan
-// that did not start where the files end takes their samples for gaps, so only the gaps beyond those count.
+// recordedWhileAway returns the cold store's remembered progress, plus the sample numbers found in Kafka. A scan that did
+// not start where the files end mistakes the files' samples for gaps, so only the gaps beyond the files count.
 func (p *part) recordedWhileAway() map[int32]coldfile.Progress {
 	recorded := p.snapshot.Progress()
 	for index, scanned := range p.progress {
@@ -113,7 +114,8 @@ func (p *part) recordedWhileAway() map[int32]coldfile.Progress {
 	return recorded
 }
 
-// suspectKafka is for a Kafka that is away. This daemon's claims describe its own records there, and nothing describes those of others.
+// suspectKafka notes a lack if Kafka is away and may hold untiered records of other daemons. This daemon's claims describe
+// only its own records.
 func (r *Result) suspectKafka(p *part) {
 	offsets := r.engine.Ledger.Book(p.topic.Name).Offsets()
 	unknown := len(offsets) == 0 && p.topic == r.Topic
@@ -129,7 +131,8 @@ func (r *Result) suspectKafka(p *part) {
 	}
 }
 
-// suspectStore is for a cold store that is away. Its index still tells what each file holds, and Kafka may have had the same samples.
+// suspectStore notes the lacks caused by a cold store that is away. The index still tells what each file holds, and Kafka
+// may have supplied the same samples.
 func (r *Result) suspectStore(p *part) {
 	unknown := !p.snapshot.Remembered
 	offsets := r.engine.Ledger.Book(p.topic.Name).Offsets()
@@ -185,7 +188,7 @@ func (r *Result) suspectClaims(p *part, progress map[int32]coldfile.Progress) ma
 	return numbers
 }
 
-// suspectGaps lists the gaps of each partition, but for the estimates of what the claims have described exactly.
+// suspectGaps lists the gaps of each partition. It skips an estimated gap if the claims describe its samples exactly.
 func (r *Result) suspectGaps(p *part, progress map[int32]coldfile.Progress, claimed map[int32]sequence.Set) {
 	var offsets map[int32]ledger.Offsets
 	if r.engine.Running != nil {
@@ -204,7 +207,8 @@ func (r *Result) suspectGaps(p *part, progress map[int32]coldfile.Progress, clai
 	}
 }
 
-// unknownShots is the lack of a daemon that cannot read the older shots. Those can only claim samples before the first known shot.
+// unknownShots returns the lack for a daemon that cannot read the older shots. Only samples before the first known shot can
+// belong to those shots.
 func (r *Result) unknownShots(cause error) loss.Lack {
 	lack := loss.Lack{Text: cause.Error(), Extent: block.Anywhere(math.MinInt64, math.MaxInt64)}
 	if !errors.Is(cause, archive.ErrAway) {
@@ -245,7 +249,8 @@ func (r *Result) judge() error {
 	return nil
 }
 
-// judgeBursts lets a doubtful burst pass only where the result has all of it under every reading. Its rows then name no shot.
+// judgeBursts accepts a burst of uncertain shot only if the result has all its rows, wherever it may be placed. Those rows
+// then name no shot.
 func (r *Result) judgeBursts() {
 	byArrival := func(a, b shot.BurstID) int {
 		return cmp.Or(cmp.Compare(a.Arrival, b.Arrival), cmp.Compare(a.Feed, b.Feed))

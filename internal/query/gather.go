@@ -18,11 +18,11 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// part is what a topic has under one of its names, in the cold store, in Kafka and in the spool.
+// part is the samples that a topic has under one of its names, in the cold store, in Kafka and in the spool.
 type part struct {
 	topic    *topology.Topic
 	snapshot *archive.Snapshot
-	// claims is what this daemon had acknowledged when the read began, and has not seen tiered.
+	// claims lists the samples that this daemon had acknowledged, and not seen tiered, when the read began.
 	claims []ledger.Entry
 	// partitions is empty if Kafka has no such topic, or is away.
 	partitions []kafka.Partition
@@ -31,7 +31,7 @@ type part struct {
 	progress map[int32]coldfile.Progress
 }
 
-// gather takes each partition's files, then Kafka from where those end.
+// gather selects samples from each partition's files, and from Kafka beyond the end of those files.
 func (r *Result) gather(ctx context.Context) error {
 	var parts []*part
 	for _, topic := range r.Topic.WithFormer() {
@@ -60,7 +60,8 @@ func (r *Result) gather(ctx context.Context) error {
 	return r.finishScratch()
 }
 
-// openPart looks at the ledger, then at the files, and leaves Kafka for last. Samples move the other way, so none slips past.
+// openPart reads the ledger before it lists the files, and Kafka is read later. A claim leaves the ledger only once a file
+// has its samples, so this order misses none.
 func (r *Result) openPart(ctx context.Context, topic *topology.Topic) *part {
 	p := &part{topic: topic, snapshot: &archive.Snapshot{Topic: topic.Name}}
 	if e := r.engine; e.Running != nil {
@@ -81,7 +82,7 @@ func (r *Result) openPart(ctx context.Context, topic *topology.Topic) *part {
 	return p
 }
 
-// placeBursts joins every known burst to the shots. It returns how many of them earlier attempts found in Kafka.
+// placeBursts joins every known burst to the shots. It returns the number of bursts that earlier attempts found in Kafka.
 func (r *Result) placeBursts(parts []*part) int {
 	bursts := slices.Clone(r.learned.bursts)
 	for _, p := range parts {
@@ -103,7 +104,7 @@ func (r *Result) placeBursts(parts []*part) int {
 	return len(r.learned.bursts)
 }
 
-// addFiles selects from the files of a part, which has that place among the topic's names.
+// addFiles selects from the files of a part. The place is the part's index among the topic's names.
 func (r *Result) addFiles(p *part, place int) error {
 	if p.snapshot.Away != nil {
 		return nil

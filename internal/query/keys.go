@@ -15,13 +15,13 @@ const mostOffered = 20_000
 // keyChoice is the keys and patterns of a query, in the order asked for.
 type keyChoice struct {
 	asked []string
-	// literal has the place of each that stands for itself, and patterns has the places of the rest.
+	// literal maps each plain key to its index in asked, and patterns has the indexes of the patterns.
 	literal  map[string]int
 	patterns []int
-	// found tells, by place, whether the topic has such a key. Others has some keys that were not asked for.
+	// found tells, for each entry of asked, whether the topic has such a key. others has some keys that were not asked for.
 	found  []bool
 	others map[string]bool
-	// spelled gains each pattern that turns out to be the very spelling of a key, and respelled says that it has gained one.
+	// spelled collects each pattern that turns out to be the exact name of a key. respelled is set when one is added.
 	spelled   map[string]bool
 	respelled bool
 }
@@ -38,7 +38,7 @@ func newKeyChoice(asked []string, spelled map[string]bool) keyChoice {
 	return c
 }
 
-// rank returns the first place that asks for a key.
+// rank returns the index of the first key or pattern of the query that matches a key.
 func (c *keyChoice) rank(key string) (place int, wanted bool) {
 	place, wanted = c.literal[key]
 	for _, at := range c.patterns {
@@ -77,7 +77,7 @@ func (c *keyChoice) note(key string) (wanted bool) {
 	return wanted
 }
 
-// unknown returns an error for the first key or pattern of which the topic has nothing.
+// unknown returns an error for the first key or pattern that matches no key of the topic.
 func (c *keyChoice) unknown(topic string) error {
 	if place := slices.Index(c.found, false); place >= 0 {
 		key := c.asked[place]

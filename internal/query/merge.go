@@ -31,7 +31,7 @@ func (r *Result) Each(visit func(*block.Table) error) error {
 // stream sends out one series.
 func (r *Result) stream(pieces []piece, out func(*block.Block) error) error {
 	points := r.Points
-	if isPrevious := pieces[0].order < 0; isPrevious && points > 1 { // which may lie far before the stretches
+	if isPrevious := pieces[0].order < 0; isPrevious && points > 1 { // the previous sample may lie far before the window, so it is not thinned
 		if err := r.merge(pieces[:1], out); err != nil {
 			return err
 		}
@@ -138,7 +138,7 @@ func (c *cursors) Pop() any {
 	return last
 }
 
-// output joins short stretches of a series, so that no format pays its cost a table for each.
+// output joins short stretches of a series into one table, since every format has a fixed cost for each table.
 type output struct {
 	result   *Result
 	visit    func(*block.Table) error

@@ -16,7 +16,7 @@ import (
 	"github.com/ingestd/ingestd/internal/block"
 )
 
-// Parse reads a query from the parameters of a route, of which the caller may know others.
+// Parse reads a query from the parameters of a route. Others names the extra parameters that the caller handles.
 func Parse(parameters url.Values, others ...string) (q Query, err error) {
 	q = Query{Keys: parameters["key"], Shots: parameters["shot"]}
 	repeatable := map[string]func(text string) error{"label": q.addLabel, "key": nil, "shot": checkShot}
@@ -44,7 +44,7 @@ func Parse(parameters url.Values, others ...string) (q Query, err error) {
 	case cmp.Or(q.T0, q.T1) != nil && len(q.Shots) == 0:
 		err = fmt.Errorf("%w: t0 and t1 count from the trigger of a shot, so name one", ErrInvalid)
 	case q.Live && q.From == nil:
-		err = fmt.Errorf("%w: live needs from", ErrInvalid)
+		err = fmt.Errorf("%w: live needs from: give the time to start at, such as from=-1m", ErrInvalid)
 	}
 	return q, err
 }
@@ -77,7 +77,7 @@ func into[T any](value *T, parse func(string) (T, error)) func(string) error {
 	}
 }
 
-// ParseTruth reads a parameter that is true or false. One with no value is true.
+// ParseTruth reads a parameter that is true or false. A parameter with no value is true.
 func ParseTruth(text string) (bool, error) {
 	value, err := strconv.ParseBool(cmp.Or(text, "true"))
 	if err != nil {

@@ -16,7 +16,8 @@ func (r *Result) lastBefore(id seriesID) int64 {
 	return math.MinInt64
 }
 
-// offerPrevious keeps the last sample of a piece, unless a later one is known. It is newer if it was stored after all those.
+// offerPrevious keeps the last sample of a piece, unless a later sample is known. Newer means that the piece was stored
+// after those offered so far, so it wins a tie.
 func (r *Result) offerPrevious(p *piece, newer bool) error {
 	id, stored := p.id(), p.schema
 	beats := func(at int64) bool { return at > r.lastBefore(id) || newer && at == r.lastBefore(id) }
@@ -48,7 +49,7 @@ func (r *Result) addPrevious(p *part) error {
 	return nil
 }
 
-// searchBack goes back through a partition's files, and passes over those that are older than what each series has.
+// searchBack goes back through a partition's files, and skips those older than the samples already found for every series.
 func (r *Result) searchBack(partition *coldindex.Partition, w *window) error {
 	wanted := slices.DeleteFunc(slices.Clone(partition.Series), func(name coldindex.SeriesName) bool { return !r.wantsSeries(name) })
 	oldestFound := func() (oldest int64) {
@@ -96,7 +97,8 @@ func (r *Result) offerFile(from *source, w *window) error {
 	return err
 }
 
-// mayHavePrevious reports whether samples that could not be read may include a later one than was found before some window.
+// mayHavePrevious reports whether an unread extent may hold a sample that precedes a window and is later than the sample
+// found so far.
 func (r *Result) mayHavePrevious(extent *block.Extent) bool {
 	return r.Previous && slices.ContainsFunc(r.windows.list, func(w *window) bool {
 		oldest, keys := int64(math.MaxInt64), map[string]bool{}

@@ -21,31 +21,32 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// Errors that are the caller's to mend.
+// These errors mean that the caller must change the query.
 var (
 	ErrInvalid  = errors.New("invalid query")
 	ErrNotFound = errors.New("not found")
 )
 
-// Query selects samples of one topic. What is left unset selects everything.
+// Query selects samples of one topic. A field that is left unset selects everything.
 type Query struct {
 	Topic *topology.Topic
 	// Keys has keys, and patterns with *. Shots has ids, ranges A..B and "last". The result keeps the order of both.
 	Keys, Shots []string
 	Labels      []Label
-	// From is in the window, and To is not.
+	// From and To bound the window. From is included, and To is not.
 	From, To *int64
-	// T0 and T1 are the same in nanoseconds from each shot's trigger.
+	// T0 and T1 bound the window in the same way, in nanoseconds from each shot's trigger.
 	T0, T1 *int64
 	// Raw asks for counts instead of values, and Previous for each series' last sample before the window too.
 	Raw, Previous bool
 	// Points, if set, is the most samples of a series in each shot.
 	Points int
-	// Live looks only at what was published since From. That is quick, and misses what is dated ahead of its publishing.
+	// Live reads only the records published since From. That is quick, but misses samples that were published before From
+	// and dated after it.
 	Live bool
-	// Compact has the column of shot times give only the time that they count from.
+	// Compact makes the column of shot times hold only the trigger's time, from which a client can compute them.
 	Compact bool
-	// AllowPartial takes what there is, with a warning for each lack, where the query would otherwise fail.
+	// AllowPartial returns the available samples, with a warning for each lack, where the query would otherwise fail.
 	AllowPartial bool
 }
 
@@ -63,11 +64,11 @@ type Engine struct {
 	// RefreshShots brings a machine's Timeline up to date, and returns an error if there may be older shots than it has.
 	RefreshShots func(ctx context.Context, machine string) error
 	Timeline     func(machine string) *shot.Timeline
-	// Running is nil for an archive that is read alone.
+	// Running is nil when an archive is read without a daemon.
 	*Running
 }
 
-// Running is what a daemon has beside its archive.
+// Running holds the parts of a running daemon that a read uses besides the archive.
 type Running struct {
 	Cluster *kafka.Cluster
 	// KafkaUp, if false, keeps a read from waiting long for Kafka.
@@ -76,7 +77,7 @@ type Running struct {
 	Ledger  *ledger.Ledger
 	// Elsewhere returns what other daemons may have accepted for a topic and not published.
 	Elsewhere func(topic string) []loss.Lack
-	// Scratch is a folder for what Kafka holds of a large result.
+	// Scratch is a folder for the samples that a large result takes from Kafka.
 	Scratch string
 }
 
@@ -97,13 +98,13 @@ type Result struct {
 	engine *Engine
 	// learned outlasts this attempt at the query.
 	learned *learned
-	// suspects is what is out of reach or in doubt, whether or not it touches the result.
+	// suspects lists the samples that are out of reach or in doubt, whether or not they touch the result.
 	suspects suspects
 	previous map[seriesID]*piece
 	tally    *tallies // if samples are only counted
 
 	layout *topology.Schema
-	// What has been selected: where from, with which columns and units, and how heavy each series is.
+	// These describe the selected samples: their files, columns and units, and the memory that each series needs.
 	sources []*source
 	schemas []*topology.Schema
 	units   map[string]bool
@@ -123,7 +124,7 @@ type seriesID struct {
 
 func (p *piece) id() seriesID { return seriesID{p.window.rank, coldindex.NameOf(p.schema, &p.series)} }
 
-// learned is what one attempt at a query found out too late, and the next starts with.
+// learned holds the facts that one attempt at a query found too late, so that the next attempt starts with them.
 type learned struct {
 	// relist is set once the index is suspected of being out of date.
 	relist bool
@@ -145,7 +146,7 @@ func (e *Engine) Plan(ctx context.Context, q Query) (*Result, error) {
 	return e.plan(ctx, q, &learned{}, func(*Result) {})
 }
 
-// plan starts over if samples moved from one tier to the other under it.
+// plan starts again if samples moved from Kafka to the cold store during an attempt.
 func (e *Engine) plan(ctx context.Context, q Query, known *learned, prepare func(*Result)) (*Result, error) {
 	const mostTries, mostRelistings = 20, 3
 	if err := q.validate(); err != nil {
@@ -177,9 +178,9 @@ func (q *Query) validate() error {
 	case !readable && q.Topic.Class == topology.State:
 		return fmt.Errorf("%w: %s keeps no history: use `ingestd state`, or give it a tier_after", ErrInvalid, q.Topic.Name)
 	case !readable:
-		return fmt.Errorf("%w: %s is of the class %s, which holds no samples", ErrInvalid, q.Topic.Name, q.Topic.Class)
+		return fmt.Errorf("%w: %s is of the class %s, which holds no samples: use `ingestd tail`, or `ingestd dlq list` for dead letters", ErrInvalid, q.Topic.Name, q.Topic.Class)
 	case q.From != nil && q.To != nil && *q.To < *q.From, q.T0 != nil && q.T1 != nil && *q.T1 < *q.T0:
-		return fmt.Errorf("%w: the window ends before it starts", ErrInvalid)
+		return fmt.Errorf("%w: the window ends before it starts: check the order of from and to, or of t0 and t1", ErrInvalid)
 	}
 	return nil
 }

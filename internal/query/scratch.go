@@ -13,12 +13,12 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// Kafka has series interleaved and a result does not, so what is selected there is
-// first written as cold files of the query's own. From then on the tiers are alike.
+// Kafka interleaves series and a result does not, so the samples selected from Kafka are first written as temporary cold
+// files. After that, both tiers are read in the same way.
 
 const spillAfter = 8 << 20
 
-// spill holds those files one after another: in memory, then in a file with no name.
+// spill holds the temporary cold files one after another: in memory, then in a file with no name.
 type spill struct {
 	folder string
 	memory []byte

@@ -20,7 +20,7 @@ type piece struct {
 	rank   rank
 	// from and to are the first and the last time of the piece, once shift has been added to the stored times.
 	from, to, shift int64
-	// Its samples are a run of a file, or else held in memory.
+	// The piece's samples are a run of a file, or else are held in memory.
 	file *source
 	run  *coldfile.Run
 	held *block.Block
@@ -28,7 +28,7 @@ type piece struct {
 	order int
 }
 
-// rank is the places in the query of a series' shot, key and labels. The result comes in that order.
+// rank holds the positions of a series' shot, key and labels in the query. The result is sorted by them.
 type rank struct {
 	shot, key int
 	// keyName orders the keys that share a place, as those of one pattern do.
@@ -112,7 +112,7 @@ func (s *selection) locate(schema *topology.Schema, series block.Series, first, 
 	return found, true
 }
 
-// eachSelected visits the pieces that the query selects of some stored samples.
+// eachSelected visits the pieces of a stored run or block that the query selects.
 func (s *selection) eachSelected(found *stored, visit func(piece)) {
 	if len(s.Shots) == 0 {
 		whole := s.windows.list[0]
@@ -137,7 +137,8 @@ func (s *selection) eachSelected(found *stored, visit func(piece)) {
 	}
 }
 
-// eachBefore is eachSelected for what precedes a window, in any shot unless that makes it another series.
+// eachBefore is like eachSelected, for the samples before a window. They may be in any shot, unless the shot is the topic's
+// key.
 func (s *selection) eachBefore(found *stored, w *window, visit func(piece)) {
 	start := w.start(found.named && found.series.Shot == w.shot)
 	if found.span.First >= start {
@@ -186,7 +187,8 @@ func (s *selection) eachByShot(found *stored, w *window, span block.Span, visit 
 	}
 }
 
-// shotAt returns the shot of a time and the last time that has it too. A window's own shot keeps all its times, even where a later shot overlaps it.
+// shotAt returns the shot that a time lies in, and the last time with the same answer. A window's own shot keeps all its
+// times, even where a later shot overlaps it.
 func (s *selection) shotAt(w *window, at int64) (id string, until int64) {
 	if w.span.Set && w.span.First <= at && at <= w.span.Last {
 		return w.shot, w.span.Last

@@ -11,7 +11,7 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// Tally is what a query selects of one series.
+// Tally sums up the samples that a query selects of one series.
 type Tally struct {
 	Name        coldindex.SeriesName
 	Key         string
@@ -19,11 +19,12 @@ type Tally struct {
 	Unit, Feed  string
 	First, Last int64
 	Count       int64
-	// Shot is the one that the samples were selected for, where they are counted by feed.
+	// Shot is the shot that the samples were selected for. It is set only when they are counted by feed.
 	Shot string
 	// Timing is block.Drifted or block.Stalled if the times of some of the samples are in doubt.
 	Timing string
-	// rate is that of the first samples. surplus is how many more came than would have at that rate, where it changed.
+	// rate is the rate of the first samples. If the rate changed, surplus is how many more samples came than the first rate
+	// would give.
 	rate, surplus float64
 	rank          rank
 }
@@ -39,7 +40,7 @@ func NewTally(schema *topology.Schema, name coldindex.SeriesName) *Tally {
 	return t
 }
 
-// Holes is how many samples the series' rate leaves room for between its first and its last.
+// Holes is how many samples are missing between the first and the last, judging by the series' rate.
 func (t *Tally) Holes() int64 {
 	return max(int64(math.Round(float64(t.Last-t.First)*t.rate/1e9+t.surplus))+1-t.Count, 0)
 }
@@ -54,7 +55,8 @@ type tallies struct {
 	found  map[tallyKey]*Tally
 }
 
-// Tally counts instead of reading. A series has one for each of its units, and by feed for each of its feeds and shots.
+// Tally counts samples instead of reading them. A series gets one tally for each of its units, and with byFeed also for each
+// of its feeds and shots.
 func (e *Engine) Tally(ctx context.Context, q Query, byFeed bool) ([]*Tally, Doubts, error) {
 	// Counting a whole topic opens no file, and so needs a listing to notice that one is gone.
 	known := &learned{relist: len(q.Shots) == 0 && q.From == nil}
@@ -68,7 +70,7 @@ func (e *Engine) Tally(ctx context.Context, q Query, byFeed bool) ([]*Tally, Dou
 	}), r.Doubts, nil
 }
 
-// measure reads a piece only if it is not a whole run.
+// measure returns a piece's first time, last time and row count. It reads samples only if the piece is not a whole run.
 func (r *Result) measure(p *piece) (first, last int64, rows int, err error) {
 	if p.run != nil && p.from == p.run.First+p.shift && p.to == p.run.Last+p.shift {
 		return p.from, p.to, p.run.Rows, nil

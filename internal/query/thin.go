@@ -13,7 +13,8 @@ import (
 // MaxPoints is the most that a query can thin a series to.
 const MaxPoints = 10_000_000
 
-// thinner passes on at most so many samples of one series: its ends, and each field's lowest and highest in equal stretches of time.
+// thinner limits the number of samples of one series. It keeps the first and the last, and each field's lowest and highest
+// in equal stretches of time.
 type thinner struct {
 	out    func(*block.Block) error
 	fields []string
@@ -35,7 +36,7 @@ type pick struct {
 	value  float64
 }
 
-// thin returns where the samples of one series go, and what must be called after the last.
+// thin returns a function that takes the samples of one series, and one to call after the last sample.
 func (r *Result) thin(pieces []piece, points int, out func(*block.Block) error) (add func(*block.Block) error, finish func() error, err error) {
 	t, last := &thinner{out: out, sides: min(points, 2), from: math.MaxInt64}, int64(math.MinInt64)
 	for i := 0; points > 0 && i < len(pieces); i++ {
@@ -122,7 +123,7 @@ func (t *thinner) compare(slot int, b *block.Block, column *block.Column) {
 	}
 }
 
-// endStretch passes on its first sample only if it has no number.
+// endStretch passes on the samples picked in a stretch. The stretch's first sample stands in if no field had a number.
 func (t *thinner) endStretch() error {
 	isEmpty, spare := func(p pick) bool { return p.sample == nil }, len(t.picks)-3
 	if slices.ContainsFunc(t.picks[:spare], func(p pick) bool { return !isEmpty(p) }) {

@@ -46,7 +46,7 @@ func (s *selection) anyKeyInSpan(span block.Span) bool {
 	})
 }
 
-// reading is one place that a burst may have.
+// reading is one possible placement of a burst: a shot, and the times that its rows then have.
 type reading struct {
 	shot string
 	span block.Span

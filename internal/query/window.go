@@ -19,7 +19,7 @@ const lastShot = "last"
 // window is what a query selects of one shot. A query that names no shot has one window, with no shot.
 type window struct {
 	shot string
-	// rank is its place in the result.
+	// rank is the window's place in the result.
 	rank      int
 	announced bool
 	// span is the shot's own times, and zero the time that its t counts from. Either may be unknown.
@@ -27,15 +27,15 @@ type window struct {
 	zero *shot.Moment
 	// bounds is the times that the query's From, To, T0 and T1 allow.
 	bounds block.Span
-	// hasSamples is set once the result has some in this window.
+	// hasSamples is set once the result has a sample in this window.
 	hasSamples bool
 }
 
-// windows is those of a query, with the means to find them by shot and by time.
+// windows holds the windows of a query, indexed by shot and by time.
 type windows struct {
 	list   []*window
 	byShot map[string]*window
-	// byStart has those with a span, and reach the latest end among each of them and all before it.
+	// byStart has the windows with a span, sorted by start. reach[i] is the latest end among byStart[:i+1].
 	byStart []*window
 	reach   []int64
 }
@@ -83,7 +83,7 @@ func newWindow(q *Query, timeline *shot.Timeline, id string) (*window, error) {
 		if !known {
 			return nil, UnknownShot(q.Topic.Machine(), id, timeline)
 		}
-		return nil, fmt.Errorf("%w: shot %s has no trigger and no start to count from", ErrInvalid, id)
+		return nil, fmt.Errorf("%w: shot %s has no trigger and no start to count from: announce one, or use from and to instead of t0 and t1", ErrInvalid, id)
 	}
 	if q.T0 != nil {
 		from = max(from, w.zero.At+*q.T0)
@@ -152,7 +152,7 @@ func placeOf(id string, timeline *shot.Timeline) int {
 	return place
 }
 
-// UnknownShot is the error for one that was never announced, and that no sample names.
+// UnknownShot returns the error for a shot that was never announced, and that no sample names.
 func UnknownShot(machine, id string, timeline *shot.Timeline) error {
 	var ids []string
 	for _, known := range slices.Backward(timeline.Shots()) {

@@ -8,15 +8,15 @@ import (
 	"github.com/ingestd/ingestd/internal/block"
 )
 
-// retryTime is how soon a moment that is given as "now" a second time is taken for a retry of the first.
+// A moment that is given as "now" again within retryTime counts as a retry of the first announcement.
 const retryTime = 10 * time.Second
 
 // Announcement sets or amends the moments of a shot that are not nil.
 type Announcement struct {
 	Start, Trigger, End *int64
-	// Unstated says which moments were only given as "now", as a timing system gives those of a new discharge.
+	// Unstated says which moments were given only as "now", which is how a timing system announces a new discharge.
 	Unstated struct{ Start, Trigger, End bool }
-	// Amend says that the shot is meant, however unlike it the moments are.
+	// Amend confirms that the known shot is being corrected, even if the moments look like another discharge.
 	Amend bool
 }
 

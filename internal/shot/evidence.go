@@ -14,7 +14,7 @@ const (
 	ClockTolerance = time.Second
 )
 
-// Witness returns a burst's evidence with what is known of the shots now that its trigger's row has come.
+// Witness returns a burst's evidence, completed with the shot that was last triggered when the trigger's row came.
 func (t *Timeline) Witness(burst block.Burst, came int64) *block.Burst {
 	burst.TriggerArrival = came
 	if s, found := t.lastTriggered(came); found {
@@ -23,7 +23,7 @@ func (t *Timeline) Witness(burst block.Burst, came int64) *block.Burst {
 	return &burst
 }
 
-// lastTriggered returns the latest shot whose trigger or start is by a time, unless it is long over.
+// lastTriggered returns the latest shot whose trigger or start is at or before a time, unless that shot is long over.
 func (t *Timeline) lastTriggered(by int64) (s Shot, found bool) {
 	for _, s := range slices.Backward(t.shots) {
 		if s.Zero() != nil && s.Zero().At <= by {
@@ -33,8 +33,8 @@ func (t *Timeline) lastTriggered(by int64) (s Shot, found bool) {
 	return Shot{}, false
 }
 
-// Guess returns the shot that a burst is likely to be the discharge of, from when its first row came, when its
-// trigger's row is due, and when the feed's last burst came. Only Join decides.
+// Guess returns the shot that a burst probably belongs to, given when its first row came, when its trigger's row is due, and
+// when the feed's previous burst came. Join makes the final decision.
 func (t *Timeline) Guess(arrival, due, previous int64) (s Shot, sound bool) {
 	s, found := t.lastTriggered(due + int64(ClockTolerance))
 	if found && s.Zero().At > arrival && (s.Start == nil || s.Start.At > arrival) {

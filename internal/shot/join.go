@@ -20,11 +20,11 @@ func IDOf(burst *block.BurstExtent) BurstID { return BurstID{burst.Feed, burst.A
 
 // Placement is what the evidence and the shots together say of a burst.
 type Placement struct {
-	// Shot is the one whose discharge the burst is, or "".
+	// Shot is the shot whose discharge the burst recorded, or "".
 	Shot string
-	// Trigger is the time of the burst's trigger row. Without a shot, that goes by the burst's arrival.
+	// Trigger is the time of the burst's trigger row. Without a shot, it is estimated from the burst's arrival.
 	Trigger int64
-	// Doubt, if set, says why the burst could be the discharge of any of the Candidates, and is therefore of none.
+	// Doubt, if set, says why the burst could belong to any of the Candidates, and so is given to none.
 	Doubt      string
 	Candidates []string
 }
@@ -63,12 +63,12 @@ func (t *Timeline) Join(bursts []block.BurstExtent) map[BurstID]Placement {
 type evidence struct {
 	block.BurstExtent
 	readings
-	// head is the burst that this one may be the rest of, and continues is set once it is taken for that.
+	// head is the earlier burst that this one may continue. continues is set once that has been decided.
 	head      *evidence
 	continues bool
 	// undecided is set while the burst has two readings that only later bursts can tell apart.
 	undecided bool
-	// surplus is a shot that the burst would be the discharge of, if that had none.
+	// surplus is the shot that this burst would belong to, if the shot had no other burst.
 	surplus   *Shot
 	placement Placement
 }
@@ -90,7 +90,7 @@ type join struct {
 	*triggers
 	bursts    []*evidence // in the order of their arrival
 	byArrival map[int64]*evidence
-	// owners has the burst that is each shot's discharge, and open an undecided one that may be its late upload.
+	// owners maps each shot to its burst, and open maps a shot to an undecided burst that may be its late upload.
 	owners, open map[*Shot]*evidence
 }
 
@@ -99,13 +99,15 @@ func (j *join) run() {
 		j.place(burst)
 	}
 	j.decidePlaybacks()
-	// A shot that has its own burst sends the one before back to the shot before, and so on.
+	// If the later shot has its own burst, an undecided burst belongs to the earlier shot. Going backwards lets each such
+	// decision settle the burst before it.
 	for _, burst := range slices.Backward(j.bursts) {
 		owner := j.owners[burst.later]
 		if !burst.undecided || owner == nil || burst.playback && owner.After != burst.later.ID {
 			continue
 		}
-		// A burst right at a trigger is hardly there by chance, and the one after the shot's end may be a test.
+		// A burst that came right at a trigger is hardly there by chance. It stays undecided if the shot's other burst came
+		// after the shot's end, since that may be a test.
 		if !j.coincides(burst.later, burst.came()) || j.within(burst.later, owner.came()) {
 			j.takeEarlier(burst)
 		}
@@ -125,7 +127,7 @@ func (j *join) run() {
 	}
 }
 
-// place decides what the bursts up to this one can.
+// place decides as much about a burst as the bursts up to it allow.
 func (j *join) place(burst *evidence) {
 	if burst.Shot != "" {
 		j.keepChoice(burst)
@@ -159,7 +161,7 @@ func (j *join) place(burst *evidence) {
 	}
 }
 
-// keepChoice places a burst that was stored by a version that chose its shot for good.
+// keepChoice places a burst stored by an earlier release, which fixed the shot when the burst arrived.
 func (j *join) keepChoice(burst *evidence) {
 	burst.placement.Shot = burst.Shot
 	s := j.find(burst.Shot)
@@ -173,7 +175,8 @@ func (j *join) keepChoice(burst *evidence) {
 	j.owners[s], burst.placement.Trigger = burst, s.Zero().At
 }
 
-// placeResumed takes a burst for the rest of the one before, unless a trigger lies between them. It reports whether it dealt with the burst.
+// placeResumed treats a burst as the continuation of the previous burst, unless a trigger lies between them. It reports
+// whether it dealt with the burst.
 func (j *join) placeResumed(burst *evidence) bool {
 	head, headCame := j.byArrival[burst.Resumes], burst.Resumes
 	if head != nil {
@@ -217,7 +220,7 @@ func (j *join) takeEarlier(burst *evidence) {
 }
 
 // decidePlaybacks gives bursts to the shots that were announced just before them, where several such shots show that
-// recordings are being played back. One alone may as well be the discharge of a shot that was announced late.
+// recordings are being played back. A single such burst may as well be the discharge of a shot that was announced late.
 func (j *join) decidePlaybacks() {
 	first, several := map[*Shot]*Shot{}, map[*Shot]bool{}
 	for _, burst := range j.bursts {
@@ -233,7 +236,7 @@ func (j *join) decidePlaybacks() {
 	}
 }
 
-// claim makes a burst the discharge of a shot, unless the shot has one with as good a claim.
+// claim makes a burst the discharge of a shot, unless the shot has a burst with as good a claim.
 func (j *join) claim(burst *evidence, s *Shot) {
 	if owner := j.owners[s]; owner != nil {
 		if !j.displaces(burst, owner, s) {
@@ -245,7 +248,8 @@ func (j *join) claim(burst *evidence, s *Shot) {
 	j.owners[s], burst.placement = burst, Placement{Shot: s.ID, Trigger: s.Zero().At}
 }
 
-// displaces reports whether a shot's burst, which came just before the trigger, only stood in for want of this one.
+// displaces reports whether a burst should replace a shot's current burst, which came just before the trigger and was chosen
+// for lack of a better one.
 func (j *join) displaces(burst, owner *evidence, s *Shot) bool {
 	if !owner.cameBefore(s) || burst.cameBefore(s) || owner.sawTrigger(s) || burst.Resumes == owner.Arrival {
 		return false
@@ -279,7 +283,8 @@ func (j *join) noteDoubt(burst *evidence) {
 	}
 }
 
-// doubtRivals is for a second burst of a shot. After the shot's end it is no part of the shot, unless the first may be another's.
+// doubtRivals marks two bursts of one shot as doubtful. A second burst after the shot's end raises no doubt, unless the
+// first may belong to another shot.
 func (j *join) doubtRivals(owner, second *evidence, s *Shot) {
 	candidates, before := []*Shot{s}, j.before(s)
 	why := fmt.Sprintf("shot %s has more than one burst, at %s and at %s", s.ID, owner.when(), second.when())

@@ -45,7 +45,8 @@ func (t *triggers) passed(by int64) int {
 	return sort.Search(len(t.shots), func(i int) bool { return t.shots[i].Zero().At > by })
 }
 
-// within reports whether a shot was still under way at a time. One whose end was not announced is over when uploads are.
+// within reports whether a shot was still under way at a time. A shot with no announced end is over LatestUpload after its
+// trigger.
 func (t *triggers) within(s *Shot, at int64) bool {
 	if s.Trigger != nil && !s.ended() && at-int64(LatestUpload) > s.Trigger.At {
 		return false
@@ -84,8 +85,8 @@ func (t *triggers) readingsOf(burst *evidence) (r readings) {
 	return r
 }
 
-// asPlayback returns the readings of a burst that came just after a shot was announced, when later shots had
-// already been fired. That is how recordings are played back, but also how announcements look that lag behind.
+// asPlayback returns the readings of a burst that came just after a shot was announced, when later shots had already been
+// fired. That is how recordings are played back, but late announcements look the same.
 func (t *triggers) asPlayback(burst *evidence) (r readings, possible bool) {
 	last, known := t.at(t.passed(burst.came())-1), t.find(burst.After)
 	if known == nil || last == nil || burst.later != nil || known.Zero().At >= last.Zero().At || last.Zero().At >= burst.AfterAnnounced {
@@ -114,7 +115,7 @@ func (t *triggers) awaits(s *Shot, came int64) bool {
 // muchCloser reports whether a burst came just before a shot's trigger, and long after the trigger before that.
 func (t *triggers) muchCloser(s *Shot, came int64) bool { return t.near(s, came, ClockTolerance, 10) }
 
-// coincides is muchCloser by so much that a late upload would hardly fall there by chance.
+// coincides is a stricter muchCloser: the burst is so near the trigger that a late upload would hardly fall there by chance.
 func (t *triggers) coincides(s *Shot, came int64) bool {
 	return t.near(s, came, ClockTolerance/10, 1000)
 }

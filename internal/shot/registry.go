@@ -28,7 +28,7 @@ var ErrInvalid = errors.New("invalid shot")
 type Registry struct {
 	Spool     *spool.Spool
 	Bookmarks jsonfile.Folder
-	// Changed, if set, is told the moments that an announcement here has set.
+	// Changed, if set, is called with the moments that an announcement to this daemon has set.
 	Changed func(machine string, change Shot)
 
 	changing  sync.Mutex
@@ -94,7 +94,7 @@ func (r *Registry) remember(machine string) error {
 // Announce durably records an announcement in a machine's shots topic. Starting a shot ends the open one.
 func (r *Registry) Announce(ctx context.Context, topic *topology.Topic, id string, news Announcement) error {
 	if id == "" || len(id) > topology.MaxTextBytes || !utf8.ValidString(id) {
-		return fmt.Errorf("%w: an id is text of 1 to %d bytes", ErrInvalid, topology.MaxTextBytes)
+		return fmt.Errorf("%w: an id must be UTF-8 text of 1 to %d bytes", ErrInvalid, topology.MaxTextBytes)
 	}
 	if cmp.Or(news.Start, news.Trigger, news.End) == nil {
 		return fmt.Errorf("%w: give at least one of start, trigger and end", ErrInvalid)
@@ -126,7 +126,7 @@ func (r *Registry) store(ctx context.Context, topic *topology.Topic, shots []Sho
 	if err := r.Spool.Append(batch); err != nil {
 		return err
 	}
-	// It will be published whether or not the caller waits, so it must take effect here too.
+	// The announcement will be published whether or not the caller waits, so it must take effect here too.
 	return batch.Log.WaitSynced(context.WithoutCancel(ctx), batch.Log.Written())
 }
 

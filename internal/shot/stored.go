@@ -47,7 +47,8 @@ func fromRow(b *block.Block, row int, announced map[string]int64) Shot {
 	return s
 }
 
-// FromRecords reads the latest records of a shots topic. One that is no shot is left to tiering's dead letters.
+// FromRecords reads the latest records of a shots topic. A record that is not a shot is skipped, and tiering makes it a dead
+// letter.
 func FromRecords(records []*kgo.Record) (shots []Shot) {
 	for _, r := range records {
 		state, err := record.DecodeState(r)

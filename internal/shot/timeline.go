@@ -165,7 +165,7 @@ func (t *Timeline) At(at int64) Span {
 	return between
 }
 
-// Opens reports whether a shot opens after one moment, and by another.
+// Opens reports whether a shot begins later than after, and no later than by.
 func (t *Timeline) Opens(after, by int64) bool {
 	next := t.firstAfter(after)
 	return next < len(t.spans) && t.spans[next].From <= by
@@ -189,7 +189,7 @@ func (t *Timeline) Split(b *block.Block, visit func(shot string, part *block.Blo
 	return nil
 }
 
-// LastEnd returns when the latest shot that was known to be over by now was so, or 0.
+// LastEnd returns the latest Over time of any shot that is not after now, or 0.
 func (t *Timeline) LastEnd(now int64) (latest int64) {
 	for _, s := range t.shots {
 		if s.Over() <= now {

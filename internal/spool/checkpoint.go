@@ -63,7 +63,7 @@ func (l *Log) Oldest() Position {
 	return l.segments[0].base
 }
 
-// Note returns what Confirm last recorded, in this opening or an earlier one.
+// Note returns the resume point that Confirm last recorded, in this opening or an earlier one.
 func (l *Log) Note() []byte {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -121,7 +121,8 @@ func (l *Log) releaseOldest(upTo Position) error {
 	if l.releasable() == 0 {
 		return errNothingToRelease
 	}
-	// With an older checkpoint, a restart would report the segment as missing. A full disk needs the room even so.
+	// With an older checkpoint, a restart would report the segment as missing. On a full disk the segment is deleted anyway,
+	// to make room.
 	for _, err := range []error{l.Checkpoint(), l.saveClaims()} {
 		if err != nil && !disk.Full(err) {
 			return err

@@ -37,7 +37,7 @@ func (b *Batch) claim(draft *Draft) {
 	draft.Describe(&claim.Extent)
 }
 
-// appendClaims gives the claims of a batch that has just been written their numbers and their place.
+// appendClaims fills in the sample numbers and log positions of a written batch's claims, and appends the claims to dst.
 func (b *Batch) appendClaims(dst []Claim, source string, next map[int32]uint64, at Position) []Claim {
 	for partition, claim := range b.claims {
 		if count := claim.Numbers.Len(); count > 0 {

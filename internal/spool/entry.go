@@ -128,7 +128,8 @@ func (b *Batch) Add(draft *Draft) error {
 	return nil
 }
 
-// Grow makes room for that many more bytes. Append alone would copy a request's new batch five times over.
+// Grow makes room for size more bytes, at least doubling the buffer. Growing by append alone would copy a request's batch
+// about five times.
 func (b *Batch) Grow(size int) {
 	if len(b.data)+size > cap(b.data) {
 		b.data = slices.Grow(b.data, max(size, len(b.data)))
@@ -163,7 +164,8 @@ func (b *Batch) unnumber(next map[int32]uint64) {
 	}
 }
 
-// headerSum starts from the position, so that an entry inside a payload is never taken for a real one.
+// headerSum seeds the checksum with the position, so that a copy of an entry inside a payload is never taken for a real
+// entry.
 func headerSum(header []byte, at Position) uint32 {
 	return crc32.Update(uint32(at)^uint32(at>>32), castagnoli, header[atPayloadSum:entryHeaderSize])
 }

@@ -81,7 +81,7 @@ func (l *Log) write(batch *Batch) error {
 	batch.number(l.spool.source, l.next, l.written)
 	if _, err := l.open.WriteAt(batch.data, int64(l.written-last.base)); err != nil {
 		batch.unnumber(l.next)
-		// What was written must go, because its numbers will be given out again.
+		// The partly written batch must be removed, because its numbers will be given out again.
 		if err := l.open.Truncate(int64(l.written - last.base)); err != nil {
 			l.failLocked(err)
 		}

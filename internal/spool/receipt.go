@@ -4,15 +4,16 @@ import (
 	"slices"
 )
 
-// Enclose puts a receipt before a batch's entries, with their size. After a crash it tells whether they are all there.
+// Enclose puts a receipt before a batch's entries, with their size. After a crash, the size tells whether they are all
+// there.
 func (b *Batch) Enclose(receipt []byte) {
 	var opener Batch
 	_ = opener.Add(&Draft{Kind: Receipt, Meta: receipt, Value: le.AppendUint64(nil, uint64(len(b.data)))}) // it is small
 	b.data = slices.Insert(b.data, 0, opener.data...)
 }
 
-// RecoverReceipts returns the latest receipts whose entries are whole. If a crash cut the last batch short,
-// that was never acknowledged, and it is removed so that it can be sent again. Nothing else may use the log yet.
+// RecoverReceipts returns the latest receipts whose entries are whole. If a crash cut the last batch short, that batch was
+// never acknowledged, and is removed so that it can be sent again. Nothing else may use the log yet.
 func (l *Log) RecoverReceipts() (receipts [][]byte, err error) {
 	if len(l.segments) == 0 {
 		return nil, nil

@@ -17,7 +17,7 @@ import (
 // A sample that has been in the spool for less than this is on its way, and no other daemon is told of it.
 const heldAfter = 2 * time.Second
 
-// addClaims tells the other daemons what only this one's ledger knows.
+// addClaims adds to a report for the other daemons the facts that only this daemon's ledger has.
 func (m *Monitor) addClaims(report *hosts.Report) {
 	if suspect := m.handingOver.Load(); suspect != nil {
 		report.Suspect = *suspect
@@ -34,7 +34,7 @@ func (m *Monitor) addClaims(report *hosts.Report) {
 	}
 }
 
-// Elsewhere returns what other daemons may have accepted for a topic and not published.
+// Elsewhere returns a lack for the samples of a topic that other daemons may have accepted and not published.
 func (m *Monitor) Elsewhere(topic string) (lacks []loss.Lack) {
 	for _, p := range m.Network.Peers() {
 		if !slices.Contains(p.Services, hosts.Ingest) || !slices.Contains(p.Topics, topic) {
@@ -53,8 +53,8 @@ func (m *Monitor) Elsewhere(topic string) (lacks []loss.Lack) {
 	return lacks
 }
 
-// HandOverClaims is the audit of a daemon that does not tier: it has one that does look for the samples of each topic with an open alarm.
-// Publish waits until Kafka has all that the spool holds of a topic.
+// HandOverClaims is the audit of a daemon that does not tier. For each topic with an open alarm, it asks a daemon that tiers
+// to look for the samples. Publish waits until Kafka has all that the spool holds of a topic.
 func (m *Monitor) HandOverClaims(ctx context.Context, publish func(context.Context, string) error) {
 	const mostClaims = 32
 	defer m.handingOver.Store(nil)

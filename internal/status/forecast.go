@@ -14,21 +14,21 @@ import (
 )
 
 const (
-	// A forecast goes by this many looks, a second apart, and is a problem within the horizon.
+	// A forecast uses this many measurements, a second apart. A spool that will be full within the horizon is a problem.
 	forecastLooks   = 10
 	forecastHorizon = time.Hour
-	// spoolShare is what one topic may take of spool.max_size.
+	// spoolShare is the fraction of spool.max_size that one topic may take.
 	spoolShare, nearlyFull = 0.8, 0.9
 )
 
-// forecast tells when the spool will be full. Only the watch adds to it.
+// forecast tells when the spool will be full. Only Watch updates it.
 type forecast struct {
 	looks []look
-	// lastUp is the latest look at which Kafka was there.
+	// lastUp is the latest measurement that was taken while Kafka was up.
 	lastUp look
 	// fullIn is 0 while the spool is not filling.
 	fullIn atomic.Int64
-	// use is how much of its room is taken, in thousandths.
+	// use is how much of the spool's room is taken, in thousandths.
 	use atomic.Int64
 }
 
@@ -42,8 +42,9 @@ func (l look) growthSince(earlier look) float64 {
 	return float64(l.waiting-earlier.waiting) / float64(l.at.Sub(earlier.at))
 }
 
-// note takes a spool for filling if it has grown in both halves of the looks, as it does not for one
-// pulse. Without Kafka the mean since it went counts too, for pulses that are further apart than that.
+// note adds a measurement. The spool counts as filling if it grew in both halves of the measurements, which a single pulse
+// does not cause. While Kafka is away, the mean growth since it was last up counts too, to catch pulses that are further
+// apart.
 func (f *forecast) note(now look, room int64, kafkaUp bool) {
 	if f.looks = append(f.looks[max(len(f.looks)+1-forecastLooks, 0):], now); kafkaUp || f.lastUp.at.IsZero() {
 		f.lastUp = now
@@ -72,7 +73,8 @@ func (m *Monitor) watchSpool() {
 	m.Health.Report(health.Spool, m.spoolProblem())
 }
 
-// fullIn leaves out a spool that holds next to nothing while Kafka is there, whose ups and downs mean nothing.
+// fullIn returns the time until the spool is full, or 0. It ignores a nearly empty spool while Kafka is up, whose changes
+// are only noise.
 func (m *Monitor) fullIn() time.Duration {
 	const leastUse = 50
 	if m.Kafka.Up() && m.forecast.use.Load() < leastUse {

@@ -7,7 +7,7 @@ import (
 	"github.com/ingestd/ingestd/internal/base/metrics"
 )
 
-// addGauges registers those that are worked out at each scrape.
+// addGauges registers the gauges that are computed at each scrape.
 func (m *Monitor) addGauges() {
 	flag := func(is func() bool) func() float64 {
 		return func() float64 { return metrics.Flag(is()) }

@@ -31,7 +31,7 @@ func (m *Monitor) watchLosses() []loss.Gap {
 		if len(gaps) > 0 {
 			problems["gap in "+topic.Name] = gapProblem(topic, gaps)
 		} else if slices.ContainsFunc(topic.WithFormer(), survey.Suspect) {
-			problems["gap in "+topic.Name] = errors.New("accepted samples may be lost, and an audit will tell once Kafka and the cold store are there")
+			problems["gap in "+topic.Name] = errors.New("accepted samples may be lost, and an audit will tell once Kafka and the cold store are both reachable")
 		}
 	}
 	for _, topic := range loss.Stranded(m.Topology(), survey.Ledger) {

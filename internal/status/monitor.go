@@ -42,7 +42,7 @@ type Options struct {
 	// Holdup returns why senders are being slowed or turned away, or nil.
 	Holdup func() error
 	Feeds  func() []WatchedFeed
-	// FeedChanged is told when a feed's sender is lost, and with nil when it is back.
+	// FeedChanged is called with the reason when a feed's sender is lost, and with nil when it is back.
 	FeedChanged func(name string, lost error)
 	// Expected returns what this daemon's feeds should deliver in a shot, for the other daemons.
 	Expected func() any
@@ -78,7 +78,8 @@ func New(options Options) *Monitor {
 
 func (m *Monitor) runs(service string) bool { return slices.Contains(m.Services, service) }
 
-// Watch keeps up what the report and the metrics cannot work out when asked. It is called once a second.
+// Watch updates the figures that need regular measurements, and so cannot be computed on request. It is called once a
+// second.
 func (m *Monitor) Watch(context.Context) {
 	m.watchSpool()
 	m.Health.Report("other daemons", m.Untiered())

@@ -12,7 +12,7 @@ import (
 	"github.com/ingestd/ingestd/internal/status/hosts"
 )
 
-// Describe returns the part of the daemon's report to the others that says who it is.
+// Describe returns the part of the daemon's report to other daemons that identifies it.
 func (m *Monitor) Describe() hosts.Report {
 	host, _ := os.Hostname() // without it, the id still tells daemons apart
 	report := hosts.Report{ID: m.ID, Host: host, Services: m.Services}
@@ -41,7 +41,7 @@ func (m *Monitor) AddFigures(report *hosts.Report) {
 	}
 }
 
-// addHosts gives a status the other daemons, with the problems and the lag of the services that this one leaves to them.
+// addHosts adds the other daemons to a status, with their problems and lag if they run a service that this daemon does not.
 func (m *Monitor) addHosts(status *Report) {
 	if !m.runs(hosts.Ingest) {
 		for _, silent := range m.SilentIngesters() {
@@ -68,7 +68,8 @@ func (m *Monitor) addHosts(status *Report) {
 	}
 }
 
-// SilentIngesters names the daemons whose samples a flush cannot reach. While Kafka is away, that says nothing of them.
+// SilentIngesters names the daemons whose samples a flush cannot reach. It names none while Kafka is away, since no daemon
+// can be heard then.
 func (m *Monitor) SilentIngesters() (silent []error) {
 	for _, p := range m.Network.Peers() {
 		if p.Silent() && m.Kafka.Up() && slices.Contains(p.Services, hosts.Ingest) {

@@ -18,27 +18,29 @@ const reconnectTime = 3 * time.Second
 type WatchedFeed struct {
 	Name, Type, Address string
 	Made                time.Time
-	// Expect is the setting that says when silence is a fault, or "" if it never is. DuringShot is set if that is only in a shot.
+	// Expect is the setting that says when silence is a fault, or "" if it never is. DuringShot is set if silence is a fault
+	// only in a shot.
 	Expect     string
 	DuringShot bool
 	MaxSilence time.Duration
-	// Machines has those whose shots the feed delivers in, or is nil for all.
+	// Machines lists the machines whose shots the feed delivers in, or is nil for all machines.
 	Machines       []string
 	Connectionless bool
 	PVs            func() []ingest.ItemStatus
 }
 
-// presence is what the watch knows of one feed's sender.
+// presence is what Watch knows of one feed's sender.
 type presence struct {
 	bytes float64
-	// heard is the last data, or the last moment at which none was expected.
+	// heard is when data last came, or the last moment at which none was expected.
 	heard time.Time
-	// delivered is the last data, or else when the feed was made.
+	// delivered is when data last came, or else when the feed was made. connected is when a sender was last connected.
 	delivered, connected time.Time
 	lost                 error
 }
 
-// watchFeeds announces each feed that is lost or comes back, and reports those that are silent against their expect.
+// watchFeeds announces each feed that is lost or comes back, and reports the feeds that are silent although their expect
+// setting calls for data.
 func (m *Monitor) watchFeeds() {
 	now, known := time.Now(), map[string]*presence{}
 	connections, bytes := metrics.By(m.Metrics.FeedConnections, "feed"), metrics.By(m.Metrics.FeedBytes, "feed")
@@ -83,7 +85,8 @@ func (m *Monitor) watchFeeds() {
 	m.presences = known
 }
 
-// expectsData goes on after a shot in which nothing came, since most shots are shorter than max_silence.
+// expectsData reports whether a feed should be sending. It stays true after a shot in which nothing came, since most shots
+// are shorter than max_silence.
 func (m *Monitor) expectsData(f *WatchedFeed, delivered, now time.Time) bool {
 	if !f.DuringShot {
 		return f.Expect != ""

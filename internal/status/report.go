@@ -44,12 +44,12 @@ type Kafka struct {
 	Brokers  []string `json:"brokers"`
 }
 
-// Spool is in bytes. Size includes what is confirmed and kept for its grace.
+// Spool gives the spool's sizes in bytes. Size includes the confirmed samples that are kept for spool.grace.
 type Spool struct {
 	Unconfirmed int64 `json:"unconfirmed"`
 	Size        int64 `json:"size"`
 	MaxSize     int64 `json:"max_size"`
-	// FullIn is in seconds, while it is filling.
+	// FullIn is the seconds until the spool is full. It is set only while the spool is filling.
 	FullIn float64 `json:"full_in_seconds,omitempty"`
 }
 
@@ -79,7 +79,7 @@ type Topic struct {
 	LagSeconds  float64 `json:"tiering_lag_seconds"`
 }
 
-// Reload is the last SIGHUP.
+// Reload is the time and outcome of the last reload of the config.
 type Reload struct {
 	Time  string `json:"time"`
 	Error string `json:"error,omitempty"`

@@ -15,8 +15,8 @@ func (m *Monitor) OnlyIngester(topic string) bool {
 	})
 }
 
-// HandOverState has a daemon that tiers audit some claims of a state topic, and reports whether one did.
-// The goroutine that calls HandOverClaims calls it too.
+// HandOverState asks a daemon that tiers to audit some claims of a state topic, and reports whether one did. It must be
+// called from the same goroutine as HandOverClaims.
 func (m *Monitor) HandOverState(ctx context.Context, topic string, claims []ledger.Entry) bool {
 	if !m.Kafka.Ready() || !m.hasTieringPeer() {
 		return false

@@ -28,7 +28,8 @@ func (t *Tierer) keepAuditing(ctx context.Context) {
 	}
 }
 
-// flushTopic tiers all that Kafka has of a topic. Whatever was acknowledged before, and is still not in the cold store, is a gap.
+// flushTopic tiers every record that Kafka has of a topic. Samples that were acknowledged before the call, and are still not
+// in the cold store, are recorded as a gap.
 func (t *Tierer) flushTopic(ctx context.Context, topic *topology.Topic) error {
 	book := t.Ledger.Book(topic.Name)
 	alarms, _ := book.Alarms()
@@ -68,7 +69,7 @@ func (t *Tierer) recordGaps(ctx context.Context, topic *topology.Topic, claimed 
 	return nil
 }
 
-// writeProgress commits a file that has no samples, for the sake of its footer.
+// writeProgress commits a file without samples, only to record the progress in its footer.
 func (t *Tierer) writeProgress(ctx context.Context, topic *topology.Topic, base *coldindex.Partition, progress coldfile.Progress) error {
 	upload, err := t.Archive.NewUpload(ctx)
 	if err != nil {

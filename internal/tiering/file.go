@@ -75,7 +75,8 @@ func (f *file) estimate(ctx context.Context) (full bool, err error) {
 	return f.probablyFull(), err
 }
 
-// learnFullAt stays within eight times what is pending, so that a change of rate does not go unseen for long.
+// learnFullAt estimates how many records fill a file. The estimate is capped at eight times the pending records, so that a
+// change of rate is soon noticed.
 func (f *file) learnFullAt(records, size int64) {
 	f.fullAt = min(int64(1.05*float64(records)*float64(f.FileSize)/float64(size)), 8*(f.pending.end-f.pending.from)) + 1
 }
@@ -107,7 +108,7 @@ func (f *file) addSamples(parts []*block.Block) error {
 	return nil
 }
 
-// addWithShots renews an inferred shot, since more may be known by now than when the samples came in.
+// addWithShots adds a block and infers its shot again, since more shots may be known now than when the samples came in.
 func (f *file) addWithShots(b *block.Block) error {
 	if b.Burst != nil {
 		f.bursts.place(b)

@@ -21,9 +21,9 @@ type partition struct {
 	pending pending
 	// fullAt is how many records probably fill a file. Each estimate and each file corrects it.
 	fullAt int64
-	// layout is the columns for the next file, when the last one ended because it lacked some.
+	// layout is the columns for the next file. It is set when the last file ended early because it lacked a column.
 	layout *topology.Schema
-	// lettered is the offset before which unusable records have their dead letters, should a file be tried again.
+	// lettered is the offset up to which dead letters have been written, so that a retried file does not repeat them.
 	lettered int64
 	// looked is when the store was last asked how far the partition has come.
 	looked time.Time
@@ -50,7 +50,7 @@ func (p *partition) tier(ctx context.Context, flush bool) error {
 	all := flush || p.owed()
 	known := p.pending
 	p.pending.end = p.source.End
-	// While the log only grows, what was learned of its oldest record stays true.
+	// While the log only grows, the known time of its oldest pending record stays valid.
 	unchanged := known.topicID == p.source.TopicID() && known.from >= p.source.Start && known.end <= p.source.End &&
 		(!known.oldest.IsZero() || known.end == p.source.End)
 	if unchanged && !all && !p.due() && !p.probablyFull() {
@@ -71,14 +71,15 @@ func (p *partition) tier(ctx context.Context, flush bool) error {
 				return err
 			}
 		}
-		// Whoever loses the race for a number goes on from the winner's end.
+		// A writer that loses the race for a file number continues from the end of the winner's file.
 		if written, err := file.write(ctx, due); !written && !errors.Is(err, archive.ErrConflict) {
 			return err
 		}
 	}
 }
 
-// guessPending keeps the lag growing while the store cannot say where it ends, and has the next pass ask again.
+// guessPending estimates the pending records while the cold store cannot be asked, so that the reported lag keeps growing.
+// The next pass asks the store again.
 func (p *partition) guessPending(ctx context.Context) {
 	p.pending.topicID, p.pending.from = "", min(max(p.pending.from, p.source.Start), p.source.End)
 	if first, _ := p.Cluster.First(ctx, &p.source, p.pending.from); first != nil {
@@ -102,7 +103,7 @@ func (p *partition) filling() int64 { return max(p.fullAt, p.FileSize/kafka.Defa
 
 func (p *partition) probablyFull() bool { return p.pending.end-p.pending.from >= p.filling() }
 
-// nextFile reads from the store where the partition's files end, and learns what is pending there.
+// nextFile asks the cold store where the partition's files end, and finds the records that are pending after that.
 func (p *partition) nextFile(ctx context.Context) (*file, error) {
 	snapshot := p.Archive.Snapshot(ctx, p.topic.Name, false)
 	if snapshot.Away != nil {
@@ -119,7 +120,7 @@ func (p *partition) nextFile(ctx context.Context) (*file, error) {
 		return nil, err
 	}
 	if tiered.TopicID == p.source.TopicID() && tiered.Next > p.source.End {
-		// Either the broker lost its tail, or another daemon tiered past the end seen here.
+		// Either the broker lost its last records, or another daemon tiered past the end seen here.
 		if cursor, err = p.resumeAfresh(ctx, tiered); err != nil {
 			return nil, err
 		}

@@ -10,14 +10,14 @@ import (
 )
 
 const (
-	// A consumer group only spares daemons the same work, since the store decides who wins. So where a partition's
-	// owner has not done in this long what is due, any other does it.
+	// The consumer group only avoids duplicate work, since the cold store decides whose file counts. So if a partition's
+	// owner is this late with a file, any other daemon writes it.
 	ownerPatience = 20 * time.Second
-	// lookEvery is how often the store is asked how far another's partition has come.
+	// lookEvery is how often the store is asked how far another daemon's partition has come.
 	lookEvery = 5 * time.Second
 )
 
-// share keeps the daemon in the group of all that tier to the same store.
+// share keeps the daemon in the group of the daemons that tier to the same store.
 func (t *Tierer) share(ctx context.Context) {
 	var topics []string
 	for _, topic := range t.Topology().Topics() {
@@ -41,7 +41,8 @@ func (t *Tierer) share(ctx context.Context) {
 	t.member.Store(member)
 }
 
-// owned is true of every topic that the group does not share out.
+// owned reports whether this daemon should tier the partition. That is always so for a topic that the group does not share
+// out.
 func (p *partition) owned() bool {
 	member := p.member.Load()
 	return member == nil || !slices.Contains(member.Topics, p.topic.Name) || member.Owns(p.topic.Name, p.source.Index)

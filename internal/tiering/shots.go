@@ -11,7 +11,7 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// shotDrain is how long a shot's samples get to reach Kafka before what is there is tiered without the rest.
+// shotDrain is how long tiering waits for a shot's samples to reach Kafka, before it tiers those that have arrived.
 const shotDrain = 30 * time.Second
 
 // futureTolerance allows for a clock that has stepped back a little. No shot can end after a bookmark that is further ahead.
@@ -19,7 +19,7 @@ const futureTolerance = time.Second
 
 // shotWatch follows the ends of shots for one topic.
 type shotWatch struct {
-	// tiered is the last end before which all samples are in Parquet, and noticed the one that is being worked on.
+	// tiered is the latest shot end before which all samples are in Parquet, and noticed is the shot end being worked on.
 	tiered, noticed int64
 	// Once drained is closed, Kafka has the samples from before noticed, unless drainErr is set.
 	drained  chan struct{}
@@ -28,7 +28,7 @@ type shotWatch struct {
 
 func toldBookmark(machine string) string { return "tiered." + machine }
 
-// told returns the end of a machine's last shot that was told of as tiered. A new daemon starts from its own start.
+// told returns the end of a machine's last shot that was reported as tiered. A new daemon uses its own start time.
 func (t *Tierer) told(machine string) (end int64, err error) {
 	if end = t.toldEnds[machine]; end != 0 {
 		return end, nil
@@ -72,7 +72,7 @@ func (t *Tierer) shotOver(ctx context.Context, topic *topology.Topic, watch *sho
 	}
 }
 
-// tellOfShots tells of each shot that every topic of a machine has tiered.
+// tellOfShots calls ShotTiered for each shot that every topic of a machine has tiered.
 func (t *Tierer) tellOfShots(machine string) error {
 	told, err := t.told(machine)
 	if err != nil {

@@ -44,18 +44,18 @@ type Options struct {
 	Letters  *deadletter.Writer
 	Metrics  *metrics.Metrics
 	Health   *health.Board
-	// KafkaReady spares a pass that could only fail.
+	// KafkaReady lets the tierer skip a pass that could only fail.
 	KafkaReady func() bool
 	// Publish waits until Kafka has all that this daemon's spool holds of a topic.
 	Publish func(ctx context.Context, topic string) error
-	// Drain is Publish that also reaches the feeds, and the other daemons.
+	// Drain is like Publish, but also waits for the samples in the feeds and in the other daemons.
 	Drain func(ctx context.Context, topic string) error
 	// Settling is how long after a shot's end its last samples may come.
 	Settling time.Duration
-	// ShotTiered is told of each shot whose samples are all in Parquet, at least once.
+	// ShotTiered is called at least once for each shot whose samples are all in Parquet.
 	ShotTiered func(machine string, s shot.Shot) error
 	Bookmarks  jsonfile.Folder
-	// Group starts the name of the consumer group, or is "" for none.
+	// Group returns the prefix of the consumer group's name, or "" for no group.
 	Group func() string
 }
 
@@ -107,7 +107,7 @@ func (t *Tierer) Run(ctx context.Context) {
 	}
 }
 
-// Topics returns all that the tierer looks after.
+// Topics returns every topic that the tierer looks after.
 func (t *Tierer) Topics() []*topology.Topic { return loss.TieredTopics(t.Topology(), t.Ledger) }
 
 func (t *Tierer) declared(topic *topology.Topic) bool {
@@ -115,7 +115,8 @@ func (t *Tierer) declared(topic *topology.Topic) bool {
 	return found != nil && found.Name == topic.Name
 }
 
-// renamed reports whether a topic is a declared one under a former name. Nothing more comes under that, so its records need not wait.
+// renamed reports whether a topic is the former name of a declared topic. No more records come under that name, so its
+// records are tiered at once.
 func (t *Tierer) renamed(topic *topology.Topic) bool {
 	return !t.declared(topic) && slices.Contains(t.Topology().Stored(), topic)
 }
@@ -185,7 +186,7 @@ func (t *Tierer) pass(ctx context.Context, topic *topology.Topic, flush bool) er
 	return err
 }
 
-// tierTopic reports whether samples of a shot that is over still wait for another daemon.
+// tierTopic tiers each partition of a topic, and reports whether samples of a finished shot still wait for another daemon.
 func (t *Tierer) tierTopic(ctx context.Context, topic *topology.Topic, state *topicState, flush, shotOver bool) (owed bool, err error) {
 	partitions, err := t.Cluster.Partitions(ctx, topic.Name)
 	if err != nil {

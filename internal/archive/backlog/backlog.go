@@ -35,8 +35,8 @@ type Cursor struct {
 	openGap   bool // the last gap still lacks its end
 }
 
-// Resume returns a cursor where the cold store ends. If Kafka's log is no longer
-// the one that was tiered, it starts over, and the seen numbers keep out repeats.
+// Resume returns a cursor where the cold store ends. If Kafka's log is no longer the one that was tiered, the cursor starts
+// at the log's beginning, and the seen numbers keep out repeats.
 func Resume(ctx context.Context, cluster *kafka.Cluster, partition *kafka.Partition, topic *topology.Topic, tiered coldfile.Progress) (*Cursor, error) {
 	c := &Cursor{Progress: tiered, cluster: cluster, partition: partition, decoder: block.Decoder{KeyName: topic.Key}, letters: topic.Class == topology.DeadLetter}
 	c.Seen, c.Gaps = tiered.Seen.Clone(), slices.Clone(tiered.Gaps)
@@ -52,7 +52,7 @@ func Resume(ctx context.Context, cluster *kafka.Cluster, partition *kafka.Partit
 	}
 	if c.Next < partition.Start {
 		expired := sequence.Range{From: uint64(c.Next), To: uint64(partition.Start)}
-		if c.Next = partition.Start; !c.letters || tiered.TopicID != "" { // letters from before they were tiered expired as promised
+		if c.Next = partition.Start; !c.letters || tiered.TopicID != "" { // dead letters that expired before the first was ever tiered are no gap
 			c.Expired = int64(expired.Len())
 			c.addGap(coldfile.Gap{Records: c.Expired, TopicID: c.TopicID, Offsets: expired})
 		}
@@ -68,13 +68,14 @@ func (c *Cursor) Within(partition *kafka.Partition) *Cursor {
 	return &copied
 }
 
-// Visitor takes what a scan finds. Either function can end the scan before a record by returning kafka.ErrStop.
+// Visitor receives the records that a scan finds. Samples and Unusable can end the scan before a record by returning
+// kafka.ErrStop.
 type Visitor struct {
 	// Wanted, if set, lets the records of other keys go by undecoded.
 	Wanted func(key []byte) bool
 	// Samples gets the new samples of one record.
 	Samples func(parts []*block.Block) error
-	// Unusable gets a record that holds no samples of ours.
+	// Unusable gets a record that ingestd did not write or cannot decode.
 	Unusable func(offset int64, letter *deadletter.Letter) error
 }
 
@@ -97,7 +98,7 @@ func (c *Cursor) Scan(ctx context.Context, visitor Visitor) (err error) {
 
 func (c *Cursor) take(r *kgo.Record, visitor *Visitor) (record.Stamp, error) {
 	stamp, err := record.ReadStamp(r)
-	if errors.Is(err, record.ErrForeign) && c.letters { // dead letters have none of their own
+	if errors.Is(err, record.ErrForeign) && c.letters { // a dead-letter topic has no dead letters of its own
 		return stamp, nil
 	} else if errors.Is(err, record.ErrForeign) {
 		return stamp, visitor.Unusable(r.Offset, deadletter.OfRecord(r, deadletter.Foreign, err))

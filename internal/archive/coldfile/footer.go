@@ -24,7 +24,8 @@ const (
 	sumKey      = "ingestd.crc32c"
 )
 
-// checksum covers what Parquet's page checksums do not: one flipped digit here could rescale a series, or drop samples as repeats.
+// checksum covers the footer's metadata, which Parquet's page checksums do not: one flipped digit here could rescale a
+// series, or drop samples as repeats.
 func checksum(metadata func(key string) string) string {
 	text := metadata(schemaKey) + metadata(progressKey) + metadata(indexKey)
 	return strconv.FormatUint(uint64(crc32.Checksum([]byte(text), crc32.MakeTable(crc32.Castagnoli))), 10)

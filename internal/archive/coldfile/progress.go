@@ -82,7 +82,8 @@ func (p *Progress) TidyGaps() {
 	})
 }
 
-// Since returns the progress as a footer holds it, given the numbers that the files before it have.
+// Since returns the progress to write in a footer, with only the sources whose numbers differ from those of the earlier
+// files.
 func (p Progress) Since(before sequence.Set) Progress {
 	changed := sequence.Set{}
 	for source, ranges := range p.Seen {

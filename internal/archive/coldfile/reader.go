@@ -28,7 +28,8 @@ type File struct {
 	source *watchedSource
 }
 
-// watchedSource tells a store that failed to give the bytes from bytes that are wrong, which parquet-go's errors do not.
+// watchedSource records read failures, to tell a failing store from a damaged file. parquet-go's errors do not tell them
+// apart.
 type watchedSource struct {
 	io.ReaderAt
 	failure error
@@ -55,7 +56,8 @@ func Open(ctx context.Context, store coldstore.Store, ref Ref) (*File, error) {
 	if !errors.Is(err, ErrDamaged) {
 		return f, err
 	}
-	// A file that was replaced has its footer elsewhere, and that says who wrote it.
+	// A replaced file has another size, so its footer is read again from the real end. The footer names the program that
+	// wrote it.
 	if size, sizeErr := store.Size(ctx, ref.Name()); sizeErr == nil && size != ref.Size {
 		ref.Size = size
 		return open(ctx, store, ref)
@@ -135,7 +137,7 @@ func (f *File) Sum() string { return f.table.Metadata(sumKey) }
 // Contents is the part of a footer that says what a file has, as JSON.
 type Contents struct{ Schema, Index string }
 
-// Contents returns the file's.
+// Contents returns the schema and the index from the file's footer.
 func (f *File) Contents() Contents {
 	return Contents{f.table.Metadata(schemaKey), f.table.Metadata(indexKey)}
 }

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// largestBuffer is how much a writer gathers in order to keep each series together.
+	// largestBuffer is how many bytes a writer gathers in order to keep each series together.
 	largestBuffer = 24 << 20
 	// OwnGroupRows is the length from which a series gets row groups of its own, which a reader of other series skips.
 	OwnGroupRows = 16 << 10
@@ -35,7 +35,7 @@ type Writer struct {
 	spare    []*block.Block
 }
 
-// NewWriter starts a file with a schema's columns, which is full at that size.
+// NewWriter starts a file with a schema's columns, which counts as full at fullSize bytes.
 func NewWriter(out io.Writer, layout *topology.Schema, fullSize int64) *Writer {
 	return &Writer{
 		table: parquet.NewWriter(out, tableOf(block.Empty(layout))), layout: layout, fullSize: fullSize,
@@ -154,8 +154,8 @@ func (w *Writer) keepSpare(written *block.Block) {
 	}
 }
 
-// Full reports whether the file has reached its size, or its footer a size that is slow to read or that some
-// readers refuse. What is still gathered, and one more record, may add a few thousand row groups to it.
+// Full reports whether the file has reached its size, or its footer has grown so large that it is slow to read or some
+// readers refuse it. The buffered samples and one more record may still add a few thousand row groups.
 func (w *Writer) Full() bool {
 	const mostRuns, mostGroups = 200_000, 20_000
 	return w.table.Size() >= w.fullSize || len(w.index.Runs)+len(w.gathered) >= mostRuns || w.table.Groups() >= mostGroups

@@ -22,7 +22,7 @@ import (
 // Index is safe for concurrent use.
 type Index struct {
 	Store coldstore.Store
-	// Folder is where the index is kept. If it cannot be, reads are only slower.
+	// Folder is where the index is kept. If the folder cannot be written, reads are only slower.
 	Folder string
 
 	partitions sync.Map // by a partition's folder
@@ -38,16 +38,16 @@ type Partition struct {
 	Unreadable []*Entry
 	// Next is the number that the next file gets.
 	Next int64
-	// Series has all that the files have, and perhaps some that were deleted.
+	// Series lists every series in the files, and perhaps some whose files were deleted.
 	Series []SeriesName
-	// Progress is that of the last file that could be read, with the numbers of all the files.
+	// Progress comes from the last file that could be read, with the sample numbers of all the files.
 	Progress coldfile.Progress
 }
 
-// Absence is files that were written and are not there.
+// Absence is a range of files that were written and are now missing.
 type Absence struct {
 	Numbers sequence.Range
-	// Extent is what they held, if they were ever indexed, and otherwise what they may have held.
+	// Extent is where the files' samples lay. It is a guess if the files were never indexed.
 	Extent block.Extent
 	entry  *Entry
 }
@@ -91,7 +91,7 @@ func (x *Index) Remembered(ctx context.Context, topic string, partition int32) (
 	return x.of(topic, partition).with(ctx, func(*partitionIndex) error { return nil })
 }
 
-// Forget drops what is known of a partition, whose store is now another.
+// Forget drops the index of a partition, for use when another store is adopted.
 func (x *Index) Forget(ctx context.Context, topic string, partition int32) error {
 	_, err := x.of(topic, partition).with(ctx, func(p *partitionIndex) error {
 		p.forget()

@@ -40,14 +40,14 @@ func (n SeriesName) Key() string {
 	return key
 }
 
-// Label returns the value of one, or "".
+// Label returns the value of a label, or "".
 func (n SeriesName) Label(name string) string {
 	_, rest, _ := strings.Cut(string(n), separator+name+"=")
 	value, _, _ := strings.Cut(rest, separator)
 	return value
 }
 
-// Entry is what is held in memory of one file. It does not change once readers have it.
+// Entry is the index's record of one file. It does not change once readers have it.
 type Entry struct {
 	coldfile.Ref
 	// Sum is the checksum in its footer.
@@ -62,11 +62,11 @@ type Entry struct {
 	Unreadable error `json:"-"`
 
 	line line
-	// stale is its partition's, and has that indexed anew.
+	// stale points to the partition's flag. Setting it makes the partition be indexed again.
 	stale *atomic.Bool
 }
 
-// summary is an entry with what only its partition's index needs of it.
+// summary is an entry plus the details that only its partition's index needs.
 type summary struct {
 	*Entry
 	Progress  coldfile.Progress `json:"progress"`
@@ -105,7 +105,8 @@ func (e *Entry) Contents(ctx context.Context, store coldstore.Store) (*topology.
 	return contents.Parse()
 }
 
-// summarise fails only if the store does. A file that is at fault itself gets an entry that says so.
+// summarise reads a file's footer, and fails only if the store does. A damaged or newer file gets an entry marked
+// Unreadable.
 func summarise(ctx context.Context, store coldstore.Store, ref coldfile.Ref) (*summary, error) {
 	s, err := readSummary(ctx, store, ref)
 	if errors.Is(err, coldfile.ErrDamaged) || errors.Is(err, formatversion.ErrNewer) {
@@ -120,7 +121,7 @@ func readSummary(ctx context.Context, store coldstore.Store, ref coldfile.Ref) (
 		return nil, err
 	}
 	defer file.Close()
-	// The clone lets go of the footer, which the text is a part of.
+	// The checksum is a substring of the footer, so the clone lets the footer be freed.
 	s := &summary{Entry: &Entry{Ref: file.Ref, Sum: strings.Clone(file.Sum())}, contents: file.Contents()}
 	if s.Progress, err = file.Progress(); err != nil {
 		return nil, err

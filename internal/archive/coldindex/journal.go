@@ -14,10 +14,10 @@ import (
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
 )
 
-// version starts each line. A line of any other is as good as lost.
+// version starts each line. A line of another version is ignored, and its file is indexed again.
 const version = 2
 
-// journal is a partition's index on disk: a line a file, with a checksum. Several processes may append to it.
+// journal is a partition's index on disk: one line for each file, with a checksum. Several processes may append to it.
 type journal struct {
 	path string
 	file *os.File
@@ -73,7 +73,7 @@ func (j *journal) load(partition coldfile.Ref) (summaries []*summary) {
 	}
 }
 
-// add starts its line with the newline, so that a torn one before it spoils no other.
+// add appends an entry. The newline comes first, so that a torn line before it cannot spoil this one.
 func (j *journal) add(entry *summary) {
 	encoded, _ := json.Marshal(entry) // it holds only text and numbers
 	content := fmt.Appendf(encoded, "\t%s\t%s", entry.contents.Schema, entry.contents.Index)

@@ -20,7 +20,7 @@ import (
 const (
 	// Only a listing shows that old files were deleted, so there is one after this many new ones.
 	listEvery = 1000
-	// Footers are fetched a few at a time, and saved in steps, so that a rebuild that is broken off has got somewhere.
+	// Footers are fetched a few at a time, and saved in steps, so that an interrupted rebuild keeps its progress.
 	fetchers, fetchStep = 8, 64
 	neverListed         = -1
 )
@@ -165,7 +165,8 @@ func (p *partitionIndex) guessExtent(oldest bool, following int64) block.Extent 
 	return extent
 }
 
-// extend costs the same however many files there are.
+// extend indexes new files by asking for each next number. Unlike a listing, its cost does not grow with the number of
+// files.
 func (p *partitionIndex) extend(ctx context.Context) error {
 	for {
 		next := p.ref

@@ -31,7 +31,7 @@ import (
 const (
 	// A request gets this long, and a second more for each mebibyte.
 	answerTime = 10 * time.Second
-	// A request costs as much as this many bytes, so a read takes no fewer.
+	// A request costs as much as fetching this many bytes, so no read fetches fewer.
 	leastRead = 256 << 10
 	probeName = ".conditional-writes"
 )
@@ -182,7 +182,7 @@ func (s *S3) Sync(string) error { return nil }
 // Sweep has nothing to do, since a staged file has no name.
 func (s *S3) Sweep() error { return nil }
 
-// Verify finds out whether the store refuses to replace a file. No file is committed before it has.
+// Verify checks that the store refuses to replace a file. No file is committed until this check has passed.
 func (s *S3) Verify(ctx context.Context) error {
 	for tries := 0; !s.verified.Load(); tries++ {
 		if tries == 2 {
@@ -196,7 +196,7 @@ func (s *S3) Verify(ctx context.Context) error {
 	return nil
 }
 
-// put is one request, because some stores drop the condition from an upload in parts.
+// put uploads a file in one request, because some stores ignore If-None-Match on a multipart upload.
 func (s *S3) put(ctx context.Context, name string, content *io.SectionReader) error {
 	ctx, cancel := allow(ctx, content.Size())
 	defer cancel()
@@ -220,7 +220,7 @@ func (s *S3) NewUpload() (Upload, error) {
 	return &s3Upload{bufio.NewWriterSize(file, uploadBuffer), s, file}, nil
 }
 
-// Commit can also find its own first try there, if the answer to that was lost.
+// Commit may also return ErrExists for its own first try, if the answer to that try was lost.
 func (u *s3Upload) Commit(ctx context.Context, name string) error {
 	if err := cmp.Or(u.Flush(), u.store.Verify(ctx)); err != nil {
 		return err

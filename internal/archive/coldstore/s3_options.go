@@ -45,7 +45,7 @@ func (o *S3Options) authorities() (*x509.CertPool, error) {
 	pem, err := os.ReadFile(o.CA)
 	pool := x509.NewCertPool()
 	if err == nil && !pool.AppendCertsFromPEM(pem) {
-		err = fmt.Errorf("%s has no certificate in PEM", o.CA)
+		err = fmt.Errorf("%s has no certificate in PEM: give cold.s3.ca or AWS_CA_BUNDLE a PEM file of authorities", o.CA)
 	}
 	return pool, err
 }

@@ -19,15 +19,15 @@ var ErrExists = fs.ErrExist
 type Store interface {
 	// List returns the entries of a folder that sort after a name, in order; none if it does not exist.
 	List(ctx context.Context, folder, after string) ([]disk.Entry, error)
-	// Size returns that of a file, or fs.ErrNotExist.
+	// Size returns the size of a file, or fs.ErrNotExist.
 	Size(ctx context.Context, name string) (int64, error)
 	// Open opens a file of a known size. Reading it ends with ctx.
 	Open(ctx context.Context, name string, size int64) (File, error)
 	// NewUpload starts a file. The caller must Close it.
 	NewUpload() (Upload, error)
-	// Sync makes a folder's names durable. A file that a killed writer left can be visible before it is that.
+	// Sync makes a folder's names durable. A file that a killed writer left can be visible before it is durable.
 	Sync(folder string) error
-	// Sweep removes what this daemon left unfinished. No upload of its own may be under way.
+	// Sweep removes this daemon's unfinished uploads. The daemon must have no upload under way.
 	Sweep() error
 }
 
@@ -46,7 +46,7 @@ type Upload interface {
 	Close() error
 }
 
-// Location says where a store is. It has one of Folder and S3.Bucket.
+// Location says where a store is. It sets either Folder or S3.Bucket.
 type Location struct {
 	Folder string
 	S3     S3Options
@@ -59,7 +59,8 @@ func (l *Location) String() string {
 	return strings.TrimSuffix("s3://"+l.S3.Bucket+"/"+l.S3.Prefix, "/")
 }
 
-// Open contacts nobody. Owner tells apart the daemons that share a folder, and scratch is a local one for uploads to S3.
+// Open returns the store without contacting it. Owner tells apart the daemons that share a folder, and scratch is a local
+// folder for uploads to S3.
 func (l *Location) Open(owner, scratch string) (Store, error) {
 	if l.Folder != "" {
 		return NewFolder(disk.OS, l.Folder, owner), nil
@@ -106,7 +107,7 @@ func ReadID(ctx context.Context, store Store) (string, error) {
 	return strings.TrimSpace(string(id)), err
 }
 
-// ID is ReadID, but it gives a store that has no id one.
+// ID is like ReadID, but first gives the store an id if it has none.
 func ID(ctx context.Context, store Store) (string, error) {
 	if id, err := ReadID(ctx, store); id != "" || err != nil {
 		return id, err

@@ -13,7 +13,7 @@ import (
 // Accounted is the numbers that a topic's partitions have, as samples or as exact gaps.
 type Accounted map[int32]sequence.Set
 
-// AccountedFor returns what some progress accounts for.
+// AccountedFor returns the sample numbers that each partition's progress accounts for.
 func AccountedFor(progress map[int32]coldfile.Progress) Accounted {
 	accounted := Accounted{}
 	for index, each := range progress {
@@ -60,7 +60,7 @@ func (a Accounted) Outstanding(entries []ledger.Entry) (outstanding []ledger.Ent
 	return outstanding
 }
 
-// GapOf returns the gap that a claim's samples would leave, and its partition, in a topic that has that many.
+// GapOf returns the gap that a claim's samples would leave, and its partition, given the topic's number of partitions.
 func GapOf(claim *spool.Claim, partitions int) (int32, coldfile.Gap) {
 	index, source, span := claim.Partition%int32(partitions), claim.Source, claim.Extent.Overall()
 	if index != claim.Partition {

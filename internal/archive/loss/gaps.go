@@ -53,7 +53,8 @@ func (s *Survey) Refresh(ctx context.Context, topic *topology.Topic) error {
 	return nil
 }
 
-// Gaps returns those of a topic, under any of its names, as they were last seen. Shots have none, since a daemon announces lost ones again.
+// Gaps returns a topic's gaps, under any of its names, as they were last seen. A shots topic has none, since a daemon
+// announces lost shots again.
 func (s *Survey) Gaps(topic *topology.Topic) (gaps []Gap) {
 	if topic.IsShots() {
 		return nil

@@ -43,7 +43,7 @@ type IncompleteError struct {
 	Lacks []Lack
 }
 
-// Cause returns that of the lack which is hardest to mend.
+// Cause returns the cause that is hardest to mend among the lacks.
 func (e *IncompleteError) Cause() (worst Cause) {
 	for _, lack := range e.Lacks {
 		worst = max(worst, lack.Cause)

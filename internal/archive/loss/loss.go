@@ -1,4 +1,5 @@
-// Package loss works out which acknowledged samples are in neither Kafka nor the cold store, and words that for people.
+// Package loss works out which acknowledged samples are in neither Kafka nor the cold store, and describes the loss for
+// people.
 package loss
 
 import (
@@ -82,7 +83,7 @@ func InPartition(topic string, partition *coldindex.Partition) (losses []Loss) {
 
 func (l *Loss) String() string { return l.what + Where(&l.Extent) }
 
-// Where words an extent as the end of a sentence, in brackets.
+// Where describes an extent in brackets, for the end of a sentence.
 func Where(extent *block.Extent) string {
 	var parts []string
 	if keys := extent.Keys.List; len(keys) > 0 {

@@ -38,8 +38,8 @@ func Recover(claims *ledger.Ledger, logs *spool.Spool, bookmarks jsonfile.Folder
 	return bookmarks.Save(bookmark, true)
 }
 
-// releasedClaims stands for the samples that a spool let go before it had a ledger, and that may still be only in Kafka.
-// A source numbers its samples from 0, so its last record shows which there were, though not where they lie.
+// releasedClaims returns claims for the samples that a spool deleted before it had a ledger, and that may still be only in
+// Kafka. A source numbers its samples from 0, so its last record gives their numbers, though not their extent.
 func releasedClaims(book *ledger.Book, lastPublished map[int32]record.Place) (claims []spool.Claim) {
 	kept := book.Entries()
 	for partition, last := range lastPublished {

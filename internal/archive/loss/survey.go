@@ -40,7 +40,8 @@ type Survey struct {
 	// Reads is set for a daemon that has the archive, and Tiers for one that also writes to it.
 	Reads, Tiers bool
 
-	// These belong to Run: the round in which each topic was last looked at and last listed, and whether left claims have been taken.
+	// Only Run uses these: the round in which each topic was last looked at and last listed, and whether the claims that
+	// stopped daemons left in the store have been taken.
 	looked, listed map[string]int
 	claimsTaken    bool
 }
@@ -53,7 +54,7 @@ func (s *Survey) Observe(snapshot *archive.Snapshot) {
 	}
 }
 
-// settle keeps the claims of a state topic until the saved state has them too.
+// settle marks the tiered claims and drops them. A state topic's claims stay until the saved state has their samples too.
 func (s *Survey) settle(book *ledger.Book, tiered func(*ledger.Entry) bool) {
 	topic := s.Topology().Lookup(book.Topic)
 	needsState := topic != nil && topic.Class == topology.State && !topic.IsShots()
@@ -63,7 +64,7 @@ func (s *Survey) settle(book *ledger.Book, tiered func(*ledger.Entry) bool) {
 	})
 }
 
-// Begin learns from the archive what the first read has to know. If the store is slow, Run does it later.
+// Begin fetches the notes and claims that the first read needs. If the store is slow, Run fetches them later.
 func (s *Survey) Begin(ctx context.Context) {
 	s.looked, s.listed = map[string]int{}, map[string]int{}
 	if s.Reads {
@@ -103,7 +104,7 @@ func (s *Survey) exchange(ctx context.Context) {
 	}
 }
 
-// takeLeftClaims does its work once in the life of a data directory.
+// takeLeftClaims adopts the claims that stopped daemons left in the store, once in the life of a data directory.
 func (s *Survey) takeLeftClaims(ctx context.Context) error {
 	const bookmark = "left-claims-taken"
 	if !s.Tiers || s.claimsTaken {
@@ -137,7 +138,7 @@ func (s *Survey) lookAtTopics(ctx context.Context, round int) {
 	}
 }
 
-// tendLedger settles the claims that no snapshot will, and saves the ledger.
+// tendLedger settles the claims that no snapshot will settle, raises an alarm for overdue claims, and saves the ledger.
 func (s *Survey) tendLedger() {
 	for _, topic := range s.Topology().Stored() {
 		book := s.Ledger.Book(topic.Name)

@@ -43,7 +43,7 @@ const (
 type Note struct {
 	Version int  `json:"version"`
 	Kind    Kind `json:"kind"`
-	// At is the time from which it holds, in nanoseconds, and By is the principal or the daemon that made it.
+	// At is the time from which the note holds, in nanoseconds, and By is the principal or the daemon that made it.
 	At   int64           `json:"at"`
 	By   string          `json:"by"`
 	Why  string          `json:"why,omitempty"`
@@ -61,7 +61,8 @@ func (n *Note) encode() []byte {
 	return encoded
 }
 
-// name is the same wherever the same note is made, sorts by time within a kind, and is a checksum too.
+// name returns the note's file name. Equal notes get the same name, which sorts by time within a kind and includes a
+// checksum.
 func (n *Note) name() string {
 	sum := sha256.Sum256(n.encode())
 	return fmt.Sprintf("%s-%020d-%x", n.Kind, max(n.At, 0), sum[:8])
@@ -143,7 +144,8 @@ func (b *Book) Exchange(ctx context.Context) error {
 		delete(unshared, name)
 	}
 	for name, note := range unshared {
-		// Every daemon declares its feeds and names, but that is no reason to begin an archive, or for a reader to need the right to write.
+		// Every daemon makes notes of its feeds and topic names. Those notes must not start a new archive, or make a daemon
+		// that only reads need write access.
 		if (note.Kind == Expected || note.Kind == Renamed) && (!b.archive.Writes || !b.archive.Begun()) {
 			continue
 		}

@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	// The spool stops at twice this, so the broker can always drain it.
+	// The spool stops when twice this much of the disk is free, so the broker can always drain it.
 	diskReserve = 128 << 20
 	// A killed daemon's broker takes a moment to let go of its port and folder.
 	handoverWait = 5 * time.Second
@@ -54,7 +54,7 @@ type Log struct {
 	SegmentSize int64
 }
 
-// NewLog returns a log whose segments are small beside the size that it is to be kept at.
+// NewLog returns a log whose segments are small compared with maxSize, so that deleting records soon frees disk space.
 func NewLog(folder string, maxSize int64) Log {
 	return Log{folder, min(max(maxSize/16, smallestSegment), largestSegment)}
 }
@@ -118,7 +118,7 @@ func newCluster(listener net.Listener, log Log) (*kfake.Cluster, error) {
 		kfake.ClusterID(kafka.EmbeddedPrefix+"-"+strings.ToLower(rand.Text()[:10])), // for a new folder; an old one has its own
 		kfake.DataDir(filepath.Join(log.Folder, logFolder)),
 		kfake.SyncWrites(),
-		// Its compaction and its expiry can each lose records, so its cleaner never runs.
+		// kfake's compaction and expiry can each lose records, so its cleaner never runs.
 		kfake.BrokerConfigs(map[string]string{
 			"log.retention.ms":       "-1",
 			"log.segment.bytes":      strconv.FormatInt(cmp.Or(log.SegmentSize, largestSegment), 10),

@@ -72,7 +72,7 @@ func (s *Supervisor) runOnce(ctx context.Context) error {
 		"--segment-size", strconv.FormatInt(s.log.SegmentSize, 10), SupervisedFlag)
 	child.Stderr = os.Stderr
 	child.ExtraFiles = []*os.File{s.listener}
-	// In a group of its own, it outlives a Ctrl-C for long enough to take the daemon's last records.
+	// In its own process group, the broker outlives a Ctrl-C for long enough to take the daemon's last records.
 	child.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	lifeline, err := child.StdinPipe()
 	if err != nil {
@@ -87,7 +87,7 @@ func ServeSupervised(ctx context.Context, log Log) error {
 	inherited := os.NewFile(listenerDescriptor, "listener")
 	listener, err := net.FileListener(inherited)
 	if err != nil {
-		return fmt.Errorf("take over the port: %w", err)
+		return fmt.Errorf("the embedded broker could not take over its port from the daemon: %w", err)
 	}
 	inherited.Close()
 	ctx, cancel := context.WithCancel(ctx)

@@ -71,8 +71,8 @@ func (p *Planner) planGrants(ctx context.Context, cluster kafka.Overview) (Plan,
 		notes), nil
 }
 
-// sortOut returns the rules that the config owns, and notes on others that bear on its topics. It owns
-// whatever is allowed by name on those topics, and the groups of the users who have nothing else.
+// sortOut returns the rules that the config owns, and notes on other rules that affect its topics. The config owns every
+// literal Allow rule on those topics, and the group rules of users who have no rule on other topics.
 func (p *Planner) sortOut(existing []kafka.ACL, cluster kafka.Overview) (owned []kafka.ACL, notes Plan) {
 	here, elsewhere := map[string]bool{}, map[string]bool{}
 	var shared []kafka.ACL
@@ -113,13 +113,15 @@ func (p *Planner) shares(name string) bool {
 	return name == topology.Unrouted || topic != nil && topic.OwnEvents()
 }
 
-// besideEvents reports whether a rule may be left from an event that is no longer declared. No machine says whose that was.
+// besideEvents reports whether a rule may be left from an event topic that is no longer declared. An event's name has no
+// machine, so its owner cannot be known.
 func besideEvents(acl kafka.ACL, topic *topology.Topic) bool {
 	first, _, _ := strings.Cut(topic.Name, ".")
 	return topic.Class == topology.Event && !topic.Derived && strings.HasPrefix(acl.Resource, first+".")
 }
 
-// owns also knows a topic of the config's machines that it no longer declares, by its having a dead-letter topic.
+// owns reports whether a topic belongs to the config. A topic of its machines that is no longer declared is recognised by
+// its dead-letter topic.
 func (p *Planner) owns(name string, queues kafka.Overview) bool {
 	if topic := p.Topology.Lookup(name); topic != nil && topic.Name == name {
 		return true

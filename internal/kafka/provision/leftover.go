@@ -8,8 +8,8 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// CreateLeftover makes a missing topic that has records waiting for it. A declared one is left to the next review.
-// A former name gets the policy of its topic. Of any other name the policy is not known, so it keeps its records for ever.
+// CreateLeftover creates a missing topic that has records waiting for it. A declared topic is left to the next review. A
+// former name gets the policy of its topic. Any other topic has no known policy, so it keeps its records for ever.
 func (p *Provisioner) CreateLeftover(ctx context.Context, name string, partitions int) {
 	named := func(topic *topology.Topic) bool { return topic.Name == name }
 	declared := p.Topology()

@@ -28,7 +28,7 @@ type Step struct {
 	Kind    Kind   `json:"kind"`
 	Subject string `json:"subject"`
 	Detail  string `json:"detail"`
-	// Topic is set on a step that creates or changes one.
+	// Topic is set on a step that creates or changes a topic.
 	Topic *topology.Topic `json:"-"`
 	apply func(context.Context) error
 }
@@ -59,7 +59,7 @@ func (p Plan) Apply(ctx context.Context) error {
 	return nil
 }
 
-// Planner compares a config with what there is.
+// Planner compares a config with a cluster and a schema registry.
 type Planner struct {
 	Cluster  *kafka.Cluster
 	Topology *topology.Topology
@@ -71,7 +71,7 @@ type Planner struct {
 	AllowExpiry bool
 }
 
-// Plan changes nothing.
+// Plan returns the steps that the config calls for, and changes nothing.
 func (p *Planner) Plan(ctx context.Context) (Plan, error) {
 	overview, err := p.Cluster.Overview(ctx, namesOf(p.Topology.Topics())...)
 	if err != nil {

@@ -32,9 +32,9 @@ type Provisioner struct {
 	Cluster  *kafka.Cluster
 	Topology func() *topology.Topology
 	Health   *health.Board
-	// Replication is that of new topics; 0 means three, or as many brokers as there are.
+	// Replication is the replication factor of new topics; 0 means three, or as many brokers as there are.
 	Replication int
-	// Created is told of each topic that it makes.
+	// Created is called for each topic that the provisioner creates.
 	Created func(*topology.Topic)
 
 	up, embedded, reviewed, poked atomic.Bool
@@ -90,7 +90,7 @@ func (p *Provisioner) ping(ctx context.Context) error {
 	return err
 }
 
-// review reports whether every topic is as it should be, or as it will stay.
+// review creates the missing topics and reports those that differ. Settled means that no topic had to be tried again.
 func (p *Provisioner) review(ctx context.Context) (settled bool, err error) {
 	topics := p.Topology().Topics()
 	overview, err := p.Cluster.Overview(ctx, namesOf(topics)...)
@@ -159,5 +159,5 @@ func differences(topic *topology.Topic, partitions int, config map[string]string
 	if len(found) == 0 {
 		return nil
 	}
-	return fmt.Errorf("it differs from the config and was left as it is: %s", strings.Join(found, "; "))
+	return fmt.Errorf("it differs from the config and was left as it is: %s; see `ingestd topology plan`", strings.Join(found, "; "))
 }

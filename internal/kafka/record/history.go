@@ -11,11 +11,11 @@ import (
 	"github.com/ingestd/ingestd/internal/spool"
 )
 
-// A state record's value is always the key's current state, and mostly that is also its row in the history.
-// Where it is not, historyHeader holds the row: an older update as it was sent, or NoRow.
+// A state record's value is always the key's current state, and usually that is also its row in the history. When it is not,
+// historyHeader holds the row: an older update as it was sent, or NoRow.
 const historyHeader = "ingestd-history"
 
-// NoRow is the history of a record that only says the current state again.
+// NoRow is the history header of a record that only repeats the current state.
 const NoRow = "null"
 
 // History returns the row that a record carries beside the state, or "" if the state is its row.
@@ -27,7 +27,7 @@ func (s *State) AsHistory() string {
 	return string(encoded)
 }
 
-// SetHistory gives a record of ours a row that is not its state, unless the row is "".
+// SetHistory gives a state record a history row that differs from its state. It does nothing if the row is "".
 func SetHistory(r *kgo.Record, row string) {
 	if row == "" {
 		return

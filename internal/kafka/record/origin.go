@@ -10,7 +10,7 @@ const (
 	DeliveryFormat = "delivery"
 )
 
-// Formats is all of those.
+// Formats lists all of those formats.
 var Formats = []string{LineProtocolFormat, JSONFormat, ValueFormat, CloudEventFormat, DeliveryFormat}
 
 // HTTPFeed is the name that input sent to a route has in metrics and dead letters.
@@ -20,15 +20,15 @@ const HTTPFeed = "http"
 type Origin struct {
 	Feed    string `json:"feed"`
 	Arrival int64  `json:"arrival"`
-	// Sender is the principal that called a route. Other feeds know of none.
+	// Sender is the principal that called a route. It is empty for other feeds.
 	Sender string `json:"sender,omitempty"`
 	Format string `json:"format,omitempty"`
 	// Precision is the unit of line protocol's times, in nanoseconds.
 	Precision int64 `json:"precision,omitempty"`
 	// Target is the topic that a route named, for formats that do not name their own.
 	Target string `json:"target,omitempty"`
-	// Field is what a lone value is for, if not the first.
+	// Field names the field that a bare value belongs to, if that is not the first field.
 	Field string `json:"field,omitempty"`
-	// Tags is what an MQTT topic says of every sample, as a URL's query.
+	// Tags holds the names and values that an MQTT topic gives every sample, encoded as a URL's query.
 	Tags string `json:"tags,omitempty"`
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/ingestd/ingestd/internal/kafka"
 )
 
-// Version is the newest format of records, described in docs/formats.md. Only a record
-// that a reader of version 1 would misread says that it has it.
+// Version is the newest format of records, described in docs/formats.md. A record declares this version only if a reader of
+// version 1 would misread it.
 const Version = 2
 
 // MaxValueSize leaves room for the key and the headers inside Kafka's default limit.
@@ -46,15 +46,15 @@ const longestSource = 128
 
 var firstVersion = []byte("1")
 
-// ErrForeign is an error of ReadStamp. The other is formatversion.ErrNewer.
+// ErrForeign is ReadStamp's error for a record that ingestd did not write. Its only other error is formatversion.ErrNewer.
 var ErrForeign = errors.New("the record lacks ingestd's headers, so something else wrote it")
 
 // Stamp says which samples a record holds.
 type Stamp struct {
 	Source  string
 	Numbers sequence.Range
-	// Skipped is how many numbers right before these belong to no record, because their updates were stale.
-	// Only a source from before there was a ledger has any.
+	// Skipped is how many numbers right before these belong to no record, because their updates were stale. Only the first
+	// release, which had no ledger, skipped numbers.
 	Skipped uint64
 }
 
@@ -72,7 +72,7 @@ func (s Stamp) Headers(contentType string) []kgo.RecordHeader {
 	return headers
 }
 
-// HeaderBuffer is memory for the headers of one record after another.
+// HeaderBuffer is reusable memory for a record's headers.
 type HeaderBuffer [5]kgo.RecordHeader
 
 // Of is Stamp.Headers for a stamp that skips nothing, with a result that lasts until the next call.
@@ -151,8 +151,8 @@ func PlaceOf(partition *kafka.Partition, r *kgo.Record) Place {
 	return Place{partition.TopicID(), r.Offset, stamp.Source, stamp.Numbers.From}
 }
 
-// Holds reports whether a partition is still the log that it was up to that
-// place. It is not if the topic was recreated or the broker lost its tail.
+// Holds reports whether a partition is still the log that it was up to that place. It is not if the topic was recreated or
+// the broker lost its last records.
 func (p Place) Holds(ctx context.Context, cluster *kafka.Cluster, partition *kafka.Partition) (bool, error) {
 	if p.TopicID != partition.TopicID() || p.Offset >= partition.End {
 		return false, nil

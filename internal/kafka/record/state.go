@@ -17,7 +17,7 @@ import (
 // StateHeader holds what the flat value cannot: the types, and when each field was last set.
 const StateHeader = "ingestd-state"
 
-// State is what is known of one key: all of it in a record, a part in an update.
+// State holds the known fields of one key: all of them in a record, and only some in an update.
 type State struct {
 	Key          string           `json:"-"`
 	Schema       *topology.Schema `json:"schema"`

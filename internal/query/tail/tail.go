@@ -1,4 +1,4 @@
-// Package tail shows the records of any class as JSON lines, a line a sample, event or document.
+// Package tail shows the records of any class as JSON lines, one for each sample, event or document.
 package tail
 
 import (
@@ -20,7 +20,7 @@ import (
 
 const topicMember = "topic"
 
-// Printer leaves out what a resend repeats.
+// Printer writes records as JSON lines, and leaves out the samples that a resend repeats.
 type Printer struct {
 	out      io.Writer
 	lines    *json.Encoder
@@ -40,7 +40,7 @@ func NewPrinter(out io.Writer) *Printer {
 	return &Printer{out, lines, map[partition]sequence.Set{}, map[string]*block.Decoder{}}
 }
 
-// Print shows a record as its topic's class has it. One that is not in that form is shown as a document.
+// Print shows a record in the form of its topic's class. A record that is not in that form is shown as a document.
 func (p *Printer) Print(topic *topology.Topic, r *kgo.Record) error {
 	stamp, err := record.ReadStamp(r)
 	if topic.Class.HasSamples() && err == nil {
@@ -61,7 +61,7 @@ func (p *Printer) Print(topic *topology.Topic, r *kgo.Record) error {
 	return p.PrintDocument(r)
 }
 
-// printDeletion shows a state record that has no row, unless it only says the key's state again.
+// printDeletion shows a state record that has no row, unless it only repeats the key's state.
 func (p *Printer) printDeletion(topic *topology.Topic, r *kgo.Record, stamp record.Stamp) error {
 	if p.repeated(r, stamp) || record.History(r) == record.NoRow {
 		return nil
@@ -69,7 +69,7 @@ func (p *Printer) printDeletion(topic *topology.Topic, r *kgo.Record, stamp reco
 	return p.lines.Encode(map[string]any{topicMember: r.Topic, topic.Key: string(r.Key), "deleted": true})
 }
 
-// fresh returns the numbers that have not been shown, and takes them for shown.
+// fresh returns the record's sample numbers that have not been shown, and marks them as shown.
 func (p *Printer) fresh(r *kgo.Record, stamp record.Stamp) []sequence.Range {
 	where := partition{r.Topic, r.Partition}
 	if p.seen[where] == nil {
@@ -94,7 +94,7 @@ func (p *Printer) printSamples(r *kgo.Record, stamp record.Stamp, b *block.Block
 	return nil
 }
 
-// tableOf has the columns of a read, after the topic.
+// tableOf returns a block as a table: a column for the topic, then the columns that a read gives.
 func tableOf(topic string, b *block.Block) *block.Table {
 	columns := append(b.Identity(b.Schema), b.Columns...)
 	if b.Schema.Counts {

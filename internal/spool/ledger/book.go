@@ -26,7 +26,7 @@ type contents struct {
 	Position spool.Position `json:"position"`
 	// Began is where the log ended when the ledger was begun. It is 0 unless a release without a ledger wrote to the log.
 	Began spool.Position `json:"began,omitempty"`
-	// Entries is by partition, and each source's are in the order of their numbers.
+	// Entries is by partition. The entries of each source are in the order of their numbers.
 	Entries map[int32][]Entry `json:"entries,omitempty"`
 	// Alarms counts the signs that samples were lost, and Audited is how many of them an audit has followed up.
 	Alarms  int `json:"alarms,omitempty"`
@@ -71,7 +71,7 @@ func (b *Book) Empty() bool {
 	return len(b.contents.Entries) == 0
 }
 
-// Update lets a function set the marks of each entry, and removes those that it does not keep.
+// Update calls a function that may set the flags of each entry, and removes the entries that it does not keep.
 func (b *Book) Update(update func(*Entry) (keep bool)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -109,7 +109,8 @@ func (b *Book) Adopt(entries []Entry) {
 	})
 }
 
-// forgetPositionsAfter is for a log that is shorter than it was, because it was deleted or restored from a copy.
+// forgetPositionsAfter clears the log positions beyond end, and raises an alarm. A log gets shorter when it is deleted or
+// restored from a copy.
 func (b *Book) forgetPositionsAfter(end spool.Position) {
 	b.Update(func(entry *Entry) bool {
 		if entry.To > end {

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// A partition's entries are merged when there are mostEntries, but for the newest. Those stay exact because
-// tiering is about to part them: a shot that has just been tiered should not share an entry with the next.
+// When a partition has mostEntries entries, all but the newest keptExact are merged. The newest stay separate so that a shot
+// that is about to be tiered does not share an entry with the next shot.
 const mostEntries, keptExact = 128, 32
 
 func (c *contents) add(entry Entry) {

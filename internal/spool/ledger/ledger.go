@@ -19,7 +19,7 @@ import (
 // Entry is a claim, with what is known of the fate of its samples.
 type Entry struct {
 	spool.Claim
-	// Acknowledged is when the latest of the samples were, in nanoseconds.
+	// Acknowledged is when the latest of the samples was acknowledged, in nanoseconds.
 	Acknowledged int64 `json:"acknowledged"`
 	// Tiered is set once the cold store has the samples or a gap for them. An entry of a state topic stays until StateSaved too.
 	Tiered bool `json:"tiered,omitempty"`
@@ -46,7 +46,7 @@ func Open(folder jsonfile.Folder) (*Ledger, error) {
 	return l, err
 }
 
-// Book returns a topic's book. Its file appears once it has something to say.
+// Book returns a topic's book. Its file appears once the book has changed and been saved.
 func (l *Ledger) Book(topic string) *Book {
 	l.mu.Lock()
 	defer l.mu.Unlock()

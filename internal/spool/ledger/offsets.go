@@ -18,7 +18,7 @@ func (o Offsets) Own(topicID string, from, to int64) bool {
 	return from >= to || o.TopicID == topicID && o.OwnFrom <= from && to <= o.OwnTo
 }
 
-// Offsets returns what was last seen of each partition, which is nothing if Kafka never answered for the topic.
+// Offsets returns the last seen offsets of each partition. It is empty if Kafka never answered for the topic.
 func (b *Book) Offsets() map[int32]Offsets {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -26,7 +26,7 @@ type Answer struct {
 	Error  string `json:"error,omitempty"`
 }
 
-// Ask has each peer that runs a service flush it, and waits for those that are not silent.
+// Ask asks each peer that runs a service to flush it, and waits for the peers that are not silent.
 func (n *Network) Ask(ctx context.Context, service string) error {
 	own := n.Describe()
 	if len(own.Services) == 0 { // a bare gate has no samples to ask for
@@ -36,7 +36,7 @@ func (n *Network) Ask(ctx context.Context, service string) error {
 		return err
 	}
 	asked := func(p Peer) bool { return slices.Contains(p.Services, service) && p.Present() }
-	// Those who do it all show only once they are asked.
+	// A daemon that both ingests and tiers may report only once it is asked, so it may not be known yet.
 	unheardOf := len(n.Tasks) == 0
 	if !unheardOf && !slices.ContainsFunc(n.Peers(), asked) {
 		return nil
@@ -83,7 +83,7 @@ func (n *Network) wasHeard(number int64) bool {
 	return n.told >= number
 }
 
-// serve runs a task once for all who have asked by then.
+// serve answers requests to flush a service. One run of the task answers all the daemons that have asked so far.
 func (n *Network) serve(ctx context.Context, service string, task func(context.Context) error) {
 	for sleep.For(ctx, 5*checkEvery) {
 		due := map[string]Answer{}

@@ -36,24 +36,24 @@ type Report struct {
 	Services []string `json:"services"`
 	Topics   []string `json:"topics"`
 	Problems []string `json:"problems"`
-	// Feeds is as in its status, and Lag is by topic.
+	// Feeds has the feeds as the daemon's status shows them, and Lag is by topic.
 	Feeds json.RawMessage `json:"feeds,omitempty"`
 	Lag   map[string]Lag  `json:"lag,omitempty"`
 	Left  bool            `json:"left,omitempty"`
-	// Quiet is the last report of a daemon that goes on running, and that no other needs to hear.
+	// Quiet marks the last report of a daemon that keeps running, but stops reporting because no other daemon needs it.
 	Quiet bool `json:"quiet,omitempty"`
 	// Expected is the feeds that should deliver in a shot.
 	Expected json.RawMessage `json:"expected,omitempty"`
-	// Held has, by topic, where the samples lie that have been waiting in its spool.
+	// Held has, by topic, the extent of the samples that have been waiting in the daemon's spool.
 	Held map[string]block.Extent `json:"held,omitempty"`
 	// Suspect has, by topic, the claims of samples that Kafka may have lost, for a daemon that tiers to audit.
 	Suspect map[string][]ledger.Entry `json:"suspect,omitempty"`
-	// Asks has, by service, the number of a flush that it waits for. Answers is by asker and service.
+	// Asks has, by service, the number of the flush that the daemon waits for. Answers is keyed by asker and service.
 	Asks    map[string]int64  `json:"asks,omitempty"`
 	Answers map[string]Answer `json:"answers,omitempty"`
 }
 
-// Lag is what waits for tiering.
+// Lag is the count of records that wait for tiering, and the age of the oldest.
 type Lag struct {
 	Records int64   `json:"records"`
 	Seconds float64 `json:"seconds"`
@@ -66,10 +66,10 @@ type Peer struct {
 	offset int64
 }
 
-// Silent reports whether it has stopped reporting, and never said that it would.
+// Silent reports whether the peer has stopped reporting without notice.
 func (p *Peer) Silent() bool { return !p.Left && !p.Quiet && time.Since(p.Heard) > silentAfter }
 
-// Present reports whether it still reports, and so can be asked and relied on.
+// Present reports whether the peer still reports, and so can be asked and relied on.
 func (p *Peer) Present() bool { return !p.Left && !p.Quiet && !p.Silent() }
 
 // Options wires a network to its daemon.
@@ -79,9 +79,10 @@ type Options struct {
 	// Describe returns the daemon's own report, and Send publishes one.
 	Describe func() Report
 	Send     func(context.Context, *Report) error
-	// Speaks is set for a daemon that needs others. The rest report only once they have heard one, or are asking.
+	// Speaks is set for a daemon that needs other daemons, and so always reports. The rest report only once they have heard
+	// such a daemon, or while they ask for a flush.
 	Speaks bool
-	// Tasks has, for each service that the daemon runs, what a flush is.
+	// Tasks has the flush function of each service that the daemon runs.
 	Tasks map[string]func(context.Context) error
 }
 
@@ -94,7 +95,7 @@ type Network struct {
 	peers  map[string]*Peer
 	asks   map[string]int64
 	askers int
-	// told is the highest of the asks that Kafka has taken.
+	// told is the highest flush number that this daemon has published to Kafka.
 	told    int64
 	answers map[string]Answer
 	// announced is when Kafka took this daemon's first report.
@@ -123,7 +124,7 @@ func (n *Network) Run(ctx context.Context) {
 	}
 }
 
-// Peers returns those that share a topic with this daemon, and were heard within the hour.
+// Peers returns the daemons that share a topic with this daemon, and were heard within the hour.
 func (n *Network) Peers() (peers []Peer) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -139,7 +140,7 @@ func (n *Network) Peers() (peers []Peer) {
 
 func (n *Network) listen(ctx context.Context) error {
 	topic := n.Topic()
-	// A follower that is older than its topic is deaf for a second.
+	// A follower that starts before its topic exists gets no records for a second, so check for the topic first.
 	if _, err := n.Cluster.Partitions(ctx, topic); err != nil {
 		return err
 	}

@@ -32,9 +32,10 @@ func (n *Network) announcedAt() time.Time {
 	return n.announced
 }
 
-// findPeers returns once every daemon that has reported so far is known. Without that, none would seem to need asking.
+// findPeers returns once every daemon that has reported so far is known. Otherwise a flush could skip a daemon that has not
+// been heard yet.
 func (n *Network) findPeers(ctx context.Context) error {
-	if len(n.Tasks) == 2 { // it can do without others, and without the right to hear them
+	if len(n.Tasks) == 2 { // a daemon that ingests and tiers needs no others, and may lack the right to hear them
 		_ = n.hearAll(ctx)
 		return nil
 	}
@@ -49,7 +50,8 @@ func (n *Network) findPeers(ctx context.Context) error {
 	}
 }
 
-// awaitAnswers gives a daemon that does it all, and so reports only once it has heard another, the time to do so.
+// awaitAnswers waits briefly for daemons that both ingest and tier, since they report only after they have heard another
+// daemon.
 func (n *Network) awaitAnswers(ctx context.Context) {
 	for giveUp := time.Now().Add(reportEvery); n.Speaks && time.Now().Before(giveUp); {
 		at, accompanied := n.announcedAt(), slices.ContainsFunc(n.Peers(), func(p Peer) bool { return p.Present() })

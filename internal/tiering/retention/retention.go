@@ -40,7 +40,7 @@ type Janitor struct {
 	Active func() bool
 	// Needed reads a state topic to its end, and returns each key's last record. A tombstone is among them until a state file has its deletion.
 	Needed func(ctx context.Context, topic string) ([]*kgo.Record, error)
-	// MaxSize is how much of the measurements is kept once they are tiered.
+	// MaxSize is how many bytes of measurements the broker keeps once they are tiered.
 	MaxSize int64
 }
 
@@ -157,8 +157,8 @@ func (j *Janitor) tieredUpTo(ctx context.Context, topic *topology.Topic, partiti
 	return cursor.Next, nil
 }
 
-// neededState stands in for compaction. Keys whose last record holds a long log
-// back are published again, through the spool so that no update is overtaken.
+// neededState returns the first offset of each partition that the current state needs, and so stands in for compaction. If a
+// key's last record is far behind, the key is published again, through the spool so that no update is overtaken.
 func (j *Janitor) neededState(ctx context.Context, topic *topology.Topic, partitions []kafka.Partition) ([]int64, error) {
 	needed := make([]int64, len(partitions))
 	if !slices.ContainsFunc(partitions, func(p kafka.Partition) bool { return p.End-p.Start > stateSlack }) {
