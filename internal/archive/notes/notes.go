@@ -1,4 +1,4 @@
-// Package notes keeps the few facts that are no samples and that every daemon of an archive must know:
+// Package notes keeps the few facts, other than samples, that every daemon of an archive must know:
 // which losses were accepted, which feeds were expected when, which topics were renamed, and which dead letters were replayed.
 //
 // A note never changes. Each daemon keeps all of them in its data directory, and exchanges them with the cold store.

@@ -90,7 +90,7 @@ func (p *Provisioner) ping(ctx context.Context) error {
 	return err
 }
 
-// review creates the missing topics and reports those that differ. Settled means that no topic had to be tried again.
+// review creates the missing topics and reports those that differ. Settled means that no topic needs another try.
 func (p *Provisioner) review(ctx context.Context) (settled bool, err error) {
 	topics := p.Topology().Topics()
 	overview, err := p.Cluster.Overview(ctx, namesOf(topics)...)
