@@ -189,11 +189,11 @@ func (t *Timeline) Split(b *block.Block, visit func(shot string, part *block.Blo
 	return nil
 }
 
-// LastEnd returns the latest Over time of any shot that is not after now, or 0.
+// LastEnd returns the latest time, up to now, at which a shot was over or was amended after that, or 0.
 func (t *Timeline) LastEnd(now int64) (latest int64) {
 	for _, s := range t.shots {
-		if s.Over() <= now {
-			latest = max(latest, s.Over())
+		if settled := max(s.Over(), s.announced()); s.End != nil && settled <= now {
+			latest = max(latest, settled)
 		}
 	}
 	return latest

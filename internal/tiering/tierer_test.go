@@ -191,4 +191,9 @@ func TestTheEndOfAShotTiersItWhateverTheBookmarkSaid(t *testing.T) {
 	if told > time.Now().UnixNano() {
 		t.Errorf("the bookmark is still %d", told)
 	}
+
+	// Until an amendment is tiered too, a reader of the archive alone gets the old times.
+	r.Eventually("the shot's announcements", func() bool { return len(coldFiles(t, r, "m.shots")) == 1 })
+	r.Call("PUT", "/v1/shots/m/1", `{"trigger": "-1h", "amend": true}`)
+	r.Eventually("the amendment's file", func() bool { return len(coldFiles(t, r, "m.shots")) == 2 })
 }
