@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/base/suggest"
@@ -75,14 +76,15 @@ func (s *Server) announceShot(w http.ResponseWriter, r *http.Request) error {
 
 func parseAnnouncement(given map[string]json.RawMessage) (news shot.Announcement, err error) {
 	const amend = "amend"
+	now := time.Now().UnixNano() // once, so that a start and an end that are both "now" are in order
 	for name, value := range given {
 		switch name {
 		case topology.ShotStart:
-			news.Start, news.Unstated.Start, err = parseShotMoment(value)
+			news.Start, news.Unstated.Start, err = parseShotMoment(value, now)
 		case topology.ShotTrigger:
-			news.Trigger, news.Unstated.Trigger, err = parseShotMoment(value)
+			news.Trigger, news.Unstated.Trigger, err = parseShotMoment(value, now)
 		case topology.ShotEnd:
-			news.End, news.Unstated.End, err = parseShotMoment(value)
+			news.End, news.Unstated.End, err = parseShotMoment(value, now)
 		case amend:
 			if json.Unmarshal(value, &news.Amend) != nil {
 				err = errors.New("it must be true or false")
@@ -98,11 +100,14 @@ func parseAnnouncement(given map[string]json.RawMessage) (news shot.Announcement
 }
 
 // parseShotMoment also reports whether the moment was only given as "now".
-func parseShotMoment(value json.RawMessage) (at *int64, unstated bool, err error) {
+func parseShotMoment(value json.RawMessage, now int64) (at *int64, unstated bool, err error) {
 	if string(value) == "null" {
 		return nil, false, nil
 	}
 	text := strings.Trim(string(value), `"`)
+	if text == "now" {
+		return &now, true, nil
+	}
 	at, err = query.ParseMoment(text)
-	return at, text == "now", err
+	return at, false, err
 }

@@ -71,7 +71,7 @@ func (c *keyChoice) note(key string) (wanted bool) {
 			c.found[at], wanted = true, true
 		}
 	}
-	if !wanted && len(c.others) < mostOffered {
+	if len(c.others) < mostOffered {
 		c.others[key] = true
 	}
 	return wanted
