@@ -23,7 +23,10 @@ import (
 
 // These tests run a whole daemon in the test's process, where the race detector
 // and the leak check can see it, and where the broker can be told to misbehave.
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	daemontest.RunManyAtOnce()
+	goleak.VerifyTestMain(m)
+}
 
 const withDigitizer = daemontest.Config + `
   adc: {type: frames, listen: "tcp://127.0.0.1:0", topic: m.d.counts, sample: int16le, rate: 44100, channels: [{key: a}, {key: b}]}
@@ -40,6 +43,7 @@ func stream(t *testing.T, conn net.Conn, parts func(part int) []byte) {
 }
 
 func TestEverythingAtOnce(t *testing.T) {
+	t.Parallel()
 	r := daemontest.Start(t, strings.Replace(withDigitizer, "partitions: 2", "partitions: 1, tier_after: 1s", 1))
 	var users sync.WaitGroup
 	users.Go(func() {
@@ -99,6 +103,7 @@ func refuse(r *daemontest.Rig, refused ...int64) (requests *atomic.Int64) {
 }
 
 func TestABatchRefusedInTheMiddleIsSentAgainInOrder(t *testing.T) {
+	t.Parallel()
 	for topic, count := range map[string]int{"coils": 250_000, "plug": 12_000} {
 		t.Run(topic, func(t *testing.T) {
 			r := daemontest.Start(t, strings.Replace(withDigitizer, "partitions: 2", "partitions: 1, tier_after: 1s", 1))

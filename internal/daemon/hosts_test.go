@@ -36,6 +36,7 @@ func coldFiles(r *daemontest.Rig) (count int) {
 }
 
 func TestFlushReachesATiererThatHasJustStarted(t *testing.T) {
+	t.Parallel()
 	for name, slow := range map[string]kmsg.Key{"it is slow to speak": kmsg.Produce, "it is slow to be heard": kmsg.Fetch} {
 		t.Run(name, func(t *testing.T) {
 			broker := daemontest.NewBroker(t)

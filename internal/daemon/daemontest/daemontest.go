@@ -43,10 +43,15 @@ feeds:
 
 var quietLogs sync.Once
 
-// Main is a TestMain for tests of whole daemons. They mostly wait, so it runs more at once than there are cores.
+// Main is a TestMain for tests of whole daemons.
 func Main(m *testing.M) {
-	_ = flag.Set("test.parallel", "12") // the testing package has defined it, and the command line still overrides it
+	RunManyAtOnce()
 	os.Exit(m.Run())
+}
+
+// RunManyAtOnce has more tests run at once than there are cores, since tests of whole daemons mostly wait. A TestMain calls it.
+func RunManyAtOnce() {
+	_ = flag.Set("test.parallel", "12") // the testing package has defined it, and the command line still overrides it
 }
 
 // Rig is one daemon with its files. It stops with the test.

@@ -1,0 +1,9 @@
+package replay_test
+
+import (
+	"testing"
+
+	"github.com/ingestd/ingestd/internal/daemon/daemontest"
+)
+
+func TestMain(m *testing.M) { daemontest.Main(m) }
