@@ -85,8 +85,8 @@ func kindOf(topic *topology.Topic) string {
 type Identity struct {
 	Topic *topology.Topic
 	block.Series
-	// Scaled is set once the sender has given a slope, an intercept or a unit.
-	Scaled bool
+	// Scaled is set once the sender has given a slope or an intercept, and hasUnit once it has given a unit.
+	Scaled, hasUnit bool
 	// ofChannel is set if the sender asked for the slope of the series' channel, whatever else it gave.
 	ofChannel bool
 }
@@ -124,7 +124,7 @@ func (id *Identity) Set(name, value string) *deadletter.Refusal {
 	case name == topology.ShotInferredColumn:
 		id.ShotInferred = value == "true"
 	case name == topology.UnitColumn:
-		id.Unit, id.Scaled = value, true
+		id.Unit, id.hasUnit = value, true
 	case name == topology.SlopeColumn && value == sheet.ChannelSlope:
 		id.ofChannel = true
 	default:
@@ -171,9 +171,17 @@ func (id *Identity) takeChannelScale(channels map[string]block.Series) *deadlett
 	if !known {
 		return nil
 	}
-	if id.Scaled && !sheet.SameUnit(id.Unit, channel.Unit) {
+	switch sameUnit := sheet.SameUnit(id.Unit, channel.Unit); {
+	case !id.hasUnit, sameUnit && id.ofChannel:
+	case id.ofChannel:
 		return deadletter.Refuse(deadletter.WrongType,
 			"the counts of %.256q stand for %.32q, and its channel's slope gives %.32q: send them with their own slope", id.Key, id.Unit, channel.Unit)
+	case sameUnit && (channel.Slope != 1 || channel.Intercept != 0):
+		return deadletter.Refuse(deadletter.WrongType,
+			"%s takes counts, and those of %.256q with a unit and no slope could be raw counts or values in %.32q: add the slope %q for raw counts, or the slope 1 for values (`ingestd send` takes the output of `read --raw` as it is)",
+			id.Topic.Name, id.Key, id.Unit, sheet.ChannelSlope)
+	default:
+		return nil
 	}
 	id.Slope, id.Intercept, id.Unit = channel.Slope, channel.Intercept, channel.Unit
 	return nil

@@ -82,15 +82,15 @@ func checkUnits(topic *topology.Topic, table *block.Table) error {
 // checkCounts keeps a column that says it is in volts from being multiplied by its channel's slope.
 func checkCounts(topic *topology.Topic, table *block.Table) error {
 	at := slices.IndexFunc(table.Columns, func(c block.Column) bool { return c.Name == topology.CountsColumn })
-	if at < 0 || !sheet.PhysicalUnit(table.Columns[at].Unit) {
+	if at < 0 {
 		return nil
 	}
 	unit, hasOwn := table.Columns[at].Unit, hasColumn(table, topology.UnitColumn)
 	scaled := hasColumn(table, topology.SlopeColumn) || hasColumn(table, topology.InterceptColumn)
 	switch {
-	case hasOwn && !scaled: // the form of `read --raw`, which leaves the slope out
+	case hasOwn && !scaled: // the columns of `read --raw`, which leaves the slope out; a data frame keeps no metadata
 		table.Columns = append(table.Columns, block.Text(topology.SlopeColumn, sheet.ChannelSlope))
-	case hasOwn:
+	case hasOwn, !sheet.PhysicalUnit(unit):
 	case scaled || !sheet.SameUnit(unit, topic.Fields[0].Unit) && topic.Identifies(topology.UnitColumn):
 		table.Columns = append(table.Columns, block.Text(topology.UnitColumn, unit))
 	default:

@@ -53,10 +53,15 @@ func (r *Reader) notCounts(c *column, fault, remedy string) error {
 		c, fault, r.options.Topic.Name, remedy)
 }
 
-// keptUnit is the unit that --keep-units gives a column's series. Counts get none, which would replace their channel's slope.
-func (r *Reader) keptUnit(c *column) string {
-	if r.options.Topic.Counts && !PhysicalUnit(c.unit) {
-		return ""
+// keepUnit gives a column's series its unit, for --keep-units. In a topic of counts, values also get a slope of 1. Raw counts
+// get neither, and so take their channel's.
+func (r *Reader) keepUnit(c *column, constants map[string]string) {
+	counts, unit, slope := r.options.Topic.Counts, cmp.Or(c.unit, c.field.Unit), "1"
+	if counts && !PhysicalUnit(c.unit) {
+		unit, slope = "", ""
 	}
-	return cmp.Or(c.unit, c.field.Unit)
+	constants[topology.UnitColumn] = unit
+	if counts && !r.isTaken(topology.SlopeColumn) {
+		constants[topology.SlopeColumn] = slope
+	}
 }

@@ -155,7 +155,7 @@ func (r *Reader) planTables() {
 		for _, c := range t.sources {
 			stored := topology.Field{Name: c.target, Type: topology.String}
 			if c.field != nil && r.keepsUnits() {
-				constants[topology.UnitColumn] = r.keptUnit(c)
+				r.keepUnit(c, constants)
 			}
 			if c.field != nil {
 				stored.Name = c.field.Name

@@ -110,7 +110,7 @@ func TestOnlyCountsAreStoredAsCounts(t *testing.T) {
 		"a row of units":            {"time,M01,M02\ns,V,V\n0.5,1,2\n", Options{Start: noon}, `error: is in "V"`},
 		"scaled into volts":         {fmt.Sprintf(wide, "M01 (kV)"), Options{Scales: []string{"M01=1000"}}, "error: converted by --scale"},
 		"scaled by one":             {fmt.Sprintf(wide, "M01 (V)"), Options{Scales: []string{"M01=1"}}, "error: converted by --scale"},
-		"volts that keep the unit":  {fmt.Sprintf(wide, "M01 (V)"), Options{KeepUnits: true}, "2 M01 " + at + " V"},
+		"volts that keep the unit":  {fmt.Sprintf(wide, "M01 (V)"), Options{KeepUnits: true}, "2 M01 1 " + at + " V"},
 		"counts that have no unit":  {fmt.Sprintf(wide, "M01"), Options{KeepUnits: true}, "2 M01 " + at},
 		"a column of counts":        {fmt.Sprintf(long, "Counts"), Options{}, "2 M01 " + at},
 		"counts in volts":           {fmt.Sprintf(long, "counts (V)"), Options{}, `error: is in "V"`},
