@@ -14,7 +14,7 @@ import pyarrow.feather
 import pyarrow.parquet
 import pytest
 
-from harness.daemon import COILS, FLOAT, FLUX, PLUG
+from harness.daemon import COILS, COUNTS, FLOAT, FLUX, PLUG
 from harness.process import BINARY
 
 VOLTS = {"class": "measurement", "key": "channel", "fields": {"value": {"type": "float64", "unit": "V"}}}
@@ -193,6 +193,22 @@ def test_files_of_other_writers(start, tmp_path):
     for key in "parquet", "feather", "json":
         whole = (tmp_path / key).read_bytes()
         assert "nothing was stored" in refusal(daemon, "coils", saved(tmp_path, whole[: len(whole) // 2]), "--key", "x")
+
+
+@pytest.mark.parametrize("write", [pyarrow.parquet.write_table, pyarrow.feather.write_feather])
+def test_the_units_of_pyarrow_s_fields_are_heeded(start, tmp_path, write):
+    daemon = start({"coils": COILS | {"fields": {"value": FLOAT | {"unit": "A"}}}, "counts": COUNTS})
+
+    def file(name, unit):
+        fields = [("time", pa.timestamp("ns", "UTC")), pa.field(name, pa.float64(), metadata={"unit": unit})]
+        write(pa.table([[NOON], [2.0]], schema=pa.schema(fields)), tmp_path / unit)
+        return tmp_path / unit
+
+    assert "raw counts" in refusal(daemon, "counts", file("M01", "V"))
+    assert "--scale" in refusal(daemon, "coils", file("value", "kA"), "--key", "a")
+    send(daemon, "coils", file("value", "kA"), "--key", "a", "--keep-units")
+    send(daemon, "coils", file("value", "A"), "--key", "b")
+    assert daemon.read("coils").select(["value", "unit"]).to_pydict() == {"value": [2, 2], "unit": ["kA", "A"]}
 
 
 def test_nothing_is_misread_in_silence(start, tmp_path):

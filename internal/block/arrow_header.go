@@ -63,6 +63,27 @@ func readHeader(schema flatbuffers.Table, keyName string) (*header, error) {
 	return h, h.Schema.Validate()
 }
 
+// ArrowUnits returns the unit of each column that has one, from the schema message that starts any writer's stream.
+// The columns may be of any type.
+func ArrowUnits(stream []byte) (units map[string]string, err error) {
+	defer recoverArrowPanic(&err)
+	if le.Uint32(stream) == continuation { // writers before Arrow 0.15 leave it out
+		stream = stream[4:]
+	}
+	message, schema := flatbuffers.Table{Bytes: stream[4:], Pos: flatbuffers.GetUOffsetT(stream[4:])}, flatbuffers.Table{}
+	if message.GetByteSlot(messageKindSlot, 0) != schemaMessage {
+		return nil, errors.New("not valid Arrow: it starts with no schema")
+	}
+	message.Union(&schema, flatbuffers.UOffsetT(message.Offset(messageHeaderSlot)))
+	r, units := schemaReader{textLeft: 2 * len(stream)}, map[string]string{}
+	for _, field := range tables(schema, schemaFieldsSlot, len(stream)/4) {
+		if unit := r.metadata(field, fieldMetadataSlot).get(unitKey); unit != "" {
+			units[r.text(field, fieldNameSlot)] = unit
+		}
+	}
+	return units, nil
+}
+
 func tables(parent flatbuffers.Table, slot flatbuffers.VOffsetT, most int) []flatbuffers.Table {
 	at := flatbuffers.UOffsetT(parent.Offset(slot))
 	if at == 0 {

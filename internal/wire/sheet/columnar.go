@@ -2,6 +2,7 @@ package sheet
 
 import (
 	"cmp"
+	"encoding/base64"
 	"fmt"
 	"io"
 	"math/big"
@@ -53,6 +54,10 @@ func Parquet(source io.ReaderAt, size int64) (g *Grid, err error) {
 	if err != nil {
 		return nil, err
 	}
+	units, err := arrowUnits(file)
+	if err != nil {
+		return nil, fmt.Errorf("the file's units cannot be read from its %s: %w", arrowSchemaKey, err)
+	}
 	g = &Grid{typed: true, zoneless: map[int]bool{}}
 	var leaves []parquet.LeafColumn
 	for _, path := range file.Schema().Columns() {
@@ -60,7 +65,7 @@ func Parquet(source io.ReaderAt, size int64) (g *Grid, err error) {
 		stamp, _ := cmp.Or(leaf.Node.Type().LogicalType(), &format.LogicalType{}).Value.(*format.TimestampType)
 		g.zoneless[len(leaves)] = stamp != nil && !stamp.IsAdjustedToUTC
 		unit, _ := file.Lookup("unit." + path[0])
-		g.Names, g.Units, leaves = append(g.Names, path[0]), append(g.Units, unit), append(leaves, leaf)
+		g.Names, g.Units, leaves = append(g.Names, path[0]), append(g.Units, cmp.Or(units[path[0]], unit)), append(leaves, leaf)
 	}
 	reader, values := parquet.NewReader(file), make([]parquet.Row, 1)
 	row := &Row{Cells: make([]Cell, len(leaves))}
@@ -76,6 +81,18 @@ func Parquet(source io.ReaderAt, size int64) (g *Grid, err error) {
 		row.Number++
 		return row, nil
 	})
+}
+
+// arrowSchemaKey is where Arrow's writers keep the metadata of fields in a Parquet footer.
+const arrowSchemaKey = "ARROW:schema"
+
+func arrowUnits(file *parquet.File) (map[string]string, error) {
+	encoded, _ := file.Lookup(arrowSchemaKey)
+	schema, err := base64.StdEncoding.DecodeString(encoded)
+	if err != nil || len(schema) == 0 {
+		return nil, err
+	}
+	return block.ArrowUnits(schema)
 }
 
 // survive turns a panic into an error, since parquet-go trusts what a file says of itself.
