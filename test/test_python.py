@@ -1,6 +1,7 @@
 """The Python client."""
 
 import datetime
+import json
 import math
 import shutil
 import sys
@@ -183,6 +184,73 @@ def test_shots_and_series_come_in_the_order_asked_for(start):
     with pytest.raises(ingestd.Error, match="amend"):
         daq.announce(daemon.machine, 1, start="now", trigger="now", end="now")
     assert daq.announce(daemon.machine, 1, start=NOON, amend=True)["start"].startswith("2025-03-01T12:00:00")
+
+
+def test_raw_counts_keep_their_value_when_they_are_written_back(start):
+    daemon = start({"counts": COUNTS}, {"adc": frames({"key": "M01", "slope": 0.25, "intercept": 1})})
+    daq = ingestd.connect(daemon.url)
+    daq.write("counts", [5], key="M01", time=[NOON])
+    raw = daq.read("counts", raw=True)
+    for form in raw.to_pandas(), raw.to_polars(), raw.to_arrow():
+        daq.write("counts", form)
+    row = json.loads(daemon.cli("read", "counts", "--raw", "--format", "jsonl").splitlines()[0])
+    assert "could be raw counts or values" in daemon.post("counts", row, expect=400).text
+    daemon.post("counts", row | {"slope": "channel"})
+    assert daq.read("counts").to_arrow()["value"].to_pylist() == [2.25] * 5
+
+
+def three_shots(daemon):
+    """The shots 10, 11 and 12 are 100 s apart. Shot 12 has no samples, and shot 10 none of Ipl or of the detector a."""
+    daq = ingestd.connect(daemon.url)
+    for shot in 10, 11, 12:
+        trigger = NOON + shot * 10**11
+        daq.announce(daemon.machine, shot, start=trigger - 10**9, trigger=trigger, end=trigger + 5 * 10**9)
+        for key, detector in {10: [("Ics", "b")], 11: [("Ics", "b"), ("Ipl", "a")], 12: []}[shot]:
+            daq.write("coils", [shot, -shot], key=key, start=trigger, rate=1)
+            daq.write("flux", [shot, -shot], shot=shot, labels={"detector": detector}, start=trigger, rate=1)
+    return daq
+
+
+def test_a_previous_sample_stays_with_the_shot_that_it_was_fetched_for(start):
+    daq = three_shots(start({"coils": COILS, "flux": FLUX}))
+    daq.write("coils", [7], key="Ics", time=[NOON + 950 * 10**9])  # in no shot
+    several = daq.read("coils", shot=[10, 11, 12], key="Ics", previous=True)
+    rows = [("10", -50, 7), ("10", 0, 10), ("10", 1, -10), ("11", -99, -10), ("11", 0, 11), ("11", 1, -11)]
+    assert several.to_polars()["shot_id", "t", "value"].rows() == [*rows, ("12", -99, -11)]
+    grids = {shot: each.to_numpy().tolist() for shot, each in several.by_shot().items()}
+    assert grids == {"10": [[7, 10, -10]], "11": [[-10, 11, -11]], "12": [[-11]]}
+    np.testing.assert_array_equal(several.to_xarray()["value"].sel(t=-99), [[math.nan], [-10], [-11]])
+    one = daq.read("coils", shot=11, key="Ics", previous=True)
+    assert (one.shots, one.to_numpy().tolist()) == (["11"], grids["11"])
+    assert one.to_xarray()["value"].dims == ("coil_id", "t")
+
+
+def test_what_has_no_samples_gives_its_place_to_nothing_else(start):
+    daq = three_shots(start({"coils": COILS, "flux": FLUX}))
+    for topic, only in ("coils", {"key": "Ics"}), ("flux", {"labels": {"detector": "b"}}):
+        result = daq.read(topic, shot=["last", "10..11"], **only)
+        assert [(shot, len(each)) for shot, each in result.by_shot().items()] == [("12", 0), ("10", 2), ("11", 2)]
+        assert result.by_shot()["11"].to_numpy().tolist() == [[11, -11]]
+        value = result.to_xarray()["value"]
+        assert value["shot_id"].values.tolist() == result.shots == ["12", "10", "11"]
+        np.testing.assert_array_equal(value.squeeze(), [[math.nan, math.nan], [10, -10], [11, -11]])
+        with pytest.raises(ValueError, match="to_xarray"):
+            daq.read(topic, shot=[11, 12], **only).to_numpy()
+        assert daq.read(topic, shot=[11, 12], t0=3).to_xarray()["value"].size == 0
+    for topic, both in ("coils", {"key": ["Ip*", "Ics"]}), ("flux", {"labels": {"detector": ["a", "b"]}}):
+        assert daq.read(topic, shot=11, **both).to_numpy().shape == (2, 2)
+        with pytest.raises(ValueError, match="would take their rows"):
+            daq.read(topic, shot=10, **both).to_numpy()
+
+
+def test_two_samples_at_one_time_fit_no_grid(start):
+    daq = ingestd.connect(start({"coils": COILS}).url)
+    for run in 1, 10:
+        daq.write("coils", np.full((3, 2), run), key=["a", "b"], start=NOON, rate=1)
+    for result in daq.read("coils"), daq.read("coils", key="a"):
+        for form in result.to_numpy, result.to_xarray:
+            with pytest.raises(ValueError, match="two samples at one time"):
+                form()
 
 
 def test_an_answer_that_may_lack_samples_raises(start, embedded):

@@ -26,7 +26,7 @@ func NewArrowWriter(out io.Writer, fields []topology.Field) *ArrowWriter {
 	for i := range fields {
 		arrowFields[i] = toArrowField(&fields[i])
 	}
-	return newArrowWriter(out, arrowFields)
+	return newArrowWriter(out, arrowFields, nil)
 }
 
 // NewCompactWriter starts a stream in which the layout's constant columns are run-end encoded.
@@ -38,11 +38,11 @@ func NewCompactWriter(out io.Writer, layout *Table) *ArrowWriter {
 			fields[i].Type = arrow.RunEndEncodedOf(arrow.PrimitiveTypes.Int32, fields[i].Type)
 		}
 	}
-	return newArrowWriter(out, fields)
+	return newArrowWriter(out, fields, layout.Metadata)
 }
 
-func newArrowWriter(out io.Writer, fields []arrow.Field) *ArrowWriter {
-	schema := arrow.NewSchema(fields, nil)
+func newArrowWriter(out io.Writer, fields []arrow.Field, metadata map[string]string) *ArrowWriter {
+	schema := arrow.NewSchema(fields, new(arrow.MetadataFrom(metadata)))
 	return &ArrowWriter{schema, ipc.NewWriter(out, ipc.WithSchema(schema)), make([]Column, len(fields))}
 }
 

@@ -262,6 +262,8 @@ func (b *Block) Reset() {
 type Table struct {
 	Rows    int
 	Columns []Column
+	// Metadata, in the layout of a compact stream, becomes that of its schema.
+	Metadata map[string]string
 }
 
 // Fields describes the table's columns.

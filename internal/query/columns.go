@@ -2,6 +2,7 @@ package query
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -81,7 +82,19 @@ func (r *Result) presented(schema *topology.Schema) *topology.Schema {
 }
 
 // Layout returns a table with the result's columns and no rows.
-func (r *Result) Layout() *block.Table { return r.table(block.Empty(r.layout)) }
+// A compact one lists the shots that were asked for, since those without samples leave no other trace.
+func (r *Result) Layout() *block.Table {
+	layout := r.table(block.Empty(r.layout))
+	if r.Compact && len(r.Shots) > 0 {
+		var ids []string
+		for _, w := range r.windows.list {
+			ids = append(ids, w.shot)
+		}
+		list, _ := json.Marshal(ids) // strings always marshal
+		layout.Metadata = map[string]string{"shots": string(list)}
+	}
+	return layout
+}
 
 // LabelNames returns the names of the result's label columns.
 func (r *Result) LabelNames() []string { return r.layout.Labels }

@@ -112,6 +112,9 @@ func (r *Result) load(p *piece) (*block.Block, error) {
 	schema := *p.schema
 	schema.Labels = r.layout.Labels
 	b.Schema, b.Series = &schema, p.series
+	if r.Compact && p.window.shot != "" { // a previous sample goes with the shot that its t counts from
+		b.Shot = p.window.shot
+	}
 	return b, nil
 }
 

@@ -45,6 +45,7 @@ type Query struct {
 	// and dated after it.
 	Live bool
 	// Compact makes the column of shot times hold only the trigger's time, from which a client can compute them.
+	// It also puts a previous sample under the shot that it was fetched for.
 	Compact bool
 	// AllowPartial returns the available samples, with a warning for each lack, where the query would otherwise fail.
 	AllowPartial bool

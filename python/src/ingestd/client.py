@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from . import compact
 from .refusals import Refusals
-from .result import Result
+from .result import Asked, Result
 from .tables import Moment, encode_moment, encode_table, make_table, split
 from .transport import Error, RefusedRowsError, Transport
 
@@ -120,8 +120,12 @@ class Client:
         selection = _selection(shot, key, labels, start, end) | {"t0": t0, "t1": t1}
         options: dict[str, Any] = {"previous": previous, "points": points, "raw": raw, "allow_partial": allow_partial}
         with self._transport.get("samples", topic, **selection, **options, format="arrow", compact=True) as response:
-            table = compact.read_table(response)
-        return Result(table, int(response.headers["Ingestd-Labels"]), selection["key"])
+            table, shots = compact.read_table(response)
+        values: dict[str, list[str]] = {}
+        for label in selection["label"]:
+            name, _, value = label.partition("=")
+            values.setdefault(name, []).append(value)
+        return Result(table, int(response.headers["Ingestd-Labels"]), Asked(shots, selection["key"], values))
 
     def tail(self, pattern: str) -> Iterator[dict[str, Any]]:
         """Each sample and event of some topics, from this call on."""

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import json
 from http.client import HTTPResponse, IncompleteRead
 
 import numpy as np
 import pyarrow as pa
 
 
-def read_table(response: HTTPResponse) -> pa.Table:
-    """Returns the table that a plain read gives. Batches share the memory of the columns that they have alike."""
+def read_table(response: HTTPResponse) -> tuple[pa.Table, list[str]]:
+    """Returns the rows, and the shots that were asked for. Batches share the memory of columns that they have alike."""
     stream = pa.ipc.open_stream(_WholeReads(response))
     schema = pa.schema(field.with_type(_plain_type(field)) for field in stream.schema)
     speller = _Speller()
@@ -18,7 +19,7 @@ def read_table(response: HTTPResponse) -> pa.Table:
     ]
     if response.read():
         raise ValueError("the stream goes on after its end marker")
-    return pa.Table.from_batches(batches, schema)
+    return pa.Table.from_batches(batches, schema), json.loads((stream.schema.metadata or {}).get(b"shots", "[]"))
 
 
 class _WholeReads:

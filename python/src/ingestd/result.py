@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import itertools
 import re
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,12 +22,20 @@ if TYPE_CHECKING:
 Name = tuple[str | None, ...]
 
 
+class Asked(NamedTuple):
+    """What a read selected, which its rows cannot tell where something has no samples."""
+
+    shots: Sequence[str]
+    keys: Sequence[str]
+    labels: Mapping[str, Sequence[str]]
+
+
 class Result:
     """A row a sample: shot by shot and series by series as they were asked for, and then in time order (UTC)."""
 
-    def __init__(self, table: pa.Table, labels: int, keys: Sequence[str] = ()) -> None:
+    def __init__(self, table: pa.Table, labels: int, asked: Asked) -> None:
         names = table.schema.names
-        self._table, self._naming, self._keys = table, names[1 : 2 + labels], keys
+        self._table, self._naming, self._asked = table, names[1 : 2 + labels], asked
         self.fields: list[str] = [name for name in names[2 + labels :] if name not in ("shot_id", "unit", "t")]
 
     def __len__(self) -> int:
@@ -44,15 +52,18 @@ class Result:
 
     @property
     def shots(self) -> list[str]:
-        """The shots that have samples in the result, in its order."""
+        """The shots that were asked for, even those with no samples, or else the shots of the samples. In order."""
         return [shot for shot in self._batches_by_shot if shot is not None]
 
     def by_shot(self) -> dict[str | None, Result]:
         """A result for each shot, in order. Samples of no shot are under None."""
-        return {
-            shot: Result(pa.Table.from_batches(batches, self._table.schema), len(self._naming) - 1, self._keys)
-            for shot, batches in self._batches_by_shot.items()
-        }
+        results = {}
+        for shot, batches in self._batches_by_shot.items():
+            asked = self._asked._replace(shots=[] if shot is None else [shot])
+            if shot is not None and "shot_id" in self._naming:  # the keys name the other shots too
+                asked = asked._replace(keys=[])
+            results[shot] = Result(pa.Table.from_batches(batches, self._table.schema), len(self._naming) - 1, asked)
+        return results
 
     @property
     def units(self) -> dict[str, str]:
@@ -85,14 +96,13 @@ class Result:
         """A row a series, and a column a time. What a series lacks is NaN.
 
         An array has no names, so it is refused where a row could be taken for another: for several shots, and where
-        one of the keys that were asked for has no samples.
+        a key, a pattern or a label that was asked for has no samples.
         """
         if field is None and len(self.fields) > 1:
             raise ValueError(f"name one of the fields {self.fields}")
         if len(self._layers) > 1:
             raise ValueError(f"an array would mix the shots {self.shots}: use by_shot(), to_xarray() or to_pandas()")
-        absent = [key for key in self._keys if "*" not in key and all(name[0] != key for name in self._names)]
-        if absent and self._names:
+        if len(self) and (absent := self._absent()):
             raise ValueError(f"{absent} have no samples here, so other keys would take their rows: use to_xarray()")
         self._series_units()  # which refuses a series whose unit changes
         return self._grid(field or self.fields[0])
@@ -129,7 +139,8 @@ class Result:
     @functools.cached_property
     def _batches_by_shot(self) -> dict[str | None, list[pa.RecordBatch]]:
         """The daemon never puts two shots or two series in one batch."""
-        return _group(self._table.to_batches(), lambda batch: batch["shot_id"][0].as_py())
+        asked: dict[str | None, list[pa.RecordBatch]] = {shot: [] for shot in self._asked.shots}
+        return asked | _group(self._table.to_batches(), lambda batch: batch["shot_id"][0].as_py())
 
     @functools.cached_property
     def _layers(self) -> list[dict[Name, list[pa.RecordBatch]]]:
@@ -145,9 +156,28 @@ class Result:
     @functools.cached_property
     def _names(self) -> list[Name]:
         names = list(dict.fromkeys(name for layer in self._layers for name in layer))
-        if len(self._layers) > 1 and self._keys:  # a series that the first shot lacks must not go to the end
-            names.sort(key=lambda name: [not _matches(key, name[0]) for key in self._keys])
+        if len(self._layers) > 1 and self._asked.keys:  # a series that the first shot lacks must not go to the end
+            names.sort(key=lambda name: [not _matches(key, name[0]) for key in self._asked.keys])
+        elif "shot_id" in self._naming and self._asked.shots:  # a shot with no samples keeps its place among the keys
+            labels = list(dict.fromkeys(name[1:] for name in names))
+            names += [(shot, *each) for shot, found in self._batches_by_shot.items() if not found for each in labels]
+            places = {shot: place for place, shot in enumerate(self._batches_by_shot)}
+            names.sort(key=lambda name: places[name[0]])
         return names
+
+    def _absent(self) -> list[str]:
+        """The first few series that were asked for by key, pattern or label, and have no samples."""
+        keys, labels = self._asked.keys, self._asked.labels
+        if "shot_id" in self._naming:
+            keys = self._asked.shots or keys
+        patterns = [key for key in keys if "*" in key] if keys else ["*"]
+        found = {
+            (key, *(name[self._naming.index(label)] or "" for label in labels))
+            for name in self._layers[0]
+            for key in (name[0], *(pattern for pattern in patterns if _matches(pattern, name[0])))
+        }
+        absent = (each for each in itertools.product(keys or patterns, *labels.values()) if each not in found)
+        return [" ".join(each) for each in itertools.islice(absent, 8)]
 
     @functools.cached_property
     def _rows(self) -> list[list[pa.RecordBatch]]:
@@ -181,10 +211,8 @@ class Result:
     def _alignment(self) -> tuple[NDArray[Any], list[NDArray[Any]] | None]:
         """Every time, and where each row's samples are among them, unless all rows have the same times."""
         if self._is_shared(self._axis):
-            return self._first_row(self._axis), None
-        own = [_numbers(self._column(batches, self._axis)) for batches in self._rows]
-        if any(len(np.unique(times)) < len(times) for times in own):
-            raise ValueError("a series has two samples at one time, and so fits no grid: use to_pandas()")
+            return _distinct(self._first_row(self._axis)), None
+        own = [_distinct(_numbers(self._column(batches, self._axis))) for batches in self._rows]
         ticks = np.unique(np.concatenate(own))
         return ticks, [np.searchsorted(ticks, times) for times in own]
 
@@ -208,6 +236,13 @@ def _group(batches: Iterable[pa.RecordBatch], by: Callable[[pa.RecordBatch], Any
         if batch.num_rows:
             groups.setdefault(by(batch), []).append(batch)
     return groups
+
+
+def _distinct(times: NDArray[Any]) -> NDArray[Any]:
+    """Returns the times of a series, unless one repeats. Mostly they rise, which is quicker to see."""
+    if not (times[1:] > times[:-1]).all() and len(np.unique(times)) < len(times):
+        raise ValueError("a series has two samples at one time, and so fits no grid: use to_pandas()")
+    return times
 
 
 def _matches(asked: str, key: str | None) -> bool:
