@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/ingestd/ingestd/internal/archive/loss"
@@ -13,9 +14,9 @@ import (
 
 // listGaps lists the gaps of one topic, or of every topic that the caller may read.
 func (s *Server) listGaps(w http.ResponseWriter, r *http.Request) error {
-	topics := s.topology().Topics()
+	topics := slices.Concat(s.topology().Topics(), s.Survey.Removed())
 	if r.PathValue("topic") != "" {
-		topic, err := s.topicOf(r)
+		topic, err := s.gapTopic(r)
 		if err != nil {
 			return err
 		}
@@ -41,10 +42,24 @@ func maySeeGaps(caller *access.Principal, topic *topology.Topic) bool {
 	return caller.May(access.Read, topic)
 }
 
+// gapTopic returns the topic whose gaps a request is about. It may be one that was removed from the config.
+func (s *Server) gapTopic(r *http.Request) (*topology.Topic, error) {
+	name := r.PathValue("topic")
+	if name == "unrouted" {
+		return s.topology().Lookup(topology.Unrouted), nil
+	}
+	for _, removed := range s.Survey.Removed() {
+		if removed.Name == name {
+			return removed, nil
+		}
+	}
+	return s.topicOf(r)
+}
+
 // gapOwner returns the topic whose rights apply to a request's gaps. For a dead-letter topic, that is the topic that the
 // letters were sent to.
 func (s *Server) gapOwner(r *http.Request) (*topology.Topic, error) {
-	topic, err := s.topicOf(r)
+	topic, err := s.gapTopic(r)
 	if err == nil && topic.Class == topology.DeadLetter {
 		return topic.Parent, nil
 	}
@@ -53,7 +68,7 @@ func (s *Server) gapOwner(r *http.Request) (*topology.Topic, error) {
 
 func (s *Server) acceptGaps(w http.ResponseWriter, r *http.Request) error {
 	const longestBody = 8 << 10
-	topic, err := s.topicOf(r)
+	topic, err := s.gapTopic(r)
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ type gapsVerb struct {
 }
 
 type listGapsVerb struct {
-	Topic string `arg:"" optional:"" predictor:"topic" help:"One topic. Without it, all."`
+	Topic string `arg:"" optional:"" predictor:"topic" help:"One topic, or unrouted. Without it, all."`
 	jsonFlag
 }
 
@@ -32,7 +32,7 @@ func (v *listGapsVerb) Run(ctx context.Context, c *client) error {
 }
 
 type acceptGapsVerb struct {
-	Topic string `arg:"" predictor:"topic" help:"The topic."`
+	Topic string `arg:"" predictor:"topic" help:"The topic, or unrouted."`
 	Why   string `required:"" placeholder:"TEXT" help:"The reason, which is kept with the gaps."`
 	jsonFlag
 }

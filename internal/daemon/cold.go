@@ -45,8 +45,8 @@ func (d *Daemon) openArchive(ctx context.Context) error {
 		}
 	}
 	d.survey.Archive, d.survey.Notes = d.archive, d.notes
-	d.noteNames()
 	d.survey.Begin(ctx)
+	d.noteNames()
 	return nil
 }
 
@@ -89,6 +89,7 @@ func (d *Daemon) newQueries() *query.Engine {
 		Archive: d.archive, Notes: d.notes, RefreshShots: d.RefreshShots, Timeline: d.shots.Timeline,
 		Running: &query.Running{
 			Cluster: d.cluster, KafkaUp: d.provisioner.Up, Spool: d.spool, Ledger: d.ledger, Elsewhere: d.monitor.Elsewhere, Scratch: d.startup.DataDir,
+			Topology: d.topology,
 		},
 	}
 }

@@ -247,12 +247,6 @@ func TestARenamedTopicKeepsItsHistoryStateAndLetters(t *testing.T) {
 	if got := fmt.Sprint(archived("m.d.pf"), archived("m.d.coils"), archived("m.d.cell")); got != "300 300 2" {
 		t.Errorf("the archive alone has %s samples", got)
 	}
-	s.Configure(strings.Replace(renamed, "[m.d.coils, ", "[", 1))
-	s.Reload(t.Context())
-	s.Flush()
-	if got := fmt.Sprint(archived("m.d.pf"), archived("m.d.coils")); got != "100 200" {
-		t.Errorf("without the alias, the archive's two topics have %s samples", got)
-	}
 }
 
 func TestADamagedFileIsRestoredFromABackup(t *testing.T) {

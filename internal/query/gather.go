@@ -37,7 +37,8 @@ func (r *Result) gather(ctx context.Context) error {
 	for _, topic := range r.Topic.WithFormer() {
 		parts = append(parts, r.openPart(ctx, topic))
 	}
-	known := r.placeBursts(parts)
+	unlisted := r.openUnlisted(ctx)
+	known := r.placeBursts(slices.Concat(parts, unlisted))
 	for _, p := range parts {
 		if err := r.addKafka(ctx, p); err != nil { // before the files, which will not expire meanwhile
 			return err
@@ -52,6 +53,7 @@ func (r *Result) gather(ctx context.Context) error {
 		}
 		r.suspect(p)
 	}
+	r.suspectNames(parts, unlisted)
 	for _, p := range slices.Backward(parts) {
 		if err := r.addPrevious(p); err != nil {
 			return err

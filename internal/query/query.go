@@ -71,7 +71,8 @@ type Engine struct {
 
 // Running holds the parts of a running daemon that a read uses besides the archive.
 type Running struct {
-	Cluster *kafka.Cluster
+	Topology func() *topology.Topology
+	Cluster  *kafka.Cluster
 	// KafkaUp, if false, keeps a read from waiting long for Kafka.
 	KafkaUp func() bool
 	Spool   *spool.Spool

@@ -24,7 +24,14 @@ func (m *Monitor) watchLosses() []loss.Gap {
 	m.Metrics.ColdAway.Set(metrics.Flag(problems["cold store"] != nil))
 	m.Metrics.ColdDamaged.Set(float64(len(damage)))
 
-	for _, topic := range m.Topology().Topics() {
+	// These come before the gaps, so that samples which turn from stranded to lost meanwhile show as one or the other.
+	for _, topic := range loss.Stranded(m.Topology(), survey.Ledger) {
+		if topic.Class != topology.DeadLetter {
+			problems["undeclared topic "+topic.Name] = errors.New("it has samples that are not yet in Parquet, and no read reaches them: " +
+				"declare it again, or if it was renamed, put this name in the aliases of the new topic")
+		}
+	}
+	for _, topic := range slices.Concat(m.Topology().Topics(), survey.Removed()) {
 		gaps := loss.Open(survey.Gaps(topic))
 		all = append(all, gaps...)
 		m.setGapGauges(topic, gaps)
@@ -34,11 +41,8 @@ func (m *Monitor) watchLosses() []loss.Gap {
 			problems["gap in "+topic.Name] = errors.New("accepted samples may be lost, and an audit will tell once Kafka and the cold store are both reachable")
 		}
 	}
-	for _, topic := range loss.Stranded(m.Topology(), survey.Ledger) {
-		if topic.Class != topology.DeadLetter {
-			problems["undeclared topic "+topic.Name] = errors.New("it has samples that are not yet in Parquet, and no read reaches them: " +
-				"declare it again, or if it was renamed, put this name in the aliases of the new topic")
-		}
+	for former, reason := range survey.Misnamed() {
+		problems["former name "+former] = errors.New(reason)
 	}
 
 	for _, subject := range m.reported {

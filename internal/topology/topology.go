@@ -151,6 +151,15 @@ func (t *Topology) Machines() []string { return t.machines }
 // Lookup returns the topic with that name or alias, or nil.
 func (t *Topology) Lookup(name string) *Topic { return t.byName[name] }
 
+// Stores returns the topic that the records and files under a name are part of, or nil. Unlike Lookup, it knows the
+// dead-letter topics of former names.
+func (t *Topology) Stores(name string) *Topic {
+	if parent, _ := DeadLetterParent(name); t.byName[name] == nil && t.byName[parent] != nil {
+		name = DeadLetterName(t.byName[parent].Name)
+	}
+	return t.byName[name]
+}
+
 // Find is Lookup with an error that offers the nearest name.
 func (t *Topology) Find(name string) (*Topic, error) {
 	if topic := t.byName[name]; topic != nil {

@@ -122,7 +122,7 @@ func (s *Survey) takeLeftClaims(ctx context.Context) error {
 
 func (s *Survey) lookAtTopics(ctx context.Context, round int) {
 	budget := mostSnapshots
-	for _, topic := range TieredTopics(s.Topology(), s.Ledger) {
+	for _, topic := range append(TieredTopics(s.Topology(), s.Ledger), s.Removed()...) {
 		last, looked := s.looked[topic.Name]
 		if looked && (round-last < snapshotEvery || budget == 0) {
 			continue

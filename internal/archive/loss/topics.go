@@ -26,3 +26,23 @@ func Stranded(declared *topology.Topology, claims *ledger.Ledger) (stranded []*t
 	}
 	return stranded
 }
+
+// Removed returns a stand-in for each name that the config no longer has, and that this daemon once stored under or knows
+// as a former name. Their gaps count like any other.
+func (s *Survey) Removed() (removed []*topology.Topic) {
+	declared, renames := s.Topology(), s.Notes.Renames()
+	var names []string
+	for _, book := range s.Ledger.Books() {
+		if declared.Stores(book.Topic) == nil {
+			names = append(names, book.Topic)
+		}
+	}
+	for _, topic := range declared.Topics() {
+		names = append(names, renames.Unlisted(declared, topic)...)
+	}
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		removed = append(removed, topology.Undeclared(name))
+	}
+	return removed
+}

@@ -55,6 +55,11 @@ func (q *Queues) open(ctx context.Context, letters *topology.Topic) *reading {
 	for _, topic := range letters.WithFormer() {
 		r.queues = append(r.queues, r.openQueue(ctx, topic))
 	}
+	for _, former := range q.Notes.Renames().Unlisted(q.Intake.Rules().Topology, letters) {
+		if !q.Ledger.Book(former).Empty() || q.ReadsArchive && len(q.Archive.Snapshot(ctx, former, false).Partitions) > 0 {
+			r.lack(loss.Ambiguous, "%s", loss.Unlisted(letters, former))
+		}
+	}
 	// A daemon that was restored from the cold store knows only from the notes there which letters were replayed.
 	hasFiles := slices.ContainsFunc(r.queues, func(each *queue) bool { return each.files.Away == nil && len(each.files.Partitions) > 0 })
 	if hasFiles {
