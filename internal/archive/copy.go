@@ -8,8 +8,11 @@ import (
 	"io"
 	"path"
 
+	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/archive/coldstore"
 	"github.com/ingestd/ingestd/internal/base/disk"
+	"github.com/ingestd/ingestd/internal/base/formatversion"
+	"github.com/ingestd/ingestd/internal/block/sequence"
 )
 
 // Copied counts what a copy did.
@@ -22,7 +25,10 @@ type Copied struct {
 // Copy copies every file that the destination lacks, and reads each back. Files never change and are copied in the order of
 // their numbers, so the source may be in use, and an interrupted copy is an older state of the archive. Copy writes nothing
 // to a store that holds another archive.
-func Copy(ctx context.Context, from, to coldstore.Store) (Copied, error) {
+//
+// A Parquet file that fails its checksums is left out, and Copy fails once it has copied the rest. It does the same for each
+// hole in the source that judge returns an error for.
+func Copy(ctx context.Context, from, to coldstore.Store, judge func(Hole) error) (Copied, error) {
 	c := &copier{from: from, to: to}
 	if err := c.checkIDs(ctx); err != nil {
 		return Copied{}, err
@@ -33,14 +39,35 @@ func Copy(ctx context.Context, from, to coldstore.Store) (Copied, error) {
 	if len(c.missing)+c.Present == 0 {
 		return Copied{}, errors.New("the source has no files, so it is not an archive: check its path, and that it is mounted")
 	}
+	var faults []error
 	for _, file := range c.missing {
-		if err := c.copyFile(ctx, file); err != nil {
+		err := c.verify(ctx, file)
+		if errors.Is(err, coldfile.ErrDamaged) || errors.Is(err, formatversion.ErrNewer) {
+			faults = append(faults, err)
+			continue
+		} else if err == nil {
+			err = c.copyFile(ctx, file)
+		}
+		if err != nil {
 			return c.Copied, fmt.Errorf("copy %s: %w", file.Name, err)
 		}
 		c.Files++
 		c.Bytes += file.Size
 	}
+	for _, hole := range c.holes {
+		faults = append(faults, judge(hole))
+	}
+	if err := errors.Join(faults...); err != nil {
+		return c.Copied, fmt.Errorf("the source is not whole, so only its sound files were copied; mend it, and copy again: %w", err)
+	}
 	return c.Copied, nil
+}
+
+// Hole is a range of files that a partition lacks before its last one.
+type Hole struct {
+	Topic     string
+	Partition int32
+	Numbers   sequence.Range
 }
 
 type copier struct {
@@ -48,6 +75,35 @@ type copier struct {
 	from, to coldstore.Store
 	// missing has the files that the destination lacks, by their whole names.
 	missing []disk.Entry
+	holes   []Hole
+}
+
+// verify checks a Parquet file of the source against its own checksums. Any other file passes.
+func (c *copier) verify(ctx context.Context, entry disk.Entry) error {
+	ref, isParquet := coldfile.ParseName(entry.Name)
+	if !isParquet {
+		return nil
+	}
+	ref.Size = entry.Size
+	file, err := coldfile.Open(ctx, c.from, ref)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return file.VerifyAll()
+}
+
+// noteHoles finds the numbers that are left out among the entries of a folder, which are in order.
+func (c *copier) noteHoles(folder string, entries []disk.Entry) {
+	next := uint64(0)
+	for _, entry := range entries {
+		if ref, isParquet := coldfile.ParseName(path.Join(folder, entry.Name)); isParquet {
+			if number := uint64(ref.Number); number > next {
+				c.holes = append(c.holes, Hole{ref.Topic, ref.Partition, sequence.Range{From: next, To: number}})
+			}
+			next = uint64(ref.Number) + 1
+		}
+	}
 }
 
 func (c *copier) checkIDs(ctx context.Context) error {
@@ -75,6 +131,7 @@ func (c *copier) survey(ctx context.Context, folder string) error {
 	if err != nil {
 		return err
 	}
+	c.noteHoles(folder, entries)
 	existing, err := c.to.List(ctx, folder, "")
 	if err != nil {
 		return err

@@ -27,7 +27,7 @@ func TestACopyAddsOnlyWhatIsMissing(t *testing.T) {
 	from, to := copyStore(t, coldstore.IDName, "one", "t/p0/0", "abc", "t/p1/0", "", ".notes/n", "note", ".staging/half", "x"), copyStore(t)
 	expectCopy := func(want archive.Copied) {
 		t.Helper()
-		if got, err := archive.Copy(t.Context(), from, to); err != nil || got != want {
+		if got, err := archive.Copy(t.Context(), from, to, nil); err != nil || got != want {
 			t.Fatalf("copied %+v, want %+v: %v", got, want, err)
 		}
 	}
@@ -48,7 +48,7 @@ func TestACopyWritesNothingIntoAnotherArchive(t *testing.T) {
 		"another file of the same size": {coldstore.IDName, "one", "t/p0/0", "abd"},
 	} {
 		from, to := copyStore(t, coldstore.IDName, "one", "a/p0/0", "first", "t/p0/0", "abc"), copyStore(t, there...)
-		if _, err := archive.Copy(t.Context(), from, to); err == nil || !strings.Contains(err.Error(), "the destination") {
+		if _, err := archive.Copy(t.Context(), from, to, nil); err == nil || !strings.Contains(err.Error(), "the destination") {
 			t.Errorf("%s gave %v", name, err)
 		}
 		if _, err := to.Size(t.Context(), "a/p0/0"); !errors.Is(err, fs.ErrNotExist) {
@@ -60,7 +60,7 @@ func TestACopyWritesNothingIntoAnotherArchive(t *testing.T) {
 func TestAnEmptyMountPointIsNotCopied(t *testing.T) {
 	t.Parallel()
 	for _, to := range []coldstore.Store{copyStore(t), copyStore(t, coldstore.IDName, "one")} {
-		if _, err := archive.Copy(t.Context(), copyStore(t), to); err == nil || !strings.Contains(err.Error(), "is mounted") {
+		if _, err := archive.Copy(t.Context(), copyStore(t), to, nil); err == nil || !strings.Contains(err.Error(), "is mounted") {
 			t.Errorf("an empty source gave %v", err)
 		}
 	}
@@ -80,7 +80,7 @@ func (u garblingUpload) Write(data []byte) (int, error) { return u.Upload.Write(
 
 func TestACopyIsReadBack(t *testing.T) {
 	t.Parallel()
-	_, err := archive.Copy(t.Context(), copyStore(t, "t/p0/0", "abc"), garblingStore{copyStore(t)})
+	_, err := archive.Copy(t.Context(), copyStore(t, "t/p0/0", "abc"), garblingStore{copyStore(t)}, nil)
 	if err == nil || !strings.Contains(err.Error(), "t/p0/0: the copy differs") {
 		t.Errorf("a garbled copy gave %v", err)
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/archive/coldstore"
 	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/kafka"
@@ -98,7 +97,7 @@ func (v *copyArchiveVerb) Run(ctx context.Context) error {
 		return fmt.Errorf("clear what a broken copy left in %s: %w", &to, err)
 	}
 	stopShowing := showWhile(func(waited time.Duration) string { return "Copying: " + waited.String() })
-	copied, err := archive.Copy(ctx, source, destination)
+	copied, err := migrate.CopyArchive(ctx, source, destination)
 	stopShowing()
 	if err != nil {
 		return err

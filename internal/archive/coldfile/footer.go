@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"path"
 	"strconv"
+	"strings"
 
 	"github.com/ingestd/ingestd/internal/archive/coldstore"
 	"github.com/ingestd/ingestd/internal/block"
@@ -56,6 +57,14 @@ func (r Ref) Folder() string { return path.Join(r.Topic, fmt.Sprintf(folderPatte
 
 // Name is the file's name in the store.
 func (r Ref) Name() string { return path.Join(r.Folder(), fmt.Sprintf(filePattern, r.Number)) }
+
+// ParseName undoes Name, and reports whether a name is that of a partition's file.
+func ParseName(name string) (ref Ref, ok bool) {
+	topic, rest, _ := strings.Cut(name, "/")
+	ref.Topic = topic
+	_, err := fmt.Sscanf(rest, folderPattern+"/"+filePattern, &ref.Partition, &ref.Number)
+	return ref, err == nil && ref.Name() == name
+}
 
 // List returns the files of a partition, from a number on.
 func List(ctx context.Context, store coldstore.Store, topic string, partition int32, from int64) ([]Ref, error) {

@@ -125,6 +125,15 @@ func (f *File) Verify(group int, buffer []byte) ([]byte, error) {
 	return buffer, f.wrap(err)
 }
 
+// VerifyAll checks every row group against its checksums.
+func (f *File) VerifyAll() (err error) {
+	var buffer []byte
+	for group := 0; group < f.table.Groups() && err == nil; group++ {
+		buffer, err = f.Verify(group, buffer)
+	}
+	return err
+}
+
 // Progress returns how far the file and those before it reach.
 func (f *File) Progress() (progress Progress, err error) {
 	err = json.Unmarshal([]byte(f.table.Metadata(progressKey)), &progress)
