@@ -34,8 +34,6 @@ type Daemon interface {
 	Settle(ctx context.Context, topic string) (settled bool)
 	// State returns the current state of one key of a state topic, or of all for "".
 	State(ctx context.Context, topic, key string) (*state.Answer, error)
-	// RefreshShots picks up what other daemons have announced.
-	RefreshShots(ctx context.Context, machine string) error
 	Flush(ctx context.Context) error
 	Status() *status.Report
 	Ready() bool

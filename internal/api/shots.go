@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/base/suggest"
 	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/query/delivery"
@@ -33,12 +32,11 @@ func (s *Server) listShots(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if err := s.Daemon.RefreshShots(r.Context(), topic.Machine()); err != nil {
-		if err := incomplete(w, r, topic.Name, loss.Lack{Text: err.Error()}); err != nil {
-			return err
-		}
+	timeline, lacks := s.Queries.Shots(r.Context(), topic.Machine())
+	if err := incomplete(w, r, topic.Name, lacks...); err != nil {
+		return err
 	}
-	shots, known := []Shot{}, s.Shots.Timeline(topic.Machine()).Shots()
+	shots, known := []Shot{}, timeline.Shots()
 	if text := r.URL.Query().Get("last"); text != "" {
 		last, err := strconv.ParseUint(text, 10, 31)
 		if err != nil {

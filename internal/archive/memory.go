@@ -92,6 +92,12 @@ func (m *memory) ends(topic string) topicEnds {
 	return m.topics[topic]
 }
 
+func (m *memory) allEnds() map[string]topicEnds {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return maps.Clone(m.topics)
+}
+
 // lastFiles returns the name of the last file of every partition and of every state.
 func (m *memory) lastFiles() (names []string) {
 	m.mu.Lock()

@@ -26,8 +26,8 @@ func (d *Daemon) openArchive(ctx context.Context) error {
 	}
 	tiers := d.startup.Runs(config.Tier)
 	d.survey = &loss.Survey{
-		Ledger: d.ledger, Spool: d.spool, Topology: d.topology, OfState: d.stateLosses, Bookmarks: d.bookmarks, Health: &d.health,
-		Reads: tiers || d.startup.Runs(config.Serve), Tiers: tiers,
+		Ledger: d.ledger, Spool: d.spool, Topology: d.topology, Timeline: d.shots.Timeline, OfState: d.stateLosses,
+		Bookmarks: d.bookmarks, Health: &d.health, Reads: tiers || d.startup.Runs(config.Serve), Tiers: tiers,
 	}
 	d.archive, err = archive.Open(archive.Options{
 		Store: store, IndexFolder: string(d.folder("index")), Memory: d.folder("archive"), Writes: tiers, Observe: d.survey.Observe,

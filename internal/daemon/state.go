@@ -99,13 +99,16 @@ func (d *Daemon) saveStates(ctx context.Context) (err error) {
 	return err
 }
 
-// saveStatesIfUp saves the states when the daemon stops, so that a copy of the cold store has the final state.
+// saveStatesIfUp saves the states and the shots when the daemon stops, so that a copy of the cold store has the last of both.
 func (d *Daemon) saveStatesIfUp(ctx context.Context) {
 	if d.tierer == nil || !d.provisioner.Up() || d.archive.Away() != nil {
 		return
 	}
 	if err := d.saveStates(ctx); err != nil {
 		slog.Warn("the state reaches the cold store after the next start", "error", err)
+	}
+	if err := d.tierer.FlushShots(ctx); err != nil {
+		slog.Warn("the latest announcements of shots reach the cold store after the next start", "error", err)
 	}
 }
 

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kfake"
+
 	"github.com/ingestd/ingestd/internal/base/disk"
 	"github.com/ingestd/ingestd/internal/base/health"
 	"github.com/ingestd/ingestd/internal/base/jsonfile"
@@ -21,7 +23,6 @@ import (
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/topology"
-	"github.com/twmb/franz-go/pkg/kfake"
 )
 
 // site is a broker with one topic of own events, a dispatcher, and an endpoint that refuses the feeds named in broken.

@@ -2,10 +2,9 @@ package query
 
 import (
 	"cmp"
-	"errors"
+	"context"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/ingestd/ingestd/internal/archive"
@@ -15,6 +14,7 @@ import (
 	"github.com/ingestd/ingestd/internal/block/sequence"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/spool/ledger"
+	"github.com/ingestd/ingestd/internal/topology"
 )
 
 // suspects lists the samples of a topic that are out of reach or in doubt. Only those that touch the result make it
@@ -93,6 +93,21 @@ func (r *Result) suspect(p *part) {
 		recorded = p.recordedWhileAway()
 	}
 	r.suspectGaps(p, recorded, r.suspectClaims(p, recorded))
+}
+
+// suspectEnds is for an archive that is read alone, and that may be a copy which was broken off. A daemon looks when it first starts.
+func (r *Result) suspectEnds(ctx context.Context, topic *topology.Topic) error {
+	if r.engine.Running != nil {
+		return nil
+	}
+	missing, err := r.engine.Archive.MissingEnds(ctx, topic.Name)
+	for _, claim := range missing {
+		if !claim.Tiered { // the others are of the current state
+			_, gap := loss.GapOf(&claim.Claim, int(claim.Partition)+1)
+			r.suspects.losses = append(r.suspects.losses, loss.OfGap(topic.Name, claim.Partition, &gap))
+		}
+	}
+	return err
 }
 
 // recordedWhileAway returns the cold store's remembered progress, plus the sample numbers found in Kafka. A scan that did
@@ -207,23 +222,6 @@ func (r *Result) suspectGaps(p *part, progress map[int32]coldfile.Progress, clai
 	}
 }
 
-// unknownShots returns the lack for a daemon that cannot read the older shots. Only samples before the first known shot can
-// belong to those shots.
-func (r *Result) unknownShots(cause error) loss.Lack {
-	lack := loss.Lack{Text: cause.Error(), Extent: block.Anywhere(math.MinInt64, math.MaxInt64)}
-	if !errors.Is(cause, archive.ErrAway) {
-		lack.Cause = loss.Unreadable
-	}
-	if shots := r.timeline.Shots(); len(shots) > 0 && shots[0].Zero() != nil {
-		_, first, _ := r.timeline.Find(shots[0].ID)
-		lack.Extent.Times.Last = first.From - 1
-	}
-	if slices.ContainsFunc(r.windows.list, func(w *window) bool { return w.shot != "" && !w.announced }) {
-		lack.Extent = block.Everything()
-	}
-	return lack
-}
-
 // judge finds the suspects that touch the result, and fails the query for them unless it allows a partial result.
 func (r *Result) judge() error {
 	matters := func(extent *block.Extent) bool { return r.touches(extent) || r.mayHavePrevious(extent) }
@@ -234,8 +232,8 @@ func (r *Result) judge() error {
 	}
 	for _, lost := range r.suspects.losses {
 		switch {
-		case !matters(&lost.Extent):
-		case r.unaccepted(lost) && !r.Topic.IsShots(): // a daemon announces lost shots again
+		case !matters(&lost.Extent), r.Topic.IsShots(): // lostShots has judged those of shots
+		case r.unaccepted(lost):
 			r.lack(lost.Lack())
 		default:
 			r.Accepted = append(r.Accepted, lost)

@@ -36,6 +36,9 @@ func (r *Result) gather(ctx context.Context) error {
 	var parts []*part
 	for _, topic := range r.Topic.WithFormer() {
 		parts = append(parts, r.openPart(ctx, topic))
+		if err := r.suspectEnds(ctx, topic); err != nil {
+			return err
+		}
 	}
 	unlisted := r.openUnlisted(ctx)
 	known := r.placeBursts(slices.Concat(parts, unlisted))

@@ -18,7 +18,7 @@ type keyChoice struct {
 	// literal maps each plain key to its index in asked, and patterns has the indexes of the patterns.
 	literal  map[string]int
 	patterns []int
-	// found tells, for each entry of asked, whether the topic has such a key. others has some keys that were not asked for.
+	// found tells, for each entry of asked, whether the topic has such a key. others has some of the topic's keys, to suggest.
 	found  []bool
 	others map[string]bool
 	// spelled collects each pattern that turns out to be the exact name of a key. respelled is set when one is added.

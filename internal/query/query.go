@@ -211,19 +211,17 @@ func (r *Result) find(ctx context.Context) error {
 
 // resolve works out what the query's shots and keys stand for.
 func (r *Result) resolve(ctx context.Context) (err error) {
-	var olderShots error
-	if !r.Live {
-		olderShots = r.engine.RefreshShots(ctx, r.Topic.Machine())
+	var lacks []loss.Lack
+	if r.Live {
+		r.timeline = r.engine.Timeline(r.Topic.Machine())
+	} else {
+		r.timeline, lacks = r.engine.Shots(ctx, r.Topic.Machine())
 	}
-	r.timeline = r.engine.Timeline(r.Topic.Machine())
 	r.windows, err = newWindows(&r.Query, r.timeline)
-	if olderShots != nil {
-		lack := r.unknownShots(olderShots)
-		if errors.Is(err, ErrNotFound) {
-			return &loss.IncompleteError{Topic: r.Topic.Name, Lacks: []loss.Lack{lack}}
-		}
-		r.suspects.lacks = append(r.suspects.lacks, lack)
+	if len(lacks) > 0 && errors.Is(err, ErrNotFound) {
+		return &loss.IncompleteError{Topic: r.Topic.Name, Lacks: lacks}
 	}
+	r.suspectShots(lacks)
 	r.keys = newKeyChoice(r.Keys, r.learned.spelledKeys)
 	if r.Topic.ShotKeyed() && len(r.Keys) > 0 {
 		for _, each := range r.timeline.Shots() {

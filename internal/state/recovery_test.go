@@ -141,8 +141,8 @@ func TestStateThatIsReallyLostFailsTheReadsThatItTouches(t *testing.T) {
 		r.Broker.Wipe()
 		for range 2 { // the loss outlasts a restart
 			r.Restart()
-			r.awaitRefusal(topic, "Kafka lost them")
-			r.awaitRefusal(topic+"/y", "Kafka lost them")
+			r.awaitRefusal(topic, "not in Kafka or the saved state")
+			r.awaitRefusal(topic+"/y", "not in Kafka or the saved state")
 			r.Call(http.MethodGet, "/v1/state/"+topic+"/x", "")
 			r.expectState(topic+"?allow_partial=true", "x a=1; y a=2")
 			r.AwaitProblem("gap in m.d." + topic)
@@ -153,14 +153,14 @@ func TestStateThatIsReallyLostFailsTheReadsThatItTouches(t *testing.T) {
 		if whole := r.Command("state", topic); whole.Code != 1 || whole.Stdout != "" {
 			r.T.Errorf("state gave %+v", whole)
 		}
-		if part := r.Command("state", topic, "--allow-partial"); part.Code != 0 || !strings.Contains(part.Stderr, "Kafka lost them") {
+		if part := r.Command("state", topic, "--allow-partial"); part.Code != 0 || !strings.Contains(part.Stderr, "not in Kafka or the saved state") {
 			r.T.Errorf("state --allow-partial gave %+v", part)
 		}
 
 		r.Flush()
 		host := r.newHost()
 		host.Start()
-		host.awaitRefusal(topic, "Kafka lost them")
+		host.awaitRefusal(topic, "not in Kafka or the saved state")
 
 		r.Call(http.MethodPost, "/v1/gaps/"+topic+"/accept", `{"why": "the broker's disk failed"}`)
 		r.expectState(topic, "x a=1; y a=2")
@@ -174,9 +174,9 @@ func TestAKeyIsWholeAgainOnceEveryFieldHasANewerValue(t *testing.T) {
 	r.stopUnsaved()
 	r.Broker.Wipe()
 	r.Start()
-	r.awaitRefusal("now/x", "Kafka lost them")
+	r.awaitRefusal("now/x", "not in Kafka or the saved state")
 	r.update("now", "x b=2")
-	r.awaitRefusal("now/x", "Kafka lost them")
+	r.awaitRefusal("now/x", "not in Kafka or the saved state")
 	r.update("now", "x a=3")
 	r.expectState("now", "x a=3 b=2")
 }
@@ -189,7 +189,7 @@ func TestANewHostKnowsOfUpdatesThatItsCopyLacks(t *testing.T) {
 		old.stopUnsaved()
 		r := old.newHost()
 		r.Start()
-		r.awaitRefusal(topic, "Kafka lost them")
+		r.awaitRefusal(topic, "not in Kafka or the saved state")
 		r.AwaitProblem("gap in m.d." + topic)
 		r.expectState(topic+"?allow_partial=true", "x a=1")
 	})
@@ -282,7 +282,7 @@ func TestAMissingStateFileIsNotTakenForNoState(t *testing.T) {
 	r.Start()
 	r.awaitRefusal("now", "lacks m.d.now/state/0000000000.jsonl.zst")
 	r.Call(http.MethodPost, "/v1/adopt/archive", "")
-	r.awaitRefusal("now", "Kafka lost them")
+	r.awaitRefusal("now", "not in Kafka or the saved state")
 	r.AwaitProblem("gap in m.d.now")
 }
 
@@ -354,7 +354,7 @@ func TestADaemonThatOnlyIngestsHandsItsLossesToOneThatTiers(t *testing.T) {
 	server.Start()
 	ingester.Start()
 	server.AwaitProblem("gap in m.d.now")
-	server.awaitRefusal("now/y", "Kafka lost them")
+	server.awaitRefusal("now/y", "not in Kafka or the saved state")
 	server.expectState("now?allow_partial=true", "x a=1; y a=2")
 	server.Eventually("the loss of y alone", func() bool { return server.Try(http.MethodGet, "/v1/state/now/x", "").Status == http.StatusOK })
 	server.Call(http.MethodPost, "/v1/gaps/now/accept", `{"why": "the broker's disk failed"}`)

@@ -3,6 +3,7 @@ package tiering
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
@@ -44,7 +45,18 @@ func (t *Tierer) flushTopic(ctx context.Context, topic *topology.Topic) error {
 		return err
 	}
 	book.Audited(alarms)
+	_ = book.Save() // a read after a crash goes by its offsets while Kafka is away; the survey reports a ledger that cannot be saved
 	return nil
+}
+
+// FlushShots tiers the announcements of every machine, so that a copy of the cold store knows every shot.
+func (t *Tierer) FlushShots(ctx context.Context) (err error) {
+	for _, topic := range t.Topology().Topics() {
+		if topic.IsShots() && !t.Ledger.Book(topic.Name).Empty() {
+			err = errors.Join(err, t.flushTopic(ctx, topic))
+		}
+	}
+	return err
 }
 
 func (t *Tierer) recordGaps(ctx context.Context, topic *topology.Topic, claimed []ledger.Entry) error {

@@ -156,10 +156,10 @@ func TestAnUpgradeThatAlsoChangesTheBrokerLosesNothingInSilence(t *testing.T) {
 			}
 			r.Broker.Replace()
 			r.Start()
-			r.AwaitProblem("gap in m.d.coils: 1 sample")
-			r.AwaitProblem("gap in m.d.plug: 1 sample")
+			r.AwaitProblem("gap in m.d.coils: at least 1 sample")
+			r.AwaitProblem("gap in m.d.plug: at least 1 sample")
 			r.Refused("GET", coils, "", 409, "was accepted")
-			r.Refused("GET", "/v1/state/plug", "", 409, "were accepted")
+			r.Refused("GET", "/v1/state/plug", "", 409, "was accepted")
 		})
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/archive/coldstore"
 	"github.com/ingestd/ingestd/internal/base/disk"
@@ -18,7 +20,6 @@ import (
 	"github.com/ingestd/ingestd/internal/base/testenv"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/daemon/daemontest"
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 var onePartition = strings.Replace(daemontest.Config, "partitions: 2", "partitions: 1", 1)

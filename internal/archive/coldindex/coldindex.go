@@ -52,6 +52,9 @@ type Absence struct {
 	entry  *Entry
 }
 
+// Indexed reports whether the missing file was ever indexed, so that its extent is known.
+func (a *Absence) Indexed() bool { return a.entry != nil }
+
 // Indexed returns the entry of every file that was ever indexed, in order, whether or not it is still there.
 func (p *Partition) Indexed() []*Entry {
 	entries := slices.Clone(p.Files)

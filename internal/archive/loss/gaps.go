@@ -53,20 +53,20 @@ func (s *Survey) Refresh(ctx context.Context, topic *topology.Topic) error {
 	return nil
 }
 
-// Gaps returns a topic's gaps, under any of its names, as they were last seen. A shots topic has none, since a daemon
-// announces lost shots again.
+// Gaps returns a topic's gaps, under any of its names, as they were last seen.
 func (s *Survey) Gaps(topic *topology.Topic) (gaps []Gap) {
-	if topic.IsShots() {
-		return nil
-	}
 	var losses []Loss
 	for _, each := range topic.WithFormer() {
 		snapshot := cmp.Or(s.Archive.Latest(each.Name), &archive.Snapshot{})
+		if topic.IsShots() {
+			losses = OfShots(snapshot, s.Timeline(topic.Machine()))
+			continue
+		}
 		for i := range snapshot.Partitions {
 			losses = append(losses, InPartition(each.Name, &snapshot.Partitions[i])...)
 		}
 	}
-	if topic.Class == topology.State {
+	if topic.Class == topology.State && !topic.IsShots() {
 		inHistory := sequence.Set{}
 		for _, l := range losses {
 			inHistory.Add(l.Counter, l.Numbers)
@@ -146,9 +146,12 @@ func (s *Survey) AwaitAudit(ctx context.Context, topic *topology.Topic) error {
 // Suspect reports whether a topic waits for an audit of samples that the spool could not send again.
 func (s *Survey) Suspect(topic *topology.Topic) bool {
 	book := s.Ledger.Book(topic.Name)
-	if _, open := book.Alarms(); !open || !topic.Tiered() || topic.IsShots() {
+	if _, open := book.Alarms(); !open || !topic.Tiered() {
 		return false
 	}
 	oldest := s.Spool.Log(topic.Name).Oldest()
-	return slices.ContainsFunc(book.Entries(), func(entry ledger.Entry) bool { return !entry.Tiered && entry.From < max(oldest, 1) })
+	return slices.ContainsFunc(book.Entries(), func(entry ledger.Entry) bool {
+		remembered := topic.IsShots() && Announced(&entry.Extent, s.Timeline(topic.Machine()))
+		return !entry.Tiered && entry.From < max(oldest, 1) && !remembered
+	})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/archive/coldindex"
 	"github.com/ingestd/ingestd/internal/block"
@@ -32,11 +33,8 @@ func OfGap(topic string, partition int32, gap *coldfile.Gap) Loss {
 	l := Loss{Topic: topic, Extent: gap.Where()}
 	switch {
 	case gap.Source != "":
-		l.Counter, l.Numbers, l.Samples = "samples of "+gap.Source, gap.Numbers, gap.Numbers.Len()
-		l.what = fmt.Sprintf("%s samples were accepted but are not in Kafka or the cold store", humanize.Comma(int64(l.Samples)))
-		if l.Samples == 1 {
-			l.what = "1 sample was accepted but is not in Kafka or the cold store"
-		}
+		l.Counter, l.Numbers = "samples of "+gap.Source, gap.Numbers
+		l.count(gap.Source, "accepted but %s not in Kafka or the cold store", "sample")
 	case gap.TopicID != "":
 		l.Counter, l.Numbers = "offsets of "+gap.TopicID, gap.Offsets
 	default:
@@ -60,9 +58,23 @@ func OfAbsence(topic string, partition int32, absence *coldindex.Absence) Loss {
 
 // OfState returns the loss of updates that a topic's current state lacks.
 func OfState(topic string, partition int32, source string, numbers sequence.Range, extent block.Extent) Loss {
-	return Loss{
-		Topic: topic, Counter: counter(topic, partition, "samples of "+source), Numbers: numbers, Extent: extent, Samples: numbers.Len(),
-		what: fmt.Sprintf("%s updates were accepted, and Kafka lost them before the cold store had the state", humanize.Comma(int64(numbers.Len()))),
+	l := Loss{Topic: topic, Counter: counter(topic, partition, "samples of "+source), Numbers: numbers, Extent: extent}
+	l.count(source, "accepted but %s not in Kafka or the saved state", "update")
+	return l
+}
+
+// count says how many samples of a source are lost. The fate has a place for "is" or "are".
+func (l *Loss) count(source, fate, noun string) {
+	if file, isFile := strings.CutPrefix(source, archive.MissingFile); isFile {
+		l.what = "the cold store was restored from a copy that lacks the file " + file + ", and perhaps some before it"
+		return
+	}
+	l.Samples = l.Numbers.Len()
+	if l.what = fmt.Sprintf("%s %ss were "+fate, humanize.Comma(int64(l.Samples)), noun, "are"); l.Samples == 1 {
+		l.what = fmt.Sprintf("1 %s was "+fate, noun, "is")
+	}
+	if l.Extent.Shots.Many && l.Extent.Times.First == math.MinInt64 { // such a claim has only the numbers that could be told afterwards
+		l.what = "at least " + l.what
 	}
 }
 

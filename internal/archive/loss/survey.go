@@ -11,6 +11,7 @@ import (
 	"github.com/ingestd/ingestd/internal/base/health"
 	"github.com/ingestd/ingestd/internal/base/jsonfile"
 	"github.com/ingestd/ingestd/internal/base/sleep"
+	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/spool/ledger"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -33,6 +34,7 @@ type Survey struct {
 	Archive  *archive.Archive
 	Notes    *notes.Book
 	Topology func() *topology.Topology
+	Timeline func(machine string) *shot.Timeline
 	// OfState returns the losses of a state topic's current state.
 	OfState   func(topic string) []Loss
 	Bookmarks jsonfile.Folder

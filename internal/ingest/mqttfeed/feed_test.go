@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/eclipse/paho.golang/packets"
+
 	"github.com/ingestd/ingestd/internal/ingest/ingesttest"
 	"github.com/ingestd/ingestd/internal/spool"
 )

@@ -7,9 +7,10 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/ingestd/ingestd/internal/topology"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/ingestd/ingestd/internal/topology"
 )
 
 // CheckLayout checks that the footer describes the given fields, and every row group, as Writer does.
