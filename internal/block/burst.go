@@ -11,7 +11,7 @@ type Burst struct {
 	TriggerArrival int64 `json:"trigger_arrival_ns,omitempty"`
 	// Anchor is the time of the trigger's row for as long as the burst belongs to no shot.
 	Anchor int64 `json:"anchor_ns"`
-	// After is the latest shot whose trigger was known to have passed when the trigger's row came, and AfterAnnounced
+	// After is the shot whose trigger had last become known to have passed when the trigger's row came, and AfterAnnounced
 	// is when that trigger was announced. AfterStart is set if the shot's start stood in for a trigger.
 	After          string `json:"after_shot,omitempty"`
 	AfterAnnounced int64  `json:"after_announced_ns,omitempty"`

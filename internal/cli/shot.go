@@ -122,7 +122,7 @@ func printVerdict(report *delivery.Report) {
 		fmt.Println("Every expected feed and series has delivered.")
 	case report.Verdict == delivery.Hidden:
 		fmt.Println("The part that you may read lacks nothing.")
-	case report.Verdict == delivery.Pending && len(report.Warnings) > 0:
+	case report.Verdict == delivery.Pending && report.Uncertain && len(report.Warnings) > 0:
 		fmt.Println("There is no verdict yet, since not all samples could be looked at.")
 	case report.Verdict == delivery.Pending:
 		fmt.Println("There is no verdict yet, since the shot is under way or has only just ended.")

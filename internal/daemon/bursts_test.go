@@ -122,6 +122,24 @@ func TestWhereTwoReadingsArePossibleNoneIsPicked(t *testing.T) {
 	}
 }
 
+func TestALateUploadIsMentionedAndAPlaybackIsNot(t *testing.T) {
+	t.Parallel()
+	c := startCampaign(t, atTrigger)
+	c.play(silentShot1 + "burst 1; start 2; trigger 2; burst 2; end 2")
+	c.noted["trigger3"] = time.Now().Add(-2 * time.Hour).UnixNano()
+	c.succeed("shot", "trigger", "m", "3", "--at", block.FormatTime(c.noted["trigger3"]))
+	c.succeed("shot", "end", "m", "3", "--at", block.FormatTime(c.noted["trigger3"]+int64(time.Second)))
+	c.play("burst 3")
+	c.everywhere(func(archive ...string) {
+		for id, late := range map[string]bool{"1": true, "2": false, "3": false} {
+			c.expectDischarge(id, archive...)
+			if shown := c.Command("shot", "show", "m", id); shown.Code != 0 || strings.Contains(shown.Stderr, "came after the end") != late {
+				t.Errorf("shot %s is shown as %+v", id, shown)
+			}
+		}
+	})
+}
+
 func TestAShotNumberIsNotUsedTwice(t *testing.T) {
 	c := startCampaign(t, atTrigger)
 	for _, id := range []string{"11", "12"} {

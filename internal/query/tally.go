@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/ingestd/ingestd/internal/archive/coldindex"
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -23,6 +25,8 @@ type Tally struct {
 	Shot string
 	// Timing is block.Drifted or block.Stalled if the times of some of the samples are in doubt.
 	Timing string
+	// Late is set if the samples are of a burst that came after the end of its shot.
+	Late bool
 	// rate is the rate of the first samples. If the rate changed, surplus is how many more samples came than the first rate
 	// would give.
 	rate, surplus float64
@@ -102,6 +106,9 @@ func (r *Result) count(p *piece) error {
 	}
 	t.First, t.Last, t.Count = min(t.First, first), max(t.Last, last), t.Count+int64(rows)
 	t.rate, t.Timing = cmp.Or(t.rate, p.series.Rate), cmp.Or(t.Timing, p.series.Timing)
+	if burst, is := block.BurstOf(&p.series); is && r.placements[shot.IDOf(&burst)].Late {
+		t.Late = true
+	}
 	if p.series.Rate != 0 {
 		t.surplus += float64(rows) * (1 - t.rate/p.series.Rate)
 	}

@@ -12,15 +12,32 @@ const (
 	LatestUpload = 10 * time.Minute
 	// ClockTolerance is how long before its trigger a burst may seem to arrive, since the trigger is by another clock.
 	ClockTolerance = time.Second
+	// ClockFault is how far ahead that clock is suspected to be, where a burst has no better explanation.
+	ClockFault = 10 * time.Second
 )
 
-// Witness returns a burst's evidence, completed with the shot that was last triggered when the trigger's row came.
+// Witness returns a burst's evidence, completed with the shot whose trigger was the latest news when the trigger's row came.
 func (t *Timeline) Witness(burst block.Burst, came int64) *block.Burst {
 	burst.TriggerArrival = came
-	if s, found := t.lastTriggered(came); found {
+	if s, found := t.lastHeardOf(came); found {
 		burst.After, burst.AfterAnnounced, burst.AfterStart = s.ID, s.Zero().Announced, s.Trigger == nil
 	}
 	return &burst
+}
+
+// lastHeardOf is like lastTriggered, but prefers an earlier shot that has been announced since, and only just.
+func (t *Timeline) lastHeardOf(by int64) (s Shot, found bool) {
+	s, found = t.lastTriggered(by)
+	if s.Zero() == nil {
+		return s, false
+	}
+	latest := max(s.Zero().At, s.Zero().Announced, by-int64(LatestUpload))
+	for _, past := range t.shots {
+		if zero := past.Zero(); zero != nil && zero.At <= by && zero.Announced > latest {
+			s, found, latest = past, true, zero.Announced
+		}
+	}
+	return s, found
 }
 
 // lastTriggered returns the latest shot whose trigger or start is at or before a time, unless that shot is long over.

@@ -24,6 +24,8 @@ type Placement struct {
 	Shot string
 	// Trigger is the time of the burst's trigger row. Without a shot, it is estimated from the burst's arrival.
 	Trigger int64
+	// Late is set if the burst came after the end of its shot. A test would look the same.
+	Late bool
 	// Doubt, if set, says why the burst could belong to any of the Candidates, and so is given to none.
 	Doubt      string
 	Candidates []string
@@ -69,7 +71,9 @@ type evidence struct {
 	// undecided is set while the burst has two readings that only later bursts can tell apart.
 	undecided bool
 	// surplus is the shot that this burst would belong to, if the shot had no other burst.
-	surplus   *Shot
+	surplus *Shot
+	// pastShot is the shot of the past that was announced just before the burst came.
+	pastShot  *Shot
 	placement Placement
 }
 
@@ -78,13 +82,6 @@ func (e *evidence) came() int64 { return cmp.Or(e.TriggerArrival, e.Arrival) }
 
 func (e *evidence) when() string { return block.FormatTime(e.came()) }
 
-func (e *evidence) doubt(why string, candidates ...*Shot) {
-	e.placement = Placement{Trigger: e.Anchor, Doubt: "feed " + e.Feed + ": " + why}
-	for _, s := range candidates {
-		e.placement.Candidates = append(e.placement.Candidates, s.ID)
-	}
-}
-
 // join places the bursts of one feed.
 type join struct {
 	*triggers
@@ -92,11 +89,17 @@ type join struct {
 	byArrival map[int64]*evidence
 	// owners maps each shot to its burst, and open maps a shot to an undecided burst that may be its late upload.
 	owners, open map[*Shot]*evidence
+	// previous is the latest burst that place has seen, leaving out those that continue another.
+	previous *evidence
 }
 
+// run finds the likeliest reading, and then takes back whatever another reading would place differently.
 func (j *join) run() {
 	for _, burst := range j.bursts {
 		j.place(burst)
+		if !burst.continues {
+			j.previous = burst
+		}
 	}
 	j.decidePlaybacks()
 	// If the later shot has its own burst, an undecided burst belongs to the earlier shot. Going backwards lets each such
@@ -115,6 +118,7 @@ func (j *join) run() {
 	for _, burst := range j.bursts {
 		j.noteDoubt(burst)
 	}
+	j.spreadDoubts()
 	for _, burst := range j.bursts {
 		if !burst.continues {
 			continue
@@ -134,10 +138,12 @@ func (j *join) place(burst *evidence) {
 		return
 	}
 	burst.readings = j.readingsOf(burst)
-	if playback, possible := j.asPlayback(burst); possible {
-		if own := cmp.Or(j.owners[playback.earlier], j.open[playback.earlier]); own == nil || own.playback {
-			burst.readings = playback
-		}
+	burst.pastShot = j.pastShotOf(burst)
+	if own := cmp.Or(j.owners[burst.pastShot], j.open[burst.pastShot]); burst.pastShot != nil && burst.later == nil && (own == nil || own.playback) {
+		burst.readings = j.asPlayback(burst)
+	}
+	if burst.later == nil && !burst.playback {
+		j.suspectClock(burst)
 	}
 	if burst.Resumes != 0 && j.placeResumed(burst) {
 		return
@@ -148,7 +154,7 @@ func (j *join) place(burst *evidence) {
 	earlierIsFree := burst.earlier != nil && j.owners[burst.earlier] == nil
 	switch {
 	case burst.later == nil && burst.earlier == nil:
-	case burst.later == nil, earlierIsFree && burst.tooEarly:
+	case burst.later == nil, earlierIsFree && burst.foretold:
 		j.claim(burst, burst.earlier)
 	case burst.playback:
 		burst.undecided = true
@@ -158,6 +164,23 @@ func (j *join) place(burst *evidence) {
 		burst.surplus = burst.later
 	default:
 		j.claim(burst, burst.later)
+	}
+}
+
+// suspectClock adds the reading that a burst is the next shot's, and that the timing system's clock is ahead. That takes a
+// burst too many, or one before it that came early too. Otherwise it is simply the upload that the shot before was waiting for.
+func (j *join) suspectClock(burst *evidence) {
+	next := j.at(j.passed(burst.came()))
+	if next == nil || !j.near(next, burst.came(), ClockFault, 0) {
+		return
+	}
+	suspect, asEarly := burst.earlier == nil || j.owners[burst.earlier] != nil, false
+	if p := j.previous; p != nil && p.later != nil && p.cameBefore(p.later) {
+		suspect = suspect || p.placement.Shot == ""
+		asEarly = (p.lead(p.later) - burst.lead(next)).Abs() <= ClockTolerance/4
+	}
+	if suspect && (asEarly || j.near(next, burst.came(), ClockFault, 1)) {
+		burst.later, burst.tooEarly = next, true
 	}
 }
 
@@ -200,7 +223,8 @@ func (j *join) placeResumed(burst *evidence) bool {
 		burst.head, burst.undecided = head, true // only a countdown has begun
 	case !sameTrigger:
 		return false
-	case burst.later == nil || burst.tooEarly || burst.later.Trigger == nil || head.placement.Shot == burst.later.ID:
+	case burst.later == nil, burst.foretold, burst.later.Trigger == nil, head.placement.Shot == burst.later.ID,
+		burst.tooEarly && head.later == burst.later:
 		burst.head, burst.continues = head, true
 	case j.muchCloser(burst.later, burst.came()):
 		return false
@@ -245,7 +269,7 @@ func (j *join) claim(burst *evidence, s *Shot) {
 		}
 		owner.placement = Placement{Trigger: owner.Anchor}
 	}
-	j.owners[s], burst.placement = burst, Placement{Shot: s.ID, Trigger: s.Zero().At}
+	j.owners[s], burst.placement = burst, Placement{Shot: s.ID, Trigger: s.Zero().At, Late: burst.cameAfter(s)}
 }
 
 // displaces reports whether a burst should replace a shot's current burst, which came just before the trigger and was chosen
@@ -256,47 +280,4 @@ func (j *join) displaces(burst, owner *evidence, s *Shot) bool {
 	}
 	nearer := burst.came()-s.Trigger.At < s.Trigger.At-owner.came()
 	return j.within(s, burst.came()) && (s.ended() || nearer)
-}
-
-// noteDoubt says why a burst that has no shot may yet be the discharge of one.
-func (j *join) noteDoubt(burst *evidence) {
-	s := burst.surplus
-	owner := j.owners[s]
-	if rival := j.owners[burst.later]; burst.undecided && !burst.playback && rival != nil && rival.Shot == "" {
-		rival.doubt(fmt.Sprintf("shot %s has a burst just before its trigger, at %s, and one after its end, at %s: correct its trigger or its end",
-			burst.later.ID, burst.when(), rival.when()), burst.later)
-	}
-	switch {
-	case burst.undecided && burst.earlier == nil:
-		burst.doubt(fmt.Sprintf("the rows that came at %s may be the rest of the burst before them or the discharge of shot %s: announce or correct the trigger of shot %[2]s",
-			burst.when(), burst.later.ID), burst.later)
-	case burst.undecided:
-		burst.doubt(fmt.Sprintf("the burst that came at %s may be a late upload of shot %s or the discharge of shot %s: announce or correct the trigger of shot %[3]s",
-			burst.when(), burst.earlier.ID, burst.later.ID), burst.earlier, burst.later)
-	case s == nil:
-	case owner == nil:
-		burst.doubt(fmt.Sprintf("the only burst for shot %s came at %s, well before its trigger: correct the trigger if that is its discharge, or else the shot's start",
-			s.ID, burst.when()), s)
-	case burst.tooEarly && s == burst.later: // a test in the countdown
-	default:
-		j.doubtRivals(owner, burst, s)
-	}
-}
-
-// doubtRivals marks two bursts of one shot as doubtful. A second burst after the shot's end raises no doubt, unless the
-// first may belong to another shot.
-func (j *join) doubtRivals(owner, second *evidence, s *Shot) {
-	candidates, before := []*Shot{s}, j.before(s)
-	why := fmt.Sprintf("shot %s has more than one burst, at %s and at %s", s.ID, owner.when(), second.when())
-	remedy := ": announce the shot that is missing, or correct this one's trigger or end so that it holds one"
-	switch {
-	case owner.Shot == "" && before != nil && j.owners[before] == nil && j.open[before] == nil && uploading(before, owner):
-		candidates = []*Shot{before, s}
-		why += fmt.Sprintf(", and shot %s has none", before.ID)
-		remedy = ": announce a shot for the burst that belongs to neither, or correct the triggers"
-	case !j.within(s, second.came()) && (!owner.cameBefore(s) || owner.sawTrigger(s)):
-		return
-	}
-	owner.doubt(why+remedy, candidates...)
-	second.doubt(why+remedy, s)
 }

@@ -102,6 +102,7 @@ func TestABurstFindsItsShot(t *testing.T) {
 	const (
 		whole  = "0 A start; 1 A trigger; 2 burst; 3 A end; "
 		silent = "0 A start; 1 A trigger; 3 A end; "
+		late   = "0 A start; 3 burst; 4.5 A trigger; 4.6 A end; 16 B start; 19 burst; 20.5 B trigger; 20.6 B end; 32 C start; 35 burst; 36.5 C trigger; 36.6 C end"
 	)
 	for _, c := range []struct{ name, script, want string }{
 		{"the usual order", whole + "10 B start; 11 B trigger; 12 burst; 13 B end", "A@1 B@11"},
@@ -139,6 +140,24 @@ func TestABurstFindsItsShot(t *testing.T) {
 		{"a shot that is triggered twice", "0 A start; 1 A trigger; 1.5 burst; 2 A trigger; 2.5 burst; 3 A end", "?A ?A"},
 		{"a test long after a shot that has no end", "0 A trigger; 1 burst; 4000 burst", "A@0 -@4000"},
 
+		{"every trigger is given late", late, "?A ?AB ?BC"},
+		{"the same, and then a usual shot", late + "; 60 D start; 61 D trigger; 62 burst", "?A ?AB ?BC D@61"},
+		{"the same, and then a test", late + "; 50 burst", "?A ?AB ?BC ?C"},
+		{"the same, and corrected", late + "; 50 A trigger=3; 51 B trigger=19; 52 C trigger=35", "A@3 B@19 C@35"},
+		{"a late trigger behind a silent shot", silent + "10 B start; 12 burst; 15 B trigger end", "?AB"},
+		{"a late trigger, and a counter that runs on", whole + "10 B start; 12 resumes; 15 B trigger end", "A@1 ?AB"},
+		{"a clock that is seconds ahead", "3 burst; 4 A start=1 trigger=4.5 end=5; 19 burst; 20 B start=17 trigger=20.5 end=21", "?A ?AB"},
+		{"the same, with no countdown", whole + "12 burst; 13 B trigger=13.5 end=14; 22 burst; 23 C trigger=23.5 end=24", "A@1 ?B ?BC"},
+		{"quick shots by a clock that is ahead", "0 burst; 0.8 A start=0.3 trigger=0.3 end=0.7; 2 burst; 2.8 B start=2.3 trigger=2.3 end=2.7; 4 burst; 4.8 C start=4.3 trigger=4.3 end=4.7", "A@0.3 B@2.3 C@4.3"},
+		{"quick shots, each burst nearer to the trigger before", "0 burst; 2 burst; 4 burst; 9 A trigger=1.5; 9 B trigger=3.5; 9 C trigger=5.5", "?A ?AB ?BC"},
+		{"the same, with less than a second between", "0 burst; 1 burst; 2 burst; 9 A trigger=0.6; 9 B trigger=1.6; 9 C trigger=2.6", "?A ?BA ?BC"},
+		{"a test, and then quick shots up to a silent one", "0 A start; 1 burst; 4 A trigger; 4.1 burst; 6 B trigger; 6.1 burst; 8 C trigger", "-@1 A@4 B@6"},
+		{"quick shots, the last of them silent", "0 A trigger; 0.1 burst; 0.5 B trigger; 0.6 burst; 1 C trigger", "A@0 B@0.5"},
+		{"a slow recorder whose last upload is due", "0 A trigger; 1 A end; 10 burst; 15 B trigger; 16 B end; 25 burst; 30 C trigger", "A@0 B@15"},
+		{"a test and an upload in the next countdown", silent + "10 B start; 12 burst; 15 burst; 20 B trigger; 21 burst", "?A ?A B@20"},
+		{"a test and an upload after the end", silent + "12 burst; 15 burst", "?A ?A"},
+		{"the same, and the end corrected", silent + "12 burst; 15 burst; 16 A end=13", "A@1 -@15"},
+
 		{"a stall", "0 A trigger; 1 burst; 4 resumes; 7 resumes", "A@0 A@1 A@2"},
 		{"a stall without a shot", "1 burst; 9 resumes", "-@1 -@9"},
 		{"a counter that runs on into the next shot", whole + "10 B start; 11 B trigger; 12 resumes", "A@1 B@11"},
@@ -152,6 +171,12 @@ func TestABurstFindsItsShot(t *testing.T) {
 		{"recordings played back", "9000 A trigger=1; 9001 burst; 9002 B trigger=11; 9003 burst; 9004 resumes; 9005 C trigger=21", "A@1 B@11 B@12"},
 		{"recent recordings played back", "60 A trigger=1; 61 burst; 62 B trigger=11; 63 burst; 64 C trigger=21; 65 burst", "A@1 B@11 C@21"},
 		{"recent recordings, the last of them silent", "60 A trigger=1; 61 burst; 62 B trigger=11; 63 burst; 64 C trigger=21", "A@1 B@11"},
+		{"a recording played back after a usual shot", whole + "5 P start=-7200 trigger=-7199 end=-7198; 5.1 burst; 10 B trigger; 11 burst", "A@1 P@-7199 B@10"},
+		{"a recording played back after a silent shot", silent + "5 P start=-7200 trigger=-7199 end=-7198; 5.1 burst", "?PA"},
+		{"a recording played back in a countdown", whole + "4 B start; 5 P trigger=-7199 end=-7198; 5.1 burst; 10 B trigger; 11 burst", "A@1 ?P B@10"},
+		{"recordings played back, the newest first", "9000 B trigger=11 end=12; 9001 burst; 9002 A trigger=1 end=2; 9003 burst", "B@11 A@1"},
+		{"an old shot announced, and then a late one", whole + "5 P trigger=-7199 end=-7198; 12 burst; 14 B start=10 trigger=11 end=13", "A@1 B@11"},
+		{"an old shot amended before a burst", whole + "10 B trigger; 11 A trigger=1.5; 12 burst", "A@1.5 B@10"},
 		{"a playback, or an announcement that lags", "11.5 A trigger=1; 12 burst; 20 B trigger=11", "?AB"},
 	} {
 		var d day
@@ -211,5 +236,17 @@ func TestADoubtNamesTheFeedTheShotsAndARemedy(t *testing.T) {
 		block.FormatTime(seconds(t, "12")))
 	if got := d.timeline().Join(d.bursts)[IDOf(&d.bursts[0])].Doubt; got != want {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestOnlyAnUploadAfterTheEndIsMarkedLate(t *testing.T) {
+	t.Parallel()
+	var d day
+	testenv.Must(t, d.play(t, "0 A trigger; 1 burst; 2 A end; 20 B trigger; 21 B end; 25 burst; 30 P trigger=-7199 end=-7198; 31 burst"))
+	placements := d.timeline().Join(d.bursts)
+	for i, want := range []bool{false, true, false} {
+		if got := placements[IDOf(&d.bursts[i])]; got.Shot == "" || got.Late != want {
+			t.Errorf("burst %d: got %+v", i, got)
+		}
 	}
 }

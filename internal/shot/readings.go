@@ -60,6 +60,8 @@ type readings struct {
 	earlier, later *Shot
 	// tooEarly is set if the burst came further ahead of the trigger of later than clocks can differ.
 	tooEarly bool
+	// foretold is set if the trigger of later had been announced, and was still more than ClockFault away.
+	foretold bool
 	// playback is set if earlier was announced just before the burst, when later shots had already been fired.
 	playback bool
 }
@@ -76,6 +78,7 @@ func (t *triggers) readingsOf(burst *evidence) (r readings) {
 		r.later = known
 	case next != nil && t.awaits(next, came):
 		r.later, r.tooEarly = next, next.Trigger.At-int64(ClockTolerance) > came
+		r.foretold = next.Trigger.Announced < came && next.Trigger.At-int64(ClockFault) > came
 	case r.earlier != nil && last.Trigger == nil && t.within(last, came):
 		// If this machine's triggers are announced, and this shot's is not yet, its countdown may still have been running.
 		if before := t.before(last); before != nil && before.Trigger != nil && uploading(before, burst) {
@@ -85,18 +88,23 @@ func (t *triggers) readingsOf(burst *evidence) (r readings) {
 	return r
 }
 
-// asPlayback returns the readings of a burst that came just after a shot was announced, when later shots had already been
-// fired. That is how recordings are played back, but late announcements look the same.
-func (t *triggers) asPlayback(burst *evidence) (r readings, possible bool) {
+// pastShotOf returns the shot that was announced just before a burst came, if later shots had already been fired. That is how
+// recordings are played back, but late announcements look the same.
+func (t *triggers) pastShotOf(burst *evidence) *Shot {
 	last, known := t.at(t.passed(burst.came())-1), t.find(burst.After)
-	if known == nil || last == nil || burst.later != nil || known.Zero().At >= last.Zero().At || last.Zero().At >= burst.AfterAnnounced {
-		return r, false
+	if known == nil || last == nil || known.Zero().At >= last.Zero().At || last.Zero().At >= burst.AfterAnnounced {
+		return nil
 	}
-	r = readings{earlier: known, later: burst.earlier, playback: true}
-	if last.End == nil && historic(last.Zero().At, burst.came()) {
+	return known
+}
+
+// asPlayback returns the readings of a burst that may be the recording of its pastShot.
+func (t *triggers) asPlayback(burst *evidence) readings {
+	r := readings{earlier: burst.pastShot, later: burst.earlier, playback: true}
+	if r.later != nil && r.later.End == nil && historic(r.later.Zero().At, burst.came()) {
 		r.later = nil
 	}
-	return r, true
+	return r
 }
 
 // uploading reports whether a recorder could still hand over a shot's burst when this one came.
@@ -108,11 +116,20 @@ func uploading(s *Shot, burst *evidence) bool {
 }
 
 // awaits reports whether a burst came in a shot's countdown, or so shortly before its trigger that the clocks may be to blame.
+// While the shot before is under way, the burst must also be nearer to this trigger than to that one's.
 func (t *triggers) awaits(s *Shot, came int64) bool {
-	return s.Trigger != nil && (s.Start != nil && s.Start.At <= came || t.muchCloser(s, came))
+	switch before := t.before(s); {
+	case s.Trigger == nil:
+		return false
+	case s.Start != nil && s.Start.At <= came:
+		return true
+	case before != nil && t.within(before, came):
+		return t.near(s, came, ClockTolerance, 1)
+	}
+	return s.Trigger.At-int64(ClockTolerance) <= came
 }
 
-// muchCloser reports whether a burst came just before a shot's trigger, and long after the trigger before that.
+// muchCloser reports whether a burst came just before a shot's trigger, and so long after the trigger before that it is no stall.
 func (t *triggers) muchCloser(s *Shot, came int64) bool { return t.near(s, came, ClockTolerance, 10) }
 
 // coincides is a stricter muchCloser: the burst is so near the trigger that a late upload would hardly fall there by chance.
@@ -120,6 +137,7 @@ func (t *triggers) coincides(s *Shot, came int64) bool {
 	return t.near(s, came, ClockTolerance/10, 1000)
 }
 
+// near reports whether a burst came within some reach before a shot's trigger, and factor times as long after the trigger before.
 func (t *triggers) near(s *Shot, came int64, reach time.Duration, factor int64) bool {
 	if s.Trigger == nil || s.Trigger.At-int64(reach) > came || s.Trigger.At < came {
 		return false
@@ -131,6 +149,15 @@ func (t *triggers) near(s *Shot, came int64, reach time.Duration, factor int64) 
 // cameBefore reports whether the burst came before a shot's trigger, as that is known now.
 func (e *evidence) cameBefore(s *Shot) bool {
 	return e.Shot == "" && s.Trigger != nil && e.came() < s.Trigger.At
+}
+
+// lead is how long before a shot's trigger the burst came.
+func (e *evidence) lead(s *Shot) time.Duration { return time.Duration(s.Trigger.At - e.came()) }
+
+// cameAfter reports whether the burst came after a shot's end, and not as a recording that was played back.
+func (e *evidence) cameAfter(s *Shot) bool {
+	played := e.playback || e.After == s.ID && historic(s.Zero().At, e.AfterAnnounced)
+	return e.Shot == "" && s.End != nil && e.came() >= s.End.At && !played
 }
 
 // sawTrigger reports whether the burst came after a shot's trigger, as that was known then.

@@ -336,6 +336,23 @@ func TestALackCloudsOnlyWhatItTouches(t *testing.T) {
 	})
 }
 
+func TestABurstAfterTheEndIsMentionedAndFailsNothing(t *testing.T) {
+	inLab(t, func(l *lab) {
+		l.declare("M1", "M2")
+		onTime, late := l.fire("M1=10", "M2=10"), l.fire("M1=10", "M2=10")
+		for _, each := range l.tallies[mirnov] {
+			each.Late = each.Shot == late
+		}
+		l.want(late, "whole")
+		if got := l.report(late, all).Warnings; len(got) != 1 || !strings.Contains(got[0], "feed adc: its only burst came after the end") {
+			t.Errorf("got %q", got)
+		}
+		if got := l.report(onTime, all).Warnings; len(got) != 0 {
+			t.Errorf("got %q", got)
+		}
+	})
+}
+
 func TestAShotThatNobodyKnowsIsNotFound(t *testing.T) {
 	inLab(t, func(l *lab) {
 		l.declare("M1")

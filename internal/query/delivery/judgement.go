@@ -193,6 +193,9 @@ func (j *judgement) weighPresent(c *topicCount) map[seriesID]int64 {
 			j.Faults, series.Verdict = append(j.Faults, fault), worse(series.Verdict, fault.Verdict)
 		}
 		j.Series = append(j.Series, series)
+		if t.Late {
+			j.warn(fmt.Sprintf("feed %s: its only burst came after the end of the shot, and is taken for a late upload; a test would look the same", t.Feed))
+		}
 	}
 	return counts
 }
