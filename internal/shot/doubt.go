@@ -104,5 +104,5 @@ func (j *join) contests(burst, owner *evidence, s *Shot) bool {
 		// A burst in a countdown is a test, if the shot's own came just before this trigger, or right at the one before.
 		return !burst.tooEarly || s == burst.earlier && !j.coincides(s, owner.came())
 	}
-	return burst.surplus == s && !burst.tooEarly && j.within(s, burst.came())
+	return burst.surplus == s && !burst.tooEarly && j.within(s, burst.came()) && !j.displaces(owner, burst, s)
 }

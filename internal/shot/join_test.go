@@ -132,6 +132,7 @@ func TestABurstFindsItsShot(t *testing.T) {
 		{"a test after the end", whole + "20 burst", "A@1 -@20"},
 		{"a test in the countdown", whole + "10 B start; 12 burst; 20 B trigger; 21 burst", "A@1 -@12 B@20"},
 		{"a test just before the trigger", "0 A start; 1 burst; 1.1 A trigger; 2 burst; 3 A end", "-@1 A@1.1"},
+		{"two tests just before the trigger", "0.5 burst; 0.6 A start; 1 burst; 1.1 A trigger; 2 burst; 3 A end", "-@0.5 -@1 A@1.1"},
 		{"only a test in the countdown", "0 A start; 1 burst; 20 A trigger", "?A"},
 		{"just before the trigger, and again after the end", whole + "10 B start; 12 burst; 13 B trigger=12.01 end; 20 burst", "A@1 ?B ?B"},
 		{"two bursts in one shot", "0 A start; 1 A trigger; 2 burst; 5 burst; 9 A end", "?A ?A"},
