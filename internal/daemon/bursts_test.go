@@ -123,7 +123,6 @@ func TestWhereTwoReadingsArePossibleNoneIsPicked(t *testing.T) {
 }
 
 func TestALateUploadIsMentionedAndAPlaybackIsNot(t *testing.T) {
-	t.Parallel()
 	c := startCampaign(t, atTrigger)
 	c.play(silentShot1 + "burst 1; start 2; trigger 2; burst 2; end 2")
 	c.noted["trigger3"] = time.Now().Add(-2 * time.Hour).UnixNano()
