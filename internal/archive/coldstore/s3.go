@@ -126,6 +126,11 @@ func (s *S3) Size(ctx context.Context, name string) (int64, error) {
 	ctx, cancel := allow(ctx, 0)
 	defer cancel()
 	head, err := s.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &s.bucket, Key: s.key(name)})
+	if answer, answered := errors.AsType[*smithyhttp.ResponseError](err); answered && answer.HTTPStatusCode() == http.StatusForbidden {
+		// The answer to a HEAD has no body, and so cannot say whether the key, the signature or the rights are at fault.
+		_, listErr := s.client.ListObjectsV2(ctx, &s3.ListObjectsV2Input{Bucket: &s.bucket, Prefix: s.key(name), MaxKeys: new(int32(1))})
+		err = cmp.Or(listErr, err)
+	}
 	if err != nil {
 		return 0, s.explain(name, err)
 	}
