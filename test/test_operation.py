@@ -1,5 +1,6 @@
 """The metrics, the log and the demo."""
 
+import itertools
 import json
 import re
 import signal
@@ -18,7 +19,10 @@ def test_metrics_status_and_logs(start):
     daemon.shot("start", "1")
     daemon.flush()
     for stage in ("accepted", "published", "tiered"):
-        assert daemon.metric(f"ingestd_samples_{stage}_total") == 2
+        assert daemon.metric(f"ingestd_samples_{stage}_total", topic="coils") == 2
+    for stage, topic in itertools.product(("accepted", "published"), ("shots", f"dlq.{daemon.topic('coils')}")):
+        assert daemon.metric(f"ingestd_samples_{stage}_total", topic=topic) == 1
+    assert daemon.metric("ingestd_samples_tiered_total") == 2
     assert daemon.metric("ingestd_spool_bytes") == 0
     assert min(daemon.metric("process_cpu_seconds_total"), daemon.metric("go_goroutines")) > 0
     assert "secret-key" not in daemon.get("/metrics").text

@@ -144,11 +144,13 @@ func (f *file) commit(ctx context.Context) error {
 	if err := f.commitFile(ctx, f.topic, f.base, f.writer, f.upload, f.cursor.Progress); err != nil {
 		return err
 	}
-	if f.topic.Class != topology.DeadLetter {
-		f.member.Load().Show(ctx, f.topic.Name, f.base.Index, f.cursor.Next)
+	if f.topic.Class == topology.DeadLetter {
+		return nil
 	}
-	f.Metrics.Tiered.WithLabelValues(f.topic.Name).Add(float64(f.writer.Rows()))
-	f.Metrics.Repeats.WithLabelValues(f.topic.Name).Add(float64(f.cursor.Repeats))
+	if f.member.Load().Show(ctx, f.topic.Name, f.base.Index, f.cursor.Next); !f.topic.Derived {
+		f.Metrics.Tiered.WithLabelValues(f.topic.Name).Add(float64(f.writer.Rows()))
+		f.Metrics.Repeats.WithLabelValues(f.topic.Name).Add(float64(f.cursor.Repeats))
+	}
 	return nil
 }
 
