@@ -59,7 +59,7 @@ IN_KAFKA = {
     "actuator": ({"commands"}, set()),
     "auditor": (EVERYTHING, set()),
     "ingest": (INGESTED, INGESTED),
-    "tier": (TIERED | letters(TIERED) | {OWN}, letters(TIERED) | {OWN}),
+    "tier": (TIERED | letters(ALL - CHAINS | {"unrouted"}) | {OWN}, letters(TIERED) | {OWN}),
     "serve": (EVERYTHING, set()),
     "gate": (CHAINS, CHAINS),
     "narrow": ({"coils", "plug"}, {"coils", "plug"}),

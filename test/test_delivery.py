@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import shutil
 import signal
 import struct
@@ -340,7 +341,9 @@ def test_a_damaged_spool_delivers_all_that_is_intact(embedded, start):
     assert sorted(file.stat().st_size for file in torn.parent.glob("*.damaged")) == [entry - 5, entry]
     assert daemon.metric("ingestd_spool_damaged_bytes_total") == 3 * entry - 5 + 16
     assert daemon.problem("damage")
-    assert b"accepted but are not in Kafka" in daemon.run("read", "coils").stderr
+    refused = daemon.run("read", "coils")
+    assert (refused.returncode, refused.stdout) == (1, b"")
+    assert sum(map(int, re.findall(rb"(\d+) samples? (?:was|were) accepted but", refused.stderr))) == 3, refused.stderr
 
 
 def test_a_newer_spool_is_refused_and_left_alone(start):

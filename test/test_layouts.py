@@ -133,9 +133,9 @@ def test_two_digitizers_align_at_the_trigger(start):
     daemon, trigger = start({"counts": COUNTS}, feeds), time.time_ns() - 10**9
     daemon.shot("start", "1", trigger)
     daemon.shot("trigger", "1", trigger)
-    daemon.send(np.arange(-2, 3).astype("<i2").tobytes(), "slow")
-    daemon.shot("end", "1")
     daemon.send(np.arange(-3000, 3000).astype("<i2").tobytes(), "fast")
+    daemon.shot("end", "1")
+    daemon.send(np.arange(-2, 3).astype("<i2").tobytes(), "slow")
     daemon.restart().send(b"\1\0", "fast")
     daemon.shot("trigger", "1", trigger + 12345)
     for _ in "in Kafka", "in Parquet":
