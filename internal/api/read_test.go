@@ -13,10 +13,10 @@ import (
 	"github.com/ingestd/ingestd/internal/daemon/daemontest"
 )
 
-func (s *site) expectColumn(path, column, want string) {
+func (s *site) expectValues(path, want string) {
 	s.T.Helper()
-	if got := strings.Join(s.Column(path, column), " "); got != want {
-		s.T.Errorf("%s has the %s %.300q, want %.300q", path, column, got, want)
+	if got := strings.Join(s.Column(path, "value"), " "); got != want {
+		s.T.Errorf("%s has the values %.300q, want %.300q", path, got, want)
 	}
 }
 
@@ -28,7 +28,7 @@ func TestSamplesOfOneTimeAreAllKeptInTheirOrder(t *testing.T) {
 			s.Flush()
 		}
 	}
-	s.expectColumn("coils", "value", "-1 -1 -1 -1 0 1 2 3")
+	s.expectValues("coils", "-1 -1 -1 -1 0 1 2 3")
 }
 
 func TestPreviousIsEachSeriesLastSampleBeforeTheWindow(t *testing.T) {
@@ -43,9 +43,9 @@ func TestPreviousIsEachSeriesLastSampleBeforeTheWindow(t *testing.T) {
 		}
 	}
 	for range 2 { // from both tiers, and then from the cold store alone
-		s.expectColumn("plug?from=10&previous=true", "value", "9 10 11 4")
-		s.expectColumn("plug?from=3&to=3&previous=true&key=busy", "value", "2")
-		s.expectColumn("m.d.flux?shot=busy&from=10&previous=true", "value", "9 10")
+		s.expectValues("plug?from=10&previous=true", "9 10 11 4")
+		s.expectValues("plug?from=3&to=3&previous=true&key=busy", "2")
+		s.expectValues("m.d.flux?shot=busy&from=10&previous=true", "9 10")
 		s.Flush()
 	}
 }

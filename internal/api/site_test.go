@@ -55,8 +55,8 @@ func (s *site) commandToken() string {
 	return token
 }
 
-func (s *site) submit(token string, headers ...string) daemontest.Answer {
-	return s.Try(http.MethodPost, "/v1/commands/m.commands/GV1", openValve, append(headers, "Command-Token", token)...)
+func (s *site) submit(token string) daemontest.Answer {
+	return s.Try(http.MethodPost, "/v1/commands/m.commands/GV1", openValve, "Command-Token", token)
 }
 
 // document is one line of /v1/records.

@@ -102,7 +102,7 @@ func (r *Result) needsFiles(p *part) bool {
 func (r *Result) checkExpired(ctx context.Context, p *part, partition *kafka.Partition) error {
 	before := p.snapshot.Partition(partition.Index)
 	if r.Live || p.snapshot.Away != nil || before.Progress.Next >= partition.Start {
-		return nil
+		return nil //nolint:nilerr // suspectStore judges a store that is away
 	}
 	if !r.learned.relist {
 		return errStale

@@ -37,7 +37,7 @@ func (r *Result) offerPrevious(p *piece, newer bool) error {
 
 func (r *Result) addPrevious(p *part) error {
 	if !r.Previous || p.snapshot.Away != nil {
-		return nil
+		return nil //nolint:nilerr // suspectStore judges a store that is away
 	}
 	for _, w := range r.windows.list {
 		for i := range p.snapshot.Partitions {

@@ -169,7 +169,7 @@ func (s *Survey) tendLedger() {
 // Leave gives the archive the claims that are still open, for whoever restores from it alone.
 func (s *Survey) Leave(ctx context.Context, daemon string) error {
 	if !s.Tiers || s.Archive.Away() != nil {
-		return nil
+		return nil //nolint:nilerr // a store that is away is reported already, and must not hold up a stop
 	}
 	return s.Archive.LeaveClaims(ctx, daemon, s.Ledger)
 }

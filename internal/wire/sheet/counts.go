@@ -12,7 +12,7 @@ import (
 // A topic of counts multiplies what it stores by each series' slope. A column of volts that was
 // taken for counts would so come back as other volts, and the rules here keep such a column out.
 
-// ChannelSlope, as a sample's slope, asks for the slope and intercept of the frames channel that the series is.
+// ChannelSlope stands in for a sample's slope, and asks for the slope and intercept of the frames channel that the series is.
 const ChannelSlope = "channel"
 
 // countNames are what people call raw counts, as a unit or as a heading.
