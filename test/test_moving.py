@@ -64,9 +64,6 @@ def assert_whole(daemon, samples):
 
 def test_growing_up_to_apache_kafka_and_s3(make_daemon, apache, seaweed):
     daemon = make_daemon({"coils": COILS, "plug": PLUG} | CHAINED, env=seaweed.env, spool={"grace": "1s"})
-    daemon.config["events"] = {
-        "prefix": f"org.{daemon.machine}"
-    }  # the cluster has other tests' events under the default
     gate, cold = Gate(daemon), seaweed.cold()
     daemon.start()
     assert gate.submit(gate.token()).status_code == 201

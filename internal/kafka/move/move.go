@@ -1,7 +1,8 @@
 // Package move copies the records of some topics from one cluster to another, partition for partition.
 //
 // It keeps no notes. What a destination holds must be the start of what the source holds, and the copy goes on from
-// there. So a copy that was broken off can be run again, and no record is ever written twice.
+// there. So a copy that was broken off can be run again, and no record is ever written twice. In a topic that machines
+// share, the records of others are passed over.
 package move
 
 import (
@@ -132,6 +133,15 @@ type topicCopy struct {
 	progress []progress
 }
 
+// shared reports whether the topic belongs to no machine, as those of events and of unrouted dead letters do.
+// The daemons of other machines may have been writing to it at the destination.
+func (c *topicCopy) shared() bool {
+	if c.topic.Class == topology.DeadLetter && c.topic.Parent != nil {
+		return c.topic.Parent.Machine() == ""
+	}
+	return c.topic.Machine() == ""
+}
+
 // survey finds out how far an earlier copy came.
 func (c *topicCopy) survey(ctx context.Context) (err error) {
 	if c.source, err = c.From.Partitions(ctx, c.topic.Name); errors.Is(err, kafka.ErrNoTopic) {
@@ -156,7 +166,7 @@ func (c *topicCopy) compare(ctx context.Context) (err error) {
 	for i := range c.destination {
 		if i < len(c.source) {
 			c.progress[i], err = c.comparePartition(ctx, &c.source[i], &c.destination[i])
-		} else if c.destination[i].Start < c.destination[i].End {
+		} else if c.destination[i].Start < c.destination[i].End && !c.shared() {
 			err = ErrOtherRecords
 		}
 		if errors.Is(err, ErrOtherRecords) {

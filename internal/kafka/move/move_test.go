@@ -162,3 +162,21 @@ func TestASourceThatIsStillWrittenToFailsTheCopy(t *testing.T) {
 		t.Errorf("the copy ended with %v", err)
 	}
 }
+
+func TestASharedTopicKeepsTheRecordsOfOtherMachines(t *testing.T) {
+	const events = "events.cryostat.cooled"
+	m, from, to := newMove(t)
+	m.Topics = []*topology.Topic{topology.Event.Defaults(events)}
+	from.AddTopic(events, 1)
+	to.AddTopic(events, 1)
+	from.Produce(events, brokertest.Records(0, "a", "b", "c")...)
+	to.Produce(events, brokertest.Records(0, "x", "a", "y")...) // a copy was broken off after the first
+	expectRun(t, m, move.Copied{Topic: events, Records: 2, Present: 1})
+	to.Produce(events, brokertest.Records(0, "z")...)
+	expectRun(t, m, move.Copied{Topic: events, Present: 3})
+	for offset, want := range []int64{1, 3, 4, 6} {
+		if got, err := m.Offset(t.Context(), &from.Topic(events)[0], &to.Topic(events)[0], int64(offset)); err != nil || got != want {
+			t.Errorf("offset %d became %d, want %d: %v", offset, got, want, err)
+		}
+	}
+}

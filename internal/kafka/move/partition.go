@@ -3,6 +3,7 @@ package move
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"iter"
 	"slices"
 
@@ -21,12 +22,12 @@ type progress struct {
 }
 
 // comparePartition reads both partitions side by side, up to the destination's end.
-func (m *Move) comparePartition(ctx context.Context, source, destination *kafka.Partition) (done progress, err error) {
-	nextOriginal, stop := iter.Pull2(records(ctx, m.From, source))
+func (c *topicCopy) comparePartition(ctx context.Context, source, destination *kafka.Partition) (done progress, err error) {
+	nextOriginal, stop := iter.Pull2(records(ctx, c.From, source))
 	defer stop()
 	original, err, _ := nextOriginal()
 	unmatched := false
-	for copied, readErr := range records(ctx, m.To, destination) {
+	for copied, readErr := range records(ctx, c.To, destination) {
 		switch {
 		case err != nil:
 			return done, err
@@ -36,6 +37,7 @@ func (m *Move) comparePartition(ctx context.Context, source, destination *kafka.
 			done.records++
 			unmatched = false
 			original, err, _ = nextOriginal()
+		case c.shared():
 		case done.records == 0 && source.Start > 0: // the source may have dropped it since an earlier copy
 			unmatched = true
 		default:
@@ -112,11 +114,16 @@ func (c *topicCopy) copyPartition(ctx context.Context, source *kafka.Partition, 
 
 // Offset returns where the destination of a finished copy has the first record from one of the source's offsets on.
 func (m *Move) Offset(ctx context.Context, source, destination *kafka.Partition, offset int64) (int64, error) {
-	// The two end with the same records, so the place is counted back from the end.
-	moved := destination.End
-	_, err := m.From.Scan(ctx, source, max(offset, source.Start), func(*kgo.Record) error {
-		moved--
-		return nil
-	})
-	return moved, err
+	wanted, err := m.From.First(ctx, source, max(offset, source.Start))
+	if err != nil || wanted == nil {
+		return destination.End, err
+	}
+	for copied, err := range records(ctx, m.To, destination) {
+		if err != nil {
+			return 0, err
+		} else if same(wanted, copied) {
+			return copied.Offset, nil
+		}
+	}
+	return 0, fmt.Errorf("the destination lacks the record at offset %d of partition %d: copy again", wanted.Offset, source.Index)
 }
