@@ -32,11 +32,13 @@ type campaign struct {
 	*daemontest.Rig
 	// noted has the times that a script has noted, by name.
 	noted map[string]int64
+	// lastTrigger and lastUpload are when a trigger was last noted, and when an upload last ended.
+	lastTrigger, lastUpload time.Time
 }
 
 func startCampaign(t *testing.T, digitizer string) *campaign {
 	t.Parallel()
-	return &campaign{daemontest.Start(t, fmt.Sprintf(campaignConfig, digitizer)), map[string]int64{}}
+	return &campaign{Rig: daemontest.Start(t, fmt.Sprintf(campaignConfig, digitizer)), noted: map[string]int64{}}
 }
 
 // upload sends bytes on a connection of their own, and returns once the daemon has taken them all.
@@ -48,6 +50,7 @@ func (c *campaign) upload(data []byte) {
 	testenv.Must(c.T, conn.CloseWrite())
 	_, err = io.Copy(io.Discard, conn)
 	testenv.Must(c.T, err)
+	c.lastUpload = time.Now()
 }
 
 func sameCounts(value, count int) []byte {
@@ -74,6 +77,13 @@ func (c *campaign) refuse(text string, args ...string) {
 
 // note gives the present time a name, unless the name has a time already, and returns that time.
 func (c *campaign) note(name string) string {
+	if c.noted[name] == 0 && strings.HasPrefix(name, "trigger") {
+		// A burst that is ten times nearer to the next trigger than to the last is in doubt. A busy machine must not bring that about.
+		if !c.lastTrigger.IsZero() {
+			time.Sleep(time.Until(c.lastUpload.Add(c.lastUpload.Sub(c.lastTrigger) / 5)))
+		}
+		c.lastTrigger = time.Now()
+	}
 	if c.noted[name] == 0 {
 		c.noted[name] = time.Now().UnixNano()
 	}
