@@ -54,21 +54,22 @@ func (s *Splitter) Split(rows []byte) [][]byte {
 	columnSize := len(rows) / s.Channels
 	stride := (columnSize+cacheLine-1)/cacheLine*cacheLine | cacheLine
 	s.planar = slices.Grow(s.planar[:0], stride*s.Channels)[:stride*s.Channels]
-	switch size := s.Sample.Type.Size(); {
+	size, done := s.Sample.Type.Size(), 0
+	if !s.portable {
+		done = splitByVectors(s.planar, rows, s.Channels, size)
+	}
+	switch {
 	case s.Channels == 1:
 		copy(s.planar, rows)
-	case size == 2 && s.Channels >= 8 && hasVectors && !s.portable:
-		done := splitByEights(s.planar, rows, s.Channels)
-		split(block.View[uint16](s.planar), block.View[uint16](rows), s.Channels, done)
-	case size == 2 && s.Channels%4 == 0:
-		done := splitByFours(block.View[uint64](s.planar), block.View[uint64](rows), s.Channels/4)
-		split(block.View[uint16](s.planar), block.View[uint16](rows), s.Channels, done)
 	case size == 2:
-		split(block.View[uint16](s.planar), block.View[uint16](rows), s.Channels, 0)
+		if done == 0 && s.Channels%4 == 0 {
+			done = splitByFours(block.View[uint64](s.planar), block.View[uint64](rows), s.Channels/4)
+		}
+		split(block.View[uint16](s.planar), block.View[uint16](rows), s.Channels, done)
 	case size == 4:
-		split(block.View[uint32](s.planar), block.View[uint32](rows), s.Channels, 0)
+		split(block.View[uint32](s.planar), block.View[uint32](rows), s.Channels, done)
 	default:
-		split(block.View[uint64](s.planar), block.View[uint64](rows), s.Channels, 0)
+		split(block.View[uint64](s.planar), block.View[uint64](rows), s.Channels, done)
 	}
 	if s.Sample.BigEndian {
 		swapBytes(s.planar, s.Sample.Type.Size())
@@ -93,20 +94,6 @@ func split[T block.Number](planar, rows []T, channels, firstRow int) {
 			}
 		}
 	}
-}
-
-// splitByEights moves 16-bit values eight rows and eight channels at a time, and returns the count of rows done.
-func splitByEights(planar, rows []byte, channels int) int {
-	const tileEights = 16
-	stride, rowSize := len(planar)/channels, 2*channels
-	eights := len(rows) / rowSize / 8
-	for first := 0; first < eights; first += tileEights {
-		for channel := 0; channel < channels; channel += 8 {
-			at := min(channel, channels-8) // the last eight may overlap those before
-			transposeEights(&planar[at*stride+16*first], stride, &rows[8*first*rowSize+2*at], rowSize, min(tileEights, eights-first))
-		}
-	}
-	return 8 * eights
 }
 
 // splitByFours moves 16-bit values four rows and four channels at a time, as four

@@ -2,6 +2,4 @@
 
 package frames
 
-const hasVectors = false
-
-func transposeEights(*byte, int, *byte, int, int) { panic("no vector instructions") }
+func splitByVectors(_, _ []byte, _, _ int) (rowsDone int) { return 0 }
