@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/wire/decimal"
 )
 
 // A feed sends the same few series over and over, with plain numbers. So a caller
@@ -46,8 +47,8 @@ func (p *Parser) ParseTail(tail []byte) bool {
 			p.setNoTime()
 			return true
 		case tail[0] == ' ':
-			units, digits := parseDigits(0, tail[1:])
-			return digits > 0 && digits <= mostDigits && digits == len(tail)-1 && units <= math.MaxInt64 && p.setTime(int64(units))
+			units, digits := decimal.Digits(0, tail[1:])
+			return digits > 0 && digits <= decimal.MostDigits && digits == len(tail)-1 && units <= math.MaxInt64 && p.setTime(int64(units))
 		case tail[0] != ',':
 			return false
 		}
@@ -67,8 +68,8 @@ func (p *Parser) ParseEnd(data []byte, value *block.Scalar) int {
 		return end
 	}
 	if data[at] == ' ' {
-		units, digits := parseDigits(0, data[at+1:])
-		if digits == 0 || digits > mostDigits || units > math.MaxInt64 || !p.setTime(int64(units)) {
+		units, digits := decimal.Digits(0, data[at+1:])
+		if digits == 0 || digits > decimal.MostDigits || units > math.MaxInt64 || !p.setTime(int64(units)) {
 			return 0
 		}
 		start := at
@@ -88,13 +89,6 @@ func (p *Parser) ParseEnd(data []byte, value *block.Scalar) int {
 	return at + 1
 }
 
-var exactPowers = func() (powers [mostDigits + 1]float64) {
-	for i := range powers {
-		powers[i] = math.Pow10(i)
-	}
-	return powers
-}()
-
 var plainName = func() (plain [256]bool) {
 	for c := '!'; c <= '~'; c++ {
 		plain[c] = c != ',' && c != '=' && c != '\\'
@@ -111,7 +105,7 @@ func parseNumber(text []byte, value *block.Scalar) int {
 	negative := at > 0
 	var mantissa uint64
 	digits := 0
-	for ; at+digits < len(text) && text[at+digits]-'0' <= 9; digits++ { // mostly too few for parseDigits to pay
+	for ; at+digits < len(text) && text[at+digits]-'0' <= 9; digits++ { // mostly too few for decimal.Digits to pay
 		mantissa = mantissa*10 + uint64(text[at+digits]-'0')
 	}
 	at += digits
@@ -119,7 +113,7 @@ func parseNumber(text []byte, value *block.Scalar) int {
 		return 0
 	}
 	if at < len(text) && text[at] == 'i' {
-		if digits >= mostDigits {
+		if digits >= decimal.MostDigits {
 			return 0
 		}
 		integer := int64(mantissa)
@@ -131,7 +125,7 @@ func parseNumber(text []byte, value *block.Scalar) int {
 	}
 	decimals := 0
 	if at < len(text) && text[at] == '.' {
-		mantissa, decimals = parseDigits(mantissa, text[at+1:])
+		mantissa, decimals = decimal.Digits(mantissa, text[at+1:])
 		at += 1 + decimals
 	}
 	exponent := at
@@ -139,10 +133,8 @@ func parseNumber(text []byte, value *block.Scalar) int {
 		at++
 	}
 	value.Kind, value.Text = block.Decimal, text[:at]
-	if exponent == at && digits+decimals <= mostDigits && mantissa < 1<<53 {
-		// Both numbers are exact, so their quotient is the correctly rounded value.
-		value.Number = float64(mantissa) / exactPowers[decimals]
-		if negative {
+	if number, quick := decimal.Float(mantissa, digits+decimals, decimals); quick && exponent == at {
+		if value.Number = number; negative {
 			value.Number = -value.Number
 		}
 		return at

@@ -48,7 +48,8 @@ func CSV(source io.Reader, o *Options) (*Grid, error) {
 	} else {
 		g.separator = findSeparator(head)
 	}
-	if err := g.takeSample(newSplitter(buffered, g.separator).next); err != nil {
+	g.splitter = newSplitter(buffered, g.separator)
+	if err := g.takeSample(g.splitter.next); err != nil {
 		return nil, err
 	}
 	g.Notes = append(g.Notes, fmt.Sprintf("the separator is %q", g.separator))
@@ -59,6 +60,10 @@ func CSV(source io.Reader, o *Options) (*Grid, error) {
 func findSeparator(head []byte) byte {
 	const judged = 9
 	for _, candidate := range []byte(separators) {
+		// A comma is the answer anyway, unless a space, the only candidate after it, could be.
+		if bytes.IndexByte(head, candidate) < 0 || candidate == ',' && bytes.IndexByte(head, ' ') < 0 {
+			continue
+		}
 		g := &Grid{}
 		_ = g.takeSample(newSplitter(bytes.NewReader(head), candidate).next) // the head may end inside a row
 		filled := slices.DeleteFunc(g.sample, func(row *Row) bool { return row.filled() == 0 })

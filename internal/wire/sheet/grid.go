@@ -5,7 +5,6 @@
 package sheet
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"slices"
@@ -55,12 +54,28 @@ func (r *Row) blank() bool {
 	return !slices.ContainsFunc(r.Cells, func(cell Cell) bool { return !isMissing(cell.Text) })
 }
 
-func (r *Row) clone() *Row {
-	copied := &Row{slices.Clone(r.Cells), r.Number, bytes.Clone(r.Raw)}
-	for i := range copied.Cells {
-		copied.Cells[i].Text = bytes.Clone(r.Cells[i].Text)
+// rowCopier copies rows into memory that they share, since a sample has thousands.
+type rowCopier struct {
+	text  []byte
+	cells []Cell
+}
+
+func (c *rowCopier) copyText(text []byte) []byte {
+	if cap(c.text)-len(c.text) < len(text) {
+		c.text = make([]byte, 0, max(len(text), 16<<10))
 	}
-	return copied
+	c.text = append(c.text, text...)
+	return slices.Clip(c.text[len(c.text)-len(text):])
+}
+
+func (c *rowCopier) copyRow(row *Row) *Row {
+	if cap(c.cells)-len(c.cells) < len(row.Cells) {
+		c.cells = make([]Cell, 0, max(len(row.Cells), 512))
+	}
+	for _, cell := range row.Cells {
+		c.cells = append(c.cells, Cell{c.copyText(cell.Text), cell.Quoted})
+	}
+	return &Row{slices.Clip(c.cells[len(c.cells)-len(row.Cells):]), row.Number, c.copyText(row.Raw)}
 }
 
 // rows returns the next row, or io.EOF.
@@ -75,6 +90,8 @@ type Grid struct {
 	// typed is set for formats that tell text from numbers, and have one way to write those.
 	typed     bool
 	separator byte
+	// splitter is set for delimited text.
+	splitter *splitter
 	// zoneless marks the columns of timestamps that name no zone, and are written as UTC.
 	zoneless map[int]bool
 	// doubted is a line that was taken for no data, though nothing shows what else it is.
@@ -87,6 +104,7 @@ type Grid struct {
 // takeSample reads ahead, and leaves those rows to be read again.
 func (g *Grid) takeSample(source rows) error {
 	g.rest = source
+	var copier rowCopier
 	for size := 0; len(g.sample) < sampleRows && size < sampleBytes; {
 		row, err := source()
 		if errors.Is(err, io.EOF) {
@@ -95,7 +113,7 @@ func (g *Grid) takeSample(source rows) error {
 		} else if err != nil {
 			return err
 		}
-		g.sample = append(g.sample, row.clone())
+		g.sample = append(g.sample, copier.copyRow(row))
 		for _, cell := range row.Cells {
 			size += 1 + len(cell.Text)
 		}
@@ -121,6 +139,7 @@ func (g *Grid) width() int {
 
 // readings returns the sampled cells of a column that have a value.
 func (g *Grid) readings(column int) (texts [][]byte) {
+	texts = make([][]byte, 0, len(g.sample))
 	for _, row := range g.sample {
 		if text := row.cell(column).Text; !isMissing(text) {
 			texts = append(texts, text)

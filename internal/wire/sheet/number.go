@@ -58,6 +58,12 @@ func learnNumbers(g *Grid, columns []int, given string) (n numbers, err error) {
 	votes, unclear := map[byte]int{}, []byte(nil)
 	for _, column := range columns {
 		for _, text := range g.readings(column) {
+			if plain := new(plainNumber); plain.read(text, '.') && plain.decimals != 3 { // the patterns below would say the same, slowly
+				if plain.decimals > 0 {
+					votes['.']++
+				}
+				continue
+			}
 			switch found := marks.FindAll(text, -1); {
 			case len(found) == 0 || !numberLike.Match(text):
 			case eitherMark.Match(text):

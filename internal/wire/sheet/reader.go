@@ -71,7 +71,7 @@ func NewReader(g *Grid, o *Options) (r *Reader, err error) {
 	r.checkUnits()
 	var numeric []int
 	for _, c := range r.where(func(c *column) bool { return c.role == timeRole || c.field != nil && c.field.Type.Numeric() }) {
-		if !slices.ContainsFunc(g.readings(c.index), dateLike.Match) {
+		if !slices.ContainsFunc(g.readings(c.index), isDate) {
 			numeric = append(numeric, c.index)
 		}
 	}
@@ -84,6 +84,9 @@ func NewReader(g *Grid, o *Options) (r *Reader, err error) {
 	}
 	r.read = r.where(func(c *column) bool { return c.role != ignored && c.role != timeRole })
 	r.planTables()
+	if plain := r.planPlainRows(); plain != nil {
+		g.splitter.takeLines = plain.addLines
+	}
 	return r, nil
 }
 
@@ -190,6 +193,8 @@ func (r *Reader) Next() (tables Chunk, err error) {
 		var row *Row
 		if row, err = r.grid.next(); err != nil {
 			break
+		} else if row == nil { // plainRows has added some
+			continue
 		} else if r.isFiller(row) {
 			r.Skipped++
 			if row.filled() == 0 && r.Rows > 0 {
@@ -273,10 +278,15 @@ func (r *Reader) add(row *Row, at int64) {
 				t.Columns[i].AppendCell(c.cell)
 			}
 		}
-		if r.timer != nil {
-			times := &t.Columns[len(t.sources)]
-			times.Data = binary.LittleEndian.AppendUint64(times.Data, uint64(at))
-		}
-		t.Rows, t.Numbers, r.size = t.Rows+1, append(t.Numbers, row.Number), r.size+t.rowWeight
+		r.endRow(t, row.Number, at)
 	}
+}
+
+// endRow completes a row whose cells are in a table.
+func (r *Reader) endRow(t *Table, number int, at int64) {
+	if r.timer != nil {
+		times := &t.Columns[len(t.sources)]
+		times.Data = binary.LittleEndian.AppendUint64(times.Data, uint64(at))
+	}
+	t.Rows, t.Numbers, r.size = t.Rows+1, append(t.Numbers, number), r.size+t.rowWeight
 }

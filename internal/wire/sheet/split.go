@@ -19,6 +19,9 @@ type splitter struct {
 	unquoted  []byte
 	// spans is set while the latest row has a line break inside quotes.
 	spans bool
+	// takeLines, if set, gets the first look at the text. It returns how many bytes and lines it has dealt with.
+	takeLines func(data []byte, firstLine int) (size, lines int)
+	taken     bool
 }
 
 func newSplitter(source io.Reader, separator byte) *splitter {
@@ -30,6 +33,12 @@ func newSplitter(source io.Reader, separator byte) *splitter {
 
 // scanRow splits the cells as it finds the row's end.
 func (s *splitter) scanRow(data []byte, atEOF bool) (advance int, row []byte, err error) {
+	if s.takeLines != nil {
+		if size, lines := s.takeLines(data, s.nextLine); lines > 0 {
+			s.nextLine, s.taken = s.nextLine+lines, true
+			return size, data[:0], nil
+		}
+	}
 	s.row.Cells, s.unquoted, s.spans = s.row.Cells[:0], s.unquoted[:0], false
 	for at := 0; len(data) > 0; at++ {
 		var cell Cell
@@ -81,8 +90,9 @@ func (s *splitter) scanCell(data []byte, at int) (Cell, int) {
 	return Cell{Text: bytes.TrimSpace(data[from:at])}, at
 }
 
+// next returns no row and no error where takeLines has dealt with some.
 func (s *splitter) next() (*Row, error) {
-	s.row.Number = s.nextLine
+	s.row.Number, s.taken = s.nextLine, false
 	if !s.lines.Scan() {
 		err := s.lines.Err()
 		if errors.Is(err, bufio.ErrTooLong) {
@@ -91,6 +101,9 @@ func (s *splitter) next() (*Row, error) {
 			return nil, io.EOF
 		}
 		return nil, fmt.Errorf("line %d: %w", s.row.Number, err)
+	}
+	if s.taken {
+		return nil, nil
 	}
 	s.row.Raw, s.nextLine = s.lines.Bytes(), s.nextLine+1
 	if s.spans {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/wire/decimal"
 )
 
 // timer returns a row's time. Count is how many rows of its series came before.
@@ -40,7 +41,7 @@ func (r *Reader) planTimes() (err error) {
 	case len(texts) == 0 && o.Rate == 0:
 	case len(texts) == 0:
 		err = r.planRate(nil)
-	case 2*countFunc(texts, func(text []byte) bool { return dateLike.Match(text) || !numberLike.Match(text) }) > len(texts):
+	case 2*countFunc(texts, func(text []byte) bool { return isDate(text) || !isNumber(text) }) > len(texts):
 		err = r.planDates(texts)
 	case r.dateColumn != nil:
 		err = fmt.Errorf("%s has dates, and %s numbers that are no time of day: --ignore one of them", r.dateColumn, times)
@@ -58,7 +59,10 @@ func countFunc(texts [][]byte, is func([]byte) bool) int {
 	return len(texts) - len(slices.DeleteFunc(slices.Clone(texts), is))
 }
 
-func isFractional(text []byte) bool { return bytes.ContainsAny(text, ".,eE") }
+func isFractional(text []byte) bool {
+	_, digits := decimal.Digits(0, text)
+	return bytes.ContainsAny(text[digits:], ".,eE")
+}
 
 func (r *Reader) zero(need string) (int64, error) {
 	zero := cmp.Or(r.options.Start, r.options.Trigger)
@@ -161,10 +165,15 @@ func (r *Reader) planNumbers(texts [][]byte) error {
 		}
 	}
 	r.note("%s is in units of %s", times, unit)
+	latestCount := uint64(9e18 / unit)
 	r.timer = func(row *Row, _ int64) (int64, error) {
-		value, err := r.numbers.parse(row.cell(times.index).Text)
+		text := row.cell(times.index).Text
+		if count, digits := decimal.Digits(0, text); digits == len(text) && digits > 0 && digits <= decimal.MostDigits && zero == 0 && count < latestCount {
+			return int64(count) * int64(unit), nil // a whole count since 1970, as most are
+		}
+		value, err := r.numbers.parse(text)
 		if err != nil || value.Kind == block.Words {
-			return 0, fmt.Errorf("the time %.64q is no number", row.cell(times.index).Text)
+			return 0, fmt.Errorf("the time %.64q is no number", text)
 		} else if math.Abs(value.Number*float64(unit)) > 9.2e18 || math.Abs(float64(zero)+value.Number*float64(unit)) > 9.2e18 {
 			return 0, errOutOfRange
 		}
