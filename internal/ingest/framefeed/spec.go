@@ -1,6 +1,8 @@
 package framefeed
 
 import (
+	"time"
+
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/ingest/socket"
 )
@@ -15,7 +17,9 @@ type Spec struct {
 func (s *Spec) Open(c ingest.FeedContext) (ingest.Feed, error) {
 	rows := New(c.Name, s.Digitizer, c.Intake)
 	rows.Health = c.Health
-	network, err := s.NewFeed(c, rows.NewReader, func() socket.Receiver { return rows.NewDecoded() })
+	settings := s.Options
+	settings.MayPause = 5 * time.Millisecond // only the first row of a burst takes its time from its arrival
+	network, err := settings.NewFeed(c, rows.NewReader, func() socket.Receiver { return rows.NewDecoded() })
 	if err != nil {
 		return nil, err
 	}

@@ -17,6 +17,8 @@ const (
 	largestDatagram = 64 << 10
 	// A sender of datagrams cannot be slowed, so this many bytes of them can wait in memory, and as many in the kernel if it allows.
 	inboxBytes, inboxDatagrams = 16 << 20, 128 << 10
+	// A port that pauses passes datagrams on in batches of up to this many bytes. A shorter pause than the least would save nothing.
+	worthWaking, leastPause = 256 << 10, 500 * time.Microsecond
 )
 
 // Receiver reads the datagrams of one port.
@@ -34,6 +36,8 @@ type Port struct {
 	Intake      *ingest.Intake
 	Guard       Guard
 	NewReceiver func() Receiver
+	// MayPause is how long datagrams may gather in the kernel once it has been emptied. Waking up for each costs more than reading it.
+	MayPause time.Duration
 
 	mu      sync.Mutex
 	inbox   inbox
@@ -144,6 +148,7 @@ func (p *Port) deliver(ctx context.Context, receiver Receiver, taken *inbox, wai
 func (p *Port) listen(ctx context.Context, socket *UDP) {
 	datagram, control := make([]byte, largestDatagram), make([]byte, 64)
 	var stopAt time.Time
+	pause := min(socket.safePause(), p.MayPause)
 	for patience := quiet; stopAt.IsZero() || time.Now().Before(stopAt); {
 		stopping := ctx.Err() != nil
 		if stopping && stopAt.IsZero() {
@@ -157,7 +162,9 @@ func (p *Port) listen(ctx context.Context, socket *UDP) {
 			if !socket.isEmpty() { // the daemon was stalled past the deadline
 				continue
 			}
-			p.post(nil, socket.newDrops(socket.askDrops()))
+			if p.post(nil, socket.newDrops(socket.askDrops())); p.waiting() {
+				p.wake()
+			}
 			if stopping {
 				return
 			}
@@ -168,23 +175,39 @@ func (p *Port) listen(ctx context.Context, socket *UDP) {
 		case p.Guard.checkAddress(source.Addr()) != nil:
 			p.Intake.Metrics.RefusedConnections.WithLabelValues(p.Name).Inc()
 		default:
-			p.post(datagram[:n], socket.newDrops(socket.dropsIn(control[:controlSize])))
+			if size := p.post(datagram[:n], socket.newDrops(socket.dropsIn(control[:controlSize]))); size >= worthWaking || pause < leastPause {
+				p.wake()
+			} else if socket.isEmpty() {
+				p.wake()
+				time.Sleep(pause)
+			}
 		}
 	}
 }
 
-// post waits for room, and meanwhile the kernel drops what it cannot hold.
-func (p *Port) post(datagram []byte, dropped int) {
+// post returns the bytes that the inbox then has. It waits for room, and meanwhile the kernel drops what it cannot hold.
+func (p *Port) post(datagram []byte, dropped int) (size int) {
 	if len(datagram) == 0 && dropped == 0 {
-		return
+		return 0
 	}
 	for p.mu.Lock(); len(p.inbox.data) >= inboxBytes || len(p.inbox.marks) >= inboxDatagrams; p.mu.Lock() {
 		p.mu.Unlock()
+		p.wake()
 		time.Sleep(time.Millisecond)
 	}
+	defer p.mu.Unlock()
 	p.inbox.data = append(p.inbox.data, datagram...)
 	p.inbox.marks = append(p.inbox.marks, mark{len(p.inbox.data), dropped})
-	p.mu.Unlock()
+	return len(p.inbox.data)
+}
+
+func (p *Port) waiting() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.inbox.marks) > 0
+}
+
+func (p *Port) wake() {
 	select {
 	case p.arrived <- struct{}{}:
 	default:

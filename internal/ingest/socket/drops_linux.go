@@ -3,6 +3,7 @@ package socket
 import (
 	"cmp"
 	"encoding/binary"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -51,4 +52,10 @@ func (u *UDP) isEmpty() bool {
 		return err
 	})
 	return waiting == 0
+}
+
+// safePause is how long the socket can go unread. Even 10 Gbit/s then fills only a quarter of the kernel's buffer.
+func (u *UDP) safePause() time.Duration {
+	const bytesPerNanosecond = 5
+	return time.Duration(u.memoryInfo()[unix.SK_MEMINFO_RCVBUF] / bytesPerNanosecond)
 }

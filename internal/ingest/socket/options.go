@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/netip"
+	"time"
 
 	"github.com/ingestd/ingestd/internal/ingest"
 )
@@ -16,6 +17,8 @@ type Options struct {
 	Allow            []netip.Prefix
 	// TLS may be nil.
 	TLS ingest.TLSFiles
+	// MayPause is that of the Port, over UDP.
+	MayPause time.Duration
 }
 
 // Port implements ingest.Listener.
@@ -42,7 +45,7 @@ func (o *Options) NewFeed(c ingest.FeedContext, newStream func() Stream, newRece
 		}
 	}
 	if o.UDP {
-		return udpFeed{&Port{Name: c.Name, Intake: c.Intake, Guard: guard, NewReceiver: newReceiver}, c.Socket.(*UDP)}, nil
+		return udpFeed{&Port{Name: c.Name, Intake: c.Intake, Guard: guard, NewReceiver: newReceiver, MayPause: o.MayPause}, c.Socket.(*UDP)}, nil
 	}
 	connections := &Feed{Name: c.Name, Intake: c.Intake, Health: c.Health, Guard: guard, NewStream: newStream}
 	if o.ListenOn == "" {

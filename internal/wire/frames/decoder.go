@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 )
 
 const (
@@ -124,9 +125,14 @@ func (d *Decoder) takeCountedRows(data []byte) (taken int) {
 	if !fits(data, next) {
 		return 0
 	}
-	for ; fits(data[taken+size:], next+1); taken, next = taken+size, next+1 {
-		d.gathered = append(d.gathered, data[taken:][:d.plainSize]...)
-		if len(d.gathered) >= gatheredBytes {
+	onlyCounts := d.IDMask == 0 && d.Event.Words == 0 // and then the loop is spared a call
+	for ; len(data) >= taken+2*size; taken, next = taken+size, next+1 {
+		if following := data[taken+size:]; binary.LittleEndian.Uint32(following[at:]) != next+1 || !onlyCounts && !fits(following, next+1) {
+			break
+		}
+	}
+	for rows := range slices.Chunk(data[:taken], (gatheredBytes/d.plainSize+1)*size) {
+		if d.dropScratchpads(rows); len(d.gathered) >= gatheredBytes {
 			d.flush()
 		}
 	}
@@ -239,6 +245,9 @@ func (d *Decoder) isLate(u *unit, unitsPerDatagram int) bool {
 
 // reportJump tells the sink what it means that a counter has an unexpected value, or follows a silence.
 func (d *Decoder) reportJump(u *unit) {
+	if u.counter == d.next && d.dropped == 0 && !d.paused { // as nearly always
+		return
+	}
 	ahead, rowsPerCount := d.ahead(d.Count, u), float64(cmp.Or(d.CountRows, u.rows))
 	missing, turn := float64(ahead)*rowsPerCount, (float64(d.counter.largest())+1)*rowsPerCount
 	missing += turn * max(math.Round((d.dropped-missing)/turn), 0)

@@ -7,6 +7,9 @@ import (
 	"github.com/ingestd/ingestd/internal/block"
 )
 
+// worthPassingOn is the bytes of rows from which a call of the sink costs less than copying them.
+const worthPassingOn = 4 << 10
+
 // gather adds a unit's samples to the plain rows.
 func (d *Decoder) gather(samples []byte, rows int) {
 	switch {
@@ -14,12 +17,30 @@ func (d *Decoder) gather(samples []byte, rows int) {
 		for group := cmp.Or(d.GroupRows, rows); len(samples) > 0; samples = samples[group*d.rowSize:] {
 			d.interleave(samples, group, group*d.sample.Size)
 		}
+	case d.Scratchpad == 0 && len(samples) >= worthPassingOn:
+		d.flush()
+		d.sink.Rows(samples)
 	case d.Scratchpad == 0:
 		d.gathered = append(d.gathered, samples...)
 	default:
-		for ; len(samples) > 0; samples = samples[d.rowSize:] {
-			d.gathered = append(d.gathered, samples[:d.plainSize]...)
+		d.dropScratchpads(samples)
+	}
+}
+
+// dropScratchpads adds whole rows without their scratchpads. A row is too short for a call of copy to pay,
+// so it is moved in pieces of a fixed size, the last of which the next row overwrites.
+func (d *Decoder) dropScratchpads(rows []byte) {
+	const piece = 64
+	size, end := d.plainSize, len(d.gathered)
+	gathered := slices.Grow(d.gathered, len(rows)+piece)[:end+len(rows)+piece]
+	for ; len(rows) >= d.rowSize+piece; rows, end = rows[d.rowSize:], end+size {
+		for at := 0; at < size; at += piece {
+			moved := [piece]byte(rows[at:])
+			*(*[piece]byte)(gathered[end+at:]) = moved
 		}
+	}
+	for d.gathered = gathered[:end]; len(rows) > 0; rows = rows[d.rowSize:] {
+		d.gathered = append(d.gathered, rows[:size]...)
 	}
 }
 
