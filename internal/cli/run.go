@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
@@ -37,6 +38,10 @@ func (v *runVerb) Run(ctx context.Context) error {
 	if err := cmp.Or(err, v.start()); err != nil {
 		return err
 	}
+	// Go collects garbage whenever the heap has doubled, and an idle daemon's heap is so small that every request would start a
+	// collection. These bytes count as heap, but are never touched, and so take no memory.
+	ballast := make([]byte, 32<<20)
+	defer runtime.KeepAlive(ballast)
 	d, err := daemon.Start(ctx, c)
 	if err != nil {
 		return err
