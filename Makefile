@@ -2,10 +2,17 @@ VERSION ?= $(shell git describe --tags --always --dirty)
 
 export CGO_ENABLED := 0
 
-.PHONY: build release soak test-install test test-go test-e2e test-spark test-tools cover model lint chaos scale fuzz bench bench-plot clean
+.PHONY: build generate release soak test-install test test-go test-e2e test-spark test-tools cover model lint chaos scale fuzz bench bench-plot clean
 
 build:
 	go build -o bin/ingestd ./cmd/ingestd
+
+# Writes the AVX2 assembly anew, after a change in internal/base/vectorgen.
+generate:
+	for folder in block/delta wire/frames; do \
+		go -C internal/base/vectorgen run . -pkg $$(basename $$folder) -out ../../$$folder/avx2_amd64.s -stubs ../../$$folder/avx2_amd64.go || exit; \
+	done
+	@! grep -E '[XY](1[6-9]|[23][0-9])' internal/*/*/avx2_amd64.s || { echo "avo ran out of registers, and took some that need AVX-512"; exit 1; }
 
 include test/tools/tools.mk
 
@@ -80,9 +87,9 @@ fuzz:
 	done
 
 # One comparison: make bench ARGS="-only pulse"
-bench: test-tools
+bench: test-tools $(CACHE)/bin/victoria-metrics $(CACHE)/released/ingestd
 	go build -o bin/compare ./bench/compare
-	$(PYTHON) test/bench.py $(ARGS)
+	$(PYTHON) test/bench.py -released "$$(find $(CACHE)/released -maxdepth 1 -name ingestd)" $(ARGS)
 
 bench-plot: $(VENV)
 	go test -run '^$$' -bench BlockSize ./bench | $(PYTHON) test/bench_plot.py docs/block-size.png

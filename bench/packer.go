@@ -8,7 +8,7 @@ import (
 	"github.com/ingestd/ingestd/internal/spool"
 )
 
-// Packer puts a spool's blocks into zstd batches as the publisher does, with no Kafka.
+// Packer puts a spool's blocks into batches as the publisher does, with no Kafka.
 type Packer struct {
 	*kafka.Packer
 	headers record.HeaderBuffer
@@ -24,6 +24,9 @@ func NewPacker() (*Packer, error) {
 // Add puts a block in a round, and returns its count of samples.
 func (p *Packer) Add(round *kafka.Round, entry *spool.Entry) int {
 	stamp := record.Stamp{Source: "0123456789abcdef0123456789abcdef", Numbers: entry.Numbers}
-	round.Add(&kgo.Record{Partition: entry.Partition, Key: entry.Key, Value: entry.Value, Headers: p.headers.Of(stamp, record.Arrow)})
+	r := &kgo.Record{Partition: entry.Partition, Key: entry.Key, Value: entry.Value, Headers: p.headers.Of(stamp, record.ContentTypeOf(entry.Kind))}
+	if round.Add(r); record.Incompressible(entry.Kind, entry.Value) {
+		round.NoteIncompressible(r)
+	}
 	return int(entry.Numbers.Len())
 }

@@ -1,20 +1,25 @@
 package bench
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 	"time"
 
 	"github.com/ingestd/ingestd/internal/base/disk"
 	"github.com/ingestd/ingestd/internal/base/testenv"
+	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/ingest/framefeed"
 	"github.com/ingestd/ingestd/internal/ingest/ingesttest"
 	"github.com/ingestd/ingestd/internal/ingest/linefeed"
 	"github.com/ingestd/ingestd/internal/ingest/socket"
+	"github.com/ingestd/ingestd/internal/ingest/tablefeed"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/spool"
+	"github.com/ingestd/ingestd/internal/wire/sheet"
 )
 
-// toBatches returns a pass that takes blocks of that many rows from a feed's bytes, through a synced spool, into zstd batches.
+// toBatches returns a pass that takes blocks of that many rows from a feed's bytes, through a synced spool, into batches.
 func toBatches(t testing.TB, feed string, channels, rows, blocks int) (samples int, pass func()) {
 	c := ingesttest.Config(t, "spool: {max_size: 512MiB}\nbatch: {linger: 1h}"+Config("m", channels))
 	intake, digitizer := ingesttest.New(t, c, disk.OS, t.TempDir()), NewDigitizer(channels)
@@ -31,14 +36,19 @@ func toBatches(t testing.TB, feed string, channels, rows, blocks int) (samples i
 			ingesttest.Feed(t, stream, data[part*len(data)/blocks:(part+1)*len(data)/blocks], 256<<10)
 			stream.Flush(t.Context())
 		}
-		packed, round := 0, packer.NewRound()
-		ingesttest.Drain(t, intake.Spool, func(_ string, entry *spool.Entry) {
-			packed += packer.Add(round, entry)
-		})
-		packer.Seal(round)
-		if round.Release(); packed != samples {
-			t.Fatalf("%d of %d samples are in batches", packed, samples)
-		}
+		packAll(t, intake, packer, samples)
+	}
+}
+
+// packAll puts all that the spool holds into sealed batches.
+func packAll(t testing.TB, intake *ingest.Intake, packer *Packer, samples int) {
+	packed, round := 0, packer.NewRound()
+	ingesttest.Drain(t, intake.Spool, func(_ string, entry *spool.Entry) {
+		packed += packer.Add(round, entry)
+	})
+	packer.Seal(round)
+	if round.Release(); packed != samples {
+		t.Fatalf("%d of %d samples are in batches", packed, samples)
 	}
 }
 
@@ -76,4 +86,28 @@ func TestNothingIsAllocatedPerSample(t *testing.T) {
 	}
 	samples, pass := toParquet(t, 4, new(int64))
 	check("Parquet", samples, pass)
+}
+
+func BenchmarkPostToBatches(b *testing.B) {
+	const rows = 4096
+	arrow, err := NewDigitizer(channels).NextArrow(rows, time.Now().UnixNano())
+	testenv.Must(b, err)
+	csv := NewDigitizer(channels).AppendCSV([]byte(CSVHeader), rows, time.Now().UnixNano())
+	for format, read := range map[string]func(*ingest.Batch) error{
+		"arrow": func(batch *ingest.Batch) error { return tablefeed.ReadArrow(b.Context(), batch, arrow, time.Now()) },
+		"csv": func(batch *ingest.Batch) error {
+			return tablefeed.ReadCSV(b.Context(), batch, csv, time.Now(), "", sheet.Options{})
+		},
+	} {
+		b.Run(format, func(b *testing.B) {
+			intake := ingesttest.New(b, ingesttest.Config(b, Config("m", channels)), disk.OS, b.TempDir())
+			packer, err := NewPacker()
+			testenv.Must(b, err)
+			measure(b, rows*channels, func() {
+				batch := intake.NewBatch(record.Origin{Feed: "http", Target: "volts"})
+				testenv.Must(b, errors.Join(read(batch), batch.Offer(b.Context())))
+				packAll(b, intake, packer, rows*channels)
+			})
+		})
+	}
 }

@@ -7,36 +7,53 @@ import (
 	"math/rand/v2"
 	"os"
 	"strconv"
-	"strings"
 	"sync"
-	"syscall"
-	"time"
 
 	"github.com/ingestd/ingestd/internal/base/testenv"
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// VoltsPerCount is the gain of the recording's first channel.
+// VoltsPerCount is the gain of the GOLEM recording's first channel.
 const VoltsPerCount = 0.001220703125
 
-// Recording returns two interleaved channels of digitizer counts, and whether they were measured and not made up.
-var Recording = sync.OnceValues(func() (counts []int16, measured bool) {
-	if path, found := testenv.Shared("recordings/golem_22471_uloop_irog.i16"); found {
-		if recording, err := os.ReadFile(path); err == nil {
-			fmt.Println("data: GOLEM shot 22471 (CTU Prague), with fresh noise on each pass")
-			return block.View[int16](recording), true
-		}
-	}
-	fmt.Println("data: generated noise, because ../shared/recordings is absent")
-	counts = make([]int16, 80_000)
-	for i := range counts {
-		counts[i] = int16(2000*math.Sin(float64(i)/5000) + 12*rand.NormFloat64())
-	}
-	return counts, false
-})
+// Recording is interleaved channels from a real machine.
+type Recording struct {
+	Name     string
+	Type     topology.Type
+	Channels int
+	// Load returns its rows, and whether they were measured. They are generated noise if the recording is absent.
+	Load func() (rows []byte, measured bool)
+}
 
-// Digitizer plays the recording over and over as interleaved rows, each channel from a start of its own.
+// The recordings in ../shared/recordings.
+var (
+	GOLEM    = newRecording("GOLEM", "shot 22471, CTU Prague", "golem_22471_uloop_irog.i16", topology.Int16, 2)
+	MAST     = newRecording("MAST", "UKAEA, through FAIR-MAST", "mast_s0_magnetics.i16", topology.Int16, 9)
+	GlobusM2 = newRecording("Globus-M2", "shot 38654, Ioffe Institute", "globusm2_38654_magnetics_phys.f32", topology.Float32, 96)
+)
+
+func newRecording(name, credit, file string, t topology.Type, channels int) *Recording {
+	return &Recording{name, t, channels, sync.OnceValues(func() ([]byte, bool) {
+		if path, found := testenv.Shared("recordings/" + file); found {
+			if rows, err := os.ReadFile(path); err == nil {
+				fmt.Printf("data: %s (%s), with fresh noise on each pass\n", name, credit)
+				return rows, true
+			}
+		}
+		fmt.Printf("data: generated noise in place of %s, because ../shared/recordings is absent\n", name)
+		counts := make([]int16, 40_000*channels)
+		for i := range counts {
+			counts[i] = int16(2000*math.Sin(float64(i/channels)/2500) + 12*rand.NormFloat64())
+		}
+		return block.Convert(block.Bytes(counts), topology.Int16, t), false
+	})}
+}
+
+// Digitizer plays a recording over and over as interleaved rows, each channel from a start of its own.
+// A copy of one plays the same as the original from there on, though not at the same time.
 type Digitizer struct {
+	Type     topology.Type
 	Channels int
 	loop     []byte
 	at       int
@@ -44,25 +61,32 @@ type Digitizer struct {
 	out      []byte
 }
 
-// NewDigitizer returns a digitizer whose count of channels is a multiple of four.
-func NewDigitizer(channels int) *Digitizer {
-	recording, _ := Recording()
-	length := len(recording) / 2
-	loop := make([]int16, length*channels)
+// NewDigitizer plays the GOLEM recording.
+func NewDigitizer(channels int) *Digitizer { return GOLEM.Play(channels) }
+
+// Play returns a digitizer whose count of channels is a multiple of four.
+func (r *Recording) Play(channels int) *Digitizer {
+	rows, _ := r.Load()
+	size := r.Type.Size()
+	length := len(rows) / size / r.Channels
+	loop := make([]byte, length*channels*size)
 	for channel := range channels {
 		start := channel * length / channels
 		for row := range length {
-			loop[row*channels+channel] = recording[2*((start+row)%length)+channel%2]
+			copy(loop[(row*channels+channel)*size:][:size], rows[((start+row)%length*r.Channels+channel%r.Channels)*size:])
 		}
 	}
-	return &Digitizer{Channels: channels, loop: block.Bytes(loop), noise: rand.Uint64() | 1}
+	return &Digitizer{Type: r.Type, Channels: channels, loop: loop, noise: rand.Uint64() | 1}
 }
 
 // Next returns that many rows, which last until the next call. The lowest bit of every
-// count is drawn afresh, so that no compressor finds the loop.
+// sample is drawn afresh, so that no compressor finds the loop.
 func (d *Digitizer) Next(rows int) []byte {
-	const lowestBits = 0x0001_0001_0001_0001
-	size := 2 * d.Channels * rows
+	lowestBits := uint64(0x0001_0001_0001_0001)
+	if d.Type.Size() == 4 {
+		lowestBits = 0x0000_0001_0000_0001
+	}
+	size := d.Type.Size() * d.Channels * rows
 	if cap(d.out) < size {
 		d.out = make([]byte, size)
 	}
@@ -79,36 +103,12 @@ func (d *Digitizer) Next(rows int) []byte {
 	return d.out[:size]
 }
 
-// AppendLines appends that many rows as volts in line protocol, a line a sample and a microsecond a row.
+// AppendLines appends that many rows of counts as volts in line protocol, a line a sample and a millisecond a row.
 func (d *Digitizer) AppendLines(text []byte, rows int, start int64) []byte {
 	for i, count := range block.View[int16](d.Next(rows)) {
 		text = strconv.AppendInt(append(text, "volts,coil_id=M"...), int64(i%d.Channels), 10)
 		text = strconv.AppendFloat(append(text, " value="...), float64(count)*VoltsPerCount, 'f', 6, 64)
-		text = append(strconv.AppendInt(append(text, ' '), start+int64(i/d.Channels)*1000, 10), '\n')
+		text = append(strconv.AppendInt(append(text, ' '), start+int64(i/d.Channels)*1e6, 10), '\n')
 	}
 	return text
-}
-
-// Config returns a machine's topics counts, volts and state, and the feeds frames and lines.
-func Config(machine string, channels int) string {
-	var keys []string
-	for channel := range channels {
-		keys = append(keys, fmt.Sprintf("{key: M%d, slope: %v}", channel, VoltsPerCount))
-	}
-	return fmt.Sprintf(`
-topics:
-  %[1]s.bench.counts: {class: measurement, key: coil_id, counts: {type: int16, unit: V}}
-  %[1]s.bench.volts: {class: measurement, key: coil_id, aliases: [volts], fields: {value: {type: float64, unit: V}}}
-  %[1]s.bench.state: {class: state, key: cell_id, aliases: [state], fields: {value: {type: float64, unit: T}}}
-feeds:
-  frames: {type: frames, listen: "tcp://127.0.0.1:0", topic: %[1]s.bench.counts, sample: int16le, rate: 1000000, channels: [%[2]s]}
-  lines: {type: line_protocol, listen: "tcp://127.0.0.1:0"}
-`, machine, strings.Join(keys, ", "))
-}
-
-// CPU returns the CPU time so far of syscall.RUSAGE_SELF or syscall.RUSAGE_THREAD.
-func CPU(of int) time.Duration {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(of, &usage) // it fails only for a wrong first argument
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"syscall"
@@ -13,6 +14,7 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 	"github.com/ingestd/ingestd/internal/wire/frames"
 	"github.com/ingestd/ingestd/internal/wire/lineproto"
+	"github.com/ingestd/ingestd/internal/wire/parquet"
 	"github.com/ingestd/ingestd/internal/wire/zstdframe"
 )
 
@@ -45,7 +47,7 @@ func nextBlocks(digitizer *Digitizer, rows int, start int64) (blocks []*block.Bl
 
 func encode(dst []byte, blocks ...*block.Block) []byte {
 	for _, b := range blocks {
-		dst = b.AppendArrow(dst)
+		dst = parquet.AppendRecord(dst, b)
 	}
 	return dst
 }
@@ -69,7 +71,7 @@ func BenchmarkParseLines(b *testing.B) {
 	})
 }
 
-func BenchmarkArrow(b *testing.B) {
+func BenchmarkRecord(b *testing.B) {
 	for _, rows := range []int{1, passRows} {
 		blocks, encoded := nextBlocks(NewDigitizer(channels), rows, time.Now().UnixNano()), []byte(nil)
 		b.Run(fmt.Sprintf("encode/rows=%d", rows), func(b *testing.B) {
@@ -78,7 +80,7 @@ func BenchmarkArrow(b *testing.B) {
 		b.Run(fmt.Sprintf("decode/rows=%d", rows), func(b *testing.B) {
 			stream := encode(nil, blocks[0])
 			measure(b, rows, func() {
-				_, err := new(block.Decoder).Decode("k", stream)
+				_, err := parquet.ReadRecord("coil_id", "k", stream)
 				testenv.Must(b, err)
 			})
 		})
@@ -86,7 +88,7 @@ func BenchmarkArrow(b *testing.B) {
 }
 
 func BenchmarkZstd(b *testing.B) {
-	batch := encode(nil, nextBlocks(NewDigitizer(channels), passRows, 0)[:channels/2]...)
+	batch := bytes.Join(GlobusM2.Play(channels).NextColumns(passRows/2), nil)
 	compressed, expanded := zstdframe.Append(nil, batch), []byte(nil)
 	b.Run("compress", func(b *testing.B) {
 		measure(b, passSamples/2, func() { compressed = zstdframe.Append(compressed[:0], batch) })
@@ -103,10 +105,14 @@ func BenchmarkZstd(b *testing.B) {
 
 // toParquet returns a pass that writes one partition's share of the channels as a file.
 func toParquet(t testing.TB, passes int, size *int64) (samples int, pass func()) {
-	var blocks []*block.Block
+	var blocks []block.Chunk
 	digitizer := NewDigitizer(channels)
 	for i := range passes {
-		blocks = append(blocks, nextBlocks(digitizer, passRows, int64(i)*passRows*1000)[:channels/4]...)
+		for _, b := range nextBlocks(digitizer, passRows, int64(i)*passRows*1000)[:channels/4] {
+			c, err := parquet.ReadRecord("coil_id", b.Key, encode(nil, b))
+			testenv.Must(t, err)
+			blocks = append(blocks, c)
+		}
 	}
 	return len(blocks) * passRows, func() {
 		writer := coldfile.NewWriter(io.Discard, countsSchema, 128<<20)

@@ -1,4 +1,4 @@
-"""For bench/compare: prints the median milliseconds of a read by the client, and of the same by another tool."""
+"""For bench/compare: prints the median milliseconds of reads by the client, and of the same by other tools."""
 
 import statistics
 import sys
@@ -16,13 +16,19 @@ question, url, cold, topic, shot = sys.argv[1:]
 daq = ingestd.connect(url)
 
 
-def median(work, times):
-    took = []
+def medians(times, *works):
+    """The works take turns, since the machine's speed drifts."""
+    took = [[] for _ in works]
     for _ in range(times):
-        began = time.perf_counter()
-        work()
-        took.append(1000 * (time.perf_counter() - began))
-    return statistics.median(took)
+        for work, each in zip(works, took, strict=True):
+            began = time.perf_counter()
+            work()
+            each.append(1000 * (time.perf_counter() - began))
+    return [statistics.median(each) for each in took]
+
+
+def channel():
+    return daq.read(topic, shot=shot, key="M7")
 
 
 def channel_by_duckdb():
@@ -31,10 +37,32 @@ def channel_by_duckdb():
     return duckdb.sql(query, params=[f"{cold}/{topic}/**/*.parquet", shot]).to_arrow_table()
 
 
+def counts():
+    return daq.read(topic, shot=shot, raw=True).to_numpy()
+
+
+def values():
+    return daq.read(topic, shot=shot).to_numpy()
+
+
+def plot():
+    return daq.read(topic, shot=shot, points=2000).to_arrow()
+
+
+def counts_by_pyarrow():
+    return pq.read_table(sorted(Path(cold, topic).glob("*/*.parquet")), columns=["counts"])
+
+
 if question == "channel":
-    assert np.array_equal(daq.read(topic, shot=shot, key="M7").to_numpy()[0], channel_by_duckdb()["value"])
-    print(median(lambda: daq.read(topic, shot=shot, key="M7"), 101), median(channel_by_duckdb, 3))
+    assert np.array_equal(channel().to_numpy()[0], channel_by_duckdb()["value"])
+    print(*medians(101, channel), *medians(3, channel_by_duckdb))
+elif question == "kafka":
+    assert counts().size == 32_000_000
+    print(*medians(9, counts, values))
 else:
-    files = sorted(Path(cold, topic).glob(f"*/{int(shot):010}.parquet"))
-    assert daq.read(topic, shot=shot).to_numpy().size == pq.read_table(files).num_rows == 32_000_000
-    print(median(lambda: daq.read(topic, shot=shot).to_numpy(), 3), median(lambda: pq.read_table(files), 3))
+    stored, read = pq.read_table(Path(cold, topic), columns=["coil_id", "counts"]), daq.read(topic, shot=shot, raw=True)
+    by_key = stored.group_by("coil_id", use_threads=False).aggregate([("counts", "list")]).sort_by("coil_id")
+    assert np.array_equal(read.to_numpy().ravel(), by_key["counts_list"].combine_chunks().flatten())
+    assert plot()["value"].to_numpy().max() == values().max()
+    del stored, read, by_key
+    print(*medians(9, counts, values, plot, counts_by_pyarrow))

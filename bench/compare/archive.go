@@ -24,11 +24,9 @@ type archive struct {
 	shots     int
 }
 
-func (a *archive) cold() string { return filepath.Join(a.folder, "data", "cold") }
-
 func (a *archive) write(ref coldfile.Ref, schema *topology.Schema) (writer *coldfile.Writer, finish func()) {
-	check(os.MkdirAll(filepath.Join(a.cold(), ref.Folder()), 0o700))
-	file := must(os.Create(filepath.Join(a.cold(), ref.Name())))
+	check(os.MkdirAll(filepath.Join(a.cold, ref.Folder()), 0o700))
+	file := must(os.Create(filepath.Join(a.cold, ref.Name())))
 	buffered := bufio.NewWriter(file)
 	writer = coldfile.NewWriter(buffered, schema, 1<<40)
 	return writer, func() {
@@ -50,10 +48,10 @@ func (a *archive) addShot(rows int) {
 		defer finish()
 	}
 	for first := 0; first < rows; first += 40_000 {
-		for channel, counts := range freshColumns(a.digitizer, min(rows-first, 40_000)) {
+		for channel, counts := range a.digitizer.NextColumns(min(rows-first, 40_000)) {
 			b := block.New(schema, block.Series{Key: fmt.Sprint("M", channel), Shot: fmt.Sprint(a.shots), ShotInferred: true, Unit: "V", Slope: bench.VoltsPerCount})
 			b.Rows, b.StartNS, b.RateHz, b.Columns[0].Data = len(counts)/2, shotStart(a.shots)+int64(first)*1000, 1e6, counts
-			check(writers[kafka.PartitionOf(b.Key, partitions)].Add(b))
+			check(writers[kafka.PartitionOf(b.Key, partitions)].Add(block.Chunk{Block: b}))
 		}
 	}
 	a.shots++
@@ -70,17 +68,16 @@ func newArchive(shots int, rowsOf func(shot int) int) *archive {
 		b := block.New(schema, block.Series{Key: fmt.Sprint(shot)})
 		b.Rows, b.Times = 1, []int64{shotStart(shot)}
 		b.Columns[0].Data = block.Bytes(b.Times)
-		check(announcements.Add(b))
+		check(announcements.Add(block.Chunk{Block: b}))
 	}
 	return a
 }
 
-// ask returns the median milliseconds of the client and of another tool.
-func (a *archive) ask(question string, shot int) (ours, theirs float64) {
-	script := exec.CommandContext(ctx, *python, "test/bench_read.py", question, a.url, a.cold(), a.topic("counts"), fmt.Sprint(shot))
+// ask fills in the median milliseconds that test/bench_read.py prints for a question.
+func (d *daemon) ask(question string, shot int, milliseconds ...any) {
+	script := exec.CommandContext(ctx, *python, "test/bench_read.py", question, d.url, d.cold, d.topic("counts"), fmt.Sprint(shot))
 	script.Stderr = os.Stderr
-	must(fmt.Sscan(string(must(script.Output())), &ours, &theirs))
-	return ours, theirs
+	must(fmt.Sscan(string(must(script.Output())), milliseconds...))
 }
 
 // compareArchives keeps the shots that are not read short, or the larger archive would take 9 GB.
@@ -96,7 +93,8 @@ func compareArchives() []row {
 		began := time.Now()
 		must(a.try(http.MethodGet, "/v1/samples/"+a.topic("counts")+"?key=M7&shot=0", nil))
 		fmt.Printf("  the index of %d shots was built in %.1f s\n", shots, time.Since(began).Seconds())
-		return a.ask("channel", shots/2)
+		a.ask("channel", shots/2, &ours, &duckDB)
+		return ours, duckDB
 	}
 	few, duckDBOfFew := measure(100)
 	many, duckDB := measure(10_000)
@@ -107,16 +105,38 @@ func compareArchives() []row {
 	}
 }
 
-func compareWholeShot() []row {
+// compareShot reads a shot of 32 million counts while it is in Kafka, and again once it is in Parquet.
+func compareShot() []row {
+	d := start(setup{})
+	defer d.stop()
+	must(d.try(http.MethodPut, "/v1/shots/"+d.machine+"/1", []byte(`{"start": "now"}`)))
+	sent := d.deliverFrames(bench.NewDigitizer(channels), 32_000_000)
+	var countsInKafka, valuesInKafka, counts, values, plot, pyarrow float64
+	d.ask("kafka", 1, &countsInKafka, &valuesInKafka)
+
+	tierer := start(setup{broker: d.broker, machine: d.machine, services: "tier", cold: d.cold})
+	tierer.flush()
+	tierer.inParquet("counts").mustEqual(sent.contents, "Parquet")
+	defer tierer.stop()
+	d.ask("parquet", 1, &counts, &values, &plot, &pyarrow)
+	const baseline = "pyarrow on the counts"
+	return []row{
+		{"a shot's counts to NumPy, from Parquet", counts, baseline, pyarrow, "ms", 0, 2},
+		{"a shot's counts to NumPy, from Kafka", countsInKafka, baseline, pyarrow, "ms", 0, 3},
+		{"the same as volts, from Parquet", values, baseline, pyarrow, "ms", 0, 0},
+		{"the same as volts, from Kafka", valuesInKafka, baseline, pyarrow, "ms", 0, 0},
+		{"a plot of that shot", plot, baseline, pyarrow, "ms", 0, 1},
+	}
+}
+
+func compareLargeResult() []row {
 	a := newArchive(11, func(int) int { return 1_000_000 })
 	defer a.stop()
-	ours, pyarrow := a.ask("shot", 5)
 	response, err := http.DefaultClient.Do(must(http.NewRequestWithContext(ctx, http.MethodGet, a.url+"/v1/samples/"+a.topic("counts")+"?format=arrow", nil)))
 	check(err)
 	defer response.Body.Close()
 	size := must(io.Copy(io.Discard, response.Body))
 	return []row{
-		{"a whole shot to NumPy", ours, "pyarrow on its files", pyarrow, "ms", 0, 2},
 		{fmt.Sprintf("a result of %.1f GiB", float64(size)/(1<<30)), peakOf(a.process), "the limit", 256, "MiB resident", 0, 1},
 	}
 }

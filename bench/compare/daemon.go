@@ -19,8 +19,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/apache/arrow/go/v17/arrow/ipc"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ingestd/ingestd/bench"
@@ -30,9 +28,9 @@ import (
 // peakMiB is the most that any daemon had resident.
 var peakMiB float64
 
-// setup is how a daemon differs from one that ingests 32 channels to an embedded broker of its own, with zstd.
+// setup is how a daemon differs from one that ingests 32 channels to an embedded broker of its own.
 type setup struct {
-	broker, machine, compression, services string
+	binary, broker, machine, services, cold string
 	// more is further feeds, with MACHINE for its name, or further sections.
 	more     string
 	channels int
@@ -54,16 +52,17 @@ func freeAddress() string {
 
 func start(s setup) *daemon {
 	d := &daemon{setup: s.withDefaults(), folder: must(os.MkdirTemp("", "bench"))}
+	d.cold = cmp.Or(d.cold, filepath.Join(d.folder, "cold"))
 	address := freeAddress()
 	kafka := `embedded: {listen: "127.0.0.1:0", max_size: 1TiB}`
 	if s.broker != "" {
 		kafka = fmt.Sprintf("brokers: [%q]", s.broker)
 	}
 	file := filepath.Join(d.folder, "bench.yaml")
-	check(os.WriteFile(file, fmt.Appendf(nil, "services: [%s]\nhttp: {listen: %q}\nkafka: {%s, compression: %s}%s",
-		d.services, address, kafka, d.compression, bench.Config(d.machine, d.channels)+strings.ReplaceAll(d.more, "MACHINE", d.machine)), 0o600))
+	check(os.WriteFile(file, fmt.Appendf(nil, "services: [%s]\nhttp: {listen: %q}\nkafka: {%s}\ncold: {url: %q}%s",
+		d.services, address, kafka, d.cold, bench.Config(d.machine, d.channels)+strings.ReplaceAll(d.more, "MACHINE", d.machine)), 0o600))
 
-	d.url, d.process = "http://"+address, exec.CommandContext(ctx, *program, "run", "-c", file, "--log-level", "error")
+	d.url, d.process = "http://"+address, exec.CommandContext(ctx, d.binary, "run", "-c", file, "--log-level", "error")
 	d.process.Stderr = os.Stderr
 	check(d.process.Start())
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
@@ -79,13 +78,13 @@ func start(s setup) *daemon {
 
 func (s setup) withDefaults() setup {
 	return setup{
-		s.broker, cmp.Or(s.machine, fmt.Sprintf("m%d", time.Now().UnixNano())), cmp.Or(s.compression, "zstd"),
-		cmp.Or(s.services, "ingest, serve"), s.more, cmp.Or(s.channels, channels),
+		cmp.Or(s.binary, *program), s.broker, cmp.Or(s.machine, fmt.Sprintf("m%d", time.Now().UnixNano())),
+		cmp.Or(s.services, "ingest, serve"), s.cold, s.more, cmp.Or(s.channels, channels),
 	}
 }
 
 func (d *daemon) stop() {
-	if peak := peakOf(d.process); peak > peakMiB {
+	if peak := peakOf(d.process); peak > peakMiB && d.binary == *program {
 		peakMiB = peak
 		fmt.Printf("  the most memory so far: %.0f MiB\n", peak)
 	}
@@ -119,9 +118,14 @@ func (d *daemon) try(method, path string, body []byte) ([]byte, error) {
 
 func (d *daemon) flush() { must(d.try(http.MethodPost, "/v1/flush", nil)) }
 
+// metric returns the value of one that has no labels.
+func (d *daemon) metric(name string) float64 {
+	found := regexp.MustCompile(`(?m)^` + name + ` (.+)$`).FindSubmatch(must(d.try(http.MethodGet, "/metrics", nil)))
+	return must(strconv.ParseFloat(string(found[1]), 64))
+}
+
 func (d *daemon) cpu() time.Duration {
-	found := regexp.MustCompile(`(?m)^process_cpu_seconds_total (.+)$`).FindSubmatch(must(d.try(http.MethodGet, "/metrics", nil)))
-	return time.Duration(must(strconv.ParseFloat(string(found[1]), 64)) * float64(time.Second))
+	return time.Duration(d.metric("process_cpu_seconds_total") * float64(time.Second))
 }
 
 func (d *daemon) feed(name string) status.Feed {
@@ -133,47 +137,40 @@ func (d *daemon) connect(feed string) net.Conn {
 	return must(new(net.Dialer).DialContext(ctx, "tcp", d.feed(feed).Address))
 }
 
-// cost is what it took to bring samples from a socket to Kafka.
+// cost is what it took to bring samples to Kafka or to Parquet.
 type cost struct {
-	samples             int
+	contents
 	cpu, sending, clock time.Duration
 }
 
-// deliver sends to a feed, waits until all is published, and counts it in Kafka.
-func (d *daemon) deliver(feed, topic string, send func(io.Writer) int) (c cost) {
+func (c cost) rate() float64 { return millions(c.samples, c.cpu) }
+
+// send writes to a feed, and waits until all is published.
+func (d *daemon) send(feed string, write func(io.Writer) int) (c cost) {
 	d.flush()
 	conn := d.connect(feed)
 	defer conn.Close()
 	cpu, began := d.cpu(), time.Now()
-	c.samples = send(conn)
+	c.samples = write(conn)
 	// The daemon hangs up once it has read everything.
 	check(conn.(*net.TCPConn).CloseWrite())
 	must(io.Copy(io.Discard, conn))
 	c.sending = time.Since(began)
 	d.flush()
 	c.clock, c.cpu = time.Since(began), d.cpu()-cpu
-	if arrived := d.samplesIn(topic); arrived != c.samples {
-		panic(fmt.Sprintf("%d of %d samples are in Kafka", arrived, c.samples))
+	return c
+}
+
+// deliver is send, after which it counts the samples in Kafka.
+func (d *daemon) deliver(feed, topic string, write func(io.Writer) int) cost {
+	c := d.send(feed, write)
+	sent := c.samples
+	if c.contents = d.inKafka(topic); c.samples != sent {
+		panic(fmt.Sprintf("%d of %d samples are in Kafka", c.samples, sent))
 	}
 	return c
 }
 
 func (d *daemon) consume(topic string) *kgo.Client {
 	return must(kgo.NewClient(kgo.SeedBrokers(d.broker), kgo.ConsumeTopics(d.topic(topic))))
-}
-
-// samplesIn reads every record of a topic with franz-go's consumer and Arrow's reader.
-func (d *daemon) samplesIn(topic string) (samples int) {
-	client := d.consume(topic)
-	defer client.Close()
-	var left int64
-	must(kadm.NewClient(client).ListEndOffsets(ctx, d.topic(topic))).Each(func(end kadm.ListedOffset) { left += end.Offset })
-	for left > 0 {
-		fetches := client.PollFetches(ctx)
-		check(fetches.Err())
-		for r := range fetches.RecordsAll() {
-			samples, left = samples+int(must(must(ipc.NewReader(bytes.NewReader(r.Value))).Read()).NumRows()), left-1
-		}
-	}
-	return samples
 }

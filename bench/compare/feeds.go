@@ -1,26 +1,18 @@
 package main
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/ingestd/ingestd/bench"
-	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/kafka/record"
-	"github.com/ingestd/ingestd/internal/topology"
 )
 
 const rowBytes, receiving = 2 * channels, "only receiving"
@@ -63,8 +55,10 @@ func compareLayouts() (rows []row) {
 		d := start(setup{more: framesFeed("laid", "tcp", layout)})
 		defer d.stop()
 		digitizer := bench.NewDigitizer(channels)
-		sent := d.deliver("laid", "counts", func(to io.Writer) int { return sendFrames(wrap(to), digitizer, frameSamples/2) })
-		return millions(sent.samples, sent.cpu)
+		again := *digitizer
+		sent := d.deliver("laid", "counts", func(to io.Writer) int { return sendFrames(wrap(to), digitizer, frameSamples) })
+		sent.mustEqual(played(again, sent.samples), "Kafka")
+		return sent.rate()
 	}
 	packets := rate("rows: 16, "+packetHeader, func(to io.Writer) io.Writer { return &counted{Writer: to, rows: 16, before: true} })
 	plain := rate("", func(to io.Writer) io.Writer { return to })
@@ -89,132 +83,40 @@ func discard(source io.Reader) (cpu time.Duration, size int) {
 }
 
 // sendDatagrams keeps to 32 channels at 1 MHz, in datagrams of 8 KiB.
-func sendDatagrams(address string) {
+func sendDatagrams(address string, digitizer *bench.Digitizer) {
 	const rows, seconds = 128, 3
 	conn := must(new(net.Dialer).DialContext(ctx, "udp", address))
 	defer conn.Close()
-	to, digitizer, began := &counted{Writer: conn, rows: rows, before: true}, bench.NewDigitizer(channels), time.Now()
+	to, began := &counted{Writer: conn, rows: rows, before: true}, time.Now()
 	for row := 0; row < seconds*1e6; row += rows {
 		time.Sleep(time.Until(began.Add(time.Duration(row) * time.Microsecond)))
 		must(to.Write(digitizer.Next(rows)))
 	}
 }
 
-// measured returns the rate at which a daemon brings to Kafka whatever some work sends it.
-func (d *daemon) measured(topic string, work func()) float64 {
+// measured returns the cost of bringing to a new topic in Kafka whatever some work sends to the daemon.
+func (d *daemon) measured(topic string, work func()) cost {
 	d.flush()
-	before, cpu := d.samplesIn(topic), d.cpu()
+	cpu := d.cpu()
 	work()
 	d.flush()
 	cpu = d.cpu() - cpu
-	return millions(d.samplesIn(topic)-before, cpu)
+	return cost{contents: d.inKafka(topic), cpu: cpu}
 }
 
 func compareUDP() []row {
-	d := start(setup{more: framesFeed("udp", "udp", packetHeader)})
+	d, digitizer := start(setup{more: framesFeed("udp", "udp", packetHeader)}), bench.NewDigitizer(channels)
 	defer d.stop()
-	ours := d.measured("counts", func() { sendDatagrams(d.feed("udp").Address) })
-	fmt.Printf("  %d samples taken, and %d lost\n", d.feed("udp").Samples, d.feed("udp").Lost)
-
-	socket := must(net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}))
-	go func() {
-		defer socket.Close()
-		sendDatagrams(socket.LocalAddr().String())
-	}()
-	cpu, size := discard(socket)
-	return []row{{"frames over UDP", ours, receiving, millions(size/2, cpu), perCPUSecond, 0, 0}}
-}
-
-// appendCSV appends a long table's rows, without its header.
-func appendCSV(text []byte, digitizer *bench.Digitizer, rows int, start int64) []byte {
-	for i, count := range block.View[int16](digitizer.Next(rows)) {
-		text = strconv.AppendInt(append(strconv.AppendInt(text, start+int64(i/channels)*1000, 10), ",M"...), int64(i%channels), 10)
-		text = append(strconv.AppendFloat(append(text, ','), float64(count)*bench.VoltsPerCount, 'f', 6, 64), '\n')
+	again := *digitizer
+	ours := d.measured("counts", func() { sendDatagrams(d.feed("udp").Address, digitizer) })
+	if lost := d.feed("udp").Lost; lost > 0 {
+		fmt.Printf("  %d samples were lost, so the others cannot be checked\n", lost)
+	} else {
+		ours.mustEqual(played(again, ours.samples), "Kafka")
 	}
-	return text
-}
-
-const csvHeader = "time,coil_id,value\n"
-
-func asArrow(digitizer *bench.Digitizer, rows int) []byte {
-	var stream bytes.Buffer
-	var writer *block.ArrowWriter
-	schema := &topology.Schema{Key: "coil_id", Counts: true}
-	for channel, counts := range freshColumns(digitizer, rows) {
-		b := &block.Block{Schema: schema, Series: block.Series{Key: fmt.Sprint("M", channel), Slope: bench.VoltsPerCount}, Rows: rows, StartNS: time.Now().UnixNano(), RateHz: 1e6}
-		b.Columns = []block.Column{{Field: topology.Field{Type: topology.Int16}, Data: counts}}
-		table := &block.Table{Rows: rows, Columns: append(b.Identity(schema)[:2], b.Values())}
-		if writer == nil {
-			writer = block.NewArrowWriter(&stream, table.Fields())
-		}
-		check(writer.Write(table))
-	}
-	check(writer.Close())
-	return stream.Bytes()
-}
-
-func compareTables() (found []row) {
-	const rows, requests = 4096, 48
-	digitizer := bench.NewDigitizer(channels)
-	for _, format := range []struct {
-		name, contentType string
-		body              []byte
-	}{
-		{"CSV", "text/csv", appendCSV([]byte(csvHeader), digitizer, rows, time.Now().UnixNano())},
-		{"Arrow", record.Arrow, asArrow(digitizer, rows)},
-	} {
-		d := start(setup{})
-		ours := d.measured("volts", func() {
-			for range requests {
-				request := must(http.NewRequestWithContext(ctx, http.MethodPost, d.url+"/v1/samples/volts", bytes.NewReader(format.body)))
-				request.Header.Set("Content-Type", format.contentType)
-				response, err := http.DefaultClient.Do(request)
-				check(err)
-				check(response.Body.Close())
-			}
-		})
-		taken := d.feed("http").Samples
-		if d.stop(); taken != requests*rows*channels {
-			panic(fmt.Sprintf("only %d samples of %s were taken", taken, format.name))
-		}
-		in, sender := socketPair()
-		go func() {
-			defer sender.Close()
-			for range requests {
-				must(sender.Write(format.body))
-			}
-		}()
-		cpu, _ := discard(in)
-		check(in.Close())
-		found = append(found, row{format.name + " over HTTP", ours, receiving, millions(requests*rows*channels, cpu), perCPUSecond, 0, 0})
-	}
-	return found
-}
-
-func compareSend() []row {
-	const size, rows = 1 << 30, 8192
-	d := start(setup{})
-	defer d.stop()
-	file, digitizer, text, samples := must(os.Create(filepath.Join(d.folder, "large.csv"))), bench.NewDigitizer(channels), []byte(csvHeader), 0
-	for written, at := 0, time.Now().UnixNano(); written < size; at, samples, text = at+rows*1000, samples+rows*channels, text[:0] {
-		text = appendCSV(text, digitizer, rows, at)
-		written += must(file.Write(text))
-	}
-	check(file.Close())
-	// A child's peak would include this process's own, which it starts as a copy of.
-	send, began, peak := exec.CommandContext(ctx, *program, "send", "volts", file.Name(), "--url", d.url), time.Now(), 0.0
-	send.Stderr = os.Stderr
-	check(send.Start())
-	for now := peakOf(send); now > 0; now = peakOf(send) {
-		peak = max(peak, now)
-		time.Sleep(100 * time.Millisecond)
-	}
-	check(send.Wait())
-	fmt.Printf("  %d samples in %.0f s, with %.0f MiB in send and %.0f MiB in the daemon\n", samples, time.Since(began).Seconds(), peak, peakOf(d.process))
-	if d.flush(); d.samplesIn("volts") != samples {
-		panic("not every sample of the file is in Kafka")
-	}
-	return []row{{"a CSV of 1 GiB, send and daemon together", peak + peakOf(d.process), "the limit", 256, "MiB resident", 0, 1}}
+	tcp := start(setup{})
+	defer tcp.stop()
+	return []row{{"frames over UDP", ours.rate(), "over TCP", tcp.deliverFrames(digitizer, frameSamples).rate(), perCPUSecond, 0.6, 0}}
 }
 
 // comparePage makes the requests of an open overview, which come every two seconds.

@@ -26,7 +26,7 @@ func compareLatency() []row {
 	d := start(setup{})
 	defer d.stop()
 	state, bare := stateDelays(d)
-	top := d.deliverFrames(frameSamples / 2)
+	top := d.deliverFrames(bench.NewDigitizer(channels), frameSamples)
 	topRate := float64(top.samples) / top.clock.Seconds()
 	fmt.Printf("  top rate %.3g %s\n", topRate/1e6, perSecond)
 

@@ -16,12 +16,14 @@ import (
 )
 
 var (
-	program = flag.String("binary", "bin/ingestd", "the ingestd to measure")
-	apache  = flag.String("apache", "", "the address of an Apache Kafka, for the frame and line rows")
-	servers = flag.String("servers", ".cache/servers", "where mosquitto and EPICS are installed")
-	python  = flag.String("python", ".cache/venv/bin/python", "a Python with DuckDB and pyarrow")
-	only    = flag.String("only", "", "run only the comparisons that match this expression")
-	repeats = flag.Int("repeats", 3, "how often each comparison runs; the one with the median ratio is shown")
+	program  = flag.String("binary", "bin/ingestd", "the ingestd to measure")
+	apache   = flag.String("apache", "", "the address of an Apache Kafka, for one more row of frames")
+	released = flag.String("released", "", "a binary of the first release, for the rows that compare with it")
+	peer     = flag.String("peer", ".cache/bin/victoria-metrics", "VictoriaMetrics")
+	servers  = flag.String("servers", ".cache/servers", "where mosquitto and EPICS are installed")
+	python   = flag.String("python", ".cache/venv/bin/python", "a Python with DuckDB and pyarrow")
+	only     = flag.String("only", "", "run only the comparisons that match this expression")
+	repeats  = flag.Int("repeats", 3, "how often each comparison runs; the one with the median ratio is shown")
 )
 
 var ctx = context.Background()
@@ -56,36 +58,34 @@ type comparison struct {
 }
 
 func comparisons() []comparison {
-	all := []comparison{
-		{"frames", func() []row { return compareFrames("embedded", "") }},
-		{"lines", func() []row { return compareLines("embedded", "") }},
-	}
+	all := []comparison{{"frames", shape{bench.GOLEM, channels, "", true}.compare}}
 	if *apache != "" {
-		all = append(all,
-			comparison{"apache frames", func() []row { return compareFrames("Apache", *apache) }},
-			comparison{"apache lines", func() []row { return compareLines("Apache", *apache) }})
+		all = append(all, comparison{"apache", shape{bench.GOLEM, channels, *apache, true}.compare})
+	}
+	for _, other := range []shape{{bench.GOLEM, 4, "", false}, {bench.GOLEM, 192, "", false}, {bench.MAST, channels, "", false}, {bench.GlobusM2, channels, "", false}} {
+		all = append(all, comparison{fmt.Sprint("shape: ", other), sync.OnceValue(other.compare)})
 	}
 	return append(all,
+		comparison{"shot", compareShot},
 		comparison{"pulse", comparePulse},
-		comparison{"parquet", compareParquet},
+		comparison{"lines", compareLines},
 		comparison{"series", compareSlowSeries},
 		comparison{"latency", compareLatency},
-		comparison{"cores", compareCores},
 		comparison{"layouts", compareLayouts},
 		comparison{"udp", compareUDP},
 		comparison{"epics", compareEPICS},
 		comparison{"mqtt", compareMQTT},
-		comparison{"tables", compareTables},
+		comparison{"arrow", compareArrow},
+		comparison{"csv", compareCSV},
 		comparison{"page", comparePage},
 		comparison{"send", sync.OnceValue(compareSend)},
 		comparison{"archive", sync.OnceValue(compareArchives)}, // which takes medians of its own
-		comparison{"whole shot", sync.OnceValue(compareWholeShot)},
+		comparison{"large result", sync.OnceValue(compareLargeResult)},
 	)
 }
 
 func main() {
 	flag.Parse()
-	bench.Recording()
 	var rows []row
 	for _, each := range comparisons() {
 		if regexp.MustCompile(*only).MatchString(each.name) {

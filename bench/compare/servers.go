@@ -25,15 +25,25 @@ func serve(address, content string, env []string, program string, flags ...strin
 	server.Env = env
 	check(server.Start())
 	stop = func() { _, _, _ = server.Process.Kill(), server.Wait(), os.Remove(file.Name()) }
+	defer func() {
+		if failure := recover(); failure != nil {
+			stop()
+			panic(failure)
+		}
+	}()
+	awaitListening(address)
+	return stop
+}
+
+func awaitListening(address string) {
 	for range 600 {
 		if conn, err := new(net.Dialer).DialContext(ctx, "tcp", address); err == nil {
 			conn.Close()
-			return stop
+			return
 		}
 		time.Sleep(50 * time.Millisecond)
 	}
-	stop()
-	panic(program + " did not start")
+	panic("no server has started at " + address)
 }
 
 // compareEPICS has softIoc update 5,000 PVs ten times a second.
@@ -99,7 +109,7 @@ func compareMQTT() []row {
 		for publish("lab/a"); d.feed("plant").Samples < count; {
 			time.Sleep(100 * time.Millisecond)
 		}
-	})
+	}).rate()
 	d.stop()
 
 	arrived := make(chan struct{}, count)

@@ -48,9 +48,7 @@ func (s *Server) readDocument(w http.ResponseWriter, r *http.Request, class topo
 	if d.key, err = keyOf(r); err != nil {
 		return d, err
 	}
-	body, release, err := s.readBody(w, r, topology.MaxSampleBytes, "the limit for one record")
-	release()
-	d.body = body
+	d.body, err = s.readRecordBody(w, r, topology.MaxSampleBytes, "the limit for one record")
 	return d, err
 }
 

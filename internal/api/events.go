@@ -36,8 +36,7 @@ func (s *Server) writeLegacyEvent(w http.ResponseWriter, r *http.Request) error 
 // writeConverted converts an event to the structured form and stores it. In that form, a dead letter keeps the whole event
 // for a replay.
 func (s *Server) writeConverted(w http.ResponseWriter, r *http.Request, convert func([]byte) (*cloudevent.Event, error)) (*cloudevent.Event, error) {
-	body, release, err := s.readBody(w, r, record.MaxValueSize, "more than an event can have")
-	defer release()
+	body, err := s.readRecordBody(w, r, record.MaxValueSize, "more than an event can have")
 	if err != nil {
 		return nil, err
 	}

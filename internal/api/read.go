@@ -46,7 +46,7 @@ func (s *Server) readSamples(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	format, err := tabular.Find(cmp.Or(r.URL.Query().Get("format"), "csv"), q.Compact)
+	format, err := tabular.Find(cmp.Or(r.URL.Query().Get("format"), "csv"), q.Compact != query.SpelledOut)
 	if err != nil {
 		return failf(http.StatusBadRequest, "%w", err)
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/klauspost/compress/gzip"
@@ -111,7 +112,17 @@ func describeRefusals(batch *ingest.Batch, item string) error {
 	return errors.New(text.String())
 }
 
-// readBody reads a whole body before any of it is used, so that one cut short stores nothing.
+// readRecordBody is readBody for a body that becomes one record. The caller may keep it.
+func (s *Server) readRecordBody(w http.ResponseWriter, r *http.Request, limit int, limitName string) ([]byte, error) {
+	body, release, err := s.readBody(w, r, limit, limitName)
+	defer release()
+	return bytes.Clone(body), err
+}
+
+// spareBodies has the memory of large bodies, which is quicker to use again than new memory is.
+var spareBodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// readBody reads a whole body before any of it is used, so that one cut short stores nothing. The body lasts until release is called.
 func (s *Server) readBody(w http.ResponseWriter, r *http.Request, limit int, limitName string) (body []byte, release func(), err error) {
 	release = func() {}
 	tooLarge := func() error {
@@ -130,11 +141,18 @@ func (s *Server) readBody(w http.ResponseWriter, r *http.Request, limit int, lim
 	if _, err = buffer.ReadFrom(io.LimitReader(source, largeBody)); err == nil && buffer.Len() == largeBody {
 		select {
 		case s.largeBodies <- struct{}{}:
-			release = func() { <-s.largeBodies }
 		case <-r.Context().Done():
 			return nil, release, r.Context().Err()
 		}
+		start := buffer.Bytes()
+		buffer = spareBodies.Get().(*bytes.Buffer)
+		release = func() {
+			buffer.Reset()
+			spareBodies.Put(buffer)
+			<-s.largeBodies
+		}
 		allowTime()
+		buffer.Write(start)
 		buffer.Grow(max(int(r.ContentLength)-largeBody, 0) + bytes.MinRead)
 		_, err = buffer.ReadFrom(io.LimitReader(source, int64(limit+1-largeBody)))
 	}

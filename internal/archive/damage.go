@@ -74,8 +74,7 @@ func (a *Archive) verify(ctx context.Context, fault damage) (err error) {
 		return err
 	}
 	defer file.Close()
-	_, err = file.Verify(fault.Group, nil)
-	return err
+	return file.Verify(fault.Group)
 }
 
 // setDamage records or clears a file's fault. It replaces the map, since readers may still hold the old one.

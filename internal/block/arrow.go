@@ -6,19 +6,8 @@ import "github.com/ingestd/ingestd/internal/topology"
 // stream than on ten thousand samples, and trusts the lengths that a stream claims.
 // Tests hold both directions against the library.
 
-// Keys of a record's metadata, beside those named after columns.
-const (
-	keyNameKey    = "key_name"
-	labelNamesKey = "label_names"
-	labelPrefix   = "label."
-	startKey      = "start_ns"
-	rateKey       = "rate_hz"
-	triggerKey    = "trigger_ns"
-	burstKey      = "burst"
-	timingKey     = "timing"
-	feedKey       = "feed"
-	unitKey       = "unit"
-)
+// unitKey is that of a field's metadata.
+const unitKey = "unit"
 
 // From Arrow's Message.fbs.
 const (

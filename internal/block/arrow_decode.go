@@ -61,8 +61,8 @@ func (d *Decoder) Decode(key string, stream []byte) (b *Block, err error) {
 	if b.Rows < 1 || b.Rows > 8*len(data) {
 		return nil, errors.New("the record batch has no rows, or more than it has data for")
 	}
-	if b.Even() && b.Time(b.Rows-1) < b.StartNS {
-		return nil, errNoValidTimes
+	if err := b.CheckTimes(d.header.timeAt >= 0); err != nil {
+		return nil, err
 	}
 	return b, b.readColumns(d.header, &arrays{structs(batch, batchNodesSlot), structs(batch, batchBuffersSlot), data})
 }

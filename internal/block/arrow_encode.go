@@ -1,10 +1,6 @@
 package block
 
 import (
-	"encoding/json"
-	"slices"
-	"strconv"
-
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -100,7 +96,7 @@ func (b *Block) appendSchema(f *flat) {
 		}
 		f.field(fields+4*(b.timeColumns()+i), field, field.Name, unit, 0)
 	}
-	b.appendMetadata(f, schema+8)
+	b.appendArrowMetadata(f, schema+8)
 	f.endMessage()
 }
 
@@ -131,51 +127,18 @@ func (f *flat) field(from int, field *topology.Field, name, unit string, dimensi
 		f.field(child, field, "item", "", dimension+1)
 	}
 	if unit != "" {
-		f.entry(f.vector(at+20, 1, 4), &metadataEntry{"", unitKey, unit})
+		f.entry(f.vector(at+20, 1, 4), &MetadataEntry{"", unitKey, unit})
 	}
 }
 
-type metadataEntry struct{ prefix, key, value string }
-
-func (f *flat) entry(from int, entry *metadataEntry) {
+func (f *flat) entry(from int, entry *MetadataEntry) {
 	at := f.table(from, pairTable, 4)
-	f.text(at+4, entry.prefix, entry.key)
-	f.text(at+8, "", entry.value)
+	f.text(at+4, entry.Prefix, entry.Key)
+	f.text(at+8, "", entry.Value)
 }
 
-func (b *Block) appendMetadata(f *flat, from int) {
-	entries := make([]metadataEntry, 0, 16)
-	set := func(prefix, key, value string) {
-		if value != "" {
-			entries = append(entries, metadataEntry{prefix, key, value})
-		}
-	}
-	set("", keyNameKey, b.Schema.Key)
-	if slices.Contains(b.Labels, "") { // or a label that was not given would have no column
-		names, _ := json.Marshal(b.Schema.Labels) // strings always marshal
-		set("", labelNamesKey, string(names))
-	}
-	for i, label := range b.Labels {
-		set(labelPrefix, b.Schema.Labels[i], label)
-	}
-	set("", topology.ShotColumn, b.Shot)
-	if b.ShotInferred {
-		set("", topology.ShotInferredColumn, "true")
-	}
-	if b.Schema.Counts {
-		set("", topology.SlopeColumn, strconv.FormatFloat(b.Slope, 'g', -1, 64))
-		set("", topology.InterceptColumn, strconv.FormatFloat(b.Intercept, 'g', -1, 64))
-	}
-	set("", feedKey, b.Feed)
-	if b.Trigger != 0 {
-		set("", triggerKey, strconv.FormatInt(b.Trigger, 10))
-	}
-	set("", burstKey, b.Burst.text())
-	set("", timingKey, b.Timing)
-	if b.Even() {
-		set("", startKey, strconv.FormatInt(b.StartNS, 10))
-		set("", rateKey, strconv.FormatFloat(b.RateHz, 'f', -1, 64))
-	}
+func (b *Block) appendArrowMetadata(f *flat, from int) {
+	entries := b.AppendMetadata(make(Metadata, 0, 16))
 	items := f.vector(from, len(entries), 4)
 	for i := range entries {
 		f.entry(items+4*i, &entries[i])

@@ -1,14 +1,9 @@
 package block
 
 import (
-	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
-	"strconv"
-	"strings"
 
 	flatbuffers "github.com/google/flatbuffers/go"
 
@@ -22,8 +17,6 @@ const (
 	fieldNameSlot, fieldKindSlot, fieldTypeSlot               = 4, 8, 10
 	fieldDictionarySlot, fieldChildrenSlot, fieldMetadataSlot = 12, 14, 16
 )
-
-var errNoValidTimes = fmt.Errorf("%s and %s give no valid times", startKey, rateKey)
 
 // header is what a stream's schema says: a block but for its key and its samples.
 type header struct {
@@ -54,13 +47,7 @@ func readHeader(schema flatbuffers.Table, keyName string) (*header, error) {
 	if h.Schema.HasUnit() {
 		h.Unit = h.Schema.Fields[0].Unit
 	}
-	if err := h.readMetadata(r.metadata(schema, schemaMetadataSlot)); err != nil {
-		return nil, err
-	}
-	if h.Even() == (h.timeAt >= 0) {
-		return nil, errors.New("a block has either a time column or a start and a rate")
-	}
-	return h, h.Schema.Validate()
+	return h, h.ReadMetadata(r.metadata(schema, schemaMetadataSlot))
 }
 
 // ArrowUnits returns the unit of each column that has one, from the schema message that starts any writer's stream.
@@ -77,7 +64,7 @@ func ArrowUnits(stream []byte) (units map[string]string, err error) {
 	message.Union(&schema, flatbuffers.UOffsetT(message.Offset(messageHeaderSlot)))
 	r, units := schemaReader{textLeft: 2 * len(stream)}, map[string]string{}
 	for _, field := range tables(schema, schemaFieldsSlot, len(stream)/4) {
-		if unit := r.metadata(field, fieldMetadataSlot).get(unitKey); unit != "" {
+		if unit := r.metadata(field, fieldMetadataSlot).Get(unitKey); unit != "" {
 			units[r.text(field, fieldNameSlot)] = unit
 		}
 	}
@@ -110,28 +97,17 @@ func (r *schemaReader) text(table flatbuffers.Table, slot flatbuffers.VOffsetT) 
 	return string(text)
 }
 
-type metadata []metadataEntry
-
-func (m metadata) get(key string) string {
-	for i := range m {
-		if m[i].key == key {
-			return m[i].value
-		}
-	}
-	return ""
-}
-
-func (r *schemaReader) metadata(parent flatbuffers.Table, slot flatbuffers.VOffsetT) metadata {
+func (r *schemaReader) metadata(parent flatbuffers.Table, slot flatbuffers.VOffsetT) Metadata {
 	entries := tables(parent, slot, 2*topology.MaxColumns)
-	m := make(metadata, len(entries))
+	m := make(Metadata, len(entries))
 	for i, entry := range entries {
-		m[i] = metadataEntry{key: r.text(entry, firstSlot), value: r.text(entry, secondSlot)}
+		m[i] = MetadataEntry{Key: r.text(entry, firstSlot), Value: r.text(entry, secondSlot)}
 	}
 	return m
 }
 
 func (r *schemaReader) field(table flatbuffers.Table) (topology.Field, error) {
-	field := topology.Field{Name: r.text(table, fieldNameSlot), Unit: r.metadata(table, fieldMetadataSlot).get(unitKey)}
+	field := topology.Field{Name: r.text(table, fieldNameSlot), Unit: r.metadata(table, fieldMetadataSlot).Get(unitKey)}
 	for len(field.Shape) <= topology.MaxDimensions && table.Offset(fieldDictionarySlot) == 0 {
 		t := typeOf(table)
 		if scalar := slices.Index(scalarTypes[:], t); scalar > 0 {
@@ -159,50 +135,4 @@ func typeOf(field flatbuffers.Table) arrowType {
 		t.number = int(table.GetInt16Slot(firstSlot, 0))
 	}
 	return t
-}
-
-func (h *header) readMetadata(m metadata) error {
-	var errs []error
-	number := func(key string) float64 {
-		value, err := strconv.ParseFloat(m.get(key), 64)
-		if err != nil || math.IsNaN(value) || math.IsInf(value, 0) {
-			errs = append(errs, fmt.Errorf("%s is %q, not a finite number", key, m.get(key)))
-		}
-		return value
-	}
-	h.Schema.Key = cmp.Or(m.get(keyNameKey), h.Schema.Key)
-	if names := m.get(labelNamesKey); names != "" {
-		errs = append(errs, json.Unmarshal([]byte(names), &h.Schema.Labels))
-	}
-	for _, entry := range m {
-		if name, ok := strings.CutPrefix(entry.key, labelPrefix); ok && !slices.Contains(h.Schema.Labels, name) {
-			h.Schema.Labels = append(h.Schema.Labels, name)
-		}
-	}
-	for _, name := range h.Schema.Labels {
-		h.Labels = append(h.Labels, m.get(labelPrefix+name))
-	}
-	h.Shot, h.ShotInferred = m.get(topology.ShotColumn), m.get(topology.ShotInferredColumn) == "true"
-	h.Schema.Counts = m.get(topology.SlopeColumn) != ""
-	if h.Schema.Counts {
-		h.Slope, h.Intercept = number(topology.SlopeColumn), number(topology.InterceptColumn)
-	}
-	h.Feed, h.Timing = m.get(feedKey), m.get(timingKey)
-	if burst := m.get(burstKey); burst != "" {
-		evidence := new(Burst)
-		h.Burst, errs = evidence, append(errs, json.Unmarshal([]byte(burst), evidence))
-	}
-	if trigger := m.get(triggerKey); trigger != "" {
-		var err error
-		h.Trigger, err = strconv.ParseInt(trigger, 10, 64)
-		errs = append(errs, err)
-	}
-	if m.get(rateKey) != "" {
-		start, err := strconv.ParseInt(m.get(startKey), 10, 64)
-		h.StartNS, h.RateHz = start, number(rateKey)
-		if err != nil || h.RateHz < MinRateHz || h.RateHz > MaxRateHz {
-			errs = append(errs, errNoValidTimes)
-		}
-	}
-	return errors.Join(errs...)
 }

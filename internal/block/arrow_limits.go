@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/apache/arrow/go/v17/arrow/memory"
 	flatbuffers "github.com/google/flatbuffers/go"
@@ -106,6 +107,8 @@ func checkMessage(message flatbuffers.Table) {
 type memoryLimit struct {
 	memory.GoAllocator
 	limit, used int
+	// freed has a few buffers of the batches before, since the next is mostly of the same size.
+	freed [][]byte
 }
 
 func (a *memoryLimit) take(size int) {
@@ -117,7 +120,21 @@ func (a *memoryLimit) take(size int) {
 
 func (a *memoryLimit) Allocate(size int) []byte {
 	a.take(size)
-	return a.GoAllocator.Allocate(size)
+	at := slices.IndexFunc(a.freed, func(buffer []byte) bool { return len(buffer) == size })
+	if at < 0 {
+		return a.GoAllocator.Allocate(size)
+	}
+	buffer := a.freed[at]
+	a.freed = slices.Delete(a.freed, at, at+1)
+	clear(buffer)
+	return buffer
+}
+
+func (a *memoryLimit) Free(buffer []byte) {
+	const mostFreed, largestFreed = 16, 1 << 20
+	if len(buffer) <= largestFreed {
+		a.freed = append(a.freed[max(len(a.freed)+1-mostFreed, 0):], buffer)
+	}
 }
 
 func (a *memoryLimit) Reallocate(size int, old []byte) []byte {

@@ -52,13 +52,26 @@ func (w *ArrowWriter) Write(table *Table) error {
 	for i := range arrays {
 		column, dataType := &table.Columns[i], w.schema.Field(i).Type
 		if runs, compact := dataType.(*arrow.RunEndEncodedType); compact {
-			end := toArrowArray(&Column{Data: Bytes([]int32{int32(table.Rows)})}, runs.RunEnds(), 1)
-			arrays[i] = array.NewRunEndEncodedArray(end, toArrowArray(column, runs.Encoded(), 1), table.Rows, 0)
+			ends := runEnds(column, table.Rows)
+			endsArray := toArrowArray(&Column{Data: Bytes(ends)}, runs.RunEnds(), len(ends))
+			arrays[i] = array.NewRunEndEncodedArray(endsArray, toArrowArray(column, runs.Encoded(), len(ends)), table.Rows, 0)
 		} else {
 			arrays[i] = toArrowArray(w.expand(i, column, table.Rows), dataType, table.Rows)
 		}
 	}
 	return w.stream.Write(array.NewRecord(w.schema, arrays, int64(table.Rows)))
+}
+
+// runEnds makes one run of a constant column, and a run of each row of any other.
+func runEnds(c *Column, rows int) []int32 {
+	if c.Constant {
+		return []int32{int32(rows)}
+	}
+	ends := make([]int32, rows)
+	for row := range ends {
+		ends[row] = int32(row + 1)
+	}
+	return ends
 }
 
 func (w *ArrowWriter) expand(at int, c *Column, rows int) *Column {

@@ -127,12 +127,34 @@ func (b *Block) SpellTimes() {
 	}
 }
 
+// ImplyTimes undoes SpellTimes, if a start and a rate give every row its time exactly.
+func (b *Block) ImplyTimes() {
+	if b.Even() || b.Rows < 2 || b.Times[1] <= b.Times[0] {
+		return
+	}
+	period := b.Times[1] - b.Times[0]
+	even := Block{StartNS: b.Times[0], RateHz: 1e9 / float64(period)}
+	if even.RateHz < MinRateHz || even.Period() != period || even.Time(b.Rows-1) < even.StartNS {
+		return
+	}
+	for row, at := range b.Times {
+		if at != even.StartNS+int64(row)*period {
+			return
+		}
+	}
+	b.Times, b.StartNS, b.RateHz = nil, even.StartNS, even.RateHz
+}
+
 // Span returns the earliest and the latest time of a block that has rows.
 func (b *Block) Span() (first, last int64) {
 	if b.Even() {
 		return b.StartNS, b.Time(b.Rows - 1)
 	}
-	return slices.Min(b.Times), slices.Max(b.Times)
+	first, last = b.Times[0], b.Times[0]
+	for _, at := range b.Times {
+		first, last = min(first, at), max(last, at)
+	}
+	return first, last
 }
 
 // Search returns the first row at or after t, in a block that is in time order.
@@ -167,6 +189,14 @@ func (b *Block) Append(src *Block) {
 	b.SpellTimes()
 	b.Times = src.AppendTimes(growByDoubling(b.Times, src.Rows))
 	b.appendColumns(src)
+}
+
+// AppendRow copies one sample of a block with the same fields, into a block whose rows have their own times.
+func (b *Block) AppendRow(src *Block, row int) {
+	b.Times, b.Rows = append(b.Times, src.Time(row)), b.Rows+1
+	for i := range b.Columns {
+		b.Columns[i].AppendRow(&src.Columns[i], row)
+	}
 }
 
 // Extend is Append, but the block stays evenly spaced for as long as its samples are a whole period apart.
@@ -231,12 +261,8 @@ func (b *Block) Sorted() *Block {
 	}
 	slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(b.Times[i], b.Times[j]) })
 	sorted := New(b.Schema, b.Series)
-	sorted.Rows = b.Rows
 	for _, row := range order {
-		sorted.Times = append(sorted.Times, b.Times[row])
-		for i := range b.Columns {
-			sorted.Columns[i].AppendRow(&b.Columns[i], row)
-		}
+		sorted.AppendRow(b, row)
 	}
 	return sorted
 }

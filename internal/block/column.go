@@ -54,13 +54,34 @@ func (c *Column) RunEnd(from, rows int) int {
 	if c.Constant {
 		return rows
 	}
-	cell, null := c.Cell(from), c.Null(from)
-	for row := from + 1; row < rows; row++ {
+	cell, null, row := c.Cell(from), c.Null(from), from+1
+	if row < rows && string(c.Cell(row)) != string(cell) {
+		return row
+	} else if c.Width() == 0 && len(c.Nulls) == 0 {
+		// Texts as long as the first are equal to it if their bytes repeat, which one comparison tells for many rows.
+		const step = 64
+		for size := int32(len(cell)); row+step <= rows; row += step {
+			start, end := c.Offsets[row], c.Offsets[row+step]
+			if !evenlySpaced(c.Offsets[row:row+step+1], size) || string(c.Data[start:end]) != string(c.Data[start-size:end-size]) {
+				break
+			}
+		}
+	}
+	for ; row < rows; row++ {
 		if c.Null(row) != null || string(c.Cell(row)) != string(cell) {
 			return row
 		}
 	}
 	return rows
+}
+
+func evenlySpaced(offsets []int32, by int32) bool {
+	for i := 1; i < len(offsets); i++ {
+		if offsets[i]-offsets[i-1] != by {
+			return false
+		}
+	}
+	return true
 }
 
 // Values returns the bytes of all rows.
@@ -73,7 +94,11 @@ func (c *Column) Values() []byte {
 
 // AppendCell adds a row. A fixed-width cell must have the field's width.
 func (c *Column) AppendCell(cell []byte) {
-	c.Data = append(c.Data, cell...)
+	if len(cell) == 8 { // the usual cell, which this copies without a call
+		c.Data = binary.LittleEndian.AppendUint64(growByDoubling(c.Data, 8), binary.LittleEndian.Uint64(cell))
+	} else {
+		c.Data = append(c.Data, cell...)
+	}
 	if c.Width() == 0 {
 		c.endRow()
 	}
@@ -248,13 +273,18 @@ func Convert(data []byte, from, to topology.Type) []byte {
 func Scale(counts []byte, t topology.Type, slope, intercept float64) []byte {
 	values := AppendAs[float64](nil, t, counts)
 	for i, value := range values {
-		// The conversion forbids a fused multiply-add, so every host agrees with NumPy.
-		values[i] = float64(value * slope)
-		if intercept != 0 { // adding zero would turn -0 into 0
-			values[i] += intercept
-		}
+		values[i] = ScaleOne(value, slope, intercept)
 	}
 	return Bytes(values)
+}
+
+// ScaleOne is Scale for one count.
+func ScaleOne(count, slope, intercept float64) float64 {
+	value := float64(count * slope) // the conversion forbids a fused multiply-add, so every host agrees with NumPy
+	if intercept != 0 {             // adding zero would turn -0 into 0
+		value += intercept
+	}
+	return value
 }
 
 // Float64 returns a constant column of one number.

@@ -61,8 +61,7 @@ topics:
 		if topic != "m.d.c" {
 			return
 		}
-		b, err := new(block.Decoder).Decode("M01", entry.Value)
-		testenv.Must(t, err)
+		b := ingesttest.Block(t, entry)
 		if b.Burst == nil || b.Burst.Arrival != 900 || b.Timing != block.Stalled {
 			t.Errorf("the block lost its evidence: %+v", b.Series)
 		}

@@ -49,9 +49,8 @@ func newIntake(t *testing.T, c *config.Config) *ingest.Intake {
 func stored(t *testing.T, intake *ingest.Intake) (samples []string, letters int) {
 	ingesttest.Drain(t, intake.Spool, func(_ string, entry *spool.Entry) {
 		switch entry.Kind {
-		case spool.Block:
-			b, err := new(block.Decoder).Decode(string(entry.Key), entry.Value)
-			testenv.Must(t, err)
+		case spool.Block, spool.Counts:
+			b := ingesttest.Block(t, entry)
 			clear(b.Times) // some are those of arrival
 			samples = append(samples, blocktest.Rows(b)...)
 		case spool.StateUpdate:

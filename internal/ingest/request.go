@@ -45,6 +45,9 @@ func (b *Batch) Commit(ctx context.Context) error {
 	if err := b.Offer(ctx); err != nil {
 		return err
 	}
+	for _, p := range b.topics {
+		p.entries.Release()
+	}
 	b.letters.Flush()
 	for log, position := range b.written {
 		if err := log.WaitSynced(ctx, position); err != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -31,7 +32,7 @@ type Series struct {
 	listed, wasSparse bool
 	// partition and encoder are good for as long as the block's shot stays.
 	partition int32
-	encoder   *block.Encoder
+	encoder   *record.Encoder
 	// Note holds whatever the feed wants to keep with the series.
 	Note any
 }
@@ -157,18 +158,44 @@ func (b *Batch) AddNumber(s *Series, at int64, value *block.Scalar) bool {
 	return true
 }
 
+// AddRow is AddRun for one row, and reports whether it took it.
+func (b *Batch) AddRow(s *Series, at int64, fields []*block.Column, row int) bool {
+	if !b.onFastPath(s, at) {
+		return false
+	}
+	for i, field := range fields {
+		s.block.Columns[i].AppendRow(field, row)
+	}
+	b.endRows(s, []int64{at}, s.pending.fixedSize)
+	return true
+}
+
 // AddRun is the fast path for a range of a table's rows. The columns must be the fields of a measurement: in their order,
 // of their types, and of fixed width. It returns the row at which it stopped, which the caller may have to add through Start.
 func (b *Batch) AddRun(s *Series, times []int64, fields []*block.Column, from, to int) int {
 	p := s.pending
-	if !b.onFastPath(s, times[from]) {
+	if !b.onFastPath(s, times[from]) && (b.replay || s.pending.shotKeyed || b.joinShot(s, times[from]) != nil) {
 		return from
 	}
 	to = min(to, from+(BlockSize-s.size-1)/p.fixedSize+1)
 	if !s.named && !p.shotKeyed {
-		if outside := slices.IndexFunc(times[from:to], func(at int64) bool { return !s.span.Covers(at) }); outside >= 0 {
-			to = from + outside
+		for row := from; row < to; row++ {
+			if !s.span.Covers(times[row]) {
+				to = row
+			}
 		}
+	}
+	if s.block.Rows == 0 && (to-from)*p.fixedSize >= BlockSize/4 { // long enough to be a block, without being copied into one
+		run := *s.block
+		run.Rows, run.Times, run.Columns = to-from, times[from:to], slices.Clone(run.Columns)
+		for i, field := range fields {
+			part := field.Slice(from, to)
+			run.Columns[i].Data, run.Columns[i].Nulls = part.Data, part.Nulls
+		}
+		run.ImplyTimes()
+		p.entries.Grow(2 * BlockSize)
+		b.addBlock(s, &run)
+		return to
 	}
 	for i, field := range fields {
 		s.block.Columns[i].Append(new(field.Slice(from, to)), to-from)
@@ -195,7 +222,11 @@ func (b *Batch) endRows(s *Series, times []int64, size int) {
 			s.listed, p.active = true, append(p.active, s)
 		}
 	}
-	samples.Times, samples.Rows = append(samples.Times, times...), samples.Rows+len(times)
+	if samples.Rows += len(times); len(times) == 1 { // which spares a call of memmove
+		samples.Times = append(samples.Times, times[0])
+	} else {
+		samples.Times = append(samples.Times, times...)
+	}
 	p.gathered += size
 	s.size += size
 	if s.size >= BlockSize {
@@ -225,10 +256,10 @@ func (b *Batch) addBlock(s *Series, samples *block.Block) {
 		return
 	}
 	if s.encoder == nil {
-		s.encoder, s.partition = new(block.Encoder), kafka.PartitionOf(samples.Key, s.pending.topic.Partitions)
+		s.encoder, s.partition = new(record.Encoder), kafka.PartitionOf(samples.Key, s.pending.topic.Partitions)
 	}
 	b.addEntry(s.pending, &spool.Draft{
-		Kind: spool.Block, Partition: s.partition, Samples: samples.Rows, Key: samples.Key,
+		Kind: record.KindOf(samples.Schema), Partition: s.partition, Samples: samples.Rows, Key: samples.Key,
 		AppendValue: func(dst []byte) []byte { return s.encoder.Append(dst, samples) },
 		Describe:    func(extent *block.Extent) { extent.AddBlock(samples) },
 	})

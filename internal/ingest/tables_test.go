@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -60,19 +61,22 @@ func TestRunsOfATableAreStoredAsItsRowsOneByOne(t *testing.T) {
 		"1": {ID: "1", Start: &shot.Moment{At: 1000}, End: &shot.Moment{At: 2000}},
 		"2": {ID: "2", Start: &shot.Moment{At: 2000}, End: &shot.Moment{At: 2001}},
 	})
-	blocksOf := func(read func(*ingest.Batch) error) (blocks []string) {
+	blocksOf := func(read func(*ingest.Batch) error) (samples []string) {
 		intake := newIntake(t, c)
 		intake.Timeline = func(string) *shot.Timeline { return timeline }
 		batch := intake.NewBatch(record.Origin{Target: "m.d.a"})
 		testenv.Must(t, errors.Join(read(batch), batch.Offer(t.Context())))
 		ingesttest.Drain(t, intake.Spool, func(_ string, entry *spool.Entry) {
-			if entry.Kind == spool.Block {
-				b, err := new(block.Decoder).Decode(string(entry.Key), entry.Value)
-				testenv.Must(t, err)
-				blocks = append(blocks, fmt.Sprint(blocktest.Rows(b)))
+			if entry.Kind == spool.Block || entry.Kind == spool.Counts {
+				b := ingesttest.Block(t, entry)
+				if samples = append(samples, blocktest.Rows(b)...); b.Size() > ingest.BlockSize+100 {
+					t.Errorf("a block has %d bytes", b.Size())
+				}
 			}
 		})
-		return append(blocks, fmt.Sprint(batch.Item, batch.Refused, batch.Refusals))
+		seriesOf := func(sample string) string { return sample[:strings.IndexByte(sample, '}')] }
+		slices.SortStableFunc(samples, func(a, b string) int { return strings.Compare(seriesOf(a), seriesOf(b)) }) // blocks may end elsewhere
+		return append(samples, fmt.Sprint(batch.Item, batch.Refused, batch.Refusals))
 	}
 	for seed := range uint64(2) {
 		table := randomRuns(rand.New(rand.NewPCG(seed, 0)))
@@ -82,7 +86,7 @@ func TestRunsOfATableAreStoredAsItsRowsOneByOne(t *testing.T) {
 		inRuns := blocksOf(func(b *ingest.Batch) error { return tablefeed.ReadArrow(t.Context(), b, asArrow.Bytes(), time.Now()) })
 		byRow := blocksOf(func(b *ingest.Batch) error { return jsonfeed.ReadBody(t.Context(), b, asJSON.Bytes(), time.Now()) })
 		if len(byRow) < 10 || !slices.Equal(inRuns, byRow) {
-			t.Errorf("seed %d: Arrow gave %d blocks, JSON %d, and they differ", seed, len(inRuns)-1, len(byRow)-1)
+			t.Errorf("seed %d: Arrow gave %d samples, JSON %d, and they differ", seed, len(inRuns)-1, len(byRow)-1)
 		}
 	}
 }

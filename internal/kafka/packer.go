@@ -43,7 +43,7 @@ func (p *Packer) Seal(round *Round) {
 	for _, b := range round.batches {
 		header := kmsg.RecordBatch{ProducerID: p.id, ProducerEpoch: p.epoch, FirstSequence: p.sequences[b.partition]}
 		p.sequences[b.partition] = (header.FirstSequence + b.records) & math.MaxInt32
-		if p.compress == nil || round.size < worthACore {
+		if p.compress == nil || !b.worthCompressing() || round.size < worthACore {
 			b.seal(p.compress, header)
 			continue
 		}

@@ -37,8 +37,10 @@ type batch struct {
 	partition, records int32
 	// plain and packed both start with room for the header. sealed is whichever of the two is sent.
 	plain, packed, sealed []byte
-	stored                bool
-	offset                int64
+	// incompressible counts the bytes of plain that no codec would shrink by much.
+	incompressible int
+	stored         bool
+	offset         int64
 }
 
 var spareBatches = sync.Pool{New: func() any { return new(batch) }}
@@ -61,7 +63,7 @@ func (r *Round) Add(record *kgo.Record) {
 	size, b := Size(record), r.open[record.Partition]
 	if b == nil || len(b.plain)+size+batchOverhead > r.limit {
 		b = spareBatches.Get().(*batch)
-		b.partition, b.records, b.stored, b.plain = record.Partition, 0, false, append(b.plain[:0], make([]byte, batchHeaderSize)...)
+		*b = batch{partition: record.Partition, plain: append(b.plain[:0], make([]byte, batchHeaderSize)...), packed: b.packed}
 		r.open[record.Partition], r.batches = b, append(r.batches, b)
 	}
 	if len(b.plain)+size > cap(b.plain) { // append alone would copy a full batch five times over
@@ -70,6 +72,14 @@ func (r *Round) Add(record *kgo.Record) {
 	b.plain = appendRecord(b.plain, record, int(b.records))
 	b.records, r.size = b.records+1, r.size+size
 }
+
+// NoteIncompressible says that the value of the record that was just added is packed already.
+func (r *Round) NoteIncompressible(record *kgo.Record) {
+	r.open[record.Partition].incompressible += len(record.Value)
+}
+
+// worthCompressing is false for a batch of which three quarters are packed already.
+func (b *batch) worthCompressing() bool { return 4*b.incompressible < 3*len(b.plain) }
 
 func appendRecord(dst []byte, record *kgo.Record, index int) []byte {
 	const attributesAndTime = 2 // both zero
@@ -100,9 +110,9 @@ func appendSized(dst, data []byte) []byte {
 	return append(appendVarint(dst, len(data)), data...)
 }
 
-// seal compresses the batch, unless that makes it longer, and writes its header.
+// seal compresses the batch, unless that gains nothing, and writes its header.
 func (b *batch) seal(compress codec, header kmsg.RecordBatch) {
-	if b.sealed = b.plain; compress != nil {
+	if b.sealed = b.plain; compress != nil && b.worthCompressing() {
 		var kind kgo.CompressionCodecType
 		b.packed = slices.Grow(b.packed[:0], cap(b.plain))[:batchHeaderSize]
 		if b.packed, kind = compress(b.packed, b.plain[batchHeaderSize:]); kind > kgo.CodecNone && len(b.packed) < len(b.plain) {

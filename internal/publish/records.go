@@ -27,8 +27,8 @@ func (g *gatherer) add(ctx context.Context, entry *spool.Entry) error {
 		return nil
 	}
 	switch entry.Kind {
-	case spool.Block:
-		return g.addBlock(entry, entry.Value, stamp, partition)
+	case spool.Block, spool.Counts:
+		return g.addBlock(*entry, stamp, partition)
 	case spool.Receipt:
 		return nil
 	case spool.Record:
@@ -96,13 +96,15 @@ func (g *gatherer) queue(r *kgo.Record, partition int32, stamp record.Stamp) {
 }
 
 // addBlock halves a block until its parts fit the topic's limit.
-func (g *gatherer) addBlock(entry *spool.Entry, value []byte, stamp record.Stamp, partition int32) error {
-	key, r := entry.Key, &g.record
-	if r.Key, r.Value, r.Headers = key, value, g.headers.Of(stamp, record.Arrow); g.producer.Fits(r) {
-		g.queue(r, partition, stamp)
+func (g *gatherer) addBlock(entry spool.Entry, stamp record.Stamp, partition int32) error {
+	key, value, r := entry.Key, entry.Value, &g.record
+	if r.Key, r.Value, r.Headers = key, value, g.headers.Of(stamp, record.ContentTypeOf(entry.Kind)); g.producer.Fits(r) {
+		if g.queue(r, partition, stamp); record.Incompressible(entry.Kind, value) {
+			g.round.NoteIncompressible(r)
+		}
 		return nil
 	}
-	b, err := new(block.Decoder).Decode(string(key), value)
+	b, err := record.DecodeEntry(&entry)
 	if err != nil {
 		return fmt.Errorf("split a block from the spool: %w", err)
 	}
@@ -110,7 +112,7 @@ func (g *gatherer) addBlock(entry *spool.Entry, value []byte, stamp record.Stamp
 		if entry.End > g.lettersUpTo {
 			g.Book.Alarm() // its number will never reach Kafka
 		}
-		g.refuse(entry, &deadletter.Letter{
+		g.refuse(&entry, &deadletter.Letter{
 			Topic: g.Log.Topic(), Key: string(key), Value: value,
 			Refusal: *deadletter.Refuse(deadletter.TooLarge,
 				"one sample takes %d bytes, more than the topic's max.message.bytes allows", len(value)),
@@ -118,9 +120,10 @@ func (g *gatherer) addBlock(entry *spool.Entry, value []byte, stamp record.Stamp
 		})
 		return nil
 	}
-	for _, half := range []*block.Block{b.Slice(0, b.Rows/2), b.Slice(b.Rows/2, b.Rows)} {
+	for _, half := range []block.Chunk{b.Slice(0, b.Rows/2), b.Slice(b.Rows/2, b.Rows)} {
 		stamp.Numbers.To = stamp.Numbers.From + uint64(half.Rows)
-		if err := g.addBlock(entry, half.AppendArrow(nil), stamp, partition); err != nil {
+		entry.Kind, entry.Value = record.KindOf(half.Schema), new(record.Encoder).Append(nil, half.Block)
+		if err := g.addBlock(entry, stamp, partition); err != nil {
 			return err
 		}
 		stamp.Numbers.From = stamp.Numbers.To

@@ -24,7 +24,7 @@ func (r *Result) addKafka(ctx context.Context, p *part) error {
 	if r.engine.Running == nil {
 		return p.snapshot.Away
 	}
-	r.scratch.folder = r.engine.Scratch
+	r.spill.folder = r.engine.Scratch
 	if !r.Live {
 		r.awaitPublishing(ctx, p)
 	}
@@ -128,9 +128,9 @@ func (r *Result) addBacklog(ctx context.Context, p *part, partition *kafka.Parti
 	err = cursor.Scan(ctx, backlog.Visitor{
 		Wanted:   func(key []byte) bool { return len(r.Keys) == 0 || r.keys.note(string(key)) || r.Topic.ShotKeyed() },
 		Unusable: func(int64, *deadletter.Letter) error { return nil }, // tiering makes the dead letter
-		Samples: func(blocks []*block.Block) error {
-			for _, b := range blocks {
-				keepErr = errors.Join(keepErr, r.keep(b))
+		Samples: func(chunks []block.Chunk) error {
+			for _, c := range chunks {
+				keepErr = errors.Join(keepErr, r.keep(c))
 			}
 			return keepErr
 		},
@@ -154,10 +154,10 @@ func (r *Result) kafkaFailed(ctx context.Context, err error) error {
 	return errAgain
 }
 
-// isNewEvidence reports whether a block has evidence of its burst that the placements lacked, and saves it for the next
+// isNewEvidence reports whether a series has evidence of its burst that the placements lacked, and saves it for the next
 // attempt.
-func (r *Result) isNewEvidence(b *block.Block) bool {
-	burst, anchored := block.BurstOf(&b.Series)
+func (r *Result) isNewEvidence(series *block.Series) bool {
+	burst, anchored := block.BurstOf(series)
 	if !anchored {
 		return false
 	}

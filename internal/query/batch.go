@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -27,7 +26,7 @@ type load struct {
 	bytes  int
 }
 
-func isShort(p *piece) bool { return p.run != nil && p.run.Rows < coldfile.OwnGroupRows }
+func isShort(p *piece) bool { return p.run != nil && p.run.Rows < block.LongRun }
 
 // weigh adds a piece to its series' load. It keeps the piece only while the whole result fits in one batch.
 func (r *Result) weigh(p *piece) {
@@ -41,6 +40,11 @@ func (r *Result) weigh(p *piece) {
 	r.loads[id].bytes += bytes
 	r.weight += bytes
 	r.units[p.series.Unit] = true
+	if p.stored.Counts {
+		r.countTypes[p.stored.Fields[0].Type] = true
+	} else {
+		r.countTypes[0] = true
+	}
 	if last := len(r.schemas) - 1; last < 0 || r.schemas[last] != p.schema {
 		r.schemas = append(r.schemas, p.schema)
 	}
@@ -55,7 +59,7 @@ func (r *Result) eachBatch(visit func([]piece) error) error {
 		return r.prepare(r.pieces, visit)
 	}
 	for _, each := range r.loads {
-		each.series = each.series.Relabel(each.schema, r.layout)
+		each.series, each.schema = each.series.Relabel(each.schema, r.layout), r.layout
 	}
 	loads := slices.SortedFunc(maps.Values(r.loads), func(a, b *load) int {
 		return cmp.Or(a.rank.compare(b.rank), a.series.Compare(&b.series))
@@ -101,17 +105,17 @@ func (r *Result) prepare(pieces []piece, visit func([]piece) error) error {
 	several := false
 	for i := range pieces {
 		p := &pieces[i]
-		p.series = p.series.Relabel(p.schema, r.layout)
+		p.series, p.schema = p.series.Relabel(p.schema, r.layout), r.layout
 		several = several || compareSeries(p, &pieces[0]) != 0
 	}
 	for i := 0; several && i < len(pieces); i++ {
-		if p := &pieces[i]; isShort(p) {
+		if p := &pieces[i]; isShort(p) && p.held == nil {
 			shared, err := r.cut(p)
 			if err != nil {
 				return err
 			}
 			p.held, p.shift = block.New(shared.Schema, shared.Series), 0
-			p.held.Append(shared)
+			p.held.Extend(shared)
 		}
 	}
 	slices.SortFunc(pieces, comparePieces)

@@ -81,17 +81,38 @@ func (r *Result) presented(schema *topology.Schema) *topology.Schema {
 	return &topology.Schema{Key: schema.Key, Labels: schema.Labels, Fields: []topology.Field{value}}
 }
 
+// sendsCounts reports whether the client is left to scale the result's values, which must then all come from counts of one type.
+func (r *Result) sendsCounts() bool {
+	return r.Compact == AsStored && !r.Raw && len(r.countTypes) == 1 && !r.countTypes[0] && r.layout.HasUnit()
+}
+
+// sentLayout returns the columns that the result's tables have. Only counts that the client scales differ from the layout.
+func (r *Result) sentLayout() *topology.Schema {
+	if !r.sendsCounts() {
+		return r.layout
+	}
+	sent := *r.layout
+	for countType := range r.countTypes {
+		sent.Counts, sent.Fields = true, []topology.Field{{Name: topology.CountsColumn, Type: countType, Unit: sent.Fields[0].Unit}}
+	}
+	return &sent
+}
+
 // Layout returns a table with the result's columns and no rows.
 // A compact one lists the shots that were asked for, since those without samples leave no other trace.
 func (r *Result) Layout() *block.Table {
-	layout := r.table(block.Empty(r.layout))
-	if r.Compact && len(r.Shots) > 0 {
+	layout := r.table(block.Empty(r.sentLayout()))
+	layout.Columns[0].Constant, layout.Metadata = r.Compact == AsStored, map[string]string{}
+	if r.Compact != SpelledOut && len(r.Shots) > 0 {
 		var ids []string
 		for _, w := range r.windows.list {
 			ids = append(ids, w.shot)
 		}
 		list, _ := json.Marshal(ids) // strings always marshal
-		layout.Metadata = map[string]string{"shots": string(list)}
+		layout.Metadata["shots"] = string(list)
+	}
+	if r.sendsCounts() {
+		layout.Metadata["scaled"] = "true"
 	}
 	return layout
 }
@@ -100,8 +121,15 @@ func (r *Result) Layout() *block.Table {
 func (r *Result) LabelNames() []string { return r.layout.Labels }
 
 func (r *Result) table(b *block.Block) *block.Table {
-	columns := b.Identity(r.layout)
-	for _, field := range r.layout.Fields {
+	var columns []block.Column
+	period := b.Period()
+	if r.Compact == AsStored && period > 0 {
+		columns = b.Slice(0, 1).Identity(r.layout)
+		columns[0].Constant = true
+	} else {
+		columns = b.Identity(r.layout)
+	}
+	for _, field := range r.sentLayout().Fields {
 		columns = append(columns, b.Column(field))
 	}
 	if r.layout.HasUnit() {
@@ -110,19 +138,25 @@ func (r *Result) table(b *block.Block) *block.Table {
 	if len(r.Shots) > 0 {
 		columns = append(columns, r.shotTimes(b))
 	}
+	if r.sendsCounts() {
+		columns = append(columns, block.Float64(topology.SlopeColumn, b.Slope), block.Float64(topology.InterceptColumn, b.Intercept))
+	}
+	if r.Compact == AsStored {
+		columns = append(columns, block.Column{Field: topology.Field{Name: "period_ns", Type: topology.Int64}, Data: block.Bytes([]int64{period}), Constant: true})
+	}
 	return &block.Table{Rows: b.Rows, Columns: columns}
 }
 
 func (r *Result) shotTimes(b *block.Block) block.Column {
 	field := topology.Field{Name: topology.ShotTimeColumn, Type: topology.Float64, Unit: "s"}
-	if r.Compact {
+	if r.Compact != SpelledOut {
 		field.Type = topology.Timestamp
 	}
 	zero := b.Trigger
 	if zero == 0 {
 		return block.Null(field)
 	}
-	if r.Compact {
+	if r.Compact != SpelledOut {
 		return block.Column{Field: field, Data: block.Bytes([]int64{zero}), Constant: true}
 	}
 	seconds := make([]float64, b.Rows)

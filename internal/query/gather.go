@@ -3,15 +3,11 @@ package query
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io/fs"
 	"slices"
 
 	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
-	"github.com/ingestd/ingestd/internal/archive/coldindex"
 	"github.com/ingestd/ingestd/internal/archive/loss"
-	"github.com/ingestd/ingestd/internal/base/formatversion"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/spool/ledger"
@@ -180,36 +176,4 @@ func (r *Result) eachPiece(from *source, visit func(*piece) error) error {
 		})
 	}
 	return err
-}
-
-// verify checks the row group of a piece against its checksums, so that damage is known before the first row is sent.
-// Counting samples does not need their bytes, and checks only files that are known to be damaged.
-func (r *Result) verify(p *piece) (sound bool, err error) {
-	from := p.file
-	if from.entry == nil || from.sound[p.run.Group] || r.tally != nil && !r.engine.Archive.KnownDamaged(from.entry.Ref) {
-		return true, nil
-	}
-	file, err := r.files.open(from)
-	if err != nil {
-		return false, err
-	}
-	r.files.buffer, err = file.Verify(p.run.Group, r.files.buffer)
-	if from.sound == nil {
-		from.sound = map[int]bool{}
-	}
-	from.sound[p.run.Group] = err == nil
-	return err == nil, r.noteUnreadable(from, p.run.Group, err)
-}
-
-// noteUnreadable turns a fault of a cold file into a lack, and returns any other error.
-func (r *Result) noteUnreadable(from *source, group int, err error) error {
-	switch {
-	case err == nil || from.entry == nil || r.files.ctx.Err() != nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, coldindex.ErrChanged):
-		return err
-	case errors.Is(err, coldfile.ErrDamaged) || errors.Is(err, formatversion.ErrNewer):
-		r.engine.Archive.NoteDamage(from.entry.Ref, group, err)
-		r.lack(loss.Lack{Cause: loss.Unreadable, Text: err.Error(), Extent: from.entry.Extent})
-		return nil
-	}
-	return &loss.IncompleteError{Topic: r.Topic.Name, Lacks: []loss.Lack{{Text: "the cold store failed during the read: " + err.Error()}}}
 }

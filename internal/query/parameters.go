@@ -23,7 +23,7 @@ func Parse(parameters url.Values, others ...string) (q Query, err error) {
 	readers := map[string]func(text string) error{
 		"from": into(&q.From, ParseMoment), "to": into(&q.To, ParseMoment), "t0": into(&q.T0, parseSeconds), "t1": into(&q.T1, parseSeconds),
 		"raw": into(&q.Raw, ParseTruth), "previous": into(&q.Previous, ParseTruth), "live": into(&q.Live, ParseTruth),
-		"points": into(&q.Points, parsePoints), "compact": into(&q.Compact, ParseTruth), "allow_partial": into(&q.AllowPartial, ParseTruth),
+		"points": into(&q.Points, parsePoints), "compact": into(&q.Compact, parseCompactness), "allow_partial": into(&q.AllowPartial, ParseTruth),
 	}
 	maps.Copy(readers, repeatable)
 	for _, name := range slices.Sorted(maps.Keys(parameters)) {
@@ -84,6 +84,18 @@ func ParseTruth(text string) (bool, error) {
 		return false, fmt.Errorf("it is true or false, not %.64q", text)
 	}
 	return value, nil
+}
+
+func parseCompactness(text string) (Compactness, error) {
+	if text == "2" {
+		return AsStored, nil
+	}
+	if compact, err := ParseTruth(text); err != nil {
+		return 0, fmt.Errorf("it is true, false or 2, not %.64q", text)
+	} else if compact {
+		return WithoutShotTimes, nil
+	}
+	return SpelledOut, nil
 }
 
 func parsePoints(text string) (int, error) {

@@ -19,7 +19,7 @@ func (r *Result) lastBefore(id seriesID) int64 {
 // offerPrevious keeps the last sample of a piece, unless a later sample is known. Newer means that the piece was stored
 // after those offered so far, so it wins a tie.
 func (r *Result) offerPrevious(p *piece, newer bool) error {
-	id, stored := p.id(), p.schema
+	id, stored := p.id(), p.stored
 	beats := func(at int64) bool { return at > r.lastBefore(id) || newer && at == r.lastBefore(id) }
 	if !beats(p.to) {
 		return nil
@@ -31,7 +31,7 @@ func (r *Result) offerPrevious(p *piece, newer bool) error {
 	last := block.New(stored, p.series)
 	last.Append(b.Slice(b.Rows-1, b.Rows))
 	at := last.Times[0]
-	r.previous[id] = &piece{series: p.series, schema: r.presented(stored), window: p.window, rank: p.rank, from: at, to: at, held: last, order: -1}
+	r.previous[id] = &piece{series: p.series, schema: r.presented(stored), stored: stored, window: p.window, rank: p.rank, from: at, to: at, held: last, order: -1}
 	return nil
 }
 

@@ -44,12 +44,24 @@ type Query struct {
 	// Live reads only the records published since From. That is quick, but misses samples that were published before From
 	// and dated after it.
 	Live bool
-	// Compact makes the column of shot times hold only the trigger's time, from which a client can compute them.
-	// It also puts a previous sample under the shot that it was fetched for.
-	Compact bool
+	// Compact says how much of the result is left for the client to compute.
+	Compact Compactness
 	// AllowPartial returns the available samples, with a warning for each lack, where the query would otherwise fail.
 	AllowPartial bool
 }
+
+// Compactness is a form of a result. Each leaves out what the one before it does.
+type Compactness int
+
+// The forms, as the parameter `compact` numbers them.
+const (
+	SpelledOut Compactness = iota
+	// WithoutShotTimes has only the trigger's time in the column of shot times. It also puts a previous sample under the shot
+	// that it was fetched for.
+	WithoutShotTimes
+	// AsStored has a start and a period for evenly spaced times, and counts with their scale for values.
+	AsStored
+)
 
 // Label gives the values that one label may have.
 type Label struct {
@@ -114,8 +126,18 @@ type Result struct {
 	weight  int
 	pieces  []piece // if they are one batch
 
-	files   fileCache
-	scratch spill
+	// countTypes has the types of the counts that the result's values come from, and 0 if some come from no counts.
+	countTypes map[topology.Type]bool
+	// unverified is set if a plot has pages that are still to be verified.
+	unverified bool
+
+	// spareCounts is memory to unpack the next pages into.
+	spareCounts []byte
+
+	files fileCache
+	spill spill
+	// scratch is the one that is being filled.
+	scratch *scratch
 }
 
 // seriesID names one series of one window.
@@ -130,6 +152,8 @@ func (p *piece) id() seriesID { return seriesID{p.window.rank, coldindex.NameOf(
 type learned struct {
 	// relist is set once the index is suspected of being out of date.
 	relist bool
+	// verifyAll is set once a page of a plot has failed, and so the next attempt has to find out what is lacking.
+	verifyAll bool
 	// kafkaAway is why Kafka failed in the middle of an attempt.
 	kafkaAway error
 	// bursts were found in Kafka and in no ledger, and spelledKeys has the patterns that are also the spelling of a key.
@@ -156,7 +180,7 @@ func (e *Engine) plan(ctx context.Context, q Query, known *learned, prepare func
 	}
 	q.Keys, known.spelledKeys = withoutRepeats(q.Keys), map[string]bool{}
 	for try, relistings := 1, 0; ; try++ {
-		r := &Result{engine: e, learned: known, previous: map[seriesID]*piece{}, units: map[string]bool{}, loads: map[seriesID]*load{}}
+		r := &Result{engine: e, learned: known, previous: map[seriesID]*piece{}, units: map[string]bool{}, loads: map[seriesID]*load{}, countTypes: map[topology.Type]bool{}}
 		r.Query, r.files.ctx, r.files.store = q, ctx, e.Archive.Store
 		prepare(r)
 		err := r.find(ctx)
@@ -206,6 +230,9 @@ func (r *Result) find(ctx context.Context) error {
 	if err := r.arrange(); err != nil {
 		return err
 	}
+	if err := r.verifyPlot(); err != nil {
+		return err
+	}
 	return r.checkNames()
 }
 
@@ -250,5 +277,5 @@ func (r *Result) checkNames() error {
 // Close frees the result's files.
 func (r *Result) Close() {
 	r.files.close()
-	r.scratch.close()
+	r.spill.close()
 }

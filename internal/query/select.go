@@ -15,15 +15,18 @@ import (
 // piece is the part of one run that is in the result, under one shot.
 type piece struct {
 	series block.Series
-	schema *topology.Schema // as presented
-	window *window
-	rank   rank
+	// schema is as the result presents the samples, and stored is as they are stored.
+	schema, stored *topology.Schema
+	window         *window
+	rank           rank
 	// from and to are the first and the last time of the piece, once shift has been added to the stored times.
 	from, to, shift int64
 	// The piece's samples are a run of a file, or else are held in memory.
 	file *source
 	run  *coldfile.Run
 	held *block.Block
+	// unpacked is the memory that its pages were last unpacked into.
+	unpacked []byte
 	// order is the place in which the samples were stored, which settles ties in time.
 	order int
 }
@@ -178,7 +181,7 @@ func (s *selection) eachByShot(found *stored, w *window, span block.Span, visit 
 			series.Trigger = 0
 		}
 		if keyRank, wanted := s.keys.rank(series.Key); wanted {
-			visit(piece{series: series, window: w, rank: rank{w.rank, keyRank, series.Key, found.labelRank}, from: from, to: to, shift: found.shift})
+			visit(piece{series: series, stored: found.schema, window: w, rank: rank{w.rank, keyRank, series.Key, found.labelRank}, from: from, to: to, shift: found.shift})
 		}
 		if to == span.Last {
 			return

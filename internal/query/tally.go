@@ -74,18 +74,6 @@ func (e *Engine) Tally(ctx context.Context, q Query, byFeed bool) ([]*Tally, Dou
 	}), r.Doubts, nil
 }
 
-// measure returns a piece's first time, last time and row count. It reads samples only if the piece is not a whole run.
-func (r *Result) measure(p *piece) (first, last int64, rows int, err error) {
-	if p.run != nil && p.from == p.run.First+p.shift && p.to == p.run.Last+p.shift {
-		return p.from, p.to, p.run.Rows, nil
-	}
-	b, err := r.cut(p)
-	if err != nil || b.Rows == 0 {
-		return 0, 0, 0, err
-	}
-	return b.Time(0), b.Time(b.Rows - 1), b.Rows, nil
-}
-
 func (r *Result) count(p *piece) error {
 	first, last, rows, err := r.measure(p)
 	if rows == 0 {

@@ -51,7 +51,7 @@ func TestABlockIsSplitAtTheEdgesOfShots(t *testing.T) {
 	spelled.SpellTimes()
 	for _, b := range []*block.Block{even, &spelled} {
 		var got string
-		testenv.Must(t, d.timeline().Split(b, func(shot string, part *block.Block) error {
+		testenv.Must(t, d.timeline().Split(block.Chunk{Block: b}, func(shot string, part block.Chunk) error {
 			got += fmt.Sprintf("%s@%s+%d ", shot, second(part.Time(0)), part.Rows)
 			return nil
 		}))

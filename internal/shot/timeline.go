@@ -172,7 +172,7 @@ func (t *Timeline) Opens(after, by int64) bool {
 }
 
 // Split cuts a block wherever its samples pass from one span to another, and visits each part with its shot.
-func (t *Timeline) Split(b *block.Block, visit func(shot string, part *block.Block) error) error {
+func (t *Timeline) Split(b block.Chunk, visit func(shot string, part block.Chunk) error) error {
 	for from := 0; from < b.Rows; {
 		span, to := t.At(b.Time(from)), from+1
 		if b.Even() {
@@ -180,6 +180,9 @@ func (t *Timeline) Split(b *block.Block, visit func(shot string, part *block.Blo
 		}
 		for to < b.Rows && span.Covers(b.Time(to)) {
 			to++
+		}
+		if to < b.Rows { // once, and not for each part
+			b = block.Chunk{Block: b.Unpack()}
 		}
 		if err := visit(span.Shot, b.Slice(from, to)); err != nil {
 			return err

@@ -7,13 +7,14 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
+	"sync"
 
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/block/sequence"
 )
 
 // Version is the format of the segments and checkpoints, described in docs/formats.md.
-const Version = 1
+const Version = 2
 
 const (
 	segmentMagic      = "INGSPOOL"
@@ -69,6 +70,8 @@ const (
 	StateRefresh Kind = 5
 	// Receipt is not published. Its meta names the request whose entries follow, and its value is their size.
 	Receipt Kind = 6
+	// Counts has a Parquet file as its value.
+	Counts Kind = 7
 )
 
 // Entry is one item of a log. Its slices last until the reader's next call.
@@ -128,9 +131,27 @@ func (b *Batch) Add(draft *Draft) error {
 	return nil
 }
 
+// spareData has the memory of large requests that are done, which is quicker to use again than new memory is.
+var spareData sync.Pool
+
+const leastSpare = 256 << 10
+
+// Release lets other batches use the memory of one that has been written.
+func (b *Batch) Release() {
+	if len(b.data) == 0 && cap(b.data) >= leastSpare {
+		spareData.Put(new(b.data))
+		b.data = nil
+	}
+}
+
 // Grow makes room for size more bytes, at least doubling the buffer. Growing by append alone would copy a request's batch
 // about five times.
 func (b *Batch) Grow(size int) {
+	if cap(b.data) == 0 && size >= leastSpare {
+		if spare, found := spareData.Get().(*[]byte); found {
+			b.data = *spare
+		}
+	}
 	if len(b.data)+size > cap(b.data) {
 		b.data = slices.Grow(b.data, max(size, len(b.data)))
 	}

@@ -2,6 +2,7 @@ package spool
 
 import (
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
 	"strings"
@@ -91,7 +92,7 @@ func TestAnyFlippedByteCostsOneEntryAtMost(t *testing.T) {
 func TestANewerSegmentIsRefused(t *testing.T) {
 	header := le.AppendUint32([]byte(segmentMagic), Version+1)
 	fsys := diskWith(t, firstSegment, le.AppendUint32(header, crc32.Checksum(header, castagnoli)))
-	if _, err := Open(Options{FS: fsys, Folder: "/spool"}); err == nil || !strings.Contains(err.Error(), "format version 2") {
+	if _, err := Open(Options{FS: fsys, Folder: "/spool"}); err == nil || !strings.Contains(err.Error(), fmt.Sprint("format version ", Version+1)) {
 		t.Errorf("got %v", err)
 	}
 }

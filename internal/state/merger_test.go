@@ -133,7 +133,7 @@ func rowOf(t *testing.T, r *kgo.Record) modelKey {
 	stamp, _ := record.ReadStamp(r)
 	b, err := record.Decode(r, &block.Decoder{}, &stamp)
 	testenv.Must(t, err)
-	if b == nil {
+	if b.Block == nil {
 		return nil
 	}
 	row := modelKey{}

@@ -14,6 +14,7 @@ import (
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -85,7 +86,7 @@ func (f *file) open(columns *topology.Schema) {
 	f.columns, f.writer = columns, coldfile.NewWriter(f.out, columns, f.FileSize)
 }
 
-func (f *file) addSamples(parts []*block.Block) error {
+func (f *file) addSamples(parts []block.Chunk) error {
 	schema := parts[0].Schema
 	switch {
 	case f.writer == nil && f.layout != nil && coldfile.Holds(f.layout, schema):
@@ -100,7 +101,7 @@ func (f *file) addSamples(parts []*block.Block) error {
 		return kafka.ErrStop
 	}
 	for _, part := range parts {
-		part.Rate = part.RateHz // for the index, since the file spells out every time
+		part.Rate = record.DeclaredRate(part.Block) // for the index, since the file spells out every time
 		if err := f.addWithShots(part); err != nil {
 			return err
 		}
@@ -108,16 +109,16 @@ func (f *file) addSamples(parts []*block.Block) error {
 	return nil
 }
 
-// addWithShots adds a block and infers its shot again, since more shots may be known now than when the samples came in.
-func (f *file) addWithShots(b *block.Block) error {
+// addWithShots adds a chunk and infers its shot again, since more shots may be known now than when the samples came in.
+func (f *file) addWithShots(b block.Chunk) error {
 	if b.Burst != nil {
-		f.bursts.place(b)
+		f.bursts.place(b.Block)
 		return f.writer.Add(b)
 	}
 	if f.topic.Class == topology.DeadLetter || b.Schema.ShotKeyed() || b.Shot != "" && !b.ShotInferred {
 		return f.writer.Add(b)
 	}
-	return f.Timeline(f.topic.Machine()).Split(b, func(shot string, part *block.Block) error {
+	return f.Timeline(f.topic.Machine()).Split(b, func(shot string, part block.Chunk) error {
 		part.Shot = cmp.Or(shot, part.Shot)
 		part.ShotInferred = part.Shot != ""
 		return f.writer.Add(part)

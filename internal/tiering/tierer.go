@@ -10,10 +10,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/archive/loss"
@@ -31,6 +34,8 @@ const (
 	passEvery = time.Second
 	// Dead letters, and topics under names that are no longer in use, are looked at on one pass in so many.
 	quietPasses = 15
+	// Each file that is being written takes a buffer of its own.
+	mostFilesAtOnce = 4
 )
 
 // Options configures a tierer.
@@ -59,7 +64,7 @@ type Options struct {
 	Group func() string
 }
 
-// Tierer tiers every topic that asks for it, a file at a time, which bounds its memory.
+// Tierer tiers every topic that asks for it, one topic and a few files at a time, which bounds its memory.
 type Tierer struct {
 	Options
 	started  time.Time
@@ -192,9 +197,10 @@ func (t *Tierer) tierTopic(ctx context.Context, topic *topology.Topic, state *to
 	if err != nil {
 		return false, err
 	}
-	var errs []error
-	var lag lag
-	for _, source := range partitions {
+	var tiering errgroup.Group
+	tiering.SetLimit(min(runtime.GOMAXPROCS(0), mostFilesAtOnce))
+	errs, hangs := make([]error, len(partitions)), atomic.Bool{}
+	for i, source := range partitions {
 		p := state.partitions[source.Index]
 		if p == nil {
 			p = &partition{Tierer: t}
@@ -203,16 +209,25 @@ func (t *Tierer) tierTopic(ctx context.Context, topic *topology.Topic, state *to
 		if p.topic, p.source = topic, source; shotOver && p.owedSince.IsZero() {
 			p.owedEnd, p.owedSince = source.End, time.Now()
 		}
-		if len(errs) > 0 && errors.Is(errs[len(errs)-1], context.DeadlineExceeded) { // a store that hangs would do so for each
-			p.guessPending(ctx)
-		} else {
-			errs = append(errs, p.tier(ctx, flush))
-		}
+		tiering.Go(func() error {
+			if hangs.Load() { // a store that hangs would do so for each
+				p.guessPending(ctx)
+			} else if errs[i] = p.tier(ctx, flush); errors.Is(errs[i], context.DeadlineExceeded) {
+				hangs.Store(true)
+			}
+			return nil
+		})
+	}
+	_ = tiering.Wait() // each has its own error
+	var lag lag
+	for _, source := range partitions {
+		p := state.partitions[source.Index]
 		owed = owed || p.owed()
 		lag.add(p.pending)
 	}
 	t.reportLag(topic, lag)
-	return owed, errors.Join(errs...)
+	errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil })
+	return owed, errors.Join(slices.CompactFunc(errs, func(a, b error) bool { return a.Error() == b.Error() })...)
 }
 
 // lag is the records of a topic that wait in Kafka, and the age of the oldest.

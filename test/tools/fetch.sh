@@ -113,6 +113,13 @@ fetch_systemd_analyze() {
 	write_launcher usr/bin/systemd-analyze "export SYSTEMD_UNIT_PATH=\"$folder/lib/systemd/system:$folder/usr/lib/systemd/system:\""
 }
 
+fetch_victoria_metrics() {
+	link_installed && return
+	apt_has victoria-metrics || fail "victoria-metrics, the benchmark's peer, is not on the PATH, and apt cannot supply it."
+	unpack_packages victoria-metrics
+	write_launcher usr/bin/victoria-metrics
+}
+
 rm -rf "$target" "$folder"
 mkdir -p "$cache/bin" "$folder"
 case $program in
@@ -120,5 +127,6 @@ micromamba) fetch_micromamba ;;
 promtool) fetch_promtool ;;
 chromium) fetch_chromium ;;
 systemd-analyze) fetch_systemd_analyze ;;
+victoria-metrics) fetch_victoria_metrics ;;
 *) fail "there is no rule to fetch $program" ;;
 esac

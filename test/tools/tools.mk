@@ -25,12 +25,20 @@ $(RUNTIMES) $(SERVERS) $(LINTER) $(COMPILER) $(QEMU): | $(CACHE)/bin/micromamba
 		--prefix "$(CURDIR)/$(@D)" --override-channels --channel conda-forge --file test/tools/$(notdir $(@D)).txt
 	touch $@
 
-$(addprefix $(CACHE)/bin/,micromamba promtool chromium systemd-analyze):
+$(addprefix $(CACHE)/bin/,micromamba promtool chromium systemd-analyze victoria-metrics):
 	test/tools/fetch.sh $(@F)
 
 # These share apt's lists of packages, so they are fetched one after the other.
 $(CACHE)/bin/systemd-analyze: | $(CACHE)/bin/promtool
 $(CACHE)/bin/chromium: | $(CACHE)/bin/systemd-analyze $(VENV)
+
+$(CACHE)/bin/victoria-metrics: | $(CACHE)/bin/chromium
+
+# The first release, which the benchmark compares with. A shallow clone lacks it, and then goes without those rows.
+FIRST_RELEASE := 2d2e3c4
+$(CACHE)/released/ingestd:
+	mkdir -p $(@D)
+	-git archive $(FIRST_RELEASE) | tar -x -C $(@D) && go -C $(@D) build -buildvcs=false -o ingestd ./cmd/ingestd
 
 $(CACHE)/bin/java: | $(RUNTIMES)
 	ln -sf ../runtimes/bin/java $@

@@ -74,7 +74,7 @@ type Visitor struct {
 	// Wanted, if set, lets the records of other keys go by undecoded.
 	Wanted func(key []byte) bool
 	// Samples gets the new samples of one record.
-	Samples func(parts []*block.Block) error
+	Samples func(parts []block.Chunk) error
 	// Unusable gets a record that ingestd did not write or cannot decode.
 	Unusable func(offset int64, letter *deadletter.Letter) error
 }
@@ -113,7 +113,7 @@ func (c *Cursor) take(r *kgo.Record, visitor *Visitor) (record.Stamp, error) {
 	if err != nil {
 		return stamp, visitor.Unusable(r.Offset, deadletter.OfRecord(r, deadletter.Undecodable, err))
 	}
-	if b != nil {
+	if b.Block != nil {
 		if err := c.visitNew(b, stamp, visitor); err != nil {
 			return stamp, err
 		}
@@ -124,9 +124,9 @@ func (c *Cursor) take(r *kgo.Record, visitor *Visitor) (record.Stamp, error) {
 	return stamp, nil
 }
 
-func (c *Cursor) decode(r *kgo.Record, stamp *record.Stamp) (*block.Block, error) {
+func (c *Cursor) decode(r *kgo.Record, stamp *record.Stamp) (block.Chunk, error) {
 	if c.letters {
-		return deadletter.Row(r, stamp), nil
+		return block.Chunk{Block: deadletter.Row(r, stamp)}, nil
 	}
 	return record.Decode(r, &c.decoder, stamp)
 }
@@ -143,8 +143,8 @@ func (c *Cursor) follows(stamp record.Stamp) bool {
 	return !c.openGap && stamp.Covered().From <= c.Seen.Next(stamp.Source)
 }
 
-func (c *Cursor) visitNew(b *block.Block, stamp record.Stamp, visitor *Visitor) error {
-	var parts []*block.Block
+func (c *Cursor) visitNew(b block.Chunk, stamp record.Stamp, visitor *Visitor) error {
+	var parts []block.Chunk
 	repeats := stamp.Numbers.Len()
 	for _, missing := range c.Seen.Missing(stamp.Source, stamp.Numbers) {
 		parts = append(parts, b.Slice(int(missing.From-stamp.Numbers.From), int(missing.To-stamp.Numbers.From)))

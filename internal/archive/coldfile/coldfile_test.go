@@ -20,7 +20,7 @@ func randomFile(t testing.TB, random *rand.Rand, mostBlocks int) (file []byte, r
 	for range 1 + random.IntN(mostBlocks) {
 		b := blocktest.Block(random, schema, 40)
 		rows = append(rows, blocktest.Rows(b)...)
-		testenv.Must(t, writer.Add(b))
+		testenv.Must(t, writer.Add(block.Chunk{Block: b}))
 	}
 	testenv.Must(t, writer.Close(&Progress{Next: 7}))
 	return out.Bytes(), rows

@@ -30,7 +30,7 @@ func smallFile(t *testing.T) []byte {
 	b.Columns[2].Data = []byte{1, 2, 3, 4, 5, 6}
 	var out bytes.Buffer
 	w := NewWriter(&out, schema, 1<<20)
-	testenv.Must(t, errors.Join(w.Add(b), w.Close(&Progress{Next: 7})))
+	testenv.Must(t, errors.Join(w.Add(block.Chunk{Block: b}), w.Close(&Progress{Next: 7})))
 	return out.Bytes()
 }
 
@@ -46,7 +46,7 @@ func checkedRows(source io.ReaderAt, size int) (rows []string, err error) {
 		return nil, err
 	}
 	for _, run := range runs {
-		if _, err := file.Verify(run.Group, nil); err != nil {
+		if err := file.Verify(run.Group); err != nil {
 			return nil, err
 		}
 	}

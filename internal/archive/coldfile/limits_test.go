@@ -35,16 +35,16 @@ func TestAFileOfQuietChannelsEndsBeforeAnyReadersLimit(t *testing.T) {
 		if rows > math.MaxInt16 {
 			t.Fatalf("the file is not full with %d row groups", w.table.Groups())
 		}
-		testenv.Must(t, w.Add(silence(0, rows, 1)))
+		testenv.Must(t, w.Add(block.Chunk{Block: silence(0, rows, 1)}))
 		_, err := w.Flush()
 		testenv.Must(t, err)
 	}
 	// The worst that can follow is a full buffer in which long and short series alternate, since each then gets a row group.
 	full, added := w.table.Groups(), 0
 	for channel := 0; w.table.Groups() == full; channel++ {
-		b := silence(channel, 0, []int{OwnGroupRows, 1}[channel%2])
+		b := silence(channel, 0, []int{block.LongRun, 1}[channel%2])
 		b.Key = fmt.Sprintf("%06d", channel)
-		testenv.Must(t, w.Add(b))
+		testenv.Must(t, w.Add(block.Chunk{Block: b}))
 		added += b.Rows
 	}
 	testenv.Must(t, w.Close(&Progress{}))
@@ -74,7 +74,7 @@ func TestAFileEndsAtItsSize(t *testing.T) {
 	for row := 0; !w.Full() && row < 10*fullSize; row += 1000 {
 		b := silence(0, row, 1000)
 		_, _ = noise.Read(b.Columns[0].Data)
-		testenv.Must(t, w.Add(b))
+		testenv.Must(t, w.Add(block.Chunk{Block: b}))
 	}
 	testenv.Must(t, w.Close(&Progress{}))
 	// The writer expects its buffer to compress by half, which noise does not.

@@ -119,19 +119,40 @@ func (f *File) wrap(err error) error {
 	return fmt.Errorf("cold file %s cannot be read: %w; %w", f.Name(), err, ErrDamaged)
 }
 
-// Verify checks a row group against its checksums without decoding it. It works in a buffer, which it returns for the next call.
-func (f *File) Verify(group int, buffer []byte) ([]byte, error) {
-	buffer, err := f.table.Verify(group, buffer)
-	return buffer, f.wrap(err)
+// Verify checks a row group, and its part of the page index, against their checksums without decoding it.
+func (f *File) Verify(group int) error {
+	if _, err := f.Pages(group); err != nil {
+		return err
+	}
+	return f.wrap(f.table.Verify(group))
 }
 
 // VerifyAll checks every row group against its checksums.
 func (f *File) VerifyAll() (err error) {
-	var buffer []byte
 	for group := 0; group < f.table.Groups() && err == nil; group++ {
-		buffer, err = f.Verify(group, buffer)
+		err = f.Verify(group)
 	}
 	return err
+}
+
+// Pages returns those of a row group that is one run of evenly spaced counts, and none for any other row group.
+func (f *File) Pages(group int) ([]parquet.StoredPage, error) {
+	if !f.Schema.Counts {
+		return nil, nil
+	}
+	pages, err := f.table.Pages(group, f.Schema.Fields[0])
+	return pages, f.wrap(err)
+}
+
+// VerifyPages checks consecutive pages against their checksums without decoding them.
+func (f *File) VerifyPages(pages []parquet.StoredPage) error {
+	return f.wrap(f.table.VerifyPages(pages))
+}
+
+// AppendCounts appends the counts of consecutive pages to a column's data.
+func (f *File) AppendCounts(dst []byte, pages []parquet.StoredPage) ([]byte, error) {
+	dst, err := f.table.AppendCounts(dst, f.Schema.Fields[0].Type, pages)
+	return dst, f.wrap(err)
 }
 
 // Progress returns how far the file and those before it reach.
@@ -183,11 +204,27 @@ var errDamagedIndex = errors.New("its index is damaged")
 func (f *File) Group(group int) (*block.Block, error) {
 	times, err := f.table.Column(group, topology.Field{Name: topology.TimeColumn, Type: topology.Timestamp})
 	b := &block.Block{Schema: f.Schema, Rows: times.Len(), Times: block.View[int64](times.Data)}
+	if err != nil {
+		return nil, f.wrap(err)
+	}
+	if pages, err := f.Pages(group); err != nil {
+		return nil, err
+	} else if pages != nil {
+		counts, err := f.AppendCounts(nil, pages)
+		b.Columns = []block.Column{{Field: f.Schema.Fields[0], Data: counts}}
+		return b, err
+	}
 	for _, field := range f.Schema.Fields {
 		column, columnErr := f.table.Column(group, field)
 		b.Columns, err = append(b.Columns, column), errors.Join(err, columnErr)
 	}
 	return b, f.wrap(err)
+}
+
+// EvenTimes returns a block with the times of a run that is in pages, and no columns.
+func (r *Run) EvenTimes() *block.Block {
+	period := (r.Last - r.First) / int64(r.Rows-1)
+	return &block.Block{Series: r.Series, Rows: r.Rows, StartNS: r.First, RateHz: 1e9 / float64(period)}
 }
 
 // Cut returns the run's samples, sharing memory with its row group.

@@ -4,6 +4,7 @@ package blocktest
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 
 	"github.com/ingestd/ingestd/internal/block"
@@ -93,4 +94,24 @@ func Rows(b *block.Block) []string {
 		rows[row] = text.String()
 	}
 	return rows
+}
+
+// Counts is the schema of Packed.
+var Counts = &topology.Schema{Key: "k", Counts: true, Fields: []topology.Field{{Name: topology.CountsColumn, Type: topology.Int16}}}
+
+// Packed returns counts a microsecond apart in one page, as a record holds them.
+func Packed(key string, start int64, counts []int16) block.Chunk {
+	page := block.Page{Rows: len(counts), Data: block.AppendPacked(nil, topology.Int16, block.Bytes(counts)), Packed: true}
+	page.Least, page.Greatest = int64(slices.Min(counts)), int64(slices.Max(counts))
+	head := &block.Block{Schema: Counts, Series: block.Series{Key: key, Slope: 1}, Rows: len(counts), StartNS: start, RateHz: 1e6}
+	return block.Chunk{Block: head, Pages: []block.Page{page}}
+}
+
+// Noise returns counts that are at most 20 from zero.
+func Noise(random *rand.Rand, length int) []int16 {
+	counts := make([]int16, length)
+	for i := range counts {
+		counts[i] = int16(random.IntN(41) - 20)
+	}
+	return counts
 }

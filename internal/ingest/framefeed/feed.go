@@ -23,7 +23,7 @@ import (
 const (
 	// MaxChannels keeps a row within a connection's own buffer.
 	MaxChannels = 4096
-	largestRead = 4 << 20
+	largestRead = 8 << 20
 	// Past this many runs in one flush, a rate is too awkward for a start and a rate, and samples get their own times.
 	mostRuns = 64
 )
@@ -166,8 +166,8 @@ func (f *Feed) writeDue() time.Time {
 
 // capacity is the bytes of rows that are written together: a block a channel, even of float64 with its own times.
 func (f *Feed) capacity() int {
-	// Up to the largest read, each channel gets a block that is long beside its metadata. More would only leave the cache.
-	const widestSample, longBlock, leastRead = 16, 32 << 10, 256 << 10
+	// Up to the largest read, each channel gets a block that is long beside its metadata, and beside a page's header in a cold file.
+	const widestSample, longBlock, leastRead = 16, 64 << 10, 256 << 10
 	rowSize := f.splitter.RowSize()
 	largest := min(max(len(f.Channels)*longBlock, leastRead), largestRead, int(f.intake.Spool.MaxSize/8))
 	return max(min(largest/rowSize, topology.MaxSampleBytes/widestSample), 1) * rowSize

@@ -9,7 +9,6 @@ import (
 
 	"github.com/ingestd/ingestd/internal/base/disk"
 	"github.com/ingestd/ingestd/internal/base/health"
-	"github.com/ingestd/ingestd/internal/base/testenv"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/ingest/framefeed"
@@ -110,12 +109,11 @@ func (r *rig) stored(topic string) []*block.Block {
 		r.stream.Flush(r.t.Context())
 	}
 	ingesttest.Drain(r.t, r.intake.Spool, func(topic string, entry *spool.Entry) {
-		if entry.Kind != spool.Block {
+		if entry.Kind == spool.Record {
 			r.letters++
 			return
 		}
-		b, err := new(block.Decoder).Decode(string(entry.Key), append([]byte(nil), entry.Value...))
-		testenv.Must(r.t, err)
+		b := ingesttest.Block(r.t, entry)
 		r.blocks[topic] = append(r.blocks[topic], b)
 	})
 	return r.blocks[topic]

@@ -1,6 +1,7 @@
 package ingesttest
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"maps"
@@ -72,10 +73,10 @@ func Read(t testing.TB, s *spool.Spool) (found Contents) {
 
 func (c *Contents) add(topic string, entry *spool.Entry) (err error) {
 	switch _, isLetter := topology.DeadLetterParent(topic); {
-	case entry.Kind == spool.Block:
-		var b *block.Block
-		if b, err = new(block.Decoder).Decode(string(entry.Key), entry.Value); err == nil {
-			c.addBlock(b)
+	case entry.Kind == spool.Block || entry.Kind == spool.Counts:
+		var chunk block.Chunk
+		if chunk, err = record.DecodeEntry(entry); err == nil {
+			c.addBlock(chunk.Unpack())
 		}
 	case entry.Kind == spool.StateUpdate:
 		var update record.Update
@@ -126,4 +127,14 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}
+}
+
+// Block returns the samples of an entry of measurements, in memory of their own.
+func Block(t testing.TB, entry *spool.Entry) *block.Block {
+	t.Helper()
+	copied := *entry
+	copied.Value = bytes.Clone(entry.Value)
+	chunk, err := record.DecodeEntry(&copied)
+	testenv.Must(t, err)
+	return chunk.Unpack()
 }

@@ -168,9 +168,9 @@ func (r *reading) scanKafka(ctx context.Context, q *queue, partition *kafka.Part
 	var visitErr error
 	cursor, err := backlog.Resume(ctx, r.Cluster, partition, q.topic, progress[partition.Index])
 	if err == nil {
-		err = cursor.Scan(ctx, backlog.Visitor{Samples: func(parts []*block.Block) error {
+		err = cursor.Scan(ctx, backlog.Visitor{Samples: func(parts []block.Chunk) error {
 			for i := 0; i < len(parts) && visitErr == nil; i++ {
-				visitErr = q.visitRows(parts[i], visit)
+				visitErr = q.visitRows(parts[i].Block, visit)
 			}
 			return visitErr
 		}})

@@ -23,14 +23,18 @@ type rows struct {
 	tags, fields []*block.Column
 	names        [][]byte // of the fields
 
-	row            int
-	runEnds        []int // where each tag next changes
-	series         *ingest.Series
+	row     int
+	runEnds []int // where each tag next changes
+	series  *ingest.Series
+	turns   map[*ingest.Series]*turn
+	turn    *turn
+	// spelling has the names of the tags up to namesEnd, and then their values in the current row.
 	spelling, text []byte
+	namesEnd       int
 }
 
 func addTable(batch *ingest.Batch, topic *topology.Topic, table *block.Table, number func(row int) int) {
-	r := &rows{batch: batch, topic: topic, table: table}
+	r := &rows{batch: batch, topic: topic, table: table, turns: map[*ingest.Series]*turn{}}
 	for i := range table.Columns {
 		switch column := &table.Columns[i]; {
 		case column.Name == topology.TimeColumn:
@@ -43,9 +47,18 @@ func addTable(batch *ingest.Batch, topic *topology.Topic, table *block.Table, nu
 		}
 	}
 	ready := r.readyFields()
+	for _, tag := range r.tags {
+		r.spelling = append(binary.AppendUvarint(r.spelling, uint64(len(tag.Name))), tag.Name...)
+	}
+	r.spelling = append(r.spelling, 0)
+	r.namesEnd = len(r.spelling)
 	for r.runEnds = make([]int, len(r.tags)); r.row < table.Rows; {
+		if r.addInTurn(ready) {
+			batch.Item = number(r.row - 1)
+			continue
+		}
 		end, refusal := r.runEnd(), r.findSeries()
-		for r.row < end {
+		for r.noteTurn(end); r.row < end; {
 			if from := r.row; ready != nil && refusal == nil {
 				r.row = batch.AddRun(r.series, block.View[int64](r.times.Data), ready, from, end)
 				if r.row > from {
@@ -58,6 +71,49 @@ func addTable(batch *ingest.Batch, topic *topology.Topic, table *block.Table, nu
 		}
 		batch.Item = number(end - 1)
 	}
+}
+
+// turn is a series in a table whose series take turns, row by row. Mostly they do so in the same order each time.
+type turn struct {
+	series *ingest.Series
+	// row is one that has its tags, and next is the series that last came after it.
+	row  int
+	next *turn
+}
+
+// addInTurn adds rows for as long as each is of the series that is expected next, and reports whether there was one.
+func (r *rows) addInTurn(ready []*block.Column) bool {
+	from := r.row
+	for r.turn != nil && r.turn.next != nil && r.row < r.table.Rows && ready != nil {
+		next := r.turn.next
+		for _, tag := range r.tags {
+			if tag.Null(r.row) != tag.Null(next.row) || string(tag.Cell(r.row)) != string(tag.Cell(next.row)) {
+				return r.row > from
+			}
+		}
+		if !r.batch.AddRow(next.series, block.View[int64](r.times.Data)[r.row], ready, r.row) {
+			break
+		}
+		r.turn, r.row = next, r.row+1
+	}
+	return r.row > from
+}
+
+// noteTurn remembers that the current series came after the last one. A series that has a run of rows takes no turn.
+func (r *rows) noteTurn(runEnd int) {
+	if r.series == nil || runEnd > r.row+1 {
+		r.turn = nil
+		return
+	}
+	current := r.turns[r.series]
+	if current == nil {
+		current = &turn{series: r.series, row: r.row}
+		r.turns[r.series] = current
+	}
+	if r.turn != nil {
+		r.turn.next = current
+	}
+	r.turn = current
 }
 
 // readyFields returns the columns in the order of the topic's fields, if their rows can be stored as they are. Mostly they can.
@@ -122,10 +178,12 @@ func (r *rows) time() (int64, *deadletter.Refusal) {
 }
 
 func (r *rows) findSeries() (refusal *deadletter.Refusal) {
-	r.spelling = r.spelling[:0]
+	r.spelling = r.spelling[:r.namesEnd]
 	for _, tag := range r.tags {
-		if !tag.Null(r.row) {
-			r.spelling = append(binary.AppendUvarint(append(r.spelling, tag.Name...), uint64(len(tag.Cell(r.row)))), tag.Cell(r.row)...)
+		if cell := tag.Cell(r.row); tag.Null(r.row) {
+			r.spelling = append(r.spelling, 0)
+		} else {
+			r.spelling = append(binary.AppendUvarint(r.spelling, uint64(len(cell))+1), cell...)
 		}
 	}
 	r.series = r.batch.Recall(r.spelling)

@@ -3,7 +3,6 @@ package record
 import (
 	"encoding/json"
 	"fmt"
-	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -34,7 +33,7 @@ func SetHistory(r *kgo.Record, row string) {
 	}
 	for i := range r.Headers {
 		if r.Headers[i].Key == formatHeader {
-			r.Headers[i].Value = []byte(strconv.Itoa(Version))
+			r.Headers[i].Value = secondVersion
 		}
 	}
 	r.Headers = append(r.Headers, kgo.RecordHeader{Key: historyHeader, Value: []byte(row)})
@@ -67,9 +66,9 @@ func historyRow(r *kgo.Record) (*block.Block, error) {
 func DescribeEntry(entry *spool.Entry, extent *block.Extent) bool {
 	update := Update{State: &State{Key: string(entry.Key)}}
 	switch entry.Kind {
-	case spool.Block:
-		if b, err := new(block.Decoder).Decode(update.Key, entry.Value); err == nil {
-			extent.AddBlock(b)
+	case spool.Block, spool.Counts:
+		if c, err := DecodeEntry(entry); err == nil {
+			extent.AddBlock(c.Block)
 			return true
 		}
 	case spool.StateUpdate:

@@ -50,14 +50,14 @@ func TestARecordsRowIsItsStateUnlessItCarriesAnother(t *testing.T) {
 			testenv.Must(t, err)
 			b, err := Decode(r, &block.Decoder{}, &read)
 			testenv.Must(t, err)
-			if read != stamp || Header(r, formatHeader) != c.format || (b == nil) != (c.row == nil) {
+			if read != stamp || Header(r, formatHeader) != c.format || (b.Block == nil) != (c.row == nil) {
 				t.Fatalf("got the stamp %v, the format %s and the block %v", read, Header(r, formatHeader), b)
-			} else if b == nil {
+			} else if b.Block == nil {
 				return
 			}
 			want, _ := c.row.Block()
-			if !slices.Equal(blocktest.Rows(b), blocktest.Rows(want)) || b.Time(0) != c.row.Time() {
-				t.Errorf("got %q, want %q", blocktest.Rows(b), blocktest.Rows(want))
+			if !slices.Equal(blocktest.Rows(b.Unpack()), blocktest.Rows(want)) || b.Time(0) != c.row.Time() {
+				t.Errorf("got %q, want %q", blocktest.Rows(b.Unpack()), blocktest.Rows(want))
 			}
 		})
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ingestd/ingestd/internal/base/formatversion"
-	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/block/sequence"
 	"github.com/ingestd/ingestd/internal/kafka"
 )
@@ -27,8 +26,9 @@ const MaxValueSize = 900 << 10
 
 // Content types.
 const (
-	Arrow = "application/vnd.apache.arrow.stream"
-	JSON  = "application/json"
+	Arrow   = "application/vnd.apache.arrow.stream"
+	Parquet = "application/vnd.apache.parquet"
+	JSON    = "application/json"
 )
 
 // ContentTypeHeader says how to read a record's value.
@@ -44,7 +44,7 @@ const (
 
 const longestSource = 128
 
-var firstVersion = []byte("1")
+var firstVersion, secondVersion = []byte("1"), []byte("2")
 
 // ErrForeign is ReadStamp's error for a record that ingestd did not write. Its only other error is formatversion.ErrNewer.
 var ErrForeign = errors.New("the record lacks ingestd's headers, so something else wrote it")
@@ -78,7 +78,9 @@ type HeaderBuffer [5]kgo.RecordHeader
 // Of is Stamp.Headers for a stamp that skips nothing, with a result that lasts until the next call.
 func (h *HeaderBuffer) Of(s Stamp, contentType string) []kgo.RecordHeader {
 	h[0].Key, h[0].Value = ContentTypeHeader, append(h[0].Value[:0], contentType...)
-	h[1].Key, h[1].Value = formatHeader, firstVersion
+	if h[1].Key, h[1].Value = formatHeader, firstVersion; contentType == Parquet {
+		h[1].Value = secondVersion
+	}
 	h[2].Key, h[2].Value = sourceHeader, append(h[2].Value[:0], s.Source...)
 	h[3].Key, h[3].Value = seqHeader, strconv.AppendUint(h[3].Value[:0], s.Numbers.From, 10)
 	h[4].Key, h[4].Value = samplesHeader, strconv.AppendUint(h[4].Value[:0], s.Numbers.Len(), 10)
@@ -111,30 +113,6 @@ func ReadStamp(r *kgo.Record) (Stamp, error) {
 		return Stamp{}, ErrForeign
 	}
 	return Stamp{source, sequence.Range{From: first, To: first + samples}, skipped}, nil
-}
-
-// Decode returns the samples of a record, or nil for a state record that adds no row to the history, and completes its stamp.
-// The block may share the record's memory.
-func Decode(r *kgo.Record, arrow *block.Decoder, stamp *Stamp) (b *block.Block, err error) {
-	if len(r.Key) == 0 || !utf8.Valid(r.Key) {
-		return nil, errors.New("the key is not text")
-	}
-	switch contentType := Header(r, ContentTypeHeader); contentType {
-	case Arrow:
-		b, err = arrow.Decode(string(r.Key), r.Value)
-	case JSON:
-		b, err = historyRow(r)
-	default:
-		err = fmt.Errorf("unknown content type %.64q", contentType)
-	}
-	if err != nil || b == nil {
-		return nil, err
-	}
-	if claimed := stamp.Numbers.Len(); claimed != 0 && claimed != uint64(b.Rows) {
-		return nil, fmt.Errorf("the record has %d samples, and its header says %d", b.Rows, claimed)
-	}
-	stamp.Numbers.To = stamp.Numbers.From + uint64(b.Rows)
-	return b, nil
 }
 
 // Place names one record of a partition, so that it can be told later whether the broker still has it.

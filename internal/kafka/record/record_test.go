@@ -30,12 +30,12 @@ func FuzzDecodeState(f *testing.F) {
 			return
 		}
 		b, err := Decode(r, &block.Decoder{KeyName: "id"}, &stamp)
-		if err != nil || b == nil {
+		if err != nil || b.Block == nil {
 			return
 		}
 		state, _ := DecodeState(r)
-		if covered := stamp.Covered(); len(blocktest.Rows(b)) != 1 || covered.From >= covered.To || !json.Valid(state.JSON()) {
-			t.Fatalf("decoded %q as %s, covering %v", blocktest.Rows(b), state.JSON(), covered)
+		if covered := stamp.Covered(); len(blocktest.Rows(b.Unpack())) != 1 || covered.From >= covered.To || !json.Valid(state.JSON()) {
+			t.Fatalf("decoded %q as %s, covering %v", blocktest.Rows(b.Unpack()), state.JSON(), covered)
 		}
 	})
 }

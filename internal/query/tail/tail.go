@@ -47,8 +47,8 @@ func (p *Printer) Print(topic *topology.Topic, r *kgo.Record) error {
 		if p.decoders[topic.Name] == nil {
 			p.decoders[topic.Name] = &block.Decoder{KeyName: topic.Key}
 		}
-		if b, err := record.Decode(r, p.decoders[topic.Name], &stamp); err == nil && b != nil {
-			return p.printSamples(r, stamp, b)
+		if c, err := record.Decode(r, p.decoders[topic.Name], &stamp); err == nil && c.Block != nil {
+			return p.printSamples(r, stamp, c.Unpack())
 		} else if err == nil {
 			return p.printDeletion(topic, r, stamp)
 		}

@@ -16,16 +16,11 @@ func bounds(column *block.Column, present []byte) (least, greatest []byte) {
 	switch column.Type {
 	case topology.Int8:
 		return integerBounds[int32](block.View[int8](present))
-	case topology.Int16:
-		return integerBounds[int32](block.View[int16](present))
-	case topology.Int32:
-		return integerBounds[int32](block.View[int32](present))
 	case topology.Uint8:
 		return integerBounds[int32](present)
-	case topology.Uint16:
-		return integerBounds[int32](block.View[uint16](present))
-	case topology.Uint32:
-		return integerBounds[int32](block.View[uint32](present))
+	case topology.Int16, topology.Uint16, topology.Int32, topology.Uint32:
+		low, high := block.Extremes(column.Type, present)
+		return asStatistic(low), asStatistic(high)
 	case topology.Int64, topology.Timestamp:
 		return integerBounds[int64](block.View[int64](present))
 	case topology.Uint64:

@@ -11,6 +11,7 @@ import (
 
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/ingestd/ingestd/internal/wire/zstdframe"
 )
 
 // chunk gathers one column of a row group.
@@ -21,6 +22,8 @@ type chunk struct {
 	runs      []int
 	// If steps has a count, the column is those numbers, and values is empty.
 	steps steps
+	// If there are pages, the column is their counts, and values is empty.
+	pages []block.Page
 }
 
 // steps is numbers that rise evenly.
@@ -56,7 +59,21 @@ type encodedChunk struct {
 type scratch struct {
 	page, encoded, compressed, present []byte
 	repetition, definition             []byte
-	widened                            []int32
+	compressor                         zstdframe.Pages
+}
+
+// joinBodies puts the bodies of the first few pages into s.page, and returns where each starts and the last ends.
+func (s *scratch) joinBodies(pages []block.Page, t topology.Type) (bounds []int) {
+	s.page, bounds = s.page[:0], []int{0}
+	for ; len(pages) > 0 && len(s.page) < zstdframe.PagesTogether; pages = pages[1:] {
+		if s.page = appendAllPresent(s.page, pages[0].Rows); pages[0].Packed {
+			s.page = append(s.page, pages[0].Data...)
+		} else {
+			s.page = block.AppendPacked(s.page, t, pages[0].Data)
+		}
+		bounds = append(bounds, len(s.page))
+	}
+	return bounds
 }
 
 func (c *chunk) append(column *block.Column, rows int) {
@@ -74,7 +91,7 @@ func (c *chunk) append(column *block.Column, rows int) {
 
 func (c *chunk) reset() {
 	c.values.Reset()
-	c.runs, c.steps = c.runs[:0], steps{}
+	c.runs, c.steps, c.pages = c.runs[:0], steps{}, nil
 }
 
 func (c *chunk) encode(s *scratch) (encodedChunk, error) {
@@ -155,7 +172,7 @@ func (e *encodedChunk) appendLevels(column *block.Column, s *scratch) error {
 		return nil
 	}
 	if dimensions == 0 && !column.HasNulls() {
-		e.page = appendSized(e.page, appendRun(nil, e.levels, 1, 1))
+		e.page = appendAllPresent(e.page, e.levels)
 		return nil
 	}
 	s.repetition, s.definition = s.repetition[:0], s.definition[:0]
@@ -232,9 +249,10 @@ func (e *encodedChunk) appendValues(column *block.Column, present []byte, s *scr
 	case column.Type.Float() || len(present) == 0:
 		e.page = append(e.page, present...)
 		return nil
+	case block.Packable(column.Type):
+		s.encoded = block.AppendPacked(s.encoded[:0], column.Type, present)
 	case physical == format.Int32:
-		s.widened = block.AppendAs(s.widened[:0], column.Type, present)
-		s.encoded, err = new(delta.BinaryPackedEncoding).EncodeInt32(s.encoded[:0], s.widened)
+		s.encoded = block.AppendPacked(s.encoded[:0], topology.Int32, block.Convert(present, column.Type, topology.Int32))
 	default:
 		s.encoded, err = new(delta.BinaryPackedEncoding).EncodeInt64(s.encoded[:0], block.View[int64](present))
 	}

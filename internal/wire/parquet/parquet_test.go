@@ -55,8 +55,7 @@ func TestAnyColumnComesBackBitForBit(t *testing.T) {
 	testenv.Seeds(t, 200, func(t *testing.T, random *rand.Rand) {
 		b := blocktest.Block(random, blocktest.Schema(random), 300)
 		r := fileOf(t, &block.Table{Rows: b.Rows, Columns: append(b.Identity(b.Schema), b.Columns...)})
-		_, err := r.Verify(0, nil)
-		testenv.Must(t, err)
+		testenv.Must(t, r.Verify(0))
 		for _, want := range b.Columns {
 			got, err := r.Column(0, want.Field)
 			testenv.Must(t, err)
@@ -189,7 +188,7 @@ func TestAFileWithWrappedOrdinalsReadsWhole(t *testing.T) {
 		t.Fatalf("the file has %d row groups, and the metadata %q", r.Groups(), r.Metadata("site"))
 	}
 	for group := range groups {
-		_, verifyErr := r.Verify(group, nil)
+		verifyErr := r.Verify(group)
 		column, err := r.Column(group, topology.Field{Name: "v", Type: topology.Int32})
 		testenv.Must(t, errors.Join(verifyErr, err))
 		if got := binary.LittleEndian.Uint32(column.Data); got != uint32(group) {
@@ -223,7 +222,7 @@ func (f *failsOnce) Write(data []byte) (int, error) {
 
 func TestAnyFailedWriteFailsTheFile(t *testing.T) {
 	table := &block.Table{Rows: 1, Columns: []block.Column{numbers[int32](topology.Int32, 1)}}
-	const writes = 5 // the magic, a page's header, the page, the footer and the trailer
+	const writes = 4 // the magic, a page's header, the page and the footer
 	for failing := range writes {
 		w := NewWriter(&failsOnce{failing}, table)
 		w.Append(table)

@@ -16,6 +16,9 @@ type Reader struct {
 	file   *parquetgo.File
 	source io.ReaderAt
 	size   int64
+	// pageIndex is read when it is first needed.
+	pageIndex   []byte
+	pageIndexAt int64
 }
 
 // Open reads a file's footer.
@@ -32,7 +35,7 @@ func Open(source io.ReaderAt, size int64) (r *Reader, err error) {
 
 func open(source io.ReaderAt, size int64) (*Reader, error) {
 	file, err := parquetgo.OpenFile(source, size, parquetgo.SkipPageIndex(true), parquetgo.SkipBloomFilters(true), parquetgo.SkipMagicBytes(true))
-	return &Reader{file, source, size}, err
+	return &Reader{file: file, source: source, size: size}, err
 }
 
 // CreatedBy returns the program that wrote the file.
@@ -54,7 +57,7 @@ func (r *Reader) Metadata(key string) string {
 	return value
 }
 
-// Column returns one field of one row group.
+// Column returns one field of one row group, unless that field is in Pages.
 func (r *Reader) Column(group int, field topology.Field) (column block.Column, err error) {
 	defer recoverAsError(&err)
 	column = block.Column{Field: field}

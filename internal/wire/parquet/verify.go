@@ -45,17 +45,14 @@ func sameNode(a, b format.SchemaElement) bool {
 }
 
 // Verify checks the pages of a row group against their checksums and the footer, without decoding them.
-// It works in the buffer that it is given, and returns it for the next call.
-func (r *Reader) Verify(group int, buffer []byte) (_ []byte, err error) {
+func (r *Reader) Verify(group int) (err error) {
 	defer recoverAsError(&err)
 	described := &r.file.Metadata().RowGroups[group]
-	start, size := described.FileOffset, described.TotalCompressedSize
-	if start < 0 || size < 0 || size > r.size-start {
-		return buffer, fmt.Errorf("row group %d lies outside the file", group)
-	}
-	buffer = slices.Grow(buffer[:0], int(size))[:size]
-	if _, err := r.source.ReadAt(buffer, start); err != nil {
-		return buffer, err
+	start, memory := described.FileOffset, spareMemory.Get().(*readMemory)
+	defer spareMemory.Put(memory)
+	buffer, err := r.readAt(memory, start, described.TotalCompressedSize)
+	if err != nil {
+		return fmt.Errorf("row group %d: %w", group, err)
 	}
 	for i := range described.Columns {
 		chunk := &described.Columns[i].MetaData
@@ -64,10 +61,10 @@ func (r *Reader) Verify(group int, buffer []byte) (_ []byte, err error) {
 			from = chunk.DictionaryPageOffset
 		}
 		if err := verifyChunk(buffer[from-start:][:chunk.TotalCompressedSize], chunk); err != nil {
-			return buffer, fmt.Errorf("column %s of row group %d: %w", chunk.PathInSchema[0], group, err)
+			return fmt.Errorf("column %s of row group %d: %w", chunk.PathInSchema[0], group, err)
 		}
 	}
-	return buffer, nil
+	return nil
 }
 
 func verifyChunk(pages []byte, chunk *format.ColumnMetaData) error {
@@ -80,7 +77,7 @@ func verifyChunk(pages []byte, chunk *format.ColumnMetaData) error {
 		}
 		end := source.BytesRead() + int(header.CompressedPageSize)
 		if header.CompressedPageSize < 0 || end > len(pages) || int32(crc32.ChecksumIEEE(pages[source.BytesRead():end])) != header.CRC {
-			return errors.New("a page fails its checksum")
+			return errPageChecksum
 		}
 		if header.Type == format.DataPage {
 			if !hasEncodingsOf(&header.DataPageHeader.V, chunk) {
@@ -96,6 +93,8 @@ func verifyChunk(pages []byte, chunk *format.ColumnMetaData) error {
 	}
 	return nil
 }
+
+var errPageChecksum = errors.New("a page fails its checksum")
 
 // A page's checksum does not cover its header, so the header is held against the footer.
 var errHeaderDisagrees = errors.New("a page's header disagrees with the footer")

@@ -36,6 +36,7 @@ type Writer struct {
 	chunks  []*chunk
 	rows    int
 	footer  format.FileMetaData
+	indexes []*chunkIndex
 	scratch scratch
 }
 
@@ -88,6 +89,14 @@ func (w *Writer) WriteEvenGroup(table *block.Table, start, period int64) error {
 	return w.EndGroup()
 }
 
+// WritePagedGroup is WriteEvenGroup for a table with one more empty column, whose counts are in pages.
+// Every column but those two must be constant.
+func (w *Writer) WritePagedGroup(table *block.Table, start, period int64, pages []block.Page) error {
+	counts := 1 + slices.IndexFunc(w.chunks[1:], func(c *chunk) bool { return !c.runLength })
+	w.chunks[counts].pages = pages
+	return w.WriteEvenGroup(table, start, period)
+}
+
 // Groups is the count of row groups ended so far.
 func (w *Writer) Groups() int { return len(w.footer.RowGroups) }
 
@@ -100,8 +109,9 @@ func (w *Writer) EndGroup() error {
 		return w.err
 	}
 	group := format.RowGroup{NumRows: int64(w.rows), FileOffset: w.size} // its ordinal is optional, and has only 16 bits
-	for _, c := range w.chunks {
-		written := w.writeChunk(c)
+	paged := slices.ContainsFunc(w.chunks, func(c *chunk) bool { return c.pages != nil })
+	for column, c := range w.chunks {
+		written := w.writeChunk(column, paged)
 		group.Columns = append(group.Columns, format.ColumnChunk{MetaData: written})
 		group.TotalByteSize += written.TotalUncompressedSize
 		group.TotalCompressedSize += written.TotalCompressedSize
@@ -113,46 +123,63 @@ func (w *Writer) EndGroup() error {
 	return w.err
 }
 
-// writeChunk writes one data page, after a dictionary page if the column is kept as runs.
-func (w *Writer) writeChunk(c *chunk) format.ColumnMetaData {
-	encoded, err := c.encode(&w.scratch)
-	w.fail(err)
-	meta := format.ColumnMetaData{
-		Type:         physicalTypes[c.values.Type],
-		Encoding:     []format.Encoding{format.RLE, encoded.encoding},
-		PathInSchema: pathOf(&c.values.Field),
-		Codec:        format.Zstd,
-		NumValues:    int64(encoded.levels),
-		Statistics:   encoded.statistics,
+// writeChunk writes a column of the open row group. A paged group has its times and its counts in the page index.
+func (w *Writer) writeChunk(column int, paged bool) format.ColumnMetaData {
+	c := w.chunks[column]
+	meta := format.ColumnMetaData{Type: physicalTypes[c.values.Type], PathInSchema: pathOf(&c.values.Field), Codec: format.Zstd}
+	index := &chunkIndex{group: w.Groups(), column: column}
+	if c.pages != nil {
+		w.splicePages(&meta, c, index)
+	} else {
+		w.encodePage(&meta, c)
+		index.add(meta.DataPageOffset, w.size, 0, meta.Statistics.MinValue, meta.Statistics.MaxValue)
 	}
-	if encoded.encoding == format.RLEDictionary {
-		meta.Encoding, meta.DictionaryPageOffset = append(meta.Encoding, format.Plain), w.size
-		w.writePage(&meta, encoded.dictionary, format.PageHeader{
-			Type:                 format.DictionaryPage,
-			DictionaryPageHeader: thrift.New(format.DictionaryPageHeader{NumValues: int32(encoded.entries), Encoding: format.Plain}),
-		})
+	if paged && !c.runLength {
+		w.indexes = append(w.indexes, index)
 	}
-	meta.DataPageOffset = w.size
-	w.writePage(&meta, encoded.page, format.PageHeader{
-		Type: format.DataPage,
-		DataPageHeader: thrift.New(format.DataPageHeader{
-			NumValues: int32(encoded.levels), Encoding: encoded.encoding,
-			DefinitionLevelEncoding: format.RLE, RepetitionLevelEncoding: format.RLE,
-			Statistics: encoded.statistics,
-		}),
-	})
 	return meta
 }
 
-func (w *Writer) writePage(meta *format.ColumnMetaData, page []byte, header format.PageHeader) {
-	compressed := zstdframe.Append(w.scratch.compressed[:0], page)
-	w.scratch.compressed = compressed
-	header.UncompressedPageSize, header.CompressedPageSize = int32(len(page)), int32(len(compressed))
-	header.CRC = int32(crc32.ChecksumIEEE(compressed))
-	headerSize := w.writeThrift(&header)
-	w.write(compressed)
-	meta.TotalUncompressedSize += int64(headerSize + len(page))
-	meta.TotalCompressedSize += int64(headerSize + len(compressed))
+// encodePage writes one data page, after a dictionary page if the column is kept as runs.
+func (w *Writer) encodePage(meta *format.ColumnMetaData, c *chunk) {
+	encoded, err := c.encode(&w.scratch)
+	w.fail(err)
+	meta.Encoding, meta.NumValues, meta.Statistics = []format.Encoding{format.RLE, encoded.encoding}, int64(encoded.levels), encoded.statistics
+	if encoded.encoding == format.RLEDictionary {
+		meta.Encoding, meta.DictionaryPageOffset = append(meta.Encoding, format.Plain), w.size
+		w.writePage(meta, encoded.dictionary, zstdframe.Append, pageHeader{dictionary: true, values: encoded.entries, encoding: format.Plain})
+	}
+	meta.DataPageOffset = w.size
+	w.writePage(meta, encoded.page, zstdframe.Append, pageHeader{values: encoded.levels, encoding: encoded.encoding})
+}
+
+// splicePages writes packed pages without unpacking them, and packs the others.
+func (w *Writer) splicePages(meta *format.ColumnMetaData, c *chunk, index *chunkIndex) {
+	meta.Encoding, meta.DataPageOffset = []format.Encoding{format.RLE, format.DeltaBinaryPacked}, w.size
+	least, greatest := c.pages[0].Least, c.pages[0].Greatest
+	for s, pages := &w.scratch, c.pages; len(pages) > 0; {
+		bounds := s.joinBodies(pages, c.values.Type)
+		s.compressor.Learn(s.page)
+		for i, page := range pages[:len(bounds)-1] {
+			offset := w.size
+			w.writePage(meta, s.page[bounds[i]:bounds[i+1]], s.compressor.Append, pageHeader{values: page.Rows, encoding: format.DeltaBinaryPacked})
+			index.add(offset, w.size, int(meta.NumValues), asStatistic(page.Least), asStatistic(page.Greatest))
+			meta.NumValues, least, greatest = meta.NumValues+int64(page.Rows), min(least, page.Least), max(greatest, page.Greatest)
+		}
+		pages = pages[len(bounds)-1:]
+	}
+	meta.Statistics.MinValue, meta.Statistics.MaxValue = asStatistic(least), asStatistic(greatest)
+}
+
+func (w *Writer) writePage(meta *format.ColumnMetaData, body []byte, compress func(dst, src []byte) []byte, header pageHeader) {
+	s := &w.scratch
+	s.compressed = compress(s.compressed[:0], body)
+	header.size, header.storedSize, header.checksum = len(body), len(s.compressed), crc32.ChecksumIEEE(s.compressed)
+	s.encoded = header.appendTo(s.encoded[:0])
+	w.write(s.encoded)
+	w.write(s.compressed)
+	meta.TotalUncompressedSize += int64(len(s.encoded) + len(body))
+	meta.TotalCompressedSize += int64(len(s.encoded) + len(s.compressed))
 }
 
 // Close writes the footer, with every field's unit and the given metadata.
@@ -160,6 +187,7 @@ func (w *Writer) Close(metadata map[string]string) error {
 	if err := w.EndGroup(); err != nil {
 		return err
 	}
+	w.writePageIndex()
 	for _, c := range w.chunks {
 		if c.values.Unit != "" {
 			w.footer.KeyValueMetadata = append(w.footer.KeyValueMetadata,
@@ -169,16 +197,10 @@ func (w *Writer) Close(metadata map[string]string) error {
 	for _, key := range slices.Sorted(maps.Keys(metadata)) {
 		w.footer.KeyValueMetadata = append(w.footer.KeyValueMetadata, format.KeyValue{Key: key, Value: metadata[key]})
 	}
-	size := w.writeThrift(&w.footer)
-	w.write(append(binary.LittleEndian.AppendUint32(nil, uint32(size)), magic...))
-	return w.err
-}
-
-func (w *Writer) writeThrift(value any) int {
-	data, err := thrift.Marshal(new(thrift.CompactProtocol), value)
+	footer, err := thrift.Marshal(new(thrift.CompactProtocol), &w.footer)
 	w.fail(err)
-	w.write(data)
-	return len(data)
+	w.write(append(binary.LittleEndian.AppendUint32(footer, uint32(len(footer))), magic...))
+	return w.err
 }
 
 func (w *Writer) write(data []byte) {

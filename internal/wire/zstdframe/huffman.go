@@ -17,6 +17,8 @@ type huffman struct {
 	counts  [256]uint32
 	// codes has each byte's code in its highest bits, and the code's length in its lowest.
 	codes [256]uint64
+	// table describes the code to a decoder, and is empty if there is no code.
+	table []byte
 }
 
 // count fills counts. Where a quarter of a block has most values already, that quarter stands for it, with every value given a code.
@@ -98,22 +100,24 @@ func (h *huffman) assignCodes() {
 	}
 }
 
-// appendCoded appends the code and the four streams of a block that was counted, and reports whether that saves enough.
-func (h *huffman) appendCoded(dst, block []byte) ([]byte, bool) {
-	const jumpTable, leastSaved = 6, 256
-	h.scratch.TableLog = longestCode
-	if h.scratch.BuildCTable(&h.counts) != nil {
-		return dst, false
+// learn chooses a code for some bytes, of which there are at most largestBlock. If no code would save enough, it leaves none.
+func (h *huffman) learn(data []byte) {
+	const leastCoded, leastSaved = 1024, 256
+	h.count(data)
+	h.table, h.scratch.TableLog = h.table[:0], longestCode
+	if len(data) < leastCoded || h.scratch.BuildCTable(&h.counts) != nil || h.scratch.EstimateSize(&h.counts) > len(data)-leastSaved-len(data)/64 {
+		return
 	}
-	start, worthwhile := len(dst), len(block)-leastSaved-len(block)/64
-	if h.scratch.EstimateSize(&h.counts) > worthwhile {
-		return dst, false
+	if table, err := h.scratch.AppendTable(h.table); err == nil {
+		h.table = table
+		h.assignCodes()
 	}
-	dst, err := h.scratch.AppendTable(dst)
-	if err != nil {
-		return dst, false
-	}
-	h.assignCodes()
+}
+
+// appendCoded appends the code and the four streams of a block, which is some of the bytes that the code was learned from.
+func (h *huffman) appendCoded(dst, block []byte) []byte {
+	const jumpTable = 6
+	dst = append(dst, h.table...)
 	sizes, quarter := len(dst), (len(block)+3)/4
 	dst = slices.Grow(dst, len(block)*longestCode/8+64)[:sizes+jumpTable]
 	for stream := range 4 {
@@ -123,7 +127,7 @@ func (h *huffman) appendCoded(dst, block []byte) ([]byte, bool) {
 			binary.LittleEndian.PutUint16(dst[sizes+2*stream:], uint16(written))
 		}
 	}
-	return dst, len(dst)-start <= worthwhile+leastSaved/2
+	return dst
 }
 
 // writeStream writes the codes of src from last to first, and a closing bit. New bits enter

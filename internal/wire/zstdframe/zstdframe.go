@@ -7,6 +7,7 @@
 package zstdframe
 
 import (
+	"bytes"
 	"encoding/binary"
 	"runtime"
 	"slices"
@@ -17,8 +18,8 @@ import (
 
 const (
 	// Each block has a code of its own: shorter ones follow a signal better, and spend more time on codes.
-	blockSize  = 64 << 10
-	sampleSize = 8 << 10
+	blockSize, largestBlock = 64 << 10, 128 << 10
+	sampleSize              = 8 << 10
 	// Below this, taking the sample would cost more than it could save.
 	smallestSampled = 16 * sampleSize
 )
@@ -90,27 +91,32 @@ func Append(dst, src []byte) []byte {
 func appendLiterals(dst, src []byte) []byte {
 	coder := coders.Get().(*huffman)
 	defer coders.Put(coder)
-	dst = binary.LittleEndian.AppendUint32(append(dst, frameHeader...), uint32(len(src)))
+	dst = appendFrameHeader(dst, len(src))
 	left := len(src)
 	for block := range slices.Chunk(src, blockSize) {
 		left -= len(block)
+		coder.learn(block)
 		dst = appendBlock(dst, block, coder, left == 0)
 	}
 	return dst
 }
 
+func appendFrameHeader(dst []byte, size int) []byte {
+	return binary.LittleEndian.AppendUint32(append(dst, frameHeader...), uint32(size))
+}
+
+// appendBlock takes a coder that has learned from the block.
 func appendBlock(dst, block []byte, coder *huffman, last bool) []byte {
 	const (
-		headers, literalsHeader, noSequences, leastCoded = 8, 5, 0, 1024
+		headers, literalsHeader, noSequences, leastSaved = 8, 5, 0, 128
 		huffmanInFourStreams                             = 2 | 3<<2 // and then both sizes, in 18 bits each
 	)
-	coder.count(block)
-	if int(coder.counts[block[0]]) == len(block) {
+	if bytes.Equal(block[1:], block[:len(block)-1]) {
 		return append(appendBlockHeader(dst, runBlock, len(block), last), block[0])
 	}
-	if start := len(dst); len(block) >= leastCoded {
-		if coded, saves := coder.appendCoded(append(dst, make([]byte, headers)...), block); saves {
-			size := len(coded) - start - headers
+	if start := len(dst); len(coder.table) > 0 {
+		coded := coder.appendCoded(append(dst, make([]byte, headers)...), block)
+		if size := len(coded) - start - headers; size <= len(block)-leastSaved {
 			header := appendBlockHeader(make([]byte, 0, 2*headers), codedBlock, literalsHeader+size+1, last)
 			copy(coded[start:], appendBytes(header, huffmanInFourStreams|uint64(len(block))<<4|uint64(size)<<22, literalsHeader))
 			return append(coded, noSequences)

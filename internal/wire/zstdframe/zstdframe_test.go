@@ -3,6 +3,7 @@ package zstdframe
 import (
 	"bytes"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/klauspost/compress/zstd"
@@ -61,4 +62,30 @@ func TestNoiseIsCodedAndRepeatsAreStillFound(t *testing.T) {
 	if frame := Append(nil, bytes.Repeat(noise(random, 512, 256), 2048)); len(frame) > 1<<20/50 {
 		t.Errorf("repeated records took %d bytes", len(frame))
 	}
+}
+
+func TestPagesThatShareACodeComeBackAndShrink(t *testing.T) {
+	testenv.Seeds(t, 50, func(t *testing.T, random *rand.Rand) {
+		var pages [][]byte
+		for range 1 + random.IntN(4) {
+			page, spread, period := make([]byte, []int{5, 3000, 30_000, 140_000}[random.IntN(4)]), []int{1, 3, 40, 256}[random.IntN(4)], 1+random.IntN(2)*1e6+50
+			for i := range page {
+				if page[i] = byte(random.IntN(spread)); i >= period {
+					page[i] = page[i-period]
+				}
+			}
+			pages = append(pages, page)
+		}
+		var compressor Pages
+		compressor.Learn(bytes.Join(pages, nil))
+		for _, page := range pages {
+			frame := compressor.Append(nil, page)
+			if expanded, err := AppendExpanded(nil, frame); err != nil || !bytes.Equal(expanded, page) {
+				t.Fatalf("a page of %d bytes came back as %d: %v", len(page), len(expanded), err)
+			}
+			if alone := len(pages) == 1; len(frame) > len(page)+32 || alone && len(page) > 5 && slices.Max(page) < 40 && len(frame) > 3*len(page)/4 {
+				t.Errorf("a page of %d bytes takes %d", len(page), len(frame))
+			}
+		}
+	})
 }
