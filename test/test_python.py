@@ -283,7 +283,7 @@ def test_an_answer_that_is_cut_anywhere_raises(start):
     """A proxy that speaks HTTP/1.0 ends a broken answer just as it ends a whole one."""
     daemon = start({"coils": COILS})
     ingestd.connect(daemon.url).write("coils", np.eye(2), key=["a", "b"], time=[1, 2])
-    whole = daemon.get("/v1/samples/coils?format=arrow&compact=true").content
+    whole = daemon.get("/v1/samples/coils?format=arrow&compact=2").content
     bodies = [*(whole[:length] for length in range(0, len(whole), 4)), b'[{"key": "a"}', whole]
     waiting = iter(bodies)
 

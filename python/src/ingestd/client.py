@@ -119,13 +119,14 @@ class Client:
         """
         selection = _selection(shot, key, labels, start, end) | {"t0": t0, "t1": t1}
         options: dict[str, Any] = {"previous": previous, "points": points, "raw": raw, "allow_partial": allow_partial}
-        with self._transport.get("samples", topic, **selection, **options, format="arrow", compact=True) as response:
-            table, shots = compact.read_table(response)
+        with self._transport.get("samples", topic, **selection, **options, format="arrow", compact=2) as response:
+            stream = compact.Stream(response)
         values: dict[str, list[str]] = {}
         for label in selection["label"]:
             name, _, value = label.partition("=")
             values.setdefault(name, []).append(value)
-        return Result(table, int(response.headers["Ingestd-Labels"]), Asked(shots, selection["key"], values))
+        asked = Asked(stream.shots, selection["key"], values)
+        return Result(stream, stream.batches, int(response.headers["Ingestd-Labels"]), asked)
 
     def tail(self, pattern: str) -> Iterator[dict[str, Any]]:
         """Each sample and event of some topics, from this call on."""

@@ -12,6 +12,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from .compact import Batch, Stream, joined_spacings
+
 if TYPE_CHECKING:
     import pandas
     import polars
@@ -33,13 +35,14 @@ class Asked(NamedTuple):
 class Result:
     """A row a sample: shot by shot and series by series as they were asked for, and then in time order (UTC)."""
 
-    def __init__(self, table: pa.Table, labels: int, asked: Asked) -> None:
-        names = table.schema.names
-        self._table, self._naming, self._asked = table, names[1 : 2 + labels], asked
+    def __init__(self, stream: Stream, batches: list[Batch], labels: int, asked: Asked) -> None:
+        self._stream, self._schema, self._batches = stream, stream.schema, batches
+        names = self._schema.names
+        self._naming, self._asked = names[1 : 2 + labels], asked
         self.fields: list[str] = [name for name in names[2 + labels :] if name not in ("shot_id", "unit", "t")]
 
     def __len__(self) -> int:
-        return int(self._table.num_rows)
+        return sum(batch.rows for batch in self._batches)
 
     def __repr__(self) -> str:
         shots = f" in {len(self.shots)} shots" if len(self.shots) > 1 else ""
@@ -62,13 +65,13 @@ class Result:
             asked = self._asked._replace(shots=[] if shot is None else [shot])
             if shot is not None and "shot_id" in self._naming:  # the keys name the other shots too
                 asked = asked._replace(keys=[])
-            results[shot] = Result(pa.Table.from_batches(batches, self._table.schema), len(self._naming) - 1, asked)
+            results[shot] = Result(self._stream, batches, len(self._naming) - 1, asked)
         return results
 
     @property
     def units(self) -> dict[str, str]:
         """By column. Where series differ, only the column `unit` tells."""
-        given = {field.name: (field.metadata or {}).get(b"unit") for field in self._table.schema}
+        given = {field.name: (field.metadata or {}).get(b"unit") for field in self._schema}
         return {name: unit.decode() for name, unit in given.items() if unit}
 
     def to_arrow(self) -> pa.Table:
@@ -122,7 +125,7 @@ class Result:
         coordinates[axis] = (axis, ticks, {"units": "s"} if axis == "t" else {})
         if series == "series":
             coordinates[series] = [" ".join(filter(None, name)) for name in self._names]
-        if "unit" in self._table.schema.names:
+        if "unit" in self._schema.names:
             coordinates["unit"] = (series, self._series_units())
         if axis == "t" and places is None and self._is_shared("time"):
             coordinates["time"] = (axis, self._first_row("time"))
@@ -137,21 +140,26 @@ class Result:
         return xarray.Dataset(variables, coordinates)
 
     @functools.cached_property
-    def _batches_by_shot(self) -> dict[str | None, list[pa.RecordBatch]]:
-        """The daemon never puts two shots or two series in one batch."""
-        asked: dict[str | None, list[pa.RecordBatch]] = {shot: [] for shot in self._asked.shots}
-        return asked | _group(self._table.to_batches(), lambda batch: batch["shot_id"][0].as_py())
+    def _table(self) -> pa.Table:
+        columns = ([batch.spelled(name) for name in self._schema.names] for batch in self._batches)
+        return pa.Table.from_batches([pa.record_batch(each, schema=self._schema) for each in columns], self._schema)
 
     @functools.cached_property
-    def _layers(self) -> list[dict[Name, list[pa.RecordBatch]]]:
+    def _batches_by_shot(self) -> dict[str | None, list[Batch]]:
+        """The daemon never puts two shots or two series in one batch."""
+        asked: dict[str | None, list[Batch]] = {shot: [] for shot in self._asked.shots}
+        return asked | _group(self._batches, lambda batch: batch.constant("shot_id"))
+
+    @functools.cached_property
+    def _layers(self) -> list[dict[Name, list[Batch]]]:
         """The series of each shot that a grid must keep apart. Otherwise one layer has them all."""
         # Times since a trigger repeat from shot to shot. Where the shot is the key, it tells the series apart already.
-        apart = "t" in self._table.schema.names and "shot_id" not in self._naming and len(self.shots) > 1
-        layers = self._batches_by_shot.values() if apart else [self._table.to_batches()]
+        apart = "t" in self._schema.names and "shot_id" not in self._naming and len(self.shots) > 1
+        layers = self._batches_by_shot.values() if apart else [self._batches]
         return [_group(batches, self._name_of) for batches in layers]
 
-    def _name_of(self, batch: pa.RecordBatch) -> Name:
-        return tuple(batch[column][0].as_py() for column in self._naming)
+    def _name_of(self, batch: Batch) -> Name:
+        return tuple(batch.constant(column) for column in self._naming)
 
     @functools.cached_property
     def _names(self) -> list[Name]:
@@ -180,30 +188,34 @@ class Result:
         return [" ".join(each) for each in itertools.islice(absent, 8)]
 
     @functools.cached_property
-    def _rows(self) -> list[list[pa.RecordBatch]]:
+    def _rows(self) -> list[list[Batch]]:
         """The batches of each row of a grid, layer by layer."""
         return [layer.get(name, []) for layer in self._layers for name in self._names]
 
     def _unit_of(self, name: Name) -> str | None:
-        found = {batch["unit"][0].as_py() for layer in self._layers for batch in layer.get(name, [])} - {None}
+        found = {batch.constant("unit") for layer in self._layers for batch in layer.get(name, [])} - {None}
         if len(found) > 1:
             raise ValueError(f"a grid would mix the units {sorted(found)} of {name[0]}: use to_pandas()")
         return next(iter(found), None)
 
     def _series_units(self) -> list[str | None]:
-        return [self._unit_of(name) for name in self._names] if "unit" in self._table.schema.names else []
+        return [self._unit_of(name) for name in self._names] if "unit" in self._schema.names else []
 
-    @property
+    @functools.cached_property
     def _axis(self) -> str:
-        return "t" if "t" in self._table.schema.names and not self._table["t"].null_count else "time"
+        has_triggers = "t" in self._schema.names and all(batch.trigger is not None for batch in self._batches)
+        return "t" if has_triggers else "time"
 
-    def _column(self, batches: Iterable[pa.RecordBatch], name: str) -> pa.ChunkedArray:
-        return pa.chunked_array([batch[name] for batch in batches], self._table[name].type)
+    def _column(self, batches: Iterable[Batch], name: str) -> pa.ChunkedArray:
+        return pa.chunked_array([batch.spelled(name) for batch in batches], self._schema.field(name).type)
 
     def _first_row(self, name: str) -> NDArray[Any]:
         return _numbers(self._column(next(iter(self._rows), []), name))
 
     def _is_shared(self, name: str) -> bool:
+        spacings = [joined_spacings(batches, since_trigger=name == "t") for batches in self._rows]
+        if spacings and spacings[0] is not None and spacings.count(spacings[0]) == len(spacings):
+            return True
         columns = (self._column(batches, name) for batches in self._rows)
         return all(one.equals(other) for one, other in itertools.pairwise(columns))
 
@@ -216,9 +228,18 @@ class Result:
         ticks = np.unique(np.concatenate(own))
         return ticks, [np.searchsorted(ticks, times) for times in own]
 
+    def _values(self, batches: list[Batch], name: str) -> NDArray[Any]:
+        if not self._stream.is_scaled(name):
+            return _numbers(self._column(batches, name))
+        values, start = np.empty(sum(batch.rows for batch in batches)), 0
+        for batch in batches:  # straight into their place, with no table between
+            batch.scale_into(values[start : start + batch.rows])
+            start += batch.rows
+        return values
+
     def _grid(self, name: str) -> NDArray[Any]:
         ticks, places = self._alignment
-        values = _numbers(self._column(itertools.chain.from_iterable(self._rows), name))
+        values = self._values(list(itertools.chain.from_iterable(self._rows)), name)
         inner = (len(ticks), *values.shape[1:])
         if places is not None:
             grid = np.full((len(places), *inner), np.nan, np.result_type(values, np.float32))
@@ -229,12 +250,11 @@ class Result:
         return values.reshape((*layers, len(self._names), *inner))
 
 
-def _group(batches: Iterable[pa.RecordBatch], by: Callable[[pa.RecordBatch], Any]) -> dict[Any, list[pa.RecordBatch]]:
+def _group(batches: Iterable[Batch], by: Callable[[Batch], Any]) -> dict[Any, list[Batch]]:
     """Groups are in the order of their first batches."""
-    groups: dict[Any, list[pa.RecordBatch]] = {}
+    groups: dict[Any, list[Batch]] = {}
     for batch in batches:
-        if batch.num_rows:
-            groups.setdefault(by(batch), []).append(batch)
+        groups.setdefault(by(batch), []).append(batch)
     return groups
 
 
