@@ -38,6 +38,16 @@ def apache(apache_cluster):
     return apache_cluster.start()
 
 
+@pytest.fixture
+def own_apache(tmp_path):
+    """For a test whose topics have fixed names."""
+    cluster = Apache(tmp_path)
+    try:
+        yield cluster.start()
+    finally:
+        cluster.kill()
+
+
 @pytest.fixture(scope="session")
 def guarded_cluster(tmp_path_factory):
     cluster = Guarded(tmp_path_factory.mktemp("guarded"))

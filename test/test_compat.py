@@ -82,8 +82,8 @@ def test_a_spool_parquet_and_the_embedded_broker(make_daemon, version, tmp_path)
         broker.kill()
 
 
-def test_kafka_records(make_daemon, version, apache):
-    daemon = as_configured(make_daemon, version, apache).start()
+def test_kafka_records(own_apache, make_daemon, version):
+    daemon = as_configured(make_daemon, version, own_apache).start()
     daemon.flush()
     for record in map(json.loads, (version / "records.jsonl").read_text().splitlines()):
         value = record["value"] and base64.b64decode(record["value"])

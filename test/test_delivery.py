@@ -351,10 +351,10 @@ def test_a_newer_spool_is_refused_and_left_alone(start):
     daemon.write(*lines(0, 1))
     daemon.stop()
     checkpoint = segments(daemon)[0].parent / "checkpoint.json"
-    checkpoint.write_text(checkpoint.read_text().replace('"version":1', '"version":2'))
+    checkpoint.write_text(checkpoint.read_text().replace('"version":2', '"version":3'))
     before = {path: path.read_bytes() for path in checkpoint.parent.iterdir()}
     result = daemon.run("run", "-c", daemon.file)
-    assert (result.returncode, b"format version 2" in result.stderr) == (1, True)
+    assert (result.returncode, b"format version 3" in result.stderr) == (1, True)
     assert before == {path: path.read_bytes() for path in checkpoint.parent.iterdir()}
 
 

@@ -80,8 +80,8 @@ def test_a_recording_comes_back_exactly(shared, name, broker, start):
         assert counts.tobytes() == recording.rows[:, index].tobytes()
         assert np.array_equal(np.concatenate([record.times() for record in own]), first + recording.offsets)
         assert own[0].table().column_names == ["counts"]
-        assert own[0].table().field("counts").metadata == {b"unit": channel["unit"].encode()}
         metadata = own[0].metadata()
+        assert metadata["unit.counts"] == channel["unit"]
         assert (float(metadata["slope"]), float(metadata["intercept"])) == (channel["slope"], channel["intercept"])
         assert (float(metadata["rate_hz"]), metadata["shot_id"]) == (recording.rate, "7")
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from harness import records
 from harness.brokers import Embedded, admin
 from harness.daemon import COUNTS, FLOAT, PLUG, Daemon, frames, run
+from harness.process import eventually
 
 LONG = {"retention": "5000d", "partitions": 1}
 FIELDS = {
@@ -25,6 +26,7 @@ FIELDS = {
 }
 TOPICS = {
     "counts": COUNTS | LONG,
+    "pages": COUNTS | LONG,
     "mixed": {"class": "measurement", "key": "probe", "labels": ["side"], "fields": FIELDS} | LONG,
     "plug": PLUG | {"partitions": 1},
     "proposals": {"class": "proposal", "key": "shot_id"} | LONG,
@@ -36,25 +38,31 @@ TOPICS = {
 QUESTIONS = [
     "/v1/samples/m.diag.counts?format=jsonl",
     "/v1/samples/m.diag.counts?format=jsonl&raw&shot=2",
+    "/v1/samples/m.diag.pages?format=jsonl&points=12",
+    "/v1/samples/m.diag.pages?format=jsonl&shot=1&t0=0.019998",
     "/v1/samples/m.diag.mixed?format=jsonl",
     "/v1/samples/m.diag.plug?format=jsonl",
     "/v1/state/m.diag.plug",
     "/v1/shots/m",
     *(f"/v1/records/{topic}?from=0" for topic in ("m.proposals", "m.commands", "m.audit", "events.cryostat.cooled")),
 ]
+PAGED = 20_000
 ROW = {"probe": "é", "side": "left", "f": "NaN", "n": 2**64 - 1, "s": "", "b": False, "a": [[1, 0.1]]}
 
 
 def store_a_shot(daemon, shot):
     daemon.shot("trigger", shot)
     daemon.send(struct.pack("<6h", 1, -1, 2, -2, shot, -shot), "adc")
+    daemon.send(struct.pack(f"<{PAGED}h", *(row * shot % 5 + row // 4000 for row in range(PAGED))), "fast")
     rows = [ROW | {"time": shot}, {"probe": "p", "f": -0.0, "time": 2**53 + shot}]
     assert daemon.request("POST", "/v1/samples/mixed", json=rows, headers={"Idempotency-Key": str(shot)}).ok
     daemon.post("plug", {"cell_id": "east", ("field", "ion_temp")[shot % 2]: shot})
+    daemon.post("plug", {"cell_id": "east", "field": -shot, "time": shot})  # for the history alone
     daemon.emit("events.cryostat.cooled", shot, data={"kelvin": shot})
     for route in "proposals", "audit":
         assert daemon.request("POST", f"/v1/{route}/m.{route}/{shot}", json={"shot": shot}).ok
-    daemon.accepted(9 * shot)
+    for topic, count in ("counts", 6), ("pages", PAGED):
+        eventually(lambda t=topic, n=count: daemon.metric("ingestd_samples_accepted_total", topic=t) == n * shot)
 
 
 def command(daemon, keys):
@@ -78,8 +86,11 @@ def main(folder, scratch):
     keys.mkdir()
     run("keygen", keys / "gating")
     settings = {"gate": {"name": "main", "token_keys": ["gating.pub"]}, "cold": {"shot_settling": "1000d"}}
-    feed = frames({"key": "M01", "slope": 0.5}, "M02", rate=3, anchor="trigger", pretrigger=1)
-    daemon = Daemon(keys, "m", TOPICS, {"adc": feed}, broker.addresses, **settings).start()
+    feeds = {
+        "adc": frames({"key": "M01", "slope": 0.5}, "M02", rate=3, anchor="trigger", pretrigger=1),
+        "fast": frames("F", topic="pages", rate=1e6, anchor="trigger"),
+    }
+    daemon = Daemon(keys, "m", TOPICS, feeds, broker.addresses, **settings).start()
     try:
         # Shot 1 is in Parquet, shot 2 only in Kafka, and shot 3 only in the spool.
         store_a_shot(daemon, 1)

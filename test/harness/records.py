@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
 
 
@@ -18,6 +19,8 @@ class Record:
     published_ms: int
 
     def table(self):
+        if self.headers.get("content-type") == "application/vnd.apache.parquet":
+            return pq.read_table(pa.py_buffer(self.value))
         return pa.ipc.open_stream(self.value).read_all()
 
     def metadata(self):
