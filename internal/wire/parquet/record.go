@@ -88,7 +88,7 @@ func appendRecordSchema(w thriftWriter, hasTimes bool, t topology.Type) thriftWr
 	if hasTimes {
 		columns++
 	}
-	w = w.i32(1, 2).list(1, 1+columns, thriftStruct).text(4, "schema").i32(1, columns).end()
+	w = w.i32(1, 2).list(1+columns, thriftStruct).text(4, "schema").i32(1, columns).end()
 	if hasTimes {
 		w = w.i32(1, int(format.Int64)).i32(2, int(format.Required)).text(1, topology.TimeColumn)
 		// The logical type is a timestamp, which is not marked as UTC and whose unit is the nanosecond.
@@ -104,11 +104,11 @@ func appendRecordSchema(w thriftWriter, hasTimes bool, t topology.Type) thriftWr
 func appendRecordFooter(dst []byte, b *block.Block, columns []recordColumn) []byte {
 	w := appendRecordSchema(dst, !b.Even(), b.Columns[0].Type).i64(1, b.Rows)
 
-	w = w.list(1, 1, thriftStruct).list(1, len(columns), thriftStruct)
+	w = w.list(1, thriftStruct).list(len(columns), thriftStruct)
 	for _, column := range columns {
-		w = w.i64(2, 0).begin(1).i32(1, int(physicalTypes[column.t])).list(1, 2, thriftI32)
+		w = w.i64(2, 0).begin(1).i32(1, int(physicalTypes[column.t])).list(2, thriftI32)
 		w = binary.AppendVarint(binary.AppendVarint(w, int64(format.RLE)), int64(column.encoding))
-		w = w.list(1, 1, thriftBinary).textItem(column.name).i32(1, int(format.Uncompressed)).i64(1, b.Rows)
+		w = w.list(1, thriftBinary).textItem(column.name).i32(1, int(format.Uncompressed)).i64(1, b.Rows)
 		w = w.i64(1, column.to-column.from).i64(1, column.to-column.from).i64(2, column.from).end().end()
 	}
 	w = w.i64(1, columns[len(columns)-1].to-len(magic)).i64(1, b.Rows).end()
@@ -117,7 +117,7 @@ func appendRecordFooter(dst []byte, b *block.Block, columns []recordColumn) []by
 	if b.Unit != "" {
 		entries = append(entries, block.MetadataEntry{Key: recordUnitKey, Value: b.Unit})
 	}
-	w = w.list(1, len(entries), thriftStruct)
+	w = w.list(len(entries), thriftStruct)
 	for _, entry := range entries {
 		w = w.text(1, entry.Prefix+entry.Key).text(1, entry.Value).end()
 	}

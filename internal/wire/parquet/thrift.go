@@ -38,9 +38,10 @@ func (w thriftWriter) begin(step int) thriftWriter { return w.field(step, thrift
 
 func (w thriftWriter) end() thriftWriter { return append(w, 0) }
 
-func (w thriftWriter) list(step, length int, kind byte) thriftWriter {
+// list starts a field that has the next id.
+func (w thriftWriter) list(length int, kind byte) thriftWriter {
 	const longList = 15
-	if w = append(w.field(step, thriftList), byte(min(length, longList))<<4|kind); length >= longList {
+	if w = append(w.field(1, thriftList), byte(min(length, longList))<<4|kind); length >= longList {
 		w = binary.AppendUvarint(w, uint64(length))
 	}
 	return w

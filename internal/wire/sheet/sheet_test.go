@@ -99,7 +99,7 @@ func transcript(t *testing.T, lines []byte, countType topology.Type, separator s
 	}
 	var out strings.Builder
 	r.Refuse = func(row *Row, cause error) error {
-		fmt.Fprintln(&out, row.Number, row.Raw, cause)
+		fmt.Fprintln(&out, row.Number, string(row.Raw), cause)
 		return nil
 	}
 	for err == nil {
