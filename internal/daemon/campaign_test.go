@@ -14,6 +14,7 @@ import (
 	"github.com/ingestd/ingestd/internal/base/testenv"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/daemon/daemontest"
+	"github.com/ingestd/ingestd/internal/shot"
 )
 
 const campaignConfig = `
@@ -78,9 +79,10 @@ func (c *campaign) refuse(text string, args ...string) {
 // note gives the present time a name, unless the name has a time already, and returns that time.
 func (c *campaign) note(name string) string {
 	if c.noted[name] == 0 && strings.HasPrefix(name, "trigger") {
-		// A burst that is ten times nearer to the next trigger than to the last is in doubt. A busy machine must not bring that about.
+		// A burst that is nearer to the next trigger than to the last, and within a second of it, may be that shot's.
+		// A busy machine must not bring that about.
 		if !c.lastTrigger.IsZero() {
-			time.Sleep(time.Until(c.lastUpload.Add(c.lastUpload.Sub(c.lastTrigger) / 5)))
+			time.Sleep(time.Until(c.lastUpload.Add(min(c.lastUpload.Sub(c.lastTrigger), shot.ClockTolerance))))
 		}
 		c.lastTrigger = time.Now()
 	}
