@@ -17,6 +17,7 @@ import (
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/spool"
+	"github.com/ingestd/ingestd/internal/topology"
 )
 
 // addKafka selects samples from the part's Kafka records that are not yet in its files.
@@ -125,7 +126,7 @@ func (r *Result) addBacklog(ctx context.Context, p *part, partition *kafka.Parti
 		return r.kafkaFailed(ctx, err)
 	}
 	var keepErr error
-	err = cursor.Scan(ctx, backlog.Visitor{
+	visitor := backlog.Visitor{
 		Wanted:   func(key []byte) bool { return len(r.Keys) == 0 || r.keys.note(string(key)) || r.Topic.ShotKeyed() },
 		Unusable: func(int64, *deadletter.Letter) error { return nil }, // tiering makes the dead letter
 		Samples: func(chunks []block.Chunk) error {
@@ -134,12 +135,37 @@ func (r *Result) addBacklog(ctx context.Context, p *part, partition *kafka.Parti
 			}
 			return keepErr
 		},
-	})
+	}
+	if r.Live || r.Previous || p.topic.Class != topology.Measurement { // compaction takes records from the middle of a state topic
+		err = cursor.Scan(ctx, visitor)
+	} else {
+		err = cursor.ScanNeeded(ctx, r.engine.backlogOf(partition), r.needsStretch, visitor)
+	}
 	p.progress[partition.Index] = cursor.Progress
 	if err != nil && keepErr == nil {
 		return r.kafkaFailed(ctx, err)
 	}
 	return err
+}
+
+// needsStretch reports whether some records have to be fetched. If not, it learns from their extent what it would from them.
+func (r *Result) needsStretch(extent *block.Extent) bool {
+	if slices.ContainsFunc(extent.Bursts, r.isUnplaced) || r.touches(extent) {
+		return true
+	}
+	for _, key := range extent.Keys.List {
+		r.keys.note(key)
+	}
+	return false
+}
+
+func (r *Running) backlogOf(partition *kafka.Partition) *backlog.Index {
+	type name struct {
+		topic string
+		index int32
+	}
+	index, _ := r.backlogs.LoadOrStore(name{partition.Topic, partition.Index}, &backlog.Index{})
+	return index.(*backlog.Index)
 }
 
 // kafkaFailed restarts the read. The next attempt leaves Kafka out, unless the failure was only that records were deleted
@@ -158,15 +184,16 @@ func (r *Result) kafkaFailed(ctx context.Context, err error) error {
 // attempt.
 func (r *Result) isNewEvidence(series *block.Series) bool {
 	burst, anchored := block.BurstOf(series)
-	if !anchored {
+	if !anchored || !r.isUnplaced(burst) {
 		return false
 	}
-	id := shot.IDOf(&burst)
-	triggered, known := r.suspects.triggered[id]
-	if known && (triggered || burst.TriggerArrival == 0) {
-		return false
-	}
-	r.suspects.triggered[id] = burst.TriggerArrival != 0
+	r.suspects.triggered[shot.IDOf(&burst)] = burst.TriggerArrival != 0
 	r.learned.bursts = append(r.learned.bursts, burst)
 	return true
+}
+
+// isUnplaced reports whether the placements were made without a burst, or without the arrival of its trigger's row.
+func (r *Result) isUnplaced(burst block.BurstExtent) bool {
+	triggered, known := r.suspects.triggered[shot.IDOf(&burst)]
+	return !known || !triggered && burst.TriggerArrival != 0
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"sync"
 
 	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/archive/coldindex"
@@ -93,6 +94,9 @@ type Running struct {
 	Elsewhere func(topic string) []loss.Lack
 	// Scratch is a folder for the samples that a large result takes from Kafka.
 	Scratch string
+
+	// backlogs has a backlog.Index for each partition that has been read.
+	backlogs sync.Map
 }
 
 // Doubts says what a result may lack.

@@ -80,20 +80,35 @@ type Visitor struct {
 }
 
 // Scan moves the cursor towards the partition's end.
-func (c *Cursor) Scan(ctx context.Context, visitor Visitor) (err error) {
-	c.Next, err = c.cluster.Scan(ctx, c.partition, c.Next, func(r *kgo.Record) error {
-		stamp, err := c.take(r, &visitor)
-		if err == nil {
-			c.Last = &record.Place{TopicID: c.TopicID, Offset: r.Offset, Source: stamp.Source, Seq: stamp.Numbers.From}
+func (c *Cursor) Scan(ctx context.Context, visitor Visitor) error {
+	defer c.endScan()
+	return c.scanTo(ctx, c.partition.End, &visitor, nil)
+}
+
+// scanTo moves the cursor towards an offset. Observe, if set, sees each record that it passes.
+func (c *Cursor) scanTo(ctx context.Context, end int64, visitor *Visitor, observe func(*kgo.Record, record.Place)) (err error) {
+	part := *c.partition
+	part.End = end
+	c.Next, err = c.cluster.Scan(ctx, &part, c.Next, func(r *kgo.Record) error {
+		stamp, err := c.take(r, visitor)
+		if err != nil {
+			return err
 		}
-		return err
+		c.Last = &record.Place{TopicID: c.TopicID, Offset: r.Offset, Source: stamp.Source, Seq: stamp.Numbers.From}
+		if observe != nil {
+			observe(r, *c.Last)
+		}
+		return nil
 	})
+	return err
+}
+
+func (c *Cursor) endScan() {
 	if c.openGap {
 		gap := &c.Gaps[len(c.Gaps)-1]
 		gap.To, c.openGap = max(gap.From, time.Now().UnixNano()), false
 	}
 	c.TidyGaps()
-	return err
 }
 
 func (c *Cursor) take(r *kgo.Record, visitor *Visitor) (record.Stamp, error) {

@@ -1,0 +1,137 @@
+package backlog
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/block/sequence"
+	"github.com/ingestd/ingestd/internal/kafka/record"
+)
+
+const (
+	// A stretch ends at either size. The records after a partition's last whole stretch are always fetched.
+	stretchBytes, stretchRecords = 1 << 20, 2048
+	// An index that has this many stretches, or this many keys in all of them, grows no further until some are tiered.
+	mostStretches, mostKeys = 4096, 100_000
+)
+
+// Index remembers where the samples of one partition's backlog lie, so that a read need not fetch those that it does not want.
+// The scans that use it fill it. It is only a cache, it is safe for concurrent use, and its zero value is empty.
+type Index struct {
+	stretches atomic.Pointer[[]stretch] // in the order of their offsets, and never changed once they are here
+}
+
+// stretch sums up consecutive records of measurements, among which no number is missing.
+type stretch struct {
+	from int64
+	last record.Place
+	// numbers has one range for each source.
+	numbers sequence.Set
+	// extent lists every key.
+	extent   block.Extent
+	lastTime int64
+}
+
+// ScanNeeded is Scan, but passes over the stretches of an index whose extents are not needed.
+func (c *Cursor) ScanNeeded(ctx context.Context, index *Index, needed func(*block.Extent) bool, visitor Visitor) error {
+	defer c.endScan()
+	before := index.stretches.Load()
+	known, err := c.stillHeld(ctx, before)
+	if err != nil {
+		return err
+	}
+	indexedEnd := c.Next
+	for i := range known {
+		s := &known[i]
+		if indexedEnd = s.last.Offset + 1; s.from < c.Next || needed(&s.extent) {
+			continue
+		}
+		if err := c.scanTo(ctx, s.from, &visitor, nil); err != nil {
+			return err
+		}
+		c.passOver(s)
+	}
+	if err := c.scanTo(ctx, indexedEnd, &visitor, nil); err != nil {
+		return err
+	}
+	summing := newSummer(known, c.decoder.KeyName)
+	if err := c.scanTo(ctx, c.partition.End, &visitor, summing.add); err != nil {
+		return err
+	}
+	index.stretches.CompareAndSwap(before, &summing.stretches) // another scan may have been quicker
+	return nil
+}
+
+// stillHeld returns the stretches that lie ahead of the cursor, or none if the partition is no longer the log that they came from.
+func (c *Cursor) stillHeld(ctx context.Context, all *[]stretch) ([]stretch, error) {
+	if all == nil {
+		return nil, nil
+	}
+	ahead := slices.DeleteFunc(slices.Clone(*all), func(s stretch) bool { return s.last.Offset < c.Next || s.last.Offset >= c.partition.End })
+	if len(ahead) == 0 {
+		return nil, nil
+	}
+	held, err := ahead[len(ahead)-1].last.Holds(ctx, c.cluster, c.partition)
+	if !held {
+		return nil, err
+	}
+	return ahead, nil
+}
+
+// passOver moves the cursor past a stretch, unless numbers are missing before that. Its records then tell where the gap ends.
+func (c *Cursor) passOver(s *stretch) {
+	for source, numbers := range s.numbers {
+		if !c.follows(record.Stamp{Source: source, Numbers: numbers[0]}) {
+			return
+		}
+	}
+	c.Seen.Include(s.numbers)
+	c.Next, c.Last, c.LastTime = s.last.Offset+1, new(s.last), new(s.lastTime)
+}
+
+// summer adds stretches for the records of a scan.
+type summer struct {
+	stretches []stretch
+	allKeys   int
+	decoder   block.Decoder
+
+	open          stretch
+	keys          map[string]bool
+	size, records int
+}
+
+func newSummer(known []stretch, keyName string) *summer {
+	s := &summer{stretches: known, decoder: block.Decoder{KeyName: keyName}}
+	for i := range known {
+		s.allKeys += len(known[i].extent.Keys.List)
+	}
+	return s
+}
+
+func (s *summer) add(r *kgo.Record, place record.Place) {
+	if len(s.stretches) >= mostStretches || s.allKeys >= mostKeys {
+		return
+	}
+	stamp, stampErr := record.ReadStamp(r)
+	samples, err := record.Decode(r, &s.decoder, &stamp)
+	if stampErr != nil || err != nil || samples.Block == nil || stamp.Skipped > 0 {
+		s.records = 0 // no stretch has this record, nor the few before it
+		return
+	}
+	if _, known := s.open.numbers[stamp.Source]; s.records == 0 || known && s.open.numbers.Next(stamp.Source) != stamp.Numbers.From {
+		s.open, s.keys, s.size, s.records = stretch{from: r.Offset, numbers: sequence.Set{}}, map[string]bool{}, 0, 0
+	}
+	s.open.numbers.Add(stamp.Source, stamp.Numbers)
+	s.open.extent.AddBlock(samples.Block)
+	_, s.open.lastTime = samples.Span()
+	s.open.last, s.keys[samples.Key], s.size, s.records = place, true, s.size+len(r.Value), s.records+1
+	if s.size >= stretchBytes || s.records >= stretchRecords {
+		s.open.extent.Keys = block.Names{List: slices.Collect(maps.Keys(s.keys))}
+		s.stretches, s.allKeys, s.records = append(s.stretches, s.open), s.allKeys+len(s.keys), 0
+	}
+}
