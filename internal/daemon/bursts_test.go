@@ -58,7 +58,7 @@ func TestADischargeIsUnderItsOwnShot(t *testing.T) {
 		"a trigger amended past its burst": usualShot1 + "start 2; trigger 2; burst 2; amend 2 after; end 2; start 3; trigger 3; burst 3",
 		"uploads after the end":            silentShot1 + "burst 1; start 2; trigger 2; end 2; flush; burst 2; start 3; trigger 3; end 3; restart; burst 3",
 		"uploads in the next countdown":    silentShot1 + "start 2; burst 1; trigger 2; end 2; flush; start 3; burst 2; trigger 3; burst 3; end 3",
-		"tests between the shots":          usualShot1 + "burst 77; start 2; burst 78; trigger 2; burst 2; end 2; start 3; trigger 3; burst 3; end 3",
+		"tests between the shots":          usualShot1 + "start 2; trigger 2; burst 2; end 2; burst 77; start 3; burst 78; trigger 3; burst 3; end 3",
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := startCampaign(t, atTrigger)
