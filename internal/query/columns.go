@@ -153,7 +153,7 @@ func (r *Result) shotTimes(b *block.Block) block.Column {
 		field.Type = topology.Timestamp
 	}
 	zero := b.Trigger
-	if zero == 0 {
+	if zero == 0 && (b.Rows > 0 || r.Compact != SpelledOut) { // in the layout, a constant would say that `t` never varies within a table
 		return block.Null(field)
 	}
 	if r.Compact != SpelledOut {

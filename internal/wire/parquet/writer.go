@@ -4,6 +4,7 @@ package parquet
 
 import (
 	"encoding/binary"
+	"fmt"
 	"hash/crc32"
 	"io"
 	"maps"
@@ -58,6 +59,9 @@ func NewWriter(out io.Writer, layout *block.Table) *Writer {
 // Append adds a table to the open row group.
 func (w *Writer) Append(table *block.Table) {
 	for i, c := range w.chunks {
+		if c.runLength && !table.Columns[i].Constant {
+			w.fail(fmt.Errorf("the column %s varies within a table, and is constant in the file's layout", c.values.Name))
+		}
 		c.append(&table.Columns[i], table.Rows)
 	}
 	w.rows += table.Rows
