@@ -162,18 +162,19 @@ func (p *Port) listen(ctx context.Context, socket *UDP) {
 			if !socket.isEmpty() { // the daemon was stalled past the deadline
 				continue
 			}
-			if p.post(nil, socket.newDrops(socket.askDrops())); p.waiting() {
-				p.wake()
-			}
+			p.post(nil, socket.newDrops(socket.askDrops()))
+			p.wakeIfWaiting()
 			if stopping {
 				return
 			}
 			patience = keptUp
 		case err != nil:
 			slog.Error("could not read a datagram", "feed", p.Name, "error", err)
+			p.wakeIfWaiting()
 			sleep.For(ctx, redialEvery)
 		case p.Guard.checkAddress(source.Addr()) != nil:
 			p.Intake.Metrics.RefusedConnections.WithLabelValues(p.Name).Inc()
+			p.wakeIfWaiting()
 		default:
 			if size := p.post(datagram[:n], socket.newDrops(socket.dropsIn(control[:controlSize]))); size >= worthWaking || pause < leastPause {
 				p.wake()
@@ -201,10 +202,13 @@ func (p *Port) post(datagram []byte, dropped int) (size int) {
 	return len(p.inbox.data)
 }
 
-func (p *Port) waiting() bool {
+// wakeIfWaiting passes on the datagrams that were held back for more, when no more have come.
+func (p *Port) wakeIfWaiting() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return len(p.inbox.marks) > 0
+	if len(p.inbox.marks) > 0 {
+		p.wake()
+	}
 }
 
 func (p *Port) wake() {
