@@ -31,9 +31,10 @@ func (a *Archive) Check(ctx context.Context) error {
 		asking, cancel = context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
 	}
+	known := a.memory.identity() // first, since another writer may give a new store its id and a file at any moment
 	id, err := coldstore.ReadID(asking, a.Store)
 	if err == nil {
-		err = a.checkIdentity(ctx, id, verified)
+		err = a.checkIdentity(ctx, known, id, verified)
 	}
 	if err != nil {
 		return a.noteAway(ctx, err)
@@ -44,8 +45,7 @@ func (a *Archive) Check(ctx context.Context) error {
 	return nil
 }
 
-func (a *Archive) checkIdentity(ctx context.Context, id string, verified bool) error {
-	known := a.memory.identity()
+func (a *Archive) checkIdentity(ctx context.Context, known identity, id string, verified bool) error {
 	switch {
 	case known.Newest == "" || known.ID == "" || known.ID == id:
 	case id == "":
@@ -79,6 +79,9 @@ func (a *Archive) checkIdentity(ctx context.Context, id string, verified bool) e
 		if id, err = coldstore.ID(ctx, a.Store); err != nil {
 			return err
 		}
+	}
+	if id == known.ID {
+		return nil
 	}
 	return a.memory.setID(id)
 }
