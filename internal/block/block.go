@@ -85,6 +85,8 @@ type Block struct {
 	// StartNS and RateHz give the times of evenly spaced samples.
 	StartNS int64
 	RateHz  float64
+	// RateInferred says that the rate was only found in the samples' times. It promises nothing of the time until the next block.
+	RateInferred bool
 	// Columns follows the schema's fields.
 	Columns []Column
 }
@@ -142,7 +144,15 @@ func (b *Block) ImplyTimes() {
 			return
 		}
 	}
-	b.Times, b.StartNS, b.RateHz = nil, even.StartNS, even.RateHz
+	b.Times, b.StartNS, b.RateHz, b.RateInferred = nil, even.StartNS, even.RateHz, true
+}
+
+// DeclaredRate returns the rate that the block's feed keeps to, by which samples can be found missing, or 0.
+func (b *Block) DeclaredRate() float64 {
+	if b.RateInferred {
+		return 0
+	}
+	return b.RateHz
 }
 
 // Span returns the earliest and the latest time of a block that has rows.
@@ -202,7 +212,7 @@ func (b *Block) AppendRow(src *Block, row int) {
 // Extend is Append, but the block stays evenly spaced for as long as its samples are a whole period apart.
 func (b *Block) Extend(src *Block) {
 	if b.Rows == 0 && src.Period() > 0 {
-		b.StartNS, b.RateHz = src.StartNS, src.RateHz
+		b.StartNS, b.RateHz, b.RateInferred = src.StartNS, src.RateHz, src.RateInferred
 	}
 	if b.Even() && b.RateHz == src.RateHz && b.Time(b.Rows) == src.StartNS {
 		b.appendColumns(src)

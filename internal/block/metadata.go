@@ -21,6 +21,7 @@ const (
 	labelPrefix   = "label."
 	startKey      = "start_ns"
 	rateKey       = "rate_hz"
+	inferredKey   = "rate_inferred"
 	triggerKey    = "trigger_ns"
 	burstKey      = "burst"
 	timingKey     = "timing"
@@ -77,6 +78,9 @@ func (b *Block) AppendMetadata(entries Metadata) Metadata {
 	if b.Even() {
 		set("", startKey, strconv.FormatInt(b.StartNS, 10))
 		set("", rateKey, strconv.FormatFloat(b.RateHz, 'f', -1, 64))
+		if b.RateInferred {
+			set("", inferredKey, "true")
+		}
 	}
 	return entries
 }
@@ -123,7 +127,7 @@ func (b *Block) ReadMetadata(m Metadata) error {
 	}
 	if m.Get(rateKey) != "" {
 		start, err := strconv.ParseInt(m.Get(startKey), 10, 64)
-		b.StartNS, b.RateHz = start, number(rateKey)
+		b.StartNS, b.RateHz, b.RateInferred = start, number(rateKey), m.Get(inferredKey) == "true"
 		if err != nil || b.RateHz < MinRateHz || b.RateHz > MaxRateHz {
 			errs = append(errs, errNoValidTimes)
 		}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/topology"
 	"github.com/ingestd/ingestd/internal/wire/parquet"
 	"github.com/ingestd/ingestd/internal/wire/zstdframe"
@@ -133,7 +132,7 @@ func (r *Result) keep(b block.Chunk) (err error) {
 	r.eachSelected(&found, func(p piece) {
 		selected = true
 		if r.tally != nil {
-			p.series.Rate, p.schema, p.held = record.DeclaredRate(b.Block), b.Schema, b.Sorted() // counting needs only the times, so pages stay packed
+			p.series.Rate, p.schema, p.held = b.DeclaredRate(), b.Schema, b.Sorted() // counting needs only the times, so pages stay packed
 			err = errors.Join(err, r.count(&p))
 		}
 	})

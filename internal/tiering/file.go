@@ -14,7 +14,6 @@ import (
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -101,7 +100,7 @@ func (f *file) addSamples(parts []block.Chunk) error {
 		return kafka.ErrStop
 	}
 	for _, part := range parts {
-		part.Rate = record.DeclaredRate(part.Block) // for the index, since the file spells out every time
+		part.Rate = part.DeclaredRate() // for the index, since the file spells out every time
 		if err := f.addWithShots(part); err != nil {
 			return err
 		}

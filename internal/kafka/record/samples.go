@@ -44,15 +44,6 @@ func (e *Encoder) Append(dst []byte, b *block.Block) []byte {
 	return e.arrow.Append(dst, b)
 }
 
-// DeclaredRate returns the rate that a block's feed keeps to, by which samples can be found missing, or 0.
-// Posted rows may be evenly spaced too, but that promises nothing of the time between two posts.
-func DeclaredRate(b *block.Block) float64 {
-	if b.Feed == HTTPFeed {
-		return 0
-	}
-	return b.RateHz
-}
-
 // Incompressible reports whether an entry's value is mostly packed noise. The metadata of a short one is worth compressing,
 // and so is a regular signal.
 func Incompressible(kind spool.Kind, value []byte) bool {

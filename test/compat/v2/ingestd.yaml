@@ -1,6 +1,6 @@
 {
  "http": {
-  "listen": "127.0.0.1:20575"
+  "listen": "127.0.0.1:17335"
  },
  "topics": {
   "m.diag.counts": {
@@ -101,11 +101,11 @@
  },
  "feeds": {
   "lines": {
-   "listen": "tcp://127.0.0.1:20576",
+   "listen": "tcp://127.0.0.1:17336",
    "type": "line_protocol"
   },
   "adc": {
-   "listen": "tcp://127.0.0.1:20577",
+   "listen": "tcp://127.0.0.1:17337",
    "type": "frames",
    "topic": "counts",
    "sample": "int16le",
@@ -123,7 +123,7 @@
    "pretrigger": 1
   },
   "fast": {
-   "listen": "tcp://127.0.0.1:20578",
+   "listen": "tcp://127.0.0.1:17338",
    "type": "frames",
    "topic": "pages",
    "sample": "int16le",
@@ -147,7 +147,7 @@
  },
  "kafka": {
   "brokers": [
-   "127.0.0.1:20574"
+   "127.0.0.1:17334"
   ]
  }
 }
