@@ -9,7 +9,6 @@ import (
 	"os"
 	"regexp"
 	"slices"
-	"sync"
 	"text/tabwriter"
 
 	"github.com/ingestd/ingestd/bench"
@@ -23,7 +22,7 @@ var (
 	servers  = flag.String("servers", ".cache/servers", "where mosquitto and EPICS are installed")
 	python   = flag.String("python", ".cache/venv/bin/python", "a Python with DuckDB and pyarrow")
 	only     = flag.String("only", "", "run only the comparisons that match this expression")
-	repeats  = flag.Int("repeats", 3, "how often each comparison runs; the one with the median ratio is shown")
+	repeats  = flag.Int("repeats", 0, "how often each comparison runs, in place of its own number")
 )
 
 var ctx = context.Background()
@@ -55,32 +54,37 @@ func (r row) target() string {
 type comparison struct {
 	name string
 	run  func() []row
+	// runs is how often it runs. The run with the median ratio is shown.
+	runs int
 }
 
+// A row runs often if its ratio is near its target, and once if it has none, is a size, or takes medians of its own.
+const once, thrice, often = 1, 3, 7
+
 func comparisons() []comparison {
-	all := []comparison{{"frames", shape{bench.GOLEM, channels, "", true}.compare}}
+	all := []comparison{{"frames", shape{bench.GOLEM, channels, "", true}.compare, often}}
 	if *apache != "" {
-		all = append(all, comparison{"apache", shape{bench.GOLEM, channels, *apache, true}.compare})
+		all = append(all, comparison{"apache", shape{bench.GOLEM, channels, *apache, true}.compare, often})
 	}
 	for _, other := range []shape{{bench.GOLEM, 4, "", false}, {bench.GOLEM, 192, "", false}, {bench.MAST, channels, "", false}, {bench.GlobusM2, channels, "", false}} {
-		all = append(all, comparison{fmt.Sprint("shape: ", other), sync.OnceValue(other.compare)})
+		all = append(all, comparison{fmt.Sprint("shape: ", other), other.compare, once})
 	}
 	return append(all,
-		comparison{"shot", compareShot},
-		comparison{"pulse", comparePulse},
-		comparison{"lines", compareLines},
-		comparison{"series", compareSlowSeries},
-		comparison{"latency", compareLatency},
-		comparison{"layouts", compareLayouts},
-		comparison{"udp", compareUDP},
-		comparison{"epics", compareEPICS},
-		comparison{"mqtt", compareMQTT},
-		comparison{"arrow", compareArrow},
-		comparison{"csv", compareCSV},
-		comparison{"page", comparePage},
-		comparison{"send", sync.OnceValue(compareSend)},
-		comparison{"archive", sync.OnceValue(compareArchives)}, // which takes medians of its own
-		comparison{"large result", sync.OnceValue(compareLargeResult)},
+		comparison{"shot", compareShot, thrice},
+		comparison{"pulse", comparePulse, thrice},
+		comparison{"lines", compareLines, thrice},
+		comparison{"series", compareSlowSeries, once},
+		comparison{"latency", compareLatency, thrice},
+		comparison{"layouts", compareLayouts, thrice},
+		comparison{"udp", compareUDP, thrice},
+		comparison{"epics", compareEPICS, once},
+		comparison{"mqtt", compareMQTT, once},
+		comparison{"arrow", compareArrow, thrice},
+		comparison{"csv", compareCSV, thrice},
+		comparison{"page", comparePage, once},
+		comparison{"send", compareSend, once},
+		comparison{"archive", compareArchives, once},
+		comparison{"large result", compareLargeResult, once},
 	)
 }
 
@@ -109,7 +113,7 @@ func main() {
 
 func medians(c comparison) (rows []row) {
 	var runs [][]row
-	for repeat := range *repeats {
+	for repeat := range cmp.Or(*repeats, c.runs) {
 		fmt.Printf("%s, run %d:\n", c.name, repeat+1)
 		runs = append(runs, c.run())
 		for _, r := range runs[repeat] {
