@@ -205,9 +205,7 @@ func (a *Archive) Shots(ctx context.Context, machine string) (shots []shot.Shot,
 // Bursts returns the evidence of every burst that the topic's files have, or had.
 func (s *Snapshot) Bursts() (bursts []block.BurstExtent) {
 	for _, partition := range s.Partitions {
-		for _, file := range partition.Files {
-			bursts = append(bursts, file.Extent.Bursts...)
-		}
+		bursts = partition.AppendBursts(bursts)
 		for _, absence := range partition.Absent {
 			bursts = append(bursts, absence.Extent.Bursts...)
 		}

@@ -119,10 +119,7 @@ func (r *Result) addFiles(p *part, place int) error {
 		if len(partition.Unreadable) == 0 && !slices.ContainsFunc(partition.Series, r.wantsSeries) {
 			continue
 		}
-		for _, file := range partition.Files {
-			if !r.touches(&file.Extent) {
-				continue
-			}
+		for file := range partition.Touching(r.touches) {
 			r.suspects.noteDoubts(&file.Extent, r.placements)
 			if err := r.addSource(&source{entry: file, order: place<<28 + int(file.Number)}); err != nil {
 				return err

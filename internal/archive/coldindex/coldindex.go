@@ -42,6 +42,9 @@ type Partition struct {
 	Series []SeriesName
 	// Progress comes from the last file that could be read, with the sample numbers of all the files.
 	Progress coldfile.Progress
+
+	// groups has the extent of each full group of Files, in order.
+	groups []block.Extent
 }
 
 // Absence is a range of files that were written and are now missing.

@@ -120,7 +120,7 @@ func (p *partitionIndex) learn(summaries []*summary) {
 
 // arrange sets Files and Absent from the numbers of the files that are there, in order.
 func (p *partitionIndex) arrange(present []int64) {
-	p.Files, p.Absent, p.Unreadable = nil, nil, nil
+	p.Files, p.Absent, p.Unreadable, p.groups = nil, nil, nil, nil
 	next := int64(0)
 	for _, number := range present {
 		p.addAbsent(next, number)
@@ -134,6 +134,9 @@ func (p *partitionIndex) addFile(number int64) {
 	entry := p.entries[number]
 	if p.Files = append(p.Files, entry); entry.Unreadable != nil {
 		p.Unreadable = append(p.Unreadable, entry)
+	}
+	if len(p.Files)%groupSize == 0 {
+		p.groups = append(p.groups, extentOf(p.Files[len(p.Files)-groupSize:]))
 	}
 }
 
