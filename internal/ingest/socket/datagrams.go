@@ -4,9 +4,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
-	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/ingestd/ingestd/internal/base/sleep"
@@ -14,7 +13,8 @@ import (
 )
 
 const (
-	largestDatagram = 64 << 10
+	// A flood of datagrams must not keep a port from noticing that it is to stop.
+	datagramsAtOnce = 64
 	// A sender of datagrams cannot be slowed, so this many bytes of them can wait in memory, and as many in the kernel if it allows.
 	inboxBytes, inboxDatagrams = 16 << 20, 128 << 10
 	// A port that pauses passes datagrams on in batches of up to this many bytes. A shorter pause than the least would save nothing.
@@ -44,38 +44,6 @@ type Port struct {
 	arrived chan struct{}
 	flushes chan chan struct{}
 	once    sync.Once
-}
-
-// UDP is a socket, with the count of drops that has been reported. It outlives a feed that is reloaded.
-type UDP struct {
-	*net.UDPConn
-	drops uint32
-}
-
-// ListenUDP opens a socket for a Port.
-func ListenUDP(ctx context.Context, address string) (*UDP, error) {
-	conn, err := new(net.ListenConfig).ListenPacket(ctx, "udp", address)
-	if err != nil {
-		return nil, err
-	}
-	socket := &UDP{UDPConn: conn.(*net.UDPConn)}
-	if err := errors.Join(socket.SetReadBuffer(inboxBytes), socket.countDrops()); err != nil {
-		slog.Warn("datagrams may be dropped, and not counted", "address", address, "error", err)
-	}
-	return socket, nil
-}
-
-// Addr is where the socket listens.
-func (u *UDP) Addr() net.Addr { return u.LocalAddr() }
-
-// newDrops takes the kernel's running count, which wraps, and which an older datagram can have less of.
-func (u *UDP) newDrops(count uint32) int {
-	added := int32(count - u.drops)
-	if added <= 0 {
-		return 0
-	}
-	u.drops = count
-	return int(added)
 }
 
 // inbox is datagrams, one after another.
@@ -144,46 +112,61 @@ func (p *Port) deliver(ctx context.Context, receiver Receiver, taken *inbox, wai
 	return len(taken.marks) > 0
 }
 
-// listen empties the socket into the inbox. A datagram tells of the drops before it, and a silence is the time to ask for those after the last.
+// listen empties the socket into the inbox until ctx ends, and then takes what the socket still has.
 func (p *Port) listen(ctx context.Context, socket *UDP) {
-	datagram, control := make([]byte, largestDatagram), make([]byte, 64)
-	var stopAt time.Time
 	pause := min(socket.safePause(), p.MayPause)
+	var woke, stopAt time.Time
 	for patience := quiet; stopAt.IsZero() || time.Now().Before(stopAt); {
 		stopping := ctx.Err() != nil
 		if stopping && stopAt.IsZero() {
 			stopAt, patience = time.Now().Add(keptUp), quiet
 		}
-		_ = socket.SetReadDeadline(time.Now().Add(patience)) // if it is closed, the read says so
-		n, controlSize, _, source, err := socket.ReadMsgUDPAddrPort(datagram, control)
-		patience = quiet
+		if heard := p.takeWaiting(ctx, socket); heard && pause >= leastPause {
+			if time.Since(woke) >= p.MayPause { // as it is for the first datagram after a silence
+				woke = time.Now()
+				p.wakeIfWaiting()
+			}
+			patience = quiet
+			if !socket.await(0) {
+				time.Sleep(pause)
+			}
+			continue
+		} else if heard {
+			patience = quiet
+		}
+		if p.wakeIfWaiting(); socket.await(patience) {
+			continue
+		}
+		// A datagram tells of the drops before it, so a silence is the time to ask for those after the last.
+		p.post(nil, socket.newDrops(socket.askDrops()))
+		if p.wakeIfWaiting(); stopping {
+			return
+		}
+		patience = keptUp
+	}
+}
+
+// takeWaiting moves datagrams to the inbox until the socket is empty or a batch is read. It reports whether there were any.
+func (p *Port) takeWaiting(ctx context.Context, socket *UDP) (heard bool) {
+	for range datagramsAtOnce {
+		datagram, source, dropped, err := socket.receive()
 		switch {
-		case errors.Is(err, os.ErrDeadlineExceeded):
-			if !socket.isEmpty() { // the daemon was stalled past the deadline
-				continue
-			}
-			p.post(nil, socket.newDrops(socket.askDrops()))
-			p.wakeIfWaiting()
-			if stopping {
-				return
-			}
-			patience = keptUp
+		case errors.Is(err, syscall.EAGAIN):
+			return heard
 		case err != nil:
 			slog.Error("could not read a datagram", "feed", p.Name, "error", err)
 			p.wakeIfWaiting()
 			sleep.For(ctx, redialEvery)
-		case p.Guard.checkAddress(source.Addr()) != nil:
+			return false
+		case p.Guard.checkAddress(source) != nil:
 			p.Intake.Metrics.RefusedConnections.WithLabelValues(p.Name).Inc()
-			p.wakeIfWaiting()
-		default:
-			if size := p.post(datagram[:n], socket.newDrops(socket.dropsIn(control[:controlSize]))); size >= worthWaking || pause < leastPause {
-				p.wake()
-			} else if socket.isEmpty() {
-				p.wake()
-				time.Sleep(pause)
-			}
+			p.post(nil, dropped)
+		case p.post(datagram, dropped) >= worthWaking:
+			p.wake()
 		}
+		heard = true
 	}
+	return heard
 }
 
 // post returns the bytes that the inbox then has. It waits for room, and meanwhile the kernel drops what it cannot hold.

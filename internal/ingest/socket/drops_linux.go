@@ -9,16 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func (u *UDP) control(use func(descriptor uintptr) error) error {
-	raw, err := u.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var useErr error
-	err = raw.Control(func(descriptor uintptr) { useErr = use(descriptor) })
-	return cmp.Or(err, useErr)
-}
-
 func (u *UDP) countDrops() error {
 	return u.control(func(descriptor uintptr) error {
 		return unix.SetsockoptInt(int(descriptor), unix.SOL_SOCKET, unix.SO_RXQ_OVFL, 1)
@@ -44,15 +34,6 @@ func (u *UDP) memoryInfo() (info [unix.SK_MEMINFO_VARS]uint32) {
 }
 
 func (u *UDP) askDrops() uint32 { return cmp.Or(u.memoryInfo()[unix.SK_MEMINFO_DROPS], u.drops) }
-
-func (u *UDP) isEmpty() bool {
-	waiting := 0
-	_ = u.control(func(descriptor uintptr) (err error) {
-		waiting, err = unix.IoctlGetInt(int(descriptor), unix.SIOCINQ)
-		return err
-	})
-	return waiting == 0
-}
 
 // safePause is how long the socket can go unread. Even 10 Gbit/s then fills only a quarter of the kernel's buffer.
 func (u *UDP) safePause() time.Duration {
