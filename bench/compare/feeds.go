@@ -15,7 +15,11 @@ import (
 	"github.com/ingestd/ingestd/bench"
 )
 
-const rowBytes, receiving = 2 * channels, "only receiving"
+const (
+	rowBytes  = 2 * channels
+	pacedRows = 128
+	receiving = "only receiving"
+)
 
 func framesFeed(name, scheme, layout string) string {
 	var keys []string
@@ -82,15 +86,14 @@ func discard(source io.Reader) (cpu time.Duration, size int) {
 	}
 }
 
-// sendDatagrams keeps to 32 channels at 1 MHz, in datagrams of 8 KiB.
-func sendDatagrams(address string, digitizer *bench.Digitizer) {
-	const rows, seconds = 128, 3
-	conn := must(new(net.Dialer).DialContext(ctx, "udp", address))
+// sendPackets keeps to 32 channels at 1 MHz, in packets of 8 KiB, for as many samples as the other rows of frames have.
+func sendPackets(network, address string, digitizer *bench.Digitizer) {
+	conn := must(new(net.Dialer).DialContext(ctx, network, address))
 	defer conn.Close()
-	to, began := &counted{Writer: conn, rows: rows, before: true}, time.Now()
-	for row := 0; row < seconds*1e6; row += rows {
+	to, began := &counted{Writer: conn, rows: pacedRows, before: true}, time.Now()
+	for row := 0; row < frameSamples/channels; row += pacedRows {
 		time.Sleep(time.Until(began.Add(time.Duration(row) * time.Microsecond)))
-		must(to.Write(digitizer.Next(rows)))
+		must(to.Write(digitizer.Next(pacedRows)))
 	}
 }
 
@@ -104,19 +107,29 @@ func (d *daemon) measured(topic string, work func()) cost {
 	return cost{contents: d.inKafka(topic), cpu: cpu}
 }
 
-func compareUDP() []row {
-	d, digitizer := start(setup{more: framesFeed("udp", "udp", packetHeader)}), bench.NewDigitizer(channels)
+func pacedRate(network string) float64 {
+	d := start(setup{more: framesFeed("paced", network, fmt.Sprintf("rows: %d, %s", pacedRows, packetHeader))})
 	defer d.stop()
+	digitizer := bench.NewDigitizer(channels)
 	again := *digitizer
-	ours := d.measured("counts", func() { sendDatagrams(d.feed("udp").Address, digitizer) })
-	if lost := d.feed("udp").Lost; lost > 0 {
+	sent := d.measured("counts", func() { sendPackets(network, d.feed("paced").Address, digitizer) })
+	if lost := d.feed("paced").Lost; lost > 0 {
 		fmt.Printf("  %d samples were lost, so the others cannot be checked\n", lost)
 	} else {
-		ours.mustEqual(played(again, ours.samples), "Kafka")
+		sent.mustEqual(played(again, sent.samples), "Kafka")
 	}
-	tcp := start(setup{})
-	defer tcp.stop()
-	return []row{{"frames over UDP", ours.rate(), "over TCP", tcp.deliverFrames(digitizer, frameSamples).rate(), perCPUSecond, 0.6, 0}}
+	return sent.rate()
+}
+
+// compareUDP has a second baseline, since a sender of datagrams must be paced, and a daemon that often idles spends more on a sample.
+func compareUDP() []row {
+	ours, paced := pacedRate("udp"), pacedRate("tcp")
+	d := start(setup{})
+	defer d.stop()
+	return []row{
+		{"frames over UDP", ours, "over TCP", d.deliverFrames(bench.NewDigitizer(channels), frameSamples).rate(), perCPUSecond, 0.6, 0},
+		{"frames over UDP", ours, "over TCP at the same pace", paced, perCPUSecond, 0, 0},
+	}
 }
 
 // comparePage makes the requests of an open overview, which come every two seconds.
