@@ -131,9 +131,12 @@ func (c *Column) trackNulls() {
 
 // AppendRow copies one row of src.
 func (c *Column) AppendRow(src *Column, row int) {
-	if src.Null(row) {
+	switch {
+	case src.Width() == 8 && !src.Constant && len(src.Nulls)+len(c.Nulls) == 0: // the usual row, which this copies without a call
+		c.Data = binary.LittleEndian.AppendUint64(growByDoubling(c.Data, 8), binary.LittleEndian.Uint64(src.Data[8*row:]))
+	case src.Null(row):
 		c.AppendNull()
-	} else {
+	default:
 		c.AppendCell(src.Cell(row))
 	}
 }

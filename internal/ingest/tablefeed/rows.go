@@ -76,8 +76,9 @@ func addTable(batch *ingest.Batch, topic *topology.Topic, table *block.Table, nu
 // turn is a series in a table whose series take turns, row by row. Mostly they do so in the same order each time.
 type turn struct {
 	series *ingest.Series
-	// row is one that has its tags, and next is the series that last came after it.
-	row  int
+	// tags has the series' cell of each tag, which is nil for a null.
+	tags [][]byte
+	// next is the series that last came after it.
 	next *turn
 }
 
@@ -86,8 +87,8 @@ func (r *rows) addInTurn(ready []*block.Column) bool {
 	from := r.row
 	for r.turn != nil && r.turn.next != nil && r.row < r.table.Rows && ready != nil {
 		next := r.turn.next
-		for _, tag := range r.tags {
-			if tag.Null(r.row) != tag.Null(next.row) || string(tag.Cell(r.row)) != string(tag.Cell(next.row)) {
+		for i, tag := range r.tags {
+			if null := tag.Null(r.row); null != (next.tags[i] == nil) || !null && string(tag.Cell(r.row)) != string(next.tags[i]) {
 				return r.row > from
 			}
 		}
@@ -107,7 +108,12 @@ func (r *rows) noteTurn(runEnd int) {
 	}
 	current := r.turns[r.series]
 	if current == nil {
-		current = &turn{series: r.series, row: r.row}
+		current = &turn{series: r.series, tags: make([][]byte, len(r.tags))}
+		for i, tag := range r.tags {
+			if !tag.Null(r.row) {
+				current.tags[i] = append([]byte{}, tag.Cell(r.row)...)
+			}
+		}
 		r.turns[r.series] = current
 	}
 	if r.turn != nil {

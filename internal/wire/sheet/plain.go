@@ -72,6 +72,8 @@ type plainRows struct {
 	// The series of one moment mostly come together, with the same text for their time.
 	lastTimeText []byte
 	lastTime     int64
+	// timeRepeats is set if the current line's time starts with that text.
+	timeRepeats bool
 }
 
 // planPlainRows returns nil unless the file is one long table of names and numbers, none of which needs more than parsing.
@@ -146,8 +148,10 @@ func (p *plainRows) split(data []byte) int {
 
 // nameLength measures the plain text that starts some data. It may have single spaces inside, as a date with a time does.
 func (p *plainRows) nameLength(c *column, data []byte) (length int) {
-	if c == p.timeColumn && bytes.HasPrefix(data, p.lastTimeText) {
-		length = len(p.lastTimeText)
+	if c == p.timeColumn {
+		if p.timeRepeats = bytes.HasPrefix(data, p.lastTimeText); p.timeRepeats {
+			length = len(p.lastTimeText)
+		}
 	}
 	for length < len(data) && (p.inName[data[length]] || data[length] == ' ' && length > 0 && length+1 < len(data) && p.inName[data[length+1]]) {
 		length++
@@ -157,7 +161,7 @@ func (p *plainRows) nameLength(c *column, data []byte) (length int) {
 
 func (p *plainRows) findTime() bool {
 	text := p.row.Cells[p.timeColumn.index].Text
-	if bytes.Equal(text, p.lastTimeText) {
+	if p.timeRepeats && len(text) == len(p.lastTimeText) {
 		return true
 	}
 	at, err := p.timer(&p.row, 0)
