@@ -17,7 +17,7 @@ for (channels, by_rows), marker in zip(costs.items(), "osD^", strict=True):
     axes.loglog(list(by_rows), list(by_rows.values()), marker=marker, markersize=4, label=f"{channels} channels")
     print(channels, {rows: round(cost, 1) for rows, cost in by_rows.items()})
 axes.set(xlabel="samples in a block", ylabel="CPU nanoseconds a sample")
-axes.set_title("Frames through the synced spool into zstd batches")
+axes.set_title("Frames through the synced spool into Kafka batches")
 axes.xaxis.set_major_formatter("{x:,.0f}")
 axes.yaxis.set_major_formatter("{x:,.0f}")
 axes.grid(alpha=0.3)
