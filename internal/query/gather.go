@@ -108,7 +108,7 @@ func (r *Result) placeBursts(parts []*part) int {
 // addFiles selects from the files of a part. The place is the part's index among the topic's names.
 func (r *Result) addFiles(p *part, place int) error {
 	if p.snapshot.Away != nil {
-		return nil //nolint:nilerr // suspectStore judges a store that is away
+		return nil // suspectStore judges a store that is away
 	}
 	for _, partition := range p.snapshot.Partitions {
 		for _, absence := range partition.Absent {
