@@ -320,6 +320,7 @@ func TestShotsComeBackOnAnEmptiedClusterAndOnANewHost(t *testing.T) {
 	tiered := r.Call(http.MethodGet, "/v1/state/m.shots/1", "")
 	expectShots := func(r rig, count int) {
 		t.Helper()
+		r.awaitAnswer("m.shots")
 		var shots []map[string]any
 		if r.Get("/v1/state/m.shots", &shots); len(shots) != count || shots[0]["trigger"] == nil || !strings.Contains(tiered, shots[0]["shot_id"].(string)) {
 			t.Fatalf("the shots are %v, want %d", shots, count)

@@ -81,8 +81,14 @@ func (r rig) expectState(path, want string) {
 // awaitState is expectState for a daemon that may still be finding its way after a fault. No answer may be wrong meanwhile.
 func (r rig) awaitState(path, want string) {
 	r.T.Helper()
-	r.Eventually("the state of "+path, func() bool { return r.Try(http.MethodGet, "/v1/state/"+path, "").Status == http.StatusOK })
+	r.awaitAnswer(path)
 	r.expectState(path, want)
+}
+
+// awaitAnswer waits until a read of state is no longer refused.
+func (r rig) awaitAnswer(path string) {
+	r.T.Helper()
+	r.Eventually("the state of "+path, func() bool { return r.Try(http.MethodGet, "/v1/state/"+path, "").Status == http.StatusOK })
 }
 
 // awaitRefusal waits until a read of state fails with some text. It may not succeed meanwhile.
