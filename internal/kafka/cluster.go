@@ -13,6 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ingestd/ingestd/internal/base/sleep"
 )
 
 const (
@@ -149,8 +151,19 @@ type Partition struct {
 // TopicID tells a topic from an earlier one of the same name, as Kafka's tools print it.
 func (p *Partition) TopicID() string { return base64.RawURLEncoding.EncodeToString(p.topicID[:]) }
 
-// Partitions returns every partition of a topic, by index.
+// Partitions returns every partition of a topic, by index. It waits a moment for a broker that has only just been made a leader.
 func (c *Cluster) Partitions(ctx context.Context, topic string) ([]Partition, error) {
+	const mostTries, pause = 20, 100 * time.Millisecond
+	for try := 1; ; try++ {
+		partitions, err := c.askPartitions(ctx, topic)
+		settling := errors.Is(err, kerr.NotLeaderForPartition) || errors.Is(err, kerr.OffsetNotAvailable)
+		if !settling || try == mostTries || !sleep.For(ctx, pause) {
+			return partitions, err
+		}
+	}
+}
+
+func (c *Cluster) askPartitions(ctx context.Context, topic string) ([]Partition, error) {
 	partitions, err := c.leaders(ctx, topic)
 	if err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ingestd/ingestd/internal/base/jsonfile"
 	"github.com/ingestd/ingestd/internal/base/testenv"
@@ -170,4 +171,21 @@ func TestALoginNeedsItsPassword(t *testing.T) {
 	if _, err := kafka.NewSASL("plane", "", ""); err == nil || !strings.Contains(err.Error(), `"plain"`) {
 		t.Errorf("a misspelled mechanism gave %v", err)
 	}
+}
+
+func TestPartitionsAreListedThroughAChangeOfLeader(t *testing.T) {
+	t.Parallel()
+	b := brokertest.Start(t)
+	b.AddTopic("t", 1)
+	b.Produce("t", brokertest.Records(0, "a", "b")...)
+	b.Fake.ControlKey(kmsg.ListOffsets.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) { // which answers once
+		response := request.ResponseKind().(*kmsg.ListOffsetsResponse)
+		response.Topics = []kmsg.ListOffsetsResponseTopic{
+			{Topic: "t", Partitions: []kmsg.ListOffsetsResponseTopicPartition{{ErrorCode: kerr.NotLeaderForPartition.Code}}},
+		}
+		return response, nil, true
+	})
+	partitions, err := b.Partitions(t.Context(), "t")
+	testenv.Must(t, err)
+	expect(t, "the end", partitions[0].End, 2)
 }
