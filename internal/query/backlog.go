@@ -10,7 +10,6 @@ import (
 
 	"github.com/ingestd/ingestd/internal/archive/backlog"
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
-	"github.com/ingestd/ingestd/internal/archive/coldindex"
 	"github.com/ingestd/ingestd/internal/base/formatversion"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/deadletter"
@@ -94,9 +93,15 @@ func (r *Result) findPartitions(ctx context.Context, p *part) error {
 
 // needsFiles reports whether a cold store that is away may have samples of the result.
 func (r *Result) needsFiles(p *part) bool {
-	return !p.snapshot.Remembered || r.Previous || slices.ContainsFunc(p.snapshot.Partitions, func(partition coldindex.Partition) bool {
-		return slices.ContainsFunc(partition.Files, func(file *coldindex.Entry) bool { return r.touches(&file.Extent) })
-	})
+	if !p.snapshot.Remembered || r.Previous {
+		return true
+	}
+	for _, partition := range p.snapshot.Partitions {
+		for range partition.Touching(r.touches) {
+			return true
+		}
+	}
+	return false
 }
 
 // checkExpired restarts the read if records that Kafka has dropped may be in files that the snapshot lacks.
