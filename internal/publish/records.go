@@ -120,9 +120,10 @@ func (g *gatherer) addBlock(entry spool.Entry, stamp record.Stamp, partition int
 		})
 		return nil
 	}
-	for _, half := range []block.Chunk{b.Slice(0, b.Rows/2), b.Slice(b.Rows/2, b.Rows)} {
+	whole := b.Unpack()
+	for _, half := range []*block.Block{whole.Slice(0, b.Rows/2), whole.Slice(b.Rows/2, b.Rows)} {
 		stamp.Numbers.To = stamp.Numbers.From + uint64(half.Rows)
-		entry.Kind, entry.Value = record.KindOf(half.Schema), new(record.Encoder).Append(nil, half.Block)
+		entry.Kind, entry.Value = record.KindOf(half.Schema), new(record.Encoder).Append(nil, half)
 		if err := g.addBlock(entry, stamp, partition); err != nil {
 			return err
 		}
