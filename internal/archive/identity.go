@@ -80,7 +80,7 @@ func (a *Archive) checkIdentity(ctx context.Context, known identity, id string, 
 			return err
 		}
 	}
-	if id == known.ID {
+	if id == known.ID { // setID would undo an id that another writer has given the store since
 		return nil
 	}
 	return a.memory.setID(id)

@@ -121,18 +121,19 @@ func (p *Port) listen(ctx context.Context, socket *UDP) {
 		if stopping && stopAt.IsZero() {
 			stopAt, patience = time.Now().Add(keptUp), quiet
 		}
-		if heard := p.takeWaiting(ctx, socket); heard && pause >= leastPause {
+		heard := p.takeWaiting(ctx, socket)
+		if heard {
+			patience = quiet
+		}
+		if heard && pause >= leastPause {
 			if time.Since(woke) >= p.MayPause { // as it is for the first datagram after a silence
 				woke = time.Now()
 				p.wakeIfWaiting()
 			}
-			patience = quiet
 			if !socket.await(0) {
 				time.Sleep(pause)
 			}
 			continue
-		} else if heard {
-			patience = quiet
 		}
 		if p.wakeIfWaiting(); socket.await(patience) {
 			continue

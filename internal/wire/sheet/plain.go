@@ -78,8 +78,8 @@ type plainRows struct {
 
 // planPlainRows returns nil unless the file is one long table of names and numbers, none of which needs more than parsing.
 func (r *Reader) planPlainRows() *plainRows {
-	isName := func(c *column) bool { return c.role == identity && c.field == nil && c.target != topology.ShotColumn }
-	isNumber := func(c *column) bool {
+	holdsNames := func(c *column) bool { return c.role == identity && c.field == nil && c.target != topology.ShotColumn }
+	holdsNumbers := func(c *column) bool {
 		return c.role == field && c.field != nil && c.field.Type.Numeric() && len(c.field.Shape) == 0 && c.scale == 1
 	}
 	separator := r.grid.separator
@@ -88,9 +88,9 @@ func (r *Reader) planPlainRows() *plainRows {
 		return nil
 	case r.timer == nil || r.timeColumn == nil || r.dateColumn != nil || r.counts || len(r.options.Missing) > 0:
 		return nil
-	case len(r.tables) > 1 || r.tables[0].channel != nil || !slices.Equal(r.tables[0].sources, r.read) || !slices.ContainsFunc(r.read, isNumber):
+	case len(r.tables) > 1 || r.tables[0].channel != nil || !slices.Equal(r.tables[0].sources, r.read) || !slices.ContainsFunc(r.read, holdsNumbers):
 		return nil
-	case slices.ContainsFunc(r.read, func(c *column) bool { return c.problem != nil || !isName(c) && !isNumber(c) }):
+	case slices.ContainsFunc(r.read, func(c *column) bool { return c.problem != nil || !holdsNames(c) && !holdsNumbers(c) }):
 		return nil
 	}
 	p := &plainRows{Reader: r, row: Row{Cells: make([]Cell, len(r.columns))}}
