@@ -1,0 +1,76 @@
+package memory
+
+// Hold is some of a budget. It is for one goroutine at a time. A nil hold has nothing, and can be released.
+type Hold struct {
+	budget *Budget
+	use    Use
+	turn   bool
+	size   int64
+}
+
+// Lasting returns an empty lasting hold.
+func (b *Budget) Lasting(use Use) *Hold { return &Hold{budget: b, use: use} }
+
+// Size is the bytes that are held.
+func (h *Hold) Size() int64 {
+	if h == nil {
+		return 0
+	}
+	return h.size
+}
+
+// Release gives everything back. A lasting hold can be used again.
+func (h *Hold) Release() {
+	if h != nil {
+		h.Resize(0)
+	}
+}
+
+// Resize is for memory that is in use already, or that work cannot do without. If that overdraws the budget, turns wait longer.
+func (h *Hold) Resize(bytes int64) { h.resizeIf(bytes, func(*Budget, int64) bool { return true }) }
+
+// Borrow is Resize for memory that only makes work quicker. It fails unless that is to spare.
+func (h *Hold) Borrow(bytes int64) bool {
+	return h.resizeIf(bytes, func(b *Budget, more int64) bool {
+		byTurns, byLasting := b.sharedHeld()
+		if h.turn {
+			more = b.beyondFloor(h.use, more)
+		}
+		spare := len(b.queue) == 0 && byTurns+byLasting+more <= b.shared()
+		if h.turn {
+			return spare
+		}
+		// The last third is left for Claim. A little is always granted, so that a busy daemon does not grow wasteful.
+		return spare && byLasting+more <= b.shared()*2/3 || b.lasting[h.use]+more <= b.Capacity()/32
+	})
+}
+
+// Claim is Resize for a lasting hold whose caller can be refused. It does not fail for what turns hold, since they soon end.
+func (h *Hold) Claim(bytes int64) bool {
+	return h.resizeIf(bytes, func(b *Budget, more int64) bool {
+		_, byLasting := b.sharedHeld()
+		return byLasting+more <= b.shared() || b.lasting[h.use]+more <= b.Capacity()/16
+	})
+}
+
+func (h *Hold) resizeIf(bytes int64, mayGrow func(b *Budget, more int64) bool) bool {
+	b, more := h.budget, bytes-h.size
+	if b == nil || more == 0 {
+		h.size = bytes
+		return true
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if more > 0 && !mayGrow(b, more) {
+		return false
+	}
+	if h.size = bytes; h.turn {
+		b.turns[h.use] += more
+	} else {
+		b.lasting[h.use] += more
+	}
+	if more < 0 {
+		b.grant()
+	}
+	return true
+}

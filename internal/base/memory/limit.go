@@ -1,0 +1,36 @@
+package memory
+
+// Limit is the bytes that a daemon may have resident.
+type Limit int64
+
+// The default, and the least that a daemon can keep to.
+const (
+	DefaultLimit Limit = 512 << 20
+	LeastLimit   Limit = 128 << 20
+)
+
+const (
+	// program is what is resident beside Go's own memory, which is mostly the binary.
+	program                = 40 << 20
+	leastStep, largestStep = 12 << 20, 32 << 20
+)
+
+// ForGo is what Go's runtime must keep to.
+func (l Limit) ForGo() int64 { return int64(l) - program }
+
+// Capacity is what a budget shares out. The rest is room for garbage, without which Go would do little but collect it.
+func (l Limit) Capacity() int64 { return l.ForGo() / 10 * 7 }
+
+// ForFeeds is the most that the buffers of digitizers and of other feeds without connections may take together.
+func (l Limit) ForFeeds() int64 { return l.Capacity() / 3 }
+
+func (l Limit) step() int64 { return min(max(l.Capacity()/10, leastStep), largestStep) }
+
+// LeastFor returns the least limit, in whole mebibytes, that has so many bytes for feeds.
+func LeastFor(feeds int64) Limit {
+	limit := max(LeastLimit, Limit(3*feeds)>>20<<20)
+	for limit.ForFeeds() < feeds {
+		limit += 1 << 20
+	}
+	return limit
+}
