@@ -16,7 +16,13 @@ from typing import Any
 
 
 class Error(Exception):
-    """The daemon refused a request, or did not answer. In the second case, `status` is None."""
+    """The daemon refused a request, or did not answer. In the second case, `status` is None.
+
+    `busy` is set if it had no memory for the request, and `retry_after` is the seconds to wait before another try.
+    """
+
+    busy = False
+    retry_after = 0.5
 
     def __init__(
         self, message: str, status: int | None = None, refusals: Sequence[dict[str, Any]] = (), refused: int = 0
@@ -82,11 +88,11 @@ class Transport:
             request.add_header(name, value)
         while True:
             try:
-                return self._open(request, self.timeout).close()
+                return self._open_once(request, self.timeout).close()
             except Error as error:
                 if error.status not in (None, 502, 503, 504) or time.monotonic() > give_up:
                     raise
-            time.sleep(0.5)
+                time.sleep(error.retry_after)
 
     @contextlib.contextmanager
     def _answer(self, request: urllib.request.Request, timeout: float | None) -> Iterator[HTTPResponse]:
@@ -99,10 +105,24 @@ class Transport:
                 raise IncompleteError(f"the answer from {self.url} broke off: {cause!r}") from cause
 
     def _open(self, request: urllib.request.Request, timeout: float | None) -> HTTPResponse:
+        """A daemon that is busy has done nothing of a request, so any request can be sent to it again."""
+        give_up = time.monotonic() + self.patience
+        while True:
+            try:
+                return self._open_once(request, timeout)
+            except Error as error:
+                if not error.busy or time.monotonic() > give_up:
+                    raise
+                time.sleep(error.retry_after)
+
+    def _open_once(self, request: urllib.request.Request, timeout: float | None) -> HTTPResponse:
         try:
             response: HTTPResponse = urllib.request.urlopen(request, timeout=timeout)
         except urllib.error.HTTPError as refusal:
-            raise _explain(refusal) from None
+            error, seconds = _explain(refusal), refusal.headers.get("Retry-After", "")
+            if seconds.isdecimal():
+                error.retry_after = max(error.retry_after, int(seconds))
+            raise error from None
         except (HTTPException, OSError) as cause:
             raise Error(f"no answer from a daemon at {self.url}: {cause}") from cause
         return response
@@ -129,4 +149,6 @@ def _explain(refusal: urllib.error.HTTPError) -> Error:
         kind = NotFoundError
     elif message.startswith("partial write") or (refusal.code == 400 and failure.get("refusals")):
         kind = RefusedRowsError
-    return kind(message, refusal.code, failure.get("refusals", []), failure.get("refused", 0))
+    error = kind(message, refusal.code, failure.get("refusals", []), failure.get("refused", 0))
+    error.busy = bool(failure.get("busy"))
+    return error
