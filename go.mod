@@ -15,6 +15,7 @@ require (
 	github.com/eclipse/paho.golang v0.24.0
 	github.com/go-json-experiment/json v1.27.2
 	github.com/golang-jwt/jwt/v5 v5.3.1
+	github.com/google/btree v1.1.3
 	github.com/google/flatbuffers v24.3.25+incompatible
 	github.com/influxdata/line-protocol/v2 v2.2.1
 	github.com/klauspost/compress v1.20.5

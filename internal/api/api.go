@@ -7,10 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync/atomic"
+	"time"
 
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/base/formatversion"
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/gate"
 	"github.com/ingestd/ingestd/internal/gate/chain"
 	"github.com/ingestd/ingestd/internal/ingest"
@@ -60,7 +63,11 @@ type Server struct {
 	// Ingests and Serves say whether the daemon takes samples, and whether it answers reads.
 	Ingests, Serves bool
 
-	largeBodies, tails chan struct{}
+	// StallTime is how long a caller may send nothing of a body, or take nothing of an answer.
+	StallTime time.Duration
+
+	tails       chan struct{}
+	connections atomic.Int64
 }
 
 // A route returns an error only before it has written anything.
@@ -71,9 +78,11 @@ type Failure struct {
 	Error   string `json:"error"`
 	Message string `json:"message"`
 	// Incomplete marks an answer that was refused because it may lack stored samples.
-	Incomplete bool             `json:"incomplete,omitempty"`
-	Refused    int              `json:"refused,omitempty"`
-	Refusals   []ingest.Refusal `json:"refusals,omitempty"`
+	Incomplete bool `json:"incomplete,omitempty"`
+	// Busy marks a request that found no memory. Nothing of it was done, so it can be sent again.
+	Busy     bool             `json:"busy,omitempty"`
+	Refused  int              `json:"refused,omitempty"`
+	Refusals []ingest.Refusal `json:"refusals,omitempty"`
 }
 
 type statusError struct {
@@ -94,7 +103,7 @@ func (handle route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err == nil {
 		return
 	}
-	failure := Failure{Error: err.Error(), Message: err.Error()}
+	failure := Failure{Error: err.Error(), Message: err.Error(), Busy: errors.Is(err, memory.ErrBusy)}
 	_, failure.Incomplete = errors.AsType[*loss.IncompleteError](err)
 	if known, isKnown := errors.AsType[*statusError](err); isKnown {
 		failure.Refused, failure.Refusals = known.refused, known.refusals
@@ -118,7 +127,7 @@ func statusOf(err error) int {
 		return statusOfCause[incomplete.Cause()]
 	}
 	switch {
-	case errors.Is(err, query.ErrInvalid), errors.Is(err, shot.ErrInvalid):
+	case errors.Is(err, query.ErrInvalid), errors.Is(err, query.ErrTooMany), errors.Is(err, shot.ErrInvalid):
 		return http.StatusBadRequest
 	case errors.Is(err, query.ErrNotFound):
 		return http.StatusNotFound

@@ -48,7 +48,7 @@ func (s *Server) readDocument(w http.ResponseWriter, r *http.Request, class topo
 	if d.key, err = keyOf(r); err != nil {
 		return d, err
 	}
-	d.body, err = s.readRecordBody(w, r, topology.MaxSampleBytes, "the limit for one record")
+	d.body, err = s.readRecordBody(r, topology.MaxSampleBytes, "the limit for one record")
 	return d, err
 }
 

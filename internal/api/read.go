@@ -81,13 +81,9 @@ type Series struct {
 	Holes  int64             `json:"holes,omitempty"`
 }
 
-// ShowSeries returns tallies as the routes show them.
-func ShowSeries(tallies []*query.Tally) []Series {
-	shown := make([]Series, len(tallies))
-	for i, t := range tallies {
-		shown[i] = Series{Key: t.Key, Labels: t.Labels, Unit: t.Unit, First: block.FormatTime(t.First), Last: block.FormatTime(t.Last), Count: t.Count}
-	}
-	return shown
+// ShowSeries returns a tally as the routes show it.
+func ShowSeries(t *query.Tally) Series {
+	return Series{Key: t.Key, Labels: t.Labels, Unit: t.Unit, First: block.FormatTime(t.First), Last: block.FormatTime(t.Last), Count: t.Count}
 }
 
 func (s *Server) listKeys(w http.ResponseWriter, r *http.Request) error {
@@ -95,12 +91,19 @@ func (s *Server) listKeys(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	tallies, doubts, err := s.Queries.Tally(r.Context(), q, false)
+	result, err := s.Queries.Count(r.Context(), q, false)
 	if err != nil {
 		return err
 	}
-	warn(w, doubts.Warnings)
-	return reply(w, http.StatusOK, ShowSeries(tallies))
+	defer result.Close()
+	warn(w, result.Warnings)
+	list := newList(w)
+	for tally, err := range result.Tallies() {
+		if err != nil || !list.add(ShowSeries(tally)) {
+			return list.end(err)
+		}
+	}
+	return list.end(nil)
 }
 
 // incomplete refuses an answer that has some lacks, or warns of them if the request allows a partial answer.

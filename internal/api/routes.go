@@ -7,9 +7,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/ingestd/ingestd/internal/api/page"
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/topology"
 	"github.com/ingestd/ingestd/internal/topology/access"
 )
+
+// The memory of a route that sends a long list, of one that reads Kafka, and of a replay.
+const listBytes, fetchBytes, replayBytes = 256 << 10, 2 << 20, 16 << 20
 
 // endpoint is a route with the rule that says who may call it.
 type endpoint struct {
@@ -38,53 +42,53 @@ func (s *Server) endpoints() map[string]endpoint {
 		"GET /v1/samples/{topic}":           {reads, serves(s.readSamples)},
 		"GET /v1/keys/{topic}":              {reads, serves(s.listKeys)},
 		"GET /v1/shots/{machine}/{id...}":   {s.onShots(access.Read), serves(s.showDelivery)},
-		"GET /v1/state/{topic}":             {reads, serves(s.listState)},
+		"GET /v1/state/{topic}":             {reads, serves(s.streaming(listBytes, s.listState))},
 		"GET /v1/state/{topic}/{key...}":    {reads, serves(s.getState)},
 		"DELETE /v1/state/{topic}/{key...}": {s.onTopic(access.DeleteKey), ingests(s.deleteState)},
-		"GET /v1/shots/{machine}":           {s.onShots(access.Read), s.listShots},
+		"GET /v1/shots/{machine}":           {s.onShots(access.Read), s.streaming(listBytes, s.listShots)},
 		"POST /v1/gone/{machine}":           {s.onShots(access.Resolve), serves(s.markGone)},
 		"PUT /v1/shots/{machine}/{id...}":   {s.onShots(access.Write), ingests(s.announceShot)},
 
 		"POST /v1/events":                 {sendsEvents, ingests(s.writeEvents)},
 		"POST /v1/legacy-events/{source}": {sendsEvents, ingests(s.writeLegacyEvent)},
-		"GET /v1/tail/{pattern...}":       {s.mayTail, serves(s.tail)},
+		"GET /v1/tail/{pattern...}":       {s.mayTail, serves(s.streaming(2*fetchBytes, s.tail))},
 
 		"POST /v1/proposals/{topic}/{key...}": {writes, ingests(s.propose)},
 		"POST /v1/audit/{topic}/{key...}":     {writes, s.addAudit},
 		"POST /v1/commands/{topic}/{key...}":  {anyPrincipal, s.submitCommand}, // the gate checks the right, to audit a refusal
-		"GET /v1/records/{topic}":             {reads, serves(s.listRecords)},
+		"GET /v1/records/{topic}":             {reads, serves(s.streaming(fetchBytes, s.listRecords))},
 
-		"GET /v1/dlq/{topic}":          {s.onLetters(access.ListLetters), s.listLetters},
-		"POST /v1/dlq/{topic}/replay":  {s.onLetters(access.ReplayLetters), ingests(s.replayLetters)},
+		"GET /v1/dlq/{topic}":          {s.onLetters(access.ListLetters), s.inTurn(memory.Reads, s.listLetters)},
+		"POST /v1/dlq/{topic}/replay":  {s.onLetters(access.ReplayLetters), ingests(s.streaming(replayBytes, s.replayLetters))},
 		"GET /v1/gaps":                 {anyPrincipal, archives(s.listGaps)},
 		"GET /v1/gaps/{topic}":         {on(access.Read, s.gapOwner), archives(s.listGaps)},
 		"POST /v1/gaps/{topic}/accept": {on(access.Resolve, s.gapOwner), archives(s.acceptGaps)},
 		"POST /v1/adopt/kafka":         {s.mayAdopt, s.adoptKafka},
 		"POST /v1/adopt/archive":       {s.mayAdopt, archives(s.adoptArchive)},
 		"POST /v1/flush":               {s.onSome(access.Flush, topology.Measurement, topology.State, topology.Event), s.flush},
-		"GET /v1/status":               {anyPrincipal, s.status},
-		"GET /v1/topology":             {anyPrincipal, s.describeTopology},
+		"GET /v1/status":               {anyPrincipal, s.reporting(s.status)},
+		"GET /v1/topology":             {anyPrincipal, s.reporting(s.describeTopology)},
 
 		"GET /healthz":        {public, say("ok\n")},
 		"GET /readyz":         {public, s.ready},
 		"GET /{$}":            {public, servePage},
 		"GET /page/{file...}": {public, servePage},
-		"GET /metrics": {public, func(w http.ResponseWriter, r *http.Request) error {
+		"GET /metrics": {public, s.reporting(func(w http.ResponseWriter, r *http.Request) error {
 			metrics.ServeHTTP(w, r)
 			return nil
-		}},
+		})},
 	}
 }
 
 // Handler returns every route.
 func (s *Server) Handler() http.Handler {
-	s.largeBodies, s.tails = make(chan struct{}, mostLargeBodies), make(chan struct{}, mostTails)
+	s.tails = make(chan struct{}, mostTails)
 	mux := http.NewServeMux()
 	for pattern, each := range s.endpoints() {
 		mux.Handle(pattern, s.guard(each))
 	}
 	// A web page in a user's browser must not be able to write to a daemon on loopback.
-	return http.NewCrossOriginProtection().Handler(mux)
+	return s.withinLimits(http.NewCrossOriginProtection().Handler(mux))
 }
 
 func servePage(w http.ResponseWriter, r *http.Request) error {

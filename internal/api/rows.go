@@ -91,18 +91,15 @@ func (s *Server) writeRows(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	target := r.PathValue("topic")
-	batch := s.newBatch(r, record.Origin{Feed: Feed, Format: record.JSONFormat, Target: strings.ToValidUTF8(target[:min(len(target), longestName)], "")})
-	body, release, err := s.readWhole(w, r, batch)
-	defer release()
-	if err != nil {
-		return err
-	}
-	store := func(ctx context.Context) error { return s.store(ctx, batch, read, body, item) }
-	key, topic := r.Header.Get(IdempotencyHeader), s.topology().Lookup(target)
-	if key == "" || topic == nil || !topic.Fed() || batch.Permit(topic) != nil {
-		return noContent(w, store(r.Context()))
-	}
-	err = s.Receipts.StoreOnce(r.Context(), topic, key, body, batch, store)
+	origin := record.Origin{Feed: Feed, Format: record.JSONFormat, Target: strings.ToValidUTF8(target[:min(len(target), longestName)], "")}
+	err = s.withBody(r, origin, func(batch *ingest.Batch, body []byte) error {
+		storeBody := func(ctx context.Context) error { return store(ctx, batch, read, body, item) }
+		key, topic := r.Header.Get(IdempotencyHeader), s.topology().Lookup(target)
+		if key == "" || topic == nil || !topic.Fed() || batch.Permit(topic) != nil {
+			return storeBody(r.Context())
+		}
+		return s.Receipts.StoreOnce(r.Context(), topic, key, body, batch, storeBody)
+	})
 	if repeat, isRepeat := errors.AsType[*idempotency.Repeat](err); isRepeat {
 		err = answerRepeat(w, repeat)
 	} else if errors.Is(err, ingest.ErrTooMuch) {

@@ -36,18 +36,21 @@ func (s *Server) listShots(w http.ResponseWriter, r *http.Request) error {
 	if err := incomplete(w, r, topic.Name, lacks...); err != nil {
 		return err
 	}
-	shots, known := []Shot{}, timeline.Shots()
+	shots := timeline.Forward("")
 	if text := r.URL.Query().Get("last"); text != "" {
 		last, err := strconv.ParseUint(text, 10, 31)
 		if err != nil {
 			return failf(http.StatusBadRequest, "last is a count of shots, not %.32q", text)
 		}
-		known = known[max(len(known)-int(last), 0):]
+		shots = timeline.Latest(int(last))
 	}
-	for _, each := range known {
-		shots = append(shots, delivery.ShowShot(each))
+	list := newList(w)
+	for each := range shots {
+		if !list.add(delivery.ShowShot(each)) {
+			break
+		}
 	}
-	return reply(w, http.StatusOK, shots)
+	return list.end(nil)
 }
 
 func (s *Server) announceShot(w http.ResponseWriter, r *http.Request) error {

@@ -36,11 +36,13 @@ func (s *Server) listState(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	objects := []json.RawMessage{}
-	for _, current := range answer.Records {
-		objects = append(objects, current.Value)
+	list := newList(w)
+	for current, err := range answer.Records {
+		if err != nil || !list.add(json.RawMessage(current.Value)) {
+			return list.end(err)
+		}
 	}
-	return reply(w, http.StatusOK, objects)
+	return list.end(nil)
 }
 
 func (s *Server) getState(w http.ResponseWriter, r *http.Request) error {
@@ -49,10 +51,10 @@ func (s *Server) getState(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if key == "" || len(answer.Records) == 0 {
+	if answer.Record == nil {
 		return failf(http.StatusNotFound, "%s has no key %.256q%s", topic.Name, key, suggest.Hint(key, answer.OtherKeys))
 	}
-	return reply(w, http.StatusOK, json.RawMessage(answer.Records[0].Value))
+	return reply(w, http.StatusOK, json.RawMessage(answer.Record.Value))
 }
 
 func (s *Server) deleteState(w http.ResponseWriter, r *http.Request) error {

@@ -23,8 +23,8 @@ const (
 
 const (
 	mostTails = 32
-	// A tail ends if its reader takes nothing for this long.
-	tailWriteTimeout = 5 * time.Minute
+	// The reader of a tail is often a pager, and so may take nothing for longer than others.
+	tailStallTime = 5 * time.Minute
 )
 
 // topicsToTail returns the topics of a request's pattern that the caller may read.
@@ -69,6 +69,7 @@ func (s *Server) tail(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	defer follower.Close()
+	allowStall(r, tailStallTime)
 	w.Header().Set("Content-Type", "application/jsonl")
 	w.Header().Set(TopicsHeader, strconv.Itoa(len(topics)))
 	w.Header().Set("Trailer", EndTrailer)
@@ -80,7 +81,6 @@ func (s *Server) tail(w http.ResponseWriter, r *http.Request) error {
 func (s *Server) follow(w http.ResponseWriter, r *http.Request, follower *kafka.Follower, topics map[string]*topology.Topic) error {
 	printer, connection := tail.NewPrinter(w), http.NewResponseController(w)
 	for r.Context().Err() == nil && s.Daemon.Ready() {
-		_ = connection.SetWriteDeadline(time.Now().Add(tailWriteTimeout)) // if it is closed, the flush says so
 		if err := connection.Flush(); err != nil {
 			return err
 		}
@@ -94,7 +94,6 @@ func (s *Server) follow(w http.ResponseWriter, r *http.Request, follower *kafka.
 			if caller == nil || !caller.May(access.Read, topics[each.Topic]) {
 				return errors.New("a reload took away the right to read " + each.Topic)
 			}
-			_ = connection.SetWriteDeadline(time.Now().Add(tailWriteTimeout))
 			if err := printer.Print(topics[each.Topic], each); err != nil {
 				return err
 			}

@@ -5,14 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 
-	"github.com/klauspost/compress/gzip"
-
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/ingest/linefeed"
@@ -24,12 +21,6 @@ import (
 
 // Feed is the name that samples sent to a route have in metrics and dead letters.
 const Feed = record.HTTPFeed
-
-const (
-	// Only a few large bodies are in memory at once; the others wait their turn.
-	largeBody, mostLargeBodies = 256 << 10, 2
-	bodyTimeout                = time.Minute
-)
 
 func (s *Server) writeLines(w http.ResponseWriter, r *http.Request) error {
 	w.Header().Set(influxVersionHeader, influxVersion)
@@ -61,21 +52,51 @@ func (s *Server) newBatch(r *http.Request, origin record.Origin) *ingest.Batch {
 }
 
 func (s *Server) write(w http.ResponseWriter, r *http.Request, read bodyReader, item string, origin record.Origin) error {
-	batch := s.newBatch(r, origin)
-	body, release, err := s.readWhole(w, r, batch)
-	defer release()
+	return noContent(w, s.withBody(r, origin, func(batch *ingest.Batch, body []byte) error {
+		return store(r.Context(), batch, read, body, item)
+	}))
+}
+
+// withBody receives a request's body, waits for a turn, and has the body stored through a batch. How much memory that takes
+// shows only meanwhile. If it is more than there is, the request waits for a larger turn, and is read again.
+func (s *Server) withBody(r *http.Request, origin record.Origin, store func(*ingest.Batch, []byte) error) error {
+	const leastTurn, firstGuess, largestGuess, growth = 256 << 10, 64, 48 << 20, 4
+	received, err := s.receive(r, s.Intake.Rules().Limits.BodySize, "limits.body_size: send it in parts")
+	defer received.release()
 	if err != nil {
 		return err
 	}
-	return noContent(w, s.store(r.Context(), batch, read, body, item))
+	s.Intake.Metrics.FeedBytes.WithLabelValues(Feed).Add(float64(received.size()))
+	for room := int64(min(leastTurn+firstGuess*received.size(), largestGuess)); ; room *= growth {
+		batch := s.newBatch(r, origin)
+		if err := s.storeInTurn(r.Context(), received, room, batch, store); !errors.Is(err, ingest.ErrCramped) {
+			return err
+		}
+	}
 }
 
-func (s *Server) readWhole(w http.ResponseWriter, r *http.Request, batch *ingest.Batch) (body []byte, release func(), err error) {
-	return s.readBody(w, r, batch.Limits().BodySize, "limits.body_size: send it in parts")
+func (s *Server) storeInTurn(ctx context.Context, received *body, room int64, batch *ingest.Batch, store func(*ingest.Batch, []byte) error) error {
+	turn, err := s.awaitTurn(ctx, memory.Posts, received.roomNeeded()+room)
+	if err != nil {
+		return err
+	}
+	defer turn.Release()
+	if s.Intake.Memory.Contended() { // a flood of requests would take the cores from a pulse
+		s.Intake.Spool.AwaitCalm(ctx)
+	}
+	batch.Turn, batch.BodyRoom = turn, received.roomNeeded()
+	batch.Written = func() {
+		received.release()
+		turn.Release()
+	}
+	data, err := received.bytes()
+	if err != nil {
+		return err
+	}
+	return store(batch, data)
 }
 
-func (s *Server) store(ctx context.Context, batch *ingest.Batch, read bodyReader, body []byte, item string) error {
-	s.Intake.Metrics.FeedBytes.WithLabelValues(Feed).Add(float64(len(body)))
+func store(ctx context.Context, batch *ingest.Batch, read bodyReader, body []byte, item string) error {
 	if err := read(ctx, batch, bytes.TrimPrefix(body, []byte("\uFEFF")), time.Now()); err != nil {
 		return err
 	}
@@ -110,72 +131,4 @@ func describeRefusals(batch *ingest.Batch, item string) error {
 		fmt.Fprintf(&text, "; %s %d: %s", item, refusal.Item, refusal.Detail)
 	}
 	return errors.New(text.String())
-}
-
-// readRecordBody is readBody for a body that becomes one record. The caller may keep it.
-func (s *Server) readRecordBody(w http.ResponseWriter, r *http.Request, limit int, limitName string) ([]byte, error) {
-	body, release, err := s.readBody(w, r, limit, limitName)
-	defer release()
-	return bytes.Clone(body), err
-}
-
-// spareBodies has the memory of large bodies, which is quicker to use again than new memory is.
-var spareBodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
-
-// readBody reads a whole body before any of it is used, so that one cut short stores nothing. The body lasts until release is called.
-func (s *Server) readBody(w http.ResponseWriter, r *http.Request, limit int, limitName string) (body []byte, release func(), err error) {
-	release = func() {}
-	tooLarge := func() error {
-		return failf(http.StatusRequestEntityTooLarge, "the body is larger than %d bytes, which is %s", limit, limitName)
-	}
-	if r.ContentLength > int64(limit) {
-		return nil, release, tooLarge()
-	}
-	allowTime := func() { _ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout)) }
-	allowTime()
-	source, err := inflate(r)
-	if err != nil {
-		return nil, release, err
-	}
-	buffer := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), largeBody)+bytes.MinRead))
-	if _, err = buffer.ReadFrom(io.LimitReader(source, largeBody)); err == nil && buffer.Len() == largeBody {
-		select {
-		case s.largeBodies <- struct{}{}:
-		case <-r.Context().Done():
-			return nil, release, r.Context().Err()
-		}
-		start := buffer.Bytes()
-		buffer = spareBodies.Get().(*bytes.Buffer)
-		release = func() {
-			buffer.Reset()
-			spareBodies.Put(buffer)
-			<-s.largeBodies
-		}
-		allowTime()
-		buffer.Write(start)
-		buffer.Grow(max(int(r.ContentLength)-largeBody, 0) + bytes.MinRead)
-		_, err = buffer.ReadFrom(io.LimitReader(source, int64(limit+1-largeBody)))
-	}
-	switch {
-	case err != nil:
-		return nil, release, failf(http.StatusBadRequest, "the body could not be read, and nothing was stored: %w", err)
-	case buffer.Len() > limit:
-		return nil, release, tooLarge()
-	}
-	return buffer.Bytes(), release, nil
-}
-
-func inflate(r *http.Request) (io.Reader, error) {
-	switch encoding := strings.ToLower(r.Header.Get("Content-Encoding")); encoding {
-	case "", "identity":
-		return r.Body, nil
-	case "gzip":
-		inflated, err := gzip.NewReader(r.Body)
-		if err != nil {
-			return nil, failf(http.StatusBadRequest, "the body is not gzip, although its Content-Encoding says so: %w", err)
-		}
-		return inflated, nil
-	default:
-		return nil, failf(http.StatusUnsupportedMediaType, "the Content-Encoding %.64q is not supported: send gzip, or none", encoding)
-	}
 }

@@ -5,6 +5,7 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"github.com/ingestd/ingestd/internal/archive/coldindex"
 	"github.com/ingestd/ingestd/internal/archive/coldstore"
 	"github.com/ingestd/ingestd/internal/base/jsonfile"
+	"github.com/ingestd/ingestd/internal/base/scratch"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -33,6 +35,8 @@ type Options struct {
 	Store coldstore.Store
 	// IndexFolder holds a copy of the footers.
 	IndexFolder string
+	// Scratch, if set, is where the index puts what memory has no room for.
+	Scratch *scratch.Space
 	// Memory is the folder that records which archive this is and how far it has come. Without it, any store is accepted.
 	Memory jsonfile.Folder
 	// Writes is set for a daemon that tiers, and so may give the store its id.
@@ -57,7 +61,7 @@ type Archive struct {
 // Open returns an archive without contacting the store. The caller must Close the archive.
 func Open(options Options) (*Archive, error) {
 	remembered, err := loadMemory(options.Memory)
-	index := &coldindex.Index{Store: options.Store, Folder: options.IndexFolder}
+	index := &coldindex.Index{Store: options.Store, Folder: options.IndexFolder, Scratch: cmp.Or(options.Scratch, &scratch.Space{})}
 	return &Archive{Options: options, index: index, memory: remembered, latest: map[string]*Snapshot{}}, err
 }
 
@@ -192,7 +196,7 @@ func (a *Archive) Shots(ctx context.Context, machine string) (shots []shot.Shot,
 		err = snapshot.Away
 	}
 	for _, partition := range snapshot.Partitions {
-		for _, file := range partition.Files {
+		for file := range partition.Touching(coldindex.Anything) {
 			shots, err = append(shots, file.Announced...), errors.Join(err, file.Unreadable)
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
+	"slices"
 	"time"
 
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
@@ -152,7 +154,7 @@ func (a *Archive) Adopt(ctx context.Context, claim func(topic string, claims []s
 	for _, ref := range indexed {
 		partition, err := a.index.Remembered(ctx, ref.Topic, ref.Partition)
 		if err == nil {
-			err = claim(ref.Topic, append(Claims(&partition), gapClaims(&partition)...))
+			err = claim(ref.Topic, append(slices.Collect(Claims(&partition)), gapClaims(&partition)...))
 		}
 		if err != nil {
 			return err
@@ -173,20 +175,28 @@ func (a *Archive) Adopt(ctx context.Context, claim func(topic string, claims []s
 	return a.Check(ctx)
 }
 
-// Claims returns the samples that each file of a partition added, whether or not the file is still there.
-func Claims(partition *coldindex.Partition) (claims []spool.Claim) {
-	before := sequence.Set{}
-	for _, file := range partition.Indexed() {
-		for source, ranges := range file.Seen {
-			for _, numbers := range ranges {
-				for _, added := range before.Missing(source, numbers) {
-					claims = append(claims, spool.Claim{Source: source, Partition: partition.Index, Numbers: added, Extent: file.Extent})
+// Claims yields the samples that each file of a partition added, whether or not the file is still there.
+// Those of a file whose entry the index has lost get a made-up source that no sample has.
+func Claims(partition *coldindex.Partition) iter.Seq[spool.Claim] {
+	return func(yield func(spool.Claim) bool) {
+		before := sequence.Set{}
+		for file := range partition.Indexed() {
+			seen := file.Seen
+			if errors.Is(file.Unreadable, coldindex.ErrChanged) {
+				seen = sequence.Set{fmt.Sprintf("file-%d", file.Number): {{To: 1}}}
+			}
+			for source, ranges := range seen {
+				for _, numbers := range ranges {
+					for _, added := range before.Missing(source, numbers) {
+						if !yield(spool.Claim{Source: source, Partition: partition.Index, Numbers: added, Extent: file.Extent}) {
+							return
+						}
+					}
 				}
 			}
+			before.Include(seen)
 		}
-		before.Include(file.Seen)
 	}
-	return claims
 }
 
 // gapClaims returns the samples of each gap of a partition. Records that expired unseen have no source, so they get a

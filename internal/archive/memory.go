@@ -1,7 +1,6 @@
 package archive
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -54,11 +53,10 @@ type end struct {
 
 // reachedBy returns nil if a partition has come at least as far as this file, and has no different file under its number.
 func (e end) reachedBy(partition *coldindex.Partition) error {
-	at, found := slices.BinarySearchFunc(partition.Files, e.Number, func(file *coldindex.Entry, number int64) int { return cmp.Compare(file.Number, number) })
-	switch last := partition.Last(); {
+	switch last, same := partition.Last(), partition.File(e.Number); {
 	case last == nil || last.Number < e.Number:
 		return behind(e.Name)
-	case found && partition.Files[at].Unreadable == nil && partition.Files[at].Sum != e.Sum:
+	case same != nil && same.Unreadable == nil && same.Sum != e.Sum:
 		return fmt.Errorf("its %s is not the file that the archive in use has: %s", e.Name, remedy)
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ingestd/ingestd/internal/archive/coldindex"
 	"github.com/ingestd/ingestd/internal/base/suggest"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -29,8 +30,8 @@ func (a *Archive) Topic(ctx context.Context, name string) (*topology.Topic, erro
 	snapshot := a.Snapshot(ctx, name, false)
 	err = snapshot.Away
 	for _, partition := range snapshot.Partitions {
-		for _, file := range slices.Backward(partition.Files) {
-			schema, _, unread := file.Contents(ctx, a.Store)
+		for file := range partition.TouchingBackward(coldindex.Anything) {
+			schema, unread := file.Schema()
 			if err = cmp.Or(err, unread); unread == nil {
 				return &topology.Topic{Name: name, Class: topology.Measurement, Schema: *schema, TierAfter: 1}, nil
 			}

@@ -107,6 +107,9 @@ func checkMessage(message flatbuffers.Table) {
 type memoryLimit struct {
 	memory.GoAllocator
 	limit, used int
+	// hasRoom, if set, is asked before more than granted is used.
+	hasRoom func(bytes int) bool
+	granted int
 	// freed has a few buffers of the batches before, since the next is mostly of the same size.
 	freed [][]byte
 }
@@ -115,6 +118,11 @@ func (a *memoryLimit) take(size int) {
 	a.used += size
 	if size < 0 || size > a.limit || a.used > a.limit {
 		panic(fmt.Sprintf("a record batch takes more than %d bytes, which is the limit: write smaller ones", a.limit))
+	}
+	if a.hasRoom != nil && a.used > a.granted {
+		if a.granted = min(a.used+a.used/4, a.limit); !a.hasRoom(a.granted) {
+			panic("there is no room for a record batch")
+		}
 	}
 }
 

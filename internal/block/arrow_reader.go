@@ -54,6 +54,9 @@ func NewArrowReader(source io.Reader, largestBatch int) (r *ArrowReader, err err
 	return r, nil
 }
 
+// AskForRoom has the reader call a function before its memory grows to some bytes. Next fails if that returns false.
+func (r *ArrowReader) AskForRoom(hasRoom func(bytes int) bool) { r.memory.hasRoom = hasRoom }
+
 func recoverArrowPanic(err *error) {
 	if cause := recover(); cause != nil {
 		*err = fmt.Errorf("not valid Arrow: %v", cause)

@@ -87,6 +87,9 @@ func (w *ArrowWriter) expand(at int, c *Column, rows int) *Column {
 	return new(expanded.Slice(0, rows))
 }
 
+// Rest frees the memory that only makes the next Write quicker.
+func (w *ArrowWriter) Rest() { clear(w.expanded) }
+
 // Close ends the stream.
 func (w *ArrowWriter) Close() error { return w.stream.Close() }
 

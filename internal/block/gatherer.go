@@ -43,6 +43,9 @@ type Gatherer struct {
 // Size is the memory that the open runs take.
 func (g *Gatherer) Size() int { return g.size }
 
+// Memory is Size with the list of all series that were ever added.
+func (g *Gatherer) Memory() int64 { return int64(g.size + len(g.Series)*seriesOverhead/2) }
+
 // Open is the count of runs that have not been emitted.
 func (g *Gatherer) Open() int { return len(g.open) }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/archive/coldstore"
 	"github.com/ingestd/ingestd/internal/archive/notes"
+	"github.com/ingestd/ingestd/internal/base/scratch"
 	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/shot"
 )
@@ -34,7 +35,7 @@ func inArchive(ctx context.Context, place, topic string, q query.Query, run func
 	}
 	cache, _ := os.UserCacheDir() // a user may have no home
 	name := sha256.Sum256([]byte(location.S3.Endpoint + location.String() + id))
-	engine := &query.Engine{}
+	engine := &query.Engine{Scratch: &scratch.Space{}}
 	engine.Archive, err = archive.Open(archive.Options{Store: store, IndexFolder: filepath.Join(cmp.Or(cache, os.DevNull), "ingestd", fmt.Sprintf("%x", name[:8]))})
 	if err != nil {
 		return err

@@ -10,12 +10,14 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/ingestd/ingestd/internal/api"
+	"github.com/ingestd/ingestd/internal/base/sleep"
 )
 
 // client talks to a daemon.
@@ -53,7 +55,25 @@ type refusal struct {
 
 func (r *refusal) Error() string { return r.Failure.Error }
 
+// retryAfter is how long the daemon has asked the caller to wait.
+func (r *refusal) retryAfter() time.Duration {
+	seconds, _ := strconv.ParseUint(r.header.Get("Retry-After"), 10, 16) // without it, the least is taken
+	return max(time.Duration(seconds)*time.Second, leastRetry)
+}
+
+// A request that finds the daemon busy is sent again for so long.
+const leastRetry, busyPatience = 500 * time.Millisecond, 5 * time.Minute
+
 func (c *client) do(ctx context.Context, method, path string, header http.Header, body []byte) (*http.Response, error) {
+	for giveUp := time.Now().Add(busyPatience); ; {
+		response, err := c.doOnce(ctx, method, path, header, body)
+		if refused, answered := errors.AsType[*refusal](err); !answered || !refused.Busy || time.Now().After(giveUp) || !sleep.For(ctx, refused.retryAfter()) {
+			return response, err
+		}
+	}
+}
+
+func (c *client) doOnce(ctx context.Context, method, path string, header http.Header, body []byte) (*http.Response, error) {
 	base := strings.TrimSuffix(c.url, "/")
 	if !strings.Contains(base, "://") {
 		base = "http://" + base

@@ -67,8 +67,8 @@ func printStatus(s *status.Report) error {
 	if s.Reload != nil {
 		reload = map[bool]string{true: "applied", false: "refused"}[s.Reload.Error == ""] + " at " + s.Reload.Time
 	}
-	fmt.Printf("\nKafka:   %s\nSpool:   %s waiting for Kafka; %s of %s on disk\nReload:  %s\nLetters: %s of no topic\n\n",
-		kafka, size(s.Spool.Unconfirmed), size(s.Spool.Size), size(s.Spool.MaxSize), reload, humanize.Comma(s.Unrouted))
+	fmt.Printf("\nKafka:   %s\nSpool:   %s waiting for Kafka; %s of %s on disk\nMemory:  %s\nReload:  %s\nLetters: %s of no topic\n\n",
+		kafka, size(s.Spool.Unconfirmed), size(s.Spool.Size), size(s.Spool.MaxSize), describeMemory(&s.Memory), reload, humanize.Comma(s.Unrouted))
 
 	feeds := newTable(os.Stdout, "FEED", "TYPE", "ADDRESS", "CONNECTIONS", "SAMPLES", "PER SECOND", "LOST")
 	for _, f := range s.Feeds {
@@ -86,6 +86,19 @@ func printStatus(s *status.Report) error {
 			humanize.Comma(t.DeadLetters), size(t.SpoolBytes), lag)
 	}
 	return errors.Join(err, topics.end(), printLastShots(s.LastShots), printPVs(s.Feeds), printHosts(s.Hosts))
+}
+
+func describeMemory(m *status.Memory) string {
+	size := func(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
+	text := fmt.Sprintf("%s held of a budget of %s, under a limit of %s", size(m.Held), size(m.Budget), size(m.Limit))
+	for _, account := range m.Uses {
+		if account.Waiting > 0 {
+			text += fmt.Sprintf("; %s %s with %d waiting", account.Use, size(account.Bytes), account.Waiting)
+		} else if account.Bytes >= 1<<20 {
+			text += fmt.Sprintf("; %s %s", account.Use, size(account.Bytes))
+		}
+	}
+	return text
 }
 
 func printHosts(hosts []status.Host) error {

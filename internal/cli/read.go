@@ -84,7 +84,7 @@ type keysVerb struct {
 }
 
 func (v *keysVerb) Run(ctx context.Context, c *client) error {
-	var series []api.Series
+	series := []api.Series{}
 	parameters, q, err := v.parse(map[string]string{})
 	if err == nil && v.Archive == "" {
 		err = c.call(ctx, http.MethodGet, route("keys", v.Topic)+"?"+parameters.Encode(), nil, &series)
@@ -92,7 +92,9 @@ func (v *keysVerb) Run(ctx context.Context, c *client) error {
 		err = inArchive(ctx, v.Archive, v.Topic, q, func(engine *query.Engine, q query.Query) error {
 			tallies, doubts, err := engine.Tally(ctx, q, false)
 			printWarnings(doubts.Warnings)
-			series = api.ShowSeries(tallies)
+			for _, tally := range tallies {
+				series = append(series, api.ShowSeries(tally))
+			}
 			return err
 		})
 	}

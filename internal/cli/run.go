@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"runtime/debug"
 	"syscall"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
@@ -40,8 +41,9 @@ func (v *runVerb) Run(ctx context.Context) error {
 	}
 	// Go collects garbage whenever the heap has doubled, and an idle daemon's heap is so small that every request would start a
 	// collection. These bytes count as heap, but are never touched, and so take no memory.
-	ballast := make([]byte, 32<<20)
+	ballast := make([]byte, min(32<<20, c.Memory/16))
 	defer runtime.KeepAlive(ballast)
+	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), c.Memory.ForGo())) // a lower GOMEMLIMIT stays
 	d, err := daemon.Start(ctx, c)
 	if err != nil {
 		return err

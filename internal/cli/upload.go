@@ -110,7 +110,10 @@ func (u *upload) post(ctx context.Context, key string, chunk sheet.Chunk) error 
 			u.count(refused.header, chunk.Samples(), refused.Refused)
 			u.noteCauses(chunk, refused.Refusals)
 			return nil
-		case answered && refused.status != http.StatusServiceUnavailable, time.Now().After(giveUp), !sleep.For(ctx, 500*time.Millisecond):
+		case answered && refused.status != http.StatusServiceUnavailable, time.Now().After(giveUp):
+			return err
+		}
+		if !sleep.For(ctx, cmp.Or(refused, &refusal{}).retryAfter()) {
 			return err
 		}
 	}

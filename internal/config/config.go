@@ -3,13 +3,13 @@ package config
 
 import (
 	"fmt"
-	"math"
 	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/events"
 	"github.com/ingestd/ingestd/internal/gate"
 	"github.com/ingestd/ingestd/internal/ingest"
@@ -50,14 +50,16 @@ type Config struct {
 
 // Startup is the settings that a reload cannot change. Each tag is the key in the file.
 type Startup struct {
-	DataDir  string                 `key:"data_dir"`
-	Services []string               `key:"services"`
-	HTTP     HTTP                   `key:"http"`
-	Kafka    Kafka                  `key:"kafka"`
-	Spool    Spool                  `key:"spool"`
-	Cold     Cold                   `key:"cold"`
-	Chain    Chain                  `key:"chain"`
-	Registry schemaregistry.Options `key:"registry"`
+	DataDir   string                 `key:"data_dir"`
+	Services  []string               `key:"services"`
+	HTTP      HTTP                   `key:"http"`
+	Kafka     Kafka                  `key:"kafka"`
+	Spool     Spool                  `key:"spool"`
+	Cold      Cold                   `key:"cold"`
+	Chain     Chain                  `key:"chain"`
+	Registry  schemaregistry.Options `key:"registry"`
+	Memory    memory.Limit           `key:"limits.memory"`
+	StallTime time.Duration          `key:"limits.stall_time"`
 }
 
 // HTTP is the API's settings.
@@ -116,7 +118,7 @@ func interpret(root *node) (*Config, error) {
 		"spool":    section(settings{"max_size": size(&c.Spool.MaxSize, 64*kibibyte, anySize), "grace": duration(&c.Spool.Grace, 0)}),
 		"batch":    section(settings{"linger": duration(&linger, 0)}),
 		"cold":     c.Cold.read,
-		"limits":   readLimits(&c.Rules.Limits),
+		"limits":   c.readLimits,
 		"events":   readEvents(site, &c.Rules.EventWindow),
 		"registry": readRegistry(&c.Registry),
 		"chain":    c.Chain.read,
@@ -149,6 +151,7 @@ func interpret(root *node) (*Config, error) {
 			c.readPrincipals(given, len(broken) > 0 || len(topics.children) == 0)
 		}
 	}
+	c.fitFeeds(root)
 	if !c.HTTP.OnLoopback() && !c.HTTP.OpenAccess && root.child("principals") == nil {
 		root.at("http").at("listen").fail("anyone who reaches %s could read and write everything; declare principals, or set http.open_access to true if that is meant", c.HTTP.Listen)
 	}
@@ -168,24 +171,15 @@ func defaults(d *document) *Config {
 			Kafka:    Kafka{Compression: "zstd", Embedded: Embedded{Listen: "127.0.0.1:9092", MaxSize: gibibyte}},
 			Spool:    Spool{MaxSize: 20 * gibibyte, Grace: 10 * time.Minute},
 			Cold:     Cold{FileSize: 128 * mebibyte, Settling: time.Second},
+			Memory:   memory.DefaultLimit, StallTime: time.Minute,
 		},
 		Connection: kafka.Options{Compression: "zstd"},
 		Rules: &ingest.Rules{EventWindow: 10 * time.Minute, Limits: ingest.Limits{
-			LineSize: mebibyte, BodySize: 32 * mebibyte, Series: 250_000, Connections: 4096, IdleTime: 7 * 24 * time.Hour,
+			LineSize: mebibyte, BodySize: 32 * mebibyte, Series: 2_000_000, Connections: 4096, IdleTime: 7 * 24 * time.Hour,
 		}},
 	}
 }
 
 func (h *HTTP) read(n *node) {
 	n.read(settings{"listen": address(&h.Listen), "open_access": truth(&h.OpenAccess), "tls": h.TLS.read})
-}
-
-func readLimits(limits *ingest.Limits) setter {
-	return section(settings{
-		"line_size":   size(&limits.LineSize, 64, 16*mebibyte),
-		"body_size":   size(&limits.BodySize, 64, gibibyte),
-		"series":      integer(&limits.Series, 1, math.MaxInt32),
-		"connections": integer(&limits.Connections, 1, math.MaxInt32),
-		"idle_time":   duration(&limits.IdleTime, time.Second),
-	})
 }

@@ -68,7 +68,7 @@ properties:
       s3: {<<: *closed, properties: {endpoint: *text, region: *text, access_key: *text, secret_key: *text, ca: *text}}
       file_size: {<<: *size, default: 128MiB}
       shot_settling: {<<: *duration, default: 1s, description: How long after a shot's end its last samples are awaited}
-  limits: {<<: *closed, properties: {line_size: *size, body_size: *size, series: *number, connections: *number, idle_time: *duration}}
+  limits: {<<: *closed, properties: {memory: *size, line_size: *size, body_size: *size, series: *number, connections: *number, idle_time: *duration, stall_time: *duration}}
   events:
     <<: *closed
     properties: {prefix: *text, deprecated_prefixes: *texts, past_tense: *texts, domains: {type: [array, object, string]}, repeat_window: *duration}
@@ -101,6 +101,7 @@ properties:
         partitions: {<<: *number, default: 4}
         retention: {<<: *duration, description: In Kafka}
         tier_after: {<<: *duration, description: The deadline for Parquet}
+        tier_at_shot_end: {<<: *truth, default: true, description: Whether the end of a shot sends the samples to Parquet}
         linger: *duration
         naming: {enum: [subject, reverse-domain, versioned]}
   feeds:

@@ -28,16 +28,17 @@ func readTopics(n *node, linger time.Duration, site *topology.Conventions, broke
 
 // classOnly gives the classes of the keys that not every topic may have.
 var classOnly = map[string][]topology.Class{
-	"key":        {topology.Measurement, topology.State, topology.Proposal, topology.Command, topology.Audit},
-	"fields":     {topology.Measurement, topology.State},
-	"aliases":    {topology.Measurement, topology.State},
-	"ignore":     {topology.Measurement, topology.State},
-	"tier_after": {topology.Measurement, topology.State},
-	"labels":     {topology.Measurement},
-	"counts":     {topology.Measurement},
-	"linger":     {topology.Measurement},
-	"retention":  {topology.Measurement, topology.Proposal, topology.Event},
-	"naming":     {topology.Event},
+	"key":              {topology.Measurement, topology.State, topology.Proposal, topology.Command, topology.Audit},
+	"fields":           {topology.Measurement, topology.State},
+	"aliases":          {topology.Measurement, topology.State},
+	"ignore":           {topology.Measurement, topology.State},
+	"tier_after":       {topology.Measurement, topology.State},
+	"tier_at_shot_end": {topology.Measurement, topology.State},
+	"labels":           {topology.Measurement},
+	"counts":           {topology.Measurement},
+	"linger":           {topology.Measurement},
+	"retention":        {topology.Measurement, topology.Proposal, topology.Event},
+	"naming":           {topology.Event},
 }
 
 func readTopic(n *node, linger time.Duration, site *topology.Conventions) *topology.Topic {
@@ -51,22 +52,23 @@ func readTopic(n *node, linger time.Duration, site *topology.Conventions) *topol
 	} else if cleaned := topology.Clean(t.Name); class == topology.Event && cleaned != t.Name {
 		t.Name, t.Original = cleaned, t.Name
 	}
-	before := len(n.document.problems)
+	before, atShotEnd := len(n.document.problems), true
 	n.read(settings{
-		"class":      later,
-		"key":        text(&t.Key),
-		"labels":     each(&t.Labels, text),
-		"aliases":    each(&t.Aliases, text),
-		"ignore":     each(&t.Ignore, text),
-		"fields":     func(n *node) { readFields(n, t) },
-		"counts":     func(n *node) { t.Fields, t.Counts = []topology.Field{readField(n, topology.CountsColumn)}, true },
-		"partitions": integer(&t.Partitions, 1, 4096),
-		"retention":  duration(&t.Retention, time.Second),
-		"tier_after": duration(&t.TierAfter, time.Millisecond),
-		"linger":     duration(&t.Linger, 0),
-		"naming":     oneOf(&t.Naming, topology.SubjectNaming, topology.ReverseDomainNaming, topology.VersionedNaming),
+		"tier_at_shot_end": truth(&atShotEnd),
+		"class":            later,
+		"key":              text(&t.Key),
+		"labels":           each(&t.Labels, text),
+		"aliases":          each(&t.Aliases, text),
+		"ignore":           each(&t.Ignore, text),
+		"fields":           func(n *node) { readFields(n, t) },
+		"counts":           func(n *node) { t.Fields, t.Counts = []topology.Field{readField(n, topology.CountsColumn)}, true },
+		"partitions":       integer(&t.Partitions, 1, 4096),
+		"retention":        duration(&t.Retention, time.Second),
+		"tier_after":       duration(&t.TierAfter, time.Millisecond),
+		"linger":           duration(&t.Linger, 0),
+		"naming":           oneOf(&t.Naming, topology.SubjectNaming, topology.ReverseDomainNaming, topology.VersionedNaming),
 	}, "class")
-	if class == "" {
+	if t.IgnoresShotEnds = !atShotEnd; class == "" {
 		return t
 	}
 	if n.check(topology.ValidateName(t.Name, class)) && class == topology.Event {

@@ -169,7 +169,7 @@ func duration(into *time.Duration, least time.Duration) setter {
 	})
 }
 
-func size[T int | int64](into *T, least, most uint64) setter {
+func size[T ~int | ~int64](into *T, least, most uint64) setter {
 	return parsed(into, func(text string) (T, error) {
 		value, err := humanize.ParseBytes(text)
 		switch {

@@ -15,6 +15,8 @@ import (
 	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/tiering"
+	"github.com/ingestd/ingestd/internal/tiering/retention"
+	"github.com/ingestd/ingestd/internal/topology"
 )
 
 // openArchive fails for a store that answers and is unsuitable, but not for one that is away. That only delays tiering, and
@@ -30,7 +32,7 @@ func (d *Daemon) openArchive(ctx context.Context) error {
 		Bookmarks: d.bookmarks, Health: &d.health, Reads: tiers || d.startup.Runs(config.Serve), Tiers: tiers,
 	}
 	d.archive, err = archive.Open(archive.Options{
-		Store: store, IndexFolder: string(d.folder("index")), Memory: d.folder("archive"), Writes: tiers, Observe: d.survey.Observe,
+		Store: store, IndexFolder: string(d.folder("index")), Memory: d.folder("archive"), Writes: tiers, Observe: d.survey.Observe, Scratch: d.scratch,
 	})
 	if err != nil {
 		return err
@@ -73,7 +75,7 @@ func prepareStore(ctx context.Context, store coldstore.Store) error {
 func (d *Daemon) newTierer() *tiering.Tierer {
 	return tiering.New(tiering.Options{
 		Cluster: d.cluster, Archive: d.archive, Ledger: d.ledger, Publish: d.publishTopic, FileSize: d.startup.Cold.FileSize, Topology: d.topology, Timeline: d.shots.Timeline,
-		Letters: d.letters, Metrics: d.metrics, Health: &d.health, KafkaReady: d.provisioner.Ready, Drain: d.drainShot,
+		Letters: d.letters, Metrics: d.metrics, Health: &d.health, KafkaReady: d.provisioner.Ready, Drain: d.drainFeeds, Memory: d.memory,
 		Settling: d.startup.Cold.Settling, ShotTiered: d.shotTiered, Bookmarks: d.bookmarks,
 		Group: func() string {
 			if d.provisioner.Embedded() {
@@ -84,12 +86,23 @@ func (d *Daemon) newTierer() *tiering.Tierer {
 	})
 }
 
+func (d *Daemon) newJanitor() *retention.Janitor {
+	options := retention.Options{
+		Cluster: d.cluster, Archive: d.archive, Spool: d.spool, Topology: d.topology, Health: &d.health,
+		Active: func() bool { return len(d.startup.Services) > 0 && d.provisioner.Ready() && d.provisioner.Embedded() },
+		Needed: d.neededState, MaxSize: d.startup.Kafka.Embedded.MaxSize,
+	}
+	if d.startup.Runs(config.Tier) {
+		options.Tier = func(ctx context.Context, topic *topology.Topic) error { return d.tierer.TierEarly(ctx, topic) }
+	}
+	return retention.New(options)
+}
+
 func (d *Daemon) newQueries() *query.Engine {
 	return &query.Engine{
-		Archive: d.archive, Notes: d.notes, RefreshShots: d.RefreshShots, Timeline: d.shots.Timeline,
+		Archive: d.archive, Notes: d.notes, RefreshShots: d.RefreshShots, Timeline: d.shots.Timeline, Scratch: d.scratch,
 		Running: &query.Running{
-			Cluster: d.cluster, KafkaUp: d.provisioner.Up, Spool: d.spool, Ledger: d.ledger, Elsewhere: d.monitor.Elsewhere, Scratch: d.startup.DataDir,
-			Topology: d.topology,
+			Cluster: d.cluster, KafkaUp: d.provisioner.Up, Spool: d.spool, Ledger: d.ledger, Elsewhere: d.monitor.Elsewhere, Topology: d.topology,
 		},
 	}
 }

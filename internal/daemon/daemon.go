@@ -23,7 +23,9 @@ import (
 	"github.com/ingestd/ingestd/internal/base/disk"
 	"github.com/ingestd/ingestd/internal/base/health"
 	"github.com/ingestd/ingestd/internal/base/jsonfile"
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/base/metrics"
+	"github.com/ingestd/ingestd/internal/base/scratch"
 	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/events"
@@ -35,6 +37,7 @@ import (
 	"github.com/ingestd/ingestd/internal/kafka/embedded"
 	"github.com/ingestd/ingestd/internal/kafka/provision"
 	"github.com/ingestd/ingestd/internal/kafka/schemaregistry"
+	"github.com/ingestd/ingestd/internal/publish"
 	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/query/delivery"
 	"github.com/ingestd/ingestd/internal/shot"
@@ -62,6 +65,9 @@ type Daemon struct {
 
 	health      health.Board
 	metrics     *metrics.Metrics
+	memory      *memory.Budget
+	feedBuffers *memory.Hold
+	scratch     *scratch.Space
 	bookmarks   jsonfile.Folder
 	spool       *spool.Spool
 	letters     *deadletter.Writer
@@ -81,6 +87,7 @@ type Daemon struct {
 	monitor     *status.Monitor
 	network     *hosts.Network
 	tierer      *tiering.Tierer
+	janitor     *retention.Janitor
 	registry    *schemaregistry.Registry
 	chains      chains
 	receipts    *idempotency.Books
@@ -88,11 +95,13 @@ type Daemon struct {
 	events      *eventfeed.Feed
 	dispatcher  *events.Dispatcher
 	pipes       sync.Map // by topic name
+	pace        publish.Pace
 	feeds       feeds
 	http        *httpServer
 
 	stages    *group
 	closers   []func() error // run in reverse, once the stages have stopped
+	accepted  atomic.Int64   // samples, of all topics
 	stopping  atomic.Bool
 	reloading sync.Mutex
 }
@@ -100,6 +109,9 @@ type Daemon struct {
 // Start returns once feeds are accepted, with or without Kafka. Ctx only bounds the start.
 func Start(ctx context.Context, c *config.Config) (*Daemon, error) {
 	d := &Daemon{startup: c.Startup, file: c.File, metrics: metrics.New(), stages: newGroup()}
+	d.memory = memory.New(c.Memory)
+	d.feedBuffers, d.scratch = d.memory.Lasting(memory.Digitizers), &scratch.Space{Folder: c.DataDir, Budget: d.memory}
+	d.feedBuffers.Resize(c.FeedBuffers())
 	d.rules.Store(c.Rules)
 	d.principals.Store(c.Principals)
 	d.declared.Store(&c.Feeds)
@@ -165,7 +177,7 @@ func (d *Daemon) openSpool() (err error) {
 			"max_size", humanize.IBytes(uint64(settings.MaxSize)), "free", humanize.IBytes(uint64(free)))
 	}
 	d.bookmarks = d.folder("bookmarks")
-	if d.receipts, err = idempotency.Open(filepath.Join(d.startup.DataDir, "receipts"), d.spool); err != nil {
+	if d.receipts, err = idempotency.Open(filepath.Join(d.startup.DataDir, "receipts"), d.spool, d.memory); err != nil {
 		return err
 	}
 	if d.replays, err = replay.OpenJournal(d.spool, d.bookmarks); err != nil {
@@ -175,10 +187,10 @@ func (d *Daemon) openSpool() (err error) {
 		return err
 	}
 	d.letters = &deadletter.Writer{Spool: d.spool, Metrics: d.metrics}
-	d.shots = &shot.Registry{Spool: d.spool, Bookmarks: d.bookmarks, Changed: d.shotChanged}
+	d.shots = &shot.Registry{Spool: d.spool, Bookmarks: d.bookmarks, Changed: d.shotChanged, Memory: d.memory}
 	d.intake = &ingest.Intake{
 		Rules: d.rules.Load, Spool: d.spool, Letters: d.letters, Timeline: d.shots.Timeline, Metrics: d.metrics,
-		Bookmarks: d.bookmarks, CurrentState: d.currentState,
+		Bookmarks: d.bookmarks, CurrentState: d.currentState, Memory: d.memory, Scratch: d.scratch,
 	}
 	d.events = &eventfeed.Feed{Intake: d.intake}
 	return nil
@@ -222,12 +234,13 @@ func (d *Daemon) startStages(ctx context.Context, c *config.Config) error {
 		return err
 	}
 	d.provisioner = &provision.Provisioner{
-		Cluster: d.cluster, Topology: d.topology, Health: &d.health, Replication: d.startup.Kafka.Replication, Created: d.topicCreated,
+		Cluster: d.cluster, Topology: d.topology, Health: &d.health, Replication: d.startup.Kafka.Replication, Created: d.topicsCreated,
 	}
 	d.dispatcher = &events.Dispatcher{
 		Cluster: d.cluster, Bookmarks: d.bookmarks, Letters: d.letters, Metrics: d.metrics, Health: &d.health, KafkaReady: d.provisioner.Ready,
 	}
 	d.deliveries = d.newDeliveries()
+	d.janitor = d.newJanitor()
 	d.declareFeeds()
 	d.monitor = d.newMonitor()
 	if err := errors.Join(d.recallShots(d.topology()), d.openChains(), d.events.Recall(), d.intake.RecallUpdates(), d.replays.Note(d.notes)); err != nil {
@@ -255,11 +268,7 @@ func (d *Daemon) startStages(ctx context.Context, c *config.Config) error {
 	d.stages.run(d.network.Run)
 	d.stages.run(d.survey.Run)
 	d.stages.every(time.Second, d.watchDeliveries)
-	d.stages.run((&retention.Janitor{
-		Cluster: d.cluster, Archive: d.archive, Spool: d.spool, Topology: d.topology, Health: &d.health,
-		Active: func() bool { return d.provisioner.Ready() && d.provisioner.Embedded() },
-		Needed: d.neededState, MaxSize: d.startup.Kafka.Embedded.MaxSize,
-	}).Run)
+	d.stages.run(d.janitor.Run)
 	if d.tierer != nil {
 		d.stages.run(d.tierer.Run)
 	} else {

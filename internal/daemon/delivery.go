@@ -25,7 +25,7 @@ func (d *Daemon) newDeliveries() *delivery.Reporter {
 			d.learnExpected()
 			return d.shots.Timeline(machine), err
 		},
-		Topology: d.topology, Notes: d.notes, Bookmarks: d.bookmarks, Metrics: d.metrics, Settling: d.startup.Cold.Settling,
+		Accepted: d.accepted.Load, Topology: d.topology, Notes: d.notes, Bookmarks: d.bookmarks, Metrics: d.metrics, Settling: d.startup.Cold.Settling,
 	}
 }
 

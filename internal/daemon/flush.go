@@ -81,8 +81,8 @@ func (d *Daemon) tierAll(ctx context.Context) error {
 	}
 }
 
-// drainShot waits until Kafka has what a topic's feeds were sent, however long their linger.
-func (d *Daemon) drainShot(ctx context.Context, topic string) error {
+// drainFeeds waits until the spool has what the feeds were sent, however long their linger, and Kafka has what other daemons took in.
+func (d *Daemon) drainFeeds(ctx context.Context) error {
 	d.feeds.flush(ctx)
-	return errors.Join(d.drainTopic(ctx, topic), d.network.Ask(ctx, hosts.Ingest))
+	return d.network.Ask(ctx, hosts.Ingest)
 }

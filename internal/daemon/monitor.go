@@ -8,7 +8,7 @@ import (
 func (d *Daemon) newMonitor() *status.Monitor {
 	return status.New(status.Options{
 		ID: d.id, Services: d.startup.Services, Brokers: d.brokers, HTTPAddress: d.http.listener.Addr().String(),
-		Health: &d.health, Metrics: d.metrics, Spool: d.spool, Kafka: d.provisioner, Survey: d.survey,
+		Health: &d.health, Metrics: d.metrics, Spool: d.spool, Kafka: d.provisioner, Survey: d.survey, Scratch: d.scratch,
 		Topology: d.topology, Timeline: d.shots.Timeline, Holdup: d.intake.Holdup, Feeds: d.watchedFeeds,
 		FeedChanged: func(name string, lost error) { d.mention(events.OfFeed(name, lost)) },
 		Expected:    func() any { return d.expected.Load() },

@@ -8,27 +8,31 @@ import (
 
 	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/events"
+	"github.com/ingestd/ingestd/internal/kafka/cloudevent"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// announce stores one of ingestd's own events. A daemon that only serves reads or runs a gate may not write them, and does
-// nothing.
-func (d *Daemon) announce(news events.News) error {
-	if !d.startup.Runs(config.Ingest) && !d.startup.Runs(config.Tier) {
+// announce stores some of ingestd's own events, of one kind. A daemon that only serves reads or runs a gate may not write
+// them, and does nothing.
+func (d *Daemon) announce(news ...events.News) error {
+	if len(news) == 0 || !d.startup.Runs(config.Ingest) && !d.startup.Runs(config.Tier) {
 		return nil
 	}
-	topic := d.topology().Own(news.Kind)
-	err := d.events.Announce(d.stages.ctx, topic, news.Event(topic))
+	topic, made := d.topology().Own(news[0].Kind), make([]*cloudevent.Event, len(news))
+	for i := range news {
+		made[i] = news[i].Event(topic)
+	}
+	err := d.events.Announce(d.stages.ctx, topic, made...)
 	if err != nil && !errors.Is(err, context.Canceled) { // then it is written, and the spool's closing syncs it
-		d.metrics.Lost.WithLabelValues("ingestd", "own_event").Inc()
-		slog.Error("an event of ingestd's own was lost", "type", topic.Name, "subject", news.Subject, "error", err)
+		d.metrics.Lost.WithLabelValues("ingestd", "own_event").Add(float64(len(news)))
+		slog.Error("an event of ingestd's own was lost", "type", topic.Name, "subject", news[0].Subject, "error", err)
 	}
 	return err
 }
 
 // mention is like announce, for events whose loss is only logged and counted.
-func (d *Daemon) mention(news events.News) { _ = d.announce(news) }
+func (d *Daemon) mention(news ...events.News) { _ = d.announce(news...) }
 
 func (d *Daemon) shotChanged(machine string, change shot.Shot) {
 	whole, _, _ := d.shots.Timeline(machine).Find(change.ID)
@@ -40,10 +44,14 @@ func (d *Daemon) shotChanged(machine string, change shot.Shot) {
 	}
 }
 
-func (d *Daemon) topicCreated(topic *topology.Topic) {
-	if !topic.Derived {
-		d.mention(events.OfTopic(topology.TopicCreated, topic))
+func (d *Daemon) topicsCreated(topics []*topology.Topic) {
+	var news []events.News
+	for _, topic := range topics {
+		if !topic.Derived {
+			news = append(news, events.OfTopic(topology.TopicCreated, topic))
+		}
 	}
+	d.mention(news...)
 }
 
 func (d *Daemon) announceReload(before *topology.Topology) {

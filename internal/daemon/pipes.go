@@ -90,12 +90,15 @@ func (d *Daemon) openPipe(topic *topology.Topic) {
 	}
 	options := publish.Options{
 		Log: p.log, Book: d.ledger.Book(name), Cluster: d.cluster, Merger: &state.Merger{Keeper: p.keeper},
-		Sign: d.chains.signer.Sign, Letters: d.letters, Health: &d.health, Grace: d.startup.Spool.Grace,
+		Sign: d.chains.signer.Sign, Letters: d.letters, Health: &d.health, Grace: d.startup.Spool.Grace, Memory: d.memory, Pace: &d.pace,
 		TopicMissing: func(ctx context.Context, partitions int) { d.provisioner.CreateLeftover(ctx, name, partitions) },
 		Published:    topicCounter{d.metrics.Published, name}, Rewinds: topicCounter{d.metrics.Rewinds, name},
 	}
 	if p.ownEvents {
 		options.Published = noCounter{}
+	}
+	if topic.Class == topology.Measurement {
+		options.Sent = d.janitor.Sent
 	}
 	p.publisher = publish.New(options)
 	d.pipes.Store(name, p)
@@ -112,6 +115,7 @@ func (o spoolObserver) Synced(topic string, samples int) {
 	o.metrics.SpoolSyncs.WithLabelValues(topic).Inc()
 	if p := o.pipe(topic); p != nil && !p.ownEvents && samples > 0 {
 		o.metrics.Accepted.WithLabelValues(topic).Add(float64(samples))
+		o.accepted.Add(int64(samples))
 	}
 }
 

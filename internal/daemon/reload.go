@@ -42,6 +42,7 @@ func (d *Daemon) reload(ctx context.Context) error {
 	}
 	// Nothing can fail from here on. A topic's pipe runs before any sample can name it.
 	d.openPipes(c.Rules.Topology)
+	d.feedBuffers.Resize(c.FeedBuffers())
 	before := d.rules.Swap(c.Rules)
 	d.principals.Store(c.Principals)
 	d.declared.Store(&c.Feeds)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"log/slog"
 	"strings"
 	"time"
@@ -21,7 +22,7 @@ import (
 func (d *Daemon) newKeeper(topic string, verify func(context.Context) error) *state.Keeper {
 	options := state.Options{
 		Topic: topic, Topology: d.topology, KeeperOf: func(former string) *state.Keeper { return d.pipe(former).keeper },
-		Cluster: d.cluster, KafkaUp: d.provisioner.Up, Notes: d.notes, Spool: d.spool, Book: d.ledger.Book(topic), Verify: verify,
+		Cluster: d.cluster, KafkaUp: d.provisioner.Up, Notes: d.notes, Spool: d.spool, Scratch: d.scratch, Book: d.ledger.Book(topic), Verify: verify,
 		Letters: d.letters, Bookmarks: d.bookmarks, Alone: d.monitor.OnlyIngester, Elsewhere: d.monitor.Elsewhere,
 		Writes: d.startup.Runs(config.Ingest) || d.startup.Runs(config.Tier), Saves: d.startup.Runs(config.Tier),
 	}
@@ -79,7 +80,7 @@ func (d *Daemon) State(ctx context.Context, topic, key string) (*state.Answer, e
 	return p.keeper.Read(ctx, key)
 }
 
-func (d *Daemon) neededState(ctx context.Context, topic string) ([]*kgo.Record, error) {
+func (d *Daemon) neededState(ctx context.Context, topic string) (iter.Seq2[*kgo.Record, error], error) {
 	return d.pipe(topic).keeper.Needed(ctx)
 }
 

@@ -71,6 +71,16 @@ type Letter struct {
 	Stored []string
 	// Part counts from 1 where the input is too large for one record.
 	Part int
+	// Shared counts the inputs, one a line, of a letter that has several. Its Detail is that of the first.
+	Shared int
+}
+
+// Inputs is the count of refused inputs that start in the letter.
+func (l *Letter) Inputs() int {
+	if l.Part > 1 {
+		return 0
+	}
+	return max(l.Shared, 1)
 }
 
 // Headers of a dead letter.
@@ -87,6 +97,7 @@ const (
 	tagsHeader      = "tags"
 	storedHeader    = "stored_fields"
 	partHeader      = "part"
+	inputsHeader    = "inputs"
 )
 
 func (l *Letter) headers() map[string]string {
@@ -111,6 +122,9 @@ func (l *Letter) headers() map[string]string {
 	if l.Part > 0 {
 		headers[partHeader] = strconv.Itoa(l.Part)
 	}
+	if l.Shared > 1 {
+		headers[inputsHeader] = strconv.Itoa(l.Shared)
+	}
 	return headers
 }
 
@@ -122,15 +136,17 @@ func fromRecord(topic string, r *kgo.Record) *Letter {
 	l.Field, l.Tags, l.Sender = record.Header(r, fieldHeader), record.Header(r, tagsHeader), record.Header(r, senderHeader)
 	l.Arrival, _ = block.ParseTime(record.Header(r, timeHeader))
 	l.Part, _ = strconv.Atoi(record.Header(r, partHeader))
+	l.Shared, _ = strconv.Atoi(record.Header(r, inputsHeader))
 	precision, _ := time.ParseDuration(record.Header(r, precisionHeader))
 	l.Precision = int64(precision)
 	_ = json.Unmarshal([]byte(record.Header(r, storedHeader)), &l.Stored)
 	return l
 }
 
-// Replayable reports whether the letter is one whole input, in a format that a feed can read again.
+// Replayable reports whether the letter is whole inputs, in a format that a feed can read again. Lines of bad syntax
+// that share a letter are not: an open quote in one could join it to the next, and so make a sample that nobody sent.
 func (l *Letter) Replayable() bool {
-	return l.Part == 0 && l.Reason != Fragment && slices.Contains(record.Formats, l.Format)
+	return l.Part == 0 && l.Reason != Fragment && (l.Shared <= 1 || l.Reason != Syntax) && slices.Contains(record.Formats, l.Format)
 }
 
 // OfRecord returns the letter for a record in Kafka that a stage could not use.

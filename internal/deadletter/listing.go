@@ -51,10 +51,10 @@ func (l *Listing) Add(letter *Letter, replayed bool) {
 		l.Reasons = slices.Insert(l.Reasons, at, Tally{Reason: letter.Reason})
 	}
 	tally := &l.Reasons[at]
-	tally.Count++
+	tally.Count += letter.Inputs()
 	tally.Detail = letter.Detail
 	if replayed {
-		tally.Replayed++
+		tally.Replayed += letter.Inputs()
 	}
 	input := strings.ToValidUTF8(string(letter.Value[:min(len(letter.Value), shownBytes)]), "\uFFFD")
 	kept := l.Latest[max(len(l.Latest)+1-shownLetters, 0):]

@@ -54,6 +54,9 @@ type Bag struct {
 	writer  *Writer
 	queues  map[string]*queued
 	written map[*spool.Log]spool.Position
+	// shared has the letters that more inputs may still join.
+	shared []*Letter
+	wrote  bool
 	// lossCause is why letters could not be written although the bag insists.
 	lossCause error
 }
@@ -78,10 +81,10 @@ func (b *Bag) Add(letter *Letter) {
 	}
 	if letter.Part <= 1 {
 		k := kind{cmp.Or(letter.Topic, "unrouted"), letter.Feed, letter.Reason}
-		p.counts[k]++
-		if p.counts[k] == 1 {
+		if p.counts[k] == 0 {
 			b.writer.log(k, letter.Detail)
 		}
+		p.counts[k] += letter.Inputs()
 	}
 	part := *letter
 	if len(part.Key) > topology.MaxTextBytes {
@@ -110,6 +113,7 @@ func (b *Bag) Add(letter *Letter) {
 
 // Take returns the letters of a bag that holds them, as entries for their logs, and counts them as written.
 func (b *Bag) Take() (batches []*spool.Batch) {
+	b.endSharing()
 	for _, p := range b.queues {
 		batches = append(batches, &p.batch)
 		for k, count := range p.counts {
@@ -125,11 +129,18 @@ func (b *Bag) Size() (size int) {
 	for _, p := range b.queues {
 		size += p.batch.Size()
 	}
+	for _, letter := range b.shared {
+		size += len(letter.Value)
+	}
 	return size
 }
 
+// Wrote reports whether any letter has left the bag for the spool.
+func (b *Bag) Wrote() bool { return b.wrote }
+
 // Flush writes the letters to the spool.
 func (b *Bag) Flush() {
+	b.endSharing()
 	for _, p := range b.queues {
 		b.write(p)
 	}
@@ -140,6 +151,7 @@ func (b *Bag) write(p *queued) {
 	if p.batch.Size() == 0 {
 		return
 	}
+	b.wrote = true
 	err := b.writer.Spool.Append(&p.batch)
 	if err != nil && b.Insist {
 		err = b.writer.Spool.Overdraw(&p.batch)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka/record"
@@ -22,6 +23,8 @@ const (
 
 	retryEvery   = 20 * time.Millisecond
 	mostRefusals = 20
+	// After this many refusals within a memorySpan, short inputs that are refused for one reason share a letter.
+	mostOwnLetters = 100
 )
 
 // Batch is what one connection or request has taken in and not yet written. It is for one goroutine.
@@ -36,7 +39,11 @@ type Batch struct {
 	Permit func(*topology.Topic) error
 	// Receipt, if set, makes the batch of one topic be written all at once, behind the receipt that it returns.
 	Receipt func() []byte
-	// Refused counts the dead letters, and Refusals has the first few.
+	// Turn, if set, is a request's memory, of which its body has BodyRoom. Written is called once the batch needs neither any more.
+	Turn     *memory.Hold
+	BodyRoom int64
+	Written  func()
+	// Refused counts the refused inputs, and Refusals has the first few.
 	Refused  int
 	Refusals []Refusal
 
@@ -54,6 +61,15 @@ type Batch struct {
 	replay bool
 
 	arrival, due, since time.Time
+
+	// largest is the most that Size has been since the batch forgot its series. Cramped is set once a stream must do that again.
+	largest    int
+	readerRoom int64
+	borrowed   *memory.Hold
+	cramped    bool
+	// ofText is set if the inputs are lines or rows, which can be told apart when they share a letter.
+	ofText     bool
+	ownLetters int
 
 	spellings         map[string]*Series
 	remembered, era   int
@@ -92,8 +108,12 @@ type pending struct {
 func (in *Intake) NewBatch(origin record.Origin) *Batch {
 	return &Batch{
 		Origin: origin, intake: in, rules: in.Rules(), letters: in.Letters.NewBag(), since: time.Now(),
-		written: map[*spool.Log]spool.Position{}, spellings: map[string]*Series{},
+		written: map[*spool.Log]spool.Position{}, spellings: map[string]*Series{}, ofText: isText(&origin),
 	}
+}
+
+func isText(origin *record.Origin) bool {
+	return origin.Format == record.LineProtocolFormat || origin.Format == record.JSONFormat && origin.Field == ""
 }
 
 // Limits returns the limits in force.
@@ -106,7 +126,10 @@ func (b *Batch) Arrive(at time.Time) {
 	if b.replay { // one config holds for all of the batch, which so has one part for each log
 		rules = b.rules
 	}
-	if rules != b.rules || b.remembered >= mostRemembered || time.Since(b.since) > memorySpan {
+	if time.Since(b.since) > memorySpan {
+		b.since, b.ownLetters, b.cramped = time.Now(), 0, true
+	}
+	if rules != b.rules || b.remembered >= mostRemembered || b.cramped {
 		b.rules = rules
 		b.forget()
 	}
@@ -125,7 +148,9 @@ func (b *Batch) forget() {
 		}
 		return p.entries.Size() == 0
 	})
-	b.spellings, b.remembered, b.since, b.undeclaredRefusal = map[string]*Series{}, 0, time.Now(), nil
+	b.spellings, b.remembered, b.undeclaredRefusal = map[string]*Series{}, 0, nil
+	b.largest, b.cramped, b.sample = 0, false, Sample{}
+	b.borrowed.Release()
 	b.era++
 }
 
@@ -174,7 +199,11 @@ func (b *Batch) refuse(letter *deadletter.Letter) {
 		return
 	}
 	letter.Origin = b.Origin
-	b.letters.Add(letter)
+	if b.ownLetters++; b.ofText && b.ownLetters > mostOwnLetters {
+		b.letters.Share(letter)
+	} else {
+		b.letters.Add(letter)
+	}
 	if letter.Part > 1 {
 		return
 	}
@@ -200,13 +229,14 @@ func (b *Batch) Size() (size int) {
 
 // Ripe reports whether a stream should write the batch without waiting for the linger: when
 // it is as large as it may get, or when its blocks are long enough that waiting gains nothing.
+// If memory is short, the next Arrive frees the batch's.
 func (b *Batch) Ripe() bool {
 	const largest, least, longBlock = 8 << 20, 1 << 20, 16 << 10
 	size, series := b.Size(), 0
 	for _, p := range b.topics {
 		series += len(p.active)
 	}
-	return size >= min(largest, max(least, series*longBlock))
+	return !b.borrowRoom() || size >= min(largest, max(least, series*longBlock))
 }
 
 func (b *Batch) sealAll(p *pending) {

@@ -56,6 +56,12 @@ type Socket interface {
 	Addr() net.Addr
 }
 
+// Buffered is a FeedSpec whose senders cannot wait, and whose buffers therefore have memory set aside.
+type Buffered interface {
+	// Buffers returns the bytes that they take under some rules.
+	Buffers(*Rules) int64
+}
+
 // Declarer is a FeedSpec that delivers the same series in every shot. They are known even on a daemon that does not run the feed.
 type Declarer interface {
 	Declared() []Channel

@@ -4,14 +4,15 @@ package ingest
 
 import (
 	"context"
-	"hash/maphash"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/ingestd/ingestd/internal/base/jsonfile"
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/base/metrics"
+	"github.com/ingestd/ingestd/internal/base/scratch"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka"
@@ -40,7 +41,12 @@ type Rules struct {
 	EventWindow time.Duration
 	// Channels has each frames channel by its ChannelName, for counts that come another way and bring no scale.
 	Channels map[string]block.Series
+	// BufferCut is how far the buffers of feeds are cut to fit limits.memory: 0 for not at all, and 1 for as far as they can be.
+	BufferCut float64
 }
+
+// BufferSize returns the size of a feed's buffer that should have the most bytes, and can do with the least.
+func (r *Rules) BufferSize(least, most int) int { return most - int(r.BufferCut*float64(most-least)) }
 
 // ChannelName tells apart the series of all topics.
 func ChannelName(topic *topology.Topic, series *block.Series) string {
@@ -54,6 +60,9 @@ type Intake struct {
 	Letters  *deadletter.Writer
 	Timeline func(machine string) *shot.Timeline
 	Metrics  *metrics.Metrics
+	Memory   *memory.Budget
+	// Scratch has the same budget.
+	Scratch *scratch.Space
 	// Bookmarks has what feeds remember across a restart.
 	Bookmarks jsonfile.Folder
 	// CurrentState, if set, returns a key's state as Kafka has it, or nil for a key with none, and whether it can tell.
@@ -123,36 +132,4 @@ func (in *Intake) append(topic *topology.Topic, draft *spool.Draft) (*spool.Log,
 		return nil, err
 	}
 	return batch.Log, in.Spool.Append(batch)
-}
-
-// seriesCount counts a topic's series. It starts afresh every so often, since shots and their keys come and go.
-type seriesCount struct {
-	mu                sync.Mutex
-	since             time.Time
-	current, previous map[uint64]struct{}
-}
-
-var seriesSeed = maphash.MakeSeed()
-
-// admit reports whether a series is known, or there is room for one more.
-func (in *Intake) admit(topic *topology.Topic, series *block.Series, limit int) bool {
-	entry, known := in.seriesCounts.Load(topic.Name)
-	if !known {
-		entry, _ = in.seriesCounts.LoadOrStore(topic.Name, &seriesCount{})
-	}
-	c := entry.(*seriesCount)
-	hash := maphash.String(seriesSeed, ChannelName(topic, series))
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if time.Since(c.since) > time.Hour {
-		c.since, c.previous, c.current = time.Now(), c.current, map[uint64]struct{}{}
-	}
-	_, inCurrent := c.current[hash]
-	_, inPrevious := c.previous[hash]
-	if len(c.current) >= limit && !inCurrent {
-		return inPrevious
-	}
-	c.current[hash] = struct{}{}
-	return true
 }

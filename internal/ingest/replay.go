@@ -22,6 +22,7 @@ func (in *Intake) NewReplay(rules *Rules) *Batch {
 // BeginLetter prepares a replay's batch for the input of one letter, whose sender has the rights that permit checks.
 func (b *Batch) BeginLetter(letter *deadletter.Letter, permit func(*topology.Topic) error) {
 	b.Origin, b.Stored, b.Permit, b.forbidden = letter.Origin, letter.Stored, permit, nil
+	b.ofText = isText(&letter.Origin)
 	clear(b.spellings) // a series that is recalled by its spelling is not checked against the rights again
 }
 

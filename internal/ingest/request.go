@@ -24,18 +24,25 @@ func (b *Batch) Offer(ctx context.Context) error {
 	return b.persist(ctx, batches)
 }
 
+// A request is written in parts of the first size, unless it must be written at once. It may then have the second.
+const largestPart, largestAtOnce = 16 << 20, 64 << 20
+
 // ErrTooMuch refuses a request that would have to be written in parts, and must not be.
-var ErrTooMuch = errors.New("its samples take more than 64 MiB, and with an Idempotency-Key they are written at once: send it in parts")
+var ErrTooMuch = errors.New("its samples take more than 64 MiB, or than limits.memory has room for, " +
+	"and with an Idempotency-Key they are written at once: send it in parts")
 
 // OfferIfLarge calls Offer if the batch has outgrown what a request may hold in memory.
 func (b *Batch) OfferIfLarge(ctx context.Context) error {
-	const largestRequest = 16 << 20
-	atOnce := b.Receipt != nil || b.replay
-	if atOnce && b.Size()+b.remembered > 4*largestRequest {
+	outgrown, err := b.fitTurn()
+	switch atOnce := b.Receipt != nil || b.replay; {
+	case err != nil:
+		return err
+	case atOnce && (outgrown || b.Size()+b.remembered > largestAtOnce):
 		return ErrTooMuch
-	} else if atOnce || b.Size() < largestRequest && b.remembered < mostRemembered {
+	case atOnce, !outgrown && b.Size() < largestPart && b.remembered < mostRemembered:
 		return nil
 	}
+	b.cramped = outgrown
 	defer b.Arrive(b.arrival)
 	return b.Offer(ctx)
 }
@@ -49,6 +56,9 @@ func (b *Batch) Commit(ctx context.Context) error {
 		p.entries.Release()
 	}
 	b.letters.Flush()
+	if b.forget(); b.Written != nil { // others can use the memory while this waits for the disk
+		b.Written()
+	}
 	for log, position := range b.written {
 		if err := log.WaitSynced(ctx, position); err != nil {
 			return err
@@ -67,7 +77,7 @@ func (b *Batch) Discard() bool {
 	if len(b.written) > 0 {
 		return false
 	}
-	b.topics, b.Refusals, b.Refused, b.letters = nil, nil, 0, b.intake.Letters.NewBag()
+	b.topics, b.Refusals, b.Refused, b.ownLetters, b.letters = nil, nil, 0, 0, b.intake.Letters.NewBag()
 	b.forget()
 	return true
 }

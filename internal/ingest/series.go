@@ -17,8 +17,8 @@ import (
 // BlockSize is the bytes of samples at which a block ends. With one more sample it still fits a record.
 const BlockSize = 128 << 10
 
-// What a series costs in memory and in the spool, beside its samples.
-const seriesOverhead = 512
+// What a series costs in memory and in the spool, beside its samples, and what each of its fields adds to that in memory.
+const seriesOverhead, fieldOverhead = 512, 192
 
 // Series gathers the samples of one series of a batch. It is good until the batch's next Arrive.
 type Series struct {
@@ -71,7 +71,7 @@ func (b *Batch) Series(id *Identity) (*Series, *deadletter.Refusal) {
 	}
 	s := &Series{pending: p, block: block.New(&topic.Schema, id.Series), named: id.Shot != ""}
 	p.series[string(b.identity)] = s
-	b.remembered += 2*seriesOverhead + len(b.identity)
+	b.remembered += 2*seriesOverhead + fieldOverhead*(len(topic.Fields)-1) + len(b.identity)
 	return s, nil
 }
 

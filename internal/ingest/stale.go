@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka/record"
@@ -20,8 +21,10 @@ import (
 // So is an update that would not fit in one Kafka record beside the rest of its key's state.
 
 const (
-	// mostKeys bounds the keys that are remembered of one topic. The merger still catches a stale update of another.
+	// mostKeys bounds the keys that are remembered of one topic, as the budget does. The merger still catches a stale update of another.
 	mostKeys = 100_000
+	// What a key costs in memory, and what each of its fields adds to that.
+	keyBytes, fieldBytes = 600, 80
 	// After trustedFor, what is remembered of a key is looked up anew, since another daemon may have deleted the key.
 	trustedFor = 10 * time.Second
 	// mostStateBytes bounds the values in one record, and leaves room in Kafka's limit for their names, types and times.
@@ -108,6 +111,9 @@ type keyTimes struct {
 
 	mu   sync.Mutex
 	keys map[string]*keyEntry
+	// bytes is the memory of the keys.
+	bytes int64
+	hold  *memory.Hold
 }
 
 type keyEntry struct {
@@ -117,12 +123,13 @@ type keyEntry struct {
 	// The key was last written at writtenAt, before the position writtenTo of the log.
 	writtenAt time.Time
 	writtenTo spool.Position
+	bytes     int64
 }
 
 func (in *Intake) keyTimesOf(topic string) *keyTimes {
 	found, known := in.keyTimes.Load(topic)
 	if !known {
-		found, _ = in.keyTimes.LoadOrStore(topic, &keyTimes{log: in.Spool.Log(topic), keys: map[string]*keyEntry{}})
+		found, _ = in.keyTimes.LoadOrStore(topic, &keyTimes{log: in.Spool.Log(topic), keys: map[string]*keyEntry{}, hold: in.Memory.Lasting(memory.State)})
 	}
 	return found.(*keyTimes)
 }
@@ -148,11 +155,22 @@ func (k *keyTimes) get(key string) (times fieldTimes, complete bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	entry := k.keys[key]
-	if entry == nil || time.Since(entry.writtenAt) > trustedFor && k.log.Confirmed() >= entry.writtenTo {
-		delete(k.keys, key)
+	if entry == nil || k.expired(entry) {
+		k.forget(key)
 		return fieldTimes{}, false
 	}
 	return maps.Clone(entry.times), entry.complete
+}
+
+func (k *keyTimes) expired(entry *keyEntry) bool {
+	return time.Since(entry.writtenAt) > trustedFor && k.log.Confirmed() >= entry.writtenTo
+}
+
+func (k *keyTimes) forget(key string) {
+	if entry := k.keys[key]; entry != nil {
+		k.bytes -= entry.bytes
+		delete(k.keys, key)
+	}
 }
 
 func (k *keyTimes) complete(key string, stored fieldTimes) {
@@ -170,21 +188,23 @@ func (k *keyTimes) note(key string, times fieldTimes) {
 	defer k.mu.Unlock()
 	entry := k.keys[key]
 	if entry == nil || times == nil {
+		k.forget(key)
 		k.makeRoom()
-		entry = &keyEntry{times: fieldTimes{}, complete: times == nil}
-		k.keys[key] = entry
+		entry = &keyEntry{times: fieldTimes{}, complete: times == nil, bytes: int64(keyBytes + fieldBytes*len(times))}
+		k.keys[key], k.bytes = entry, k.bytes+entry.bytes
 	}
 	entry.times.include(times)
 	entry.writtenAt, entry.writtenTo = time.Now(), k.log.Written()
 }
 
-// makeRoom forgets a key at random if there are too many.
+// makeRoom goes through keys at random. It forgets those that have expired, and others for as long as there are too many.
 func (k *keyTimes) makeRoom() {
-	for key := range k.keys {
-		if len(k.keys) < mostKeys {
+	const step = 64 << 10
+	for key, entry := range k.keys {
+		if !k.expired(entry) && len(k.keys) < mostKeys && k.hold.Borrow(k.bytes/step*step) {
 			return
 		}
-		delete(k.keys, key)
+		k.forget(key)
 	}
 }
 

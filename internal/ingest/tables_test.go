@@ -57,9 +57,9 @@ func randomRuns(random *rand.Rand) *block.Table {
 
 func TestRunsOfATableAreStoredAsItsRowsOneByOne(t *testing.T) {
 	c := ingesttest.Config(t, "topics: {m.d.a: {class: measurement, key: k, fields: {v: {type: float64}, n: {type: int16}}}}")
-	timeline := shot.NewTimeline(map[string]shot.Shot{
-		"1": {ID: "1", Start: &shot.Moment{At: 1000}, End: &shot.Moment{At: 2000}},
-		"2": {ID: "2", Start: &shot.Moment{At: 2000}, End: &shot.Moment{At: 2001}},
+	timeline := shot.TimelineOf([]shot.Shot{
+		{ID: "1", Start: &shot.Moment{At: 1000}, End: &shot.Moment{At: 2000}},
+		{ID: "2", Start: &shot.Moment{At: 2000}, End: &shot.Moment{At: 2001}},
 	})
 	blocksOf := func(read func(*ingest.Batch) error) (samples []string) {
 		intake := newIntake(t, c)

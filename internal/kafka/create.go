@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -17,8 +18,22 @@ type NewTopic struct {
 	Config                  map[string]string
 }
 
-// Create makes topics in one request, and returns each one's outcome.
+// Create makes topics, however many there are, and returns each one's outcome.
 func (c *Cluster) Create(ctx context.Context, topics []NewTopic) map[string]error {
+	// Kafka refuses a request that takes more than 10,000 records of its metadata: one for each topic, partition and setting.
+	// Far fewer keep each answer within its time.
+	const mostRecords = 2000
+	outcomes, first, records := map[string]error{}, 0, 0
+	for i, topic := range topics {
+		if records += 1 + topic.Partitions + len(topic.Config); records >= mostRecords || i == len(topics)-1 {
+			maps.Copy(outcomes, c.createAtOnce(ctx, topics[first:i+1]))
+			first, records = i+1, 0
+		}
+	}
+	return outcomes
+}
+
+func (c *Cluster) createAtOnce(ctx context.Context, topics []NewTopic) map[string]error {
 	request := kmsg.NewPtrCreateTopicsRequest()
 	request.TimeoutMillis = int32(requestTimeout.Milliseconds())
 	for _, topic := range topics {

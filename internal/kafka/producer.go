@@ -37,26 +37,51 @@ func PartitionOf(key string, partitions int) int32 {
 type Producer struct {
 	*Packer
 	cluster    *Cluster
-	client     *kgo.Client // its own, so that a topic that stalls holds up no other
+	client     *kgo.Client
+	giveBack   func()
 	partitions []Partition
 }
 
-// NewProducer returns a producer to those partitions whose batches fit the topic's limit.
-func (c *Cluster) NewProducer(ctx context.Context, partitions []Partition, batchLimit int) (p *Producer, err error) {
+// NewProducer returns a producer to those partitions whose batches fit the topic's limit. It has connections of its own.
+func (c *Cluster) NewProducer(ctx context.Context, partitions []Partition, batchLimit int) (*Producer, error) {
+	return c.newProducer(ctx, partitions, batchLimit, true)
+}
+
+// NewPooledProducer is like NewProducer, but shares connections once there are many producers. Another's fault can then
+// make it send a batch again, so it does not suit SendOnce.
+func (c *Cluster) NewPooledProducer(ctx context.Context, partitions []Partition, batchLimit int) (*Producer, error) {
+	return c.newProducer(ctx, partitions, batchLimit, false)
+}
+
+func (c *Cluster) newProducer(ctx context.Context, partitions []Partition, batchLimit int, alone bool) (p *Producer, err error) {
 	p = &Producer{cluster: c, partitions: partitions}
 	if p.Packer, err = NewPacker(c.options.Compression, len(partitions), batchLimit); err != nil {
 		return nil, err
 	}
-	if p.client, err = c.options.newClient(); err != nil {
+	if p.client, p.giveBack, err = c.pool.lend(&c.options, alone); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	if p.id, p.epoch, err = p.client.ProducerID(ctx); err != nil {
+	if err = p.register(ctx); err != nil {
 		p.Close()
 		return nil, fmt.Errorf("refused by Kafka as a producer: %w", err)
 	}
 	return p, nil
+}
+
+// register gets the id by which brokers recognise a repeated batch. A broker that has just started may have none to give yet.
+func (p *Producer) register(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	for {
+		answer, err := kmsg.NewPtrInitProducerIDRequest().RequestWith(ctx, p.client)
+		if err != nil {
+			return err
+		}
+		p.id, p.epoch = answer.ProducerID, answer.ProducerEpoch
+		if err = kerr.ErrorForCode(answer.ErrorCode); !kerr.IsRetriable(err) || !sleep.For(ctx, resendAfter) {
+			return err
+		}
+	}
 }
 
 // Send stores a sealed round. After an error, the producer must be closed.
@@ -100,7 +125,8 @@ func (p *Producer) send(ctx context.Context, round *Round, again bool) error {
 
 // findLeaders fails only if the topic is gone. While Kafka does not answer, the leaders stay as they were.
 func (p *Producer) findLeaders(ctx context.Context) error {
-	partitions, err := p.cluster.leaders(ctx, p.partitions[0].Topic)
+	listed := p.cluster.listLeaders(ctx, []string{p.partitions[0].Topic})[0]
+	partitions, err := listed.Partitions, listed.Err
 	switch {
 	case errors.Is(err, ErrNoTopic), errors.Is(err, ErrOtherCluster):
 		return err
@@ -158,4 +184,4 @@ func (p *Producer) request(ctx context.Context, leader int32, batches map[int32]
 }
 
 // Close abandons whatever is in flight.
-func (p *Producer) Close() { p.client.Close() }
+func (p *Producer) Close() { p.giveBack() }

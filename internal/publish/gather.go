@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/kafka/record"
@@ -17,6 +18,8 @@ const UsualRound = 3 << 20
 // round is the records of the log up to a position.
 type round struct {
 	*kafka.Round
+	// memory is the round's turn, which ends when the round is sent.
+	memory  *memory.Hold
 	upTo    spool.Position
 	samples uint64
 	// lastStamps has the stamp of each partition's last record.
@@ -45,11 +48,12 @@ type gatherer struct {
 
 func (g *gatherer) run(ctx context.Context) error {
 	g.startRound()
+	defer func() { g.round.memory.Release() }()
 	for reader := g.Log.NewReader(g.Log.Confirmed()); g.Log.Kept() || g.Log.Unconfirmed() > 0; {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		} else if reader.Position() >= g.Log.Synced() {
-			g.await(ctx, reader.Position()+1, checkpointEvery) // the log may be released meanwhile
+			g.await(ctx, reader.Position()+1, g.Pace.stretch(checkpointEvery)) // the log may be released meanwhile
 		} else if err := g.gatherNext(ctx, reader); err != nil {
 			return err
 		}
@@ -61,10 +65,24 @@ func (g *gatherer) startRound() {
 	g.round = &round{Round: g.producer.NewRound(), lastStamps: make([]record.Stamp, len(g.partitions)), found: map[int32]record.Place{}}
 }
 
+// awaitMemory takes a turn for the round: room for the entries that wait, as they are read, gathered and compressed.
+func (g *gatherer) awaitMemory(ctx context.Context, from spool.Position) (err error) {
+	const copies, least = 3, 16 << 10
+	g.round.memory, err = g.Memory.Reserve(ctx, memory.Publishing, least+copies*int64(min(g.Log.Synced()-from, UsualRound)))
+	return err
+}
+
 // gatherNext takes all that is synced, up to about a full batch for each of a few partitions.
 func (g *gatherer) gatherNext(ctx context.Context, reader *spool.Reader) error {
 	const largestRound = 8 << 20
 	g.Log.GiveWay(ctx)
+	if err := g.awaitMemory(ctx, reader.Position()); err != nil {
+		return err
+	}
+	defer func() { // an idle topic holds no buffers
+		reader.Rest()
+		g.record = kgo.Record{}
+	}()
 	for from := reader.Position(); reader.Position() < min(g.Log.Synced(), from+UsualRound); {
 		entries, err := reader.Next()
 		if err != nil {
@@ -79,6 +97,9 @@ func (g *gatherer) gatherNext(ctx context.Context, reader *spool.Reader) error {
 				if err := g.finishRound(ctx, entries[i].End); err != nil {
 					return err
 				}
+				if err := g.awaitMemory(ctx, entries[i].End); err != nil {
+					return err
+				}
 			}
 		}
 	}
@@ -90,6 +111,7 @@ func (g *gatherer) finishRound(ctx context.Context, upTo spool.Position) error {
 		return err
 	}
 	g.lettersUpTo, g.round.upTo = max(g.lettersUpTo, upTo), upTo
+	g.round.memory.Resize(2 * int64(g.round.Size()))
 	g.producer.Seal(g.round.Round)
 	select {
 	case g.rounds <- g.round:

@@ -2,6 +2,7 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/ingestd/ingestd/internal/base/health"
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka"
@@ -33,7 +35,7 @@ type Merger interface {
 	// Begin is called before a session's first entry of state.
 	Begin(context.Context) error
 	// Merge returns an entry's record, or nil if it needs none, and a dead letter if it refuses the update.
-	Merge(entry *spool.Entry, stamp record.Stamp, partition int32, fits func(*kgo.Record) bool) (*kgo.Record, *deadletter.Letter)
+	Merge(entry *spool.Entry, stamp record.Stamp, partition int32, fits func(*kgo.Record) bool) (*kgo.Record, *deadletter.Letter, error)
 }
 
 // Counter is what a publisher counts with.
@@ -50,11 +52,16 @@ type Options struct {
 	Sign    func(topic string, r *kgo.Record)
 	Letters *deadletter.Writer
 	Health  *health.Board
+	Memory  *memory.Budget
+	// Pace is shared by the publishers of a daemon. Without it, a publisher has its own.
+	Pace *Pace
 	// Grace is how long confirmed entries are kept, in case the broker loses them.
 	Grace time.Duration
 	// TopicMissing is called when Kafka does not have the topic, with the count of partitions that it had, or 0.
 	TopicMissing       func(ctx context.Context, partitions int)
 	Published, Rewinds Counter
+	// Sent, if set, is called with the size of each round that Kafka has confirmed. The next one waits until it returns.
+	Sent func(ctx context.Context, bytes int)
 }
 
 // Publisher publishes one log.
@@ -77,7 +84,7 @@ type Publisher struct {
 // New returns a publisher that goes on from the log's checkpoint.
 func New(options Options) *Publisher {
 	p := &Publisher{Options: options, points: loadResumePoints(options.Log), rewinding: semaphore.NewWeighted(1), guessedLimit: kafka.DefaultBatchLimit}
-	p.checkNow = make(chan struct{}, 1)
+	p.checkNow, p.Pace = make(chan struct{}, 1), cmp.Or(p.Pace, new(Pace))
 	p.inDoubt.Store(options.Log.Unconfirmed() > 0)
 	return p
 }
@@ -85,7 +92,7 @@ func New(options Options) *Publisher {
 // Run publishes until ctx ends. Any fault ends a session, and the next one starts by asking Kafka what it has.
 func (p *Publisher) Run(ctx context.Context) {
 	retry := firstRetry
-	for {
+	for ctx.Err() == nil {
 		if !p.Log.Kept() {
 			p.report(nil) // what it watched over may have made room for others during a fault
 			if !p.awaitEntries(ctx) {
@@ -105,9 +112,9 @@ func (p *Publisher) Run(ctx context.Context) {
 		} else if errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge) {
 			p.guessedLimit /= 2
 		}
-		if !sleep.For(ctx, retry) {
-			return
-		}
+		stop := p.Pace.watch()
+		sleep.For(ctx, min(p.Pace.stretch(retry), 10*slowestRetry))
+		stop()
 		retry = min(2*retry, slowestRetry)
 	}
 }
@@ -115,10 +122,16 @@ func (p *Publisher) Run(ctx context.Context) {
 // awaitEntries keeps checking Kafka until the log has an entry. It returns false once ctx ends.
 func (p *Publisher) awaitEntries(ctx context.Context) bool {
 	for ctx.Err() == nil && !p.Log.Kept() {
+		if p.Book.Empty() { // it has nothing to lose until the log has an entry
+			p.await(ctx, p.Log.Confirmed()+1, time.Minute)
+			continue
+		}
+		stop := p.Pace.watch()
 		if err := p.verifyReleased(ctx); err != nil { // the daemon reports a Kafka that is away
 			slog.Debug("could not check what Kafka confirmed", "topic", p.Log.Topic(), "error", err)
 		}
-		p.await(ctx, p.Log.Confirmed()+1, verifyWhenIdle)
+		p.await(ctx, p.Log.Confirmed()+1, p.Pace.stretch(verifyWhenIdle))
+		stop()
 	}
 	return ctx.Err() == nil
 }

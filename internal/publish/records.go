@@ -47,8 +47,10 @@ func (g *gatherer) addState(ctx context.Context, entry *spool.Entry, stamp recor
 		}
 		g.merging = true
 	}
-	r, letter := g.Merger.Merge(entry, stamp, partition, g.producer.Fits)
-	if letter != nil {
+	r, letter, err := g.Merger.Merge(entry, stamp, partition, g.producer.Fits)
+	if err != nil {
+		return err
+	} else if letter != nil {
 		g.refuse(entry, letter)
 	}
 	if r == nil {

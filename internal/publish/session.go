@@ -47,6 +47,7 @@ func (p *Publisher) runSession(ctx context.Context) error {
 		return err
 	}
 	defer p.rewinding.Release(1)
+	defer p.Pace.watch()()
 	s := &session{Publisher: p, confirmedAt: map[int32]time.Time{}}
 	g, err := s.begin(ctx)
 	if err != nil {
@@ -87,12 +88,16 @@ func (s *session) begin(ctx context.Context) (g *gatherer, err error) {
 			return nil, err
 		}
 	}
-	s.producer, err = s.Cluster.NewProducer(ctx, s.partitions, s.Cluster.BatchLimit(ctx, s.Log.Topic(), s.guessedLimit))
+	newProducer := s.Cluster.NewPooledProducer
+	if topology.ChainName(s.Log.Topic()) {
+		newProducer = s.Cluster.NewProducer
+	}
+	s.producer, err = newProducer(ctx, s.partitions, s.Cluster.BatchLimit(ctx, s.Log.Topic(), s.guessedLimit))
 	return g, err
 }
 
 func (s *session) sendAll(ctx context.Context, rounds <-chan *round) error {
-	for idle := time.NewTicker(checkpointEvery); ; {
+	for {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -100,8 +105,10 @@ func (s *session) sendAll(ctx context.Context, rounds <-chan *round) error {
 			if err := s.send(ctx, next); err != nil {
 				return err
 			}
-			s.report(nil)
-		case <-idle.C:
+			if s.report(nil); s.Sent != nil {
+				s.Sent(ctx, next.Size())
+			}
+		case <-time.After(s.Pace.stretch(checkpointEvery)):
 		}
 		if s.Log.Confirmed() >= s.Log.Synced() {
 			s.inDoubt.Store(false)
@@ -111,6 +118,7 @@ func (s *session) sendAll(ctx context.Context, rounds <-chan *round) error {
 }
 
 func (s *session) send(ctx context.Context, r *round) error {
+	defer r.memory.Release()
 	s.inDoubt.Store(true)
 	send := s.producer.Send
 	if topology.ChainName(s.Log.Topic()) { // the next session signs afresh, where the same bytes twice would look like a forger's copy
@@ -178,8 +186,6 @@ func (s *session) noteLastRecords(r *round) {
 
 // checkpointAndRelease saves the checkpoint, and releases what Kafka has been seen to keep for the whole grace period.
 func (s *session) checkpointAndRelease(ctx context.Context) error {
-	ticks := time.NewTicker(checkpointEvery)
-	defer ticks.Stop()
 	for lastChecked := time.Now(); ; {
 		asked := false
 		select {
@@ -187,11 +193,14 @@ func (s *session) checkpointAndRelease(ctx context.Context) error {
 			return ctx.Err()
 		case <-s.checkNow:
 			asked = true
-		case <-ticks.C:
+		case <-time.After(s.Pace.stretch(checkpointEvery)):
 		}
 		err := s.Log.Checkpoint()
-		idle := time.Since(time.Unix(0, s.lastSent.Load())) >= checkpointEvery
-		if unchecked := time.Since(lastChecked); asked || unchecked >= verifyWhenBusy || idle && unchecked >= verifyWhenIdle {
+		verifyEvery := verifyWhenBusy
+		if idle := time.Since(time.Unix(0, s.lastSent.Load())) >= checkpointEvery; idle {
+			verifyEvery = s.Pace.stretch(verifyWhenIdle)
+		}
+		if asked || time.Since(lastChecked) >= verifyEvery {
 			newest := s.points.newest()
 			if err := s.verify(ctx, newest); err != nil {
 				return err

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -14,7 +15,6 @@ import (
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -24,7 +24,6 @@ func (r *Result) addKafka(ctx context.Context, p *part) error {
 	if r.engine.Running == nil {
 		return p.snapshot.Away
 	}
-	r.spill.folder = r.engine.Scratch
 	if !r.Live {
 		r.awaitPublishing(ctx, p)
 	}
@@ -121,6 +120,11 @@ func (r *Result) checkExpired(ctx context.Context, p *part, partition *kafka.Par
 
 func (r *Result) addBacklog(ctx context.Context, p *part, partition *kafka.Partition) (err error) {
 	cluster, tiered := r.engine.Cluster, p.progress[partition.Index]
+	if partition.Start < partition.End {
+		if err := r.begin(); err != nil {
+			return err
+		}
+	}
 	if r.Live {
 		if tiered.Next, err = cluster.OffsetAt(ctx, partition, time.Unix(0, max(*r.From, 0))); err != nil {
 			return err
@@ -138,6 +142,7 @@ func (r *Result) addBacklog(ctx context.Context, p *part, partition *kafka.Parti
 			for _, c := range chunks {
 				keepErr = errors.Join(keepErr, r.keep(c))
 			}
+			keepErr = cmp.Or(keepErr, r.giveWay())
 			return keepErr
 		},
 	}
@@ -183,22 +188,4 @@ func (r *Result) kafkaFailed(ctx context.Context, err error) error {
 		r.learned.kafkaAway = err
 	}
 	return errAgain
-}
-
-// isNewEvidence reports whether a series has evidence of its burst that the placements lacked, and saves it for the next
-// attempt.
-func (r *Result) isNewEvidence(series *block.Series) bool {
-	burst, anchored := block.BurstOf(series)
-	if !anchored || !r.isUnplaced(burst) {
-		return false
-	}
-	r.suspects.triggered[shot.IDOf(&burst)] = burst.TriggerArrival != 0
-	r.learned.bursts = append(r.learned.bursts, burst)
-	return true
-}
-
-// isUnplaced reports whether the placements were made without a burst, or without the arrival of its trigger's row.
-func (r *Result) isUnplaced(burst block.BurstExtent) bool {
-	triggered, known := r.suspects.triggered[shot.IDOf(&burst)]
-	return !known || !triggered && burst.TriggerArrival != 0
 }

@@ -1,105 +1,87 @@
 package query
 
 import (
-	"context"
 	"slices"
 
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
-	"github.com/ingestd/ingestd/internal/archive/coldindex"
-	"github.com/ingestd/ingestd/internal/archive/coldstore"
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/topology"
 	"github.com/ingestd/ingestd/internal/wire/parquet"
 )
 
-const (
-	mostOpenFiles              = 16
-	mostGroups, mostGroupBytes = 1000, 32 << 20
-)
+const mostOpenFiles, mostGroups = 16, 1000
 
-// source is a file of the cold store, or else a scratch.
-type source struct {
-	entry   *coldindex.Entry
-	scratch *scratch
-	// order is the file's place in its partition. A scratch comes last, since Kafka has the later samples.
-	order int
-	// sound tells, for each row group that has been verified, whether it passed.
-	sound map[int]bool
-	// pages has those of each row group that has been asked about.
-	pages map[int][]parquet.StoredPage
-}
-
-// groupReader is what a read needs of a cold file or of a scratch.
-type groupReader interface {
-	Pages(group int) ([]parquet.StoredPage, error)
-	AppendCounts(dst []byte, pages []parquet.StoredPage) ([]byte, error)
-	Group(group int) (*block.Block, error)
-}
-
-// fileCache keeps the latest files open and the latest row groups decoded, since short series share them.
+// fileCache keeps the latest files open and the latest row groups decoded. Each of the two may take a quarter of a turn.
 type fileCache struct {
-	ctx        context.Context // the query's
-	store      coldstore.Store
-	files      []openFile
-	groups     []decodedGroup
-	groupBytes int
+	files                 []*openFile
+	groups                []decodedGroup
+	fileBytes, groupBytes int64
 }
 
 type openFile struct {
 	*coldfile.File
-	from *source
+	source int
+	// pages has those of each row group that has been asked about.
+	pages map[int][]parquet.StoredPage
 }
 
 type decodedGroup struct {
 	*block.Block
-	from   *source
-	number int
+	source, number int
 }
 
-func (c *fileCache) open(from *source) (file *coldfile.File, err error) {
-	if at := slices.IndexFunc(c.files, func(f openFile) bool { return f.from == from }); at >= 0 {
-		return c.files[at].File, nil
+// open returns one of the result's sources, which stays open until another is asked for.
+func (r *Result) open(source int) (*openFile, error) {
+	c := &r.files
+	if at := slices.IndexFunc(c.files, func(f *openFile) bool { return f.source == source }); at >= 0 {
+		return c.files[at], nil
 	}
-	if file, err = from.entry.Open(c.ctx, c.store); err != nil {
+	file, err := r.sources[source].Open(r.ctx, r.engine.Archive.Store)
+	if err != nil {
 		return nil, err
 	}
-	if len(c.files) == mostOpenFiles {
-		c.files[0].Close()
-		c.files = slices.Delete(c.files, 0, 1)
+	step := r.budget().Step()
+	for c.fileBytes += file.Memory(); len(c.files) == mostOpenFiles || c.fileBytes > step/4 && len(c.files) > 0; {
+		c.closeAt(0)
 	}
-	c.files = append(c.files, openFile{file, from})
-	return file, nil
+	r.turn.working.Resize(step + max(c.fileBytes-step/4, 0))
+	c.files = append(c.files, &openFile{file, source, map[int][]parquet.StoredPage{}})
+	return c.files[len(c.files)-1], nil
 }
 
-func (c *fileCache) reader(from *source) (groupReader, error) {
-	if from.scratch != nil {
-		return from.scratch, nil
-	}
-	return c.open(from)
+func (c *fileCache) closeAt(at int) {
+	c.fileBytes -= c.files[at].Memory()
+	c.files[at].Close()
+	c.files = slices.Delete(c.files, at, at+1)
 }
 
-func (c *fileCache) contents(from *source) (*topology.Schema, []coldfile.Run, error) {
-	if from.scratch != nil {
-		return from.scratch.gatherer.Layout, from.scratch.runs, nil
+func (f *openFile) pagesOf(group int) (pages []parquet.StoredPage, err error) {
+	pages, known := f.pages[group]
+	if !known {
+		if pages, err = f.Pages(group); err == nil {
+			f.pages[group] = pages
+		}
 	}
-	return from.entry.Contents(c.ctx, c.store)
+	return pages, err
 }
 
-// check finds out, before any of the result is sent, whether a file is still as it was indexed.
-func (c *fileCache) check(from *source) error {
-	if len(c.files) < mostOpenFiles {
-		_, err := c.open(from)
+// checkSource finds out, before any of the result is sent, whether a file is still as it was indexed.
+func (r *Result) checkSource(source int) error {
+	if len(r.files.files) < mostOpenFiles && source < mostOpenFiles {
+		_, err := r.open(source)
 		return err
 	}
-	_, err := c.store.Size(c.ctx, from.entry.Name())
+	_, err := r.engine.Archive.Store.Size(r.ctx, r.sources[source].Name())
 	return err
 }
 
-func (c *fileCache) group(from *source, number int) (*block.Block, error) {
-	if at := slices.IndexFunc(c.groups, func(g decodedGroup) bool { return g.from == from && g.number == number }); at >= 0 {
-		return c.groups[at].Block, nil
+func (r *Result) group(source, number int) (*block.Block, error) {
+	c := &r.files
+	for _, g := range slices.Backward(c.groups) {
+		if g.source == source && g.number == number {
+			return g.Block, nil
+		}
 	}
-	file, err := c.reader(from)
+	file, err := r.open(source)
 	if err != nil {
 		return nil, err
 	}
@@ -107,11 +89,11 @@ func (c *fileCache) group(from *source, number int) (*block.Block, error) {
 	if err != nil {
 		return nil, err
 	}
-	for c.groupBytes += group.Size(); len(c.groups) == mostGroups || c.groupBytes > mostGroupBytes && len(c.groups) > 0; {
-		c.groupBytes -= c.groups[0].Size()
+	for c.groupBytes += int64(group.Size()); len(c.groups) == mostGroups || c.groupBytes > r.budget().Step()/4 && len(c.groups) > 0; {
+		c.groupBytes -= int64(c.groups[0].Size())
 		c.groups = slices.Delete(c.groups, 0, 1)
 	}
-	c.groups = append(c.groups, decodedGroup{group, from, number})
+	c.groups = append(c.groups, decodedGroup{group, source, number})
 	return group, nil
 }
 
@@ -119,4 +101,5 @@ func (c *fileCache) close() {
 	for _, file := range c.files {
 		file.Close()
 	}
+	*c = fileCache{}
 }

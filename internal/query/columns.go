@@ -16,7 +16,8 @@ import (
 func (r *Result) arrange() error {
 	declared := r.presented(&r.Topic.Schema)
 	var stored *topology.Schema
-	for _, schema := range r.schemas {
+	for _, schema := range slices.Concat(r.pieces.schemas[r.pieces.ofKafka:], r.pieces.schemas[:r.pieces.ofKafka]) { // the oldest first
+		schema = r.presented(schema)
 		union, err := cmp.Or(stored, schema).Union(schema)
 		if err != nil {
 			return fmt.Errorf("%w: %w; narrow the window to one side of the change", ErrInvalid, err)
@@ -101,7 +102,8 @@ func (r *Result) sentLayout() *topology.Schema {
 // Layout returns a table with the result's columns and no rows.
 // A compact one lists the shots that were asked for, since those without samples leave no other trace.
 func (r *Result) Layout() *block.Table {
-	layout := r.table(block.Empty(r.sentLayout()))
+	sent := r.sentLayout()
+	layout := r.table(block.Empty(sent), sent)
 	layout.Columns[0].Constant, layout.Metadata = r.Compact == AsStored, map[string]string{}
 	if r.Compact != SpelledOut && len(r.Shots) > 0 {
 		var ids []string
@@ -120,7 +122,7 @@ func (r *Result) Layout() *block.Table {
 // LabelNames returns the names of the result's label columns.
 func (r *Result) LabelNames() []string { return r.layout.Labels }
 
-func (r *Result) table(b *block.Block) *block.Table {
+func (r *Result) table(b *block.Block, sent *topology.Schema) *block.Table {
 	var columns []block.Column
 	period := b.Period()
 	if r.Compact == AsStored && period > 0 {
@@ -129,7 +131,7 @@ func (r *Result) table(b *block.Block) *block.Table {
 	} else {
 		columns = b.Identity(r.layout)
 	}
-	for _, field := range r.sentLayout().Fields {
+	for _, field := range sent.Fields {
 		columns = append(columns, b.Column(field))
 	}
 	if r.layout.HasUnit() {

@@ -24,9 +24,7 @@ type suspects struct {
 	losses []loss.Loss
 	// doubtful has the bursts that could belong to more than one shot, each with an extent of its own.
 	doubtful map[shot.BurstID]*block.Extent
-	// triggered has every burst that has been placed, and tells whether the arrival of its trigger's row was known.
-	triggered map[shot.BurstID]bool
-	accepted  *loss.Accepted
+	accepted *loss.Accepted
 }
 
 func (s *suspects) pending(extent block.Extent, format string, args ...any) {
@@ -162,14 +160,26 @@ func (r *Result) suspectStore(p *part) {
 		r.suspects.pending(block.Everything(), "older samples may be in Parquet, and %v", p.snapshot.Away)
 		return
 	}
-	rescanned := r.needsFiles(p) && p.kafkaAway == nil
+	if !r.needsFiles(p) {
+		return
+	}
+	const mostApart = 1000
+	var extents []block.Extent
+	rescanned := p.kafkaAway == nil
 	for i := range p.snapshot.Partitions {
 		partition := &p.snapshot.Partitions[i]
-		for _, claim := range archive.Claims(partition) {
-			if !rescanned || !p.progress[partition.Index].Seen.Contains(claim.Source, claim.Numbers) {
-				r.suspects.pending(claim.Extent, "some samples are only in Parquet, and %v", p.snapshot.Away)
+		for claim := range archive.Claims(partition) {
+			if rescanned && p.progress[partition.Index].Seen.Contains(claim.Source, claim.Numbers) || !r.Previous && !r.touches(&claim.Extent) {
+				continue
+			} else if len(extents) == mostApart {
+				extents[mostApart-1] = extents[mostApart-1].Union(claim.Extent)
+			} else {
+				extents = append(extents, claim.Extent)
 			}
 		}
+	}
+	for _, extent := range extents {
+		r.suspects.pending(extent, "some samples are only in Parquet, and %v", p.snapshot.Away)
 	}
 }
 

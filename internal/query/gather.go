@@ -1,15 +1,12 @@
 package query
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
 	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
-	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/spool/ledger"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -37,15 +34,19 @@ func (r *Result) gather(ctx context.Context) error {
 		}
 	}
 	unlisted := r.openUnlisted(ctx)
-	known := r.placeBursts(slices.Concat(parts, unlisted))
+	r.parts = slices.Concat(parts, unlisted)
+	r.placeBursts(r.parts)
 	for _, p := range parts {
 		if err := r.addKafka(ctx, p); err != nil { // before the files, which will not expire meanwhile
 			return err
 		}
 	}
-	if len(r.learned.bursts) > known {
+	if len(r.newBursts) > 0 {
 		return errAgain
+	} else if err := r.restartGatherer(nil); err != nil {
+		return err
 	}
+	r.pieces.ofKafka = len(r.pieces.schemas)
 	for place, p := range parts {
 		if err := r.addFiles(p, place); err != nil {
 			return err
@@ -58,7 +59,7 @@ func (r *Result) gather(ctx context.Context) error {
 			return err
 		}
 	}
-	return r.finishScratch()
+	return r.choosePrevious()
 }
 
 // openPart reads the ledger before it lists the files, and Kafka is read later. A claim leaves the ledger only once a file
@@ -75,102 +76,8 @@ func (r *Result) openPart(ctx context.Context, topic *topology.Topic) *part {
 		p.snapshot = r.engine.Archive.Snapshot(ctx, topic.Name, r.learned.relist)
 	}
 	p.progress = p.snapshot.Progress()
-	for i := 0; len(r.Keys) > 0 && i < len(p.snapshot.Partitions); i++ {
-		for _, name := range p.snapshot.Partitions[i].Series {
-			r.keys.note(name.Key())
-		}
+	for i := range p.snapshot.Partitions {
+		r.keys.noteFiles(&p.snapshot.Partitions[i])
 	}
 	return p
-}
-
-// placeBursts joins every known burst to the shots. It returns the number of bursts that earlier attempts found in Kafka.
-func (r *Result) placeBursts(parts []*part) int {
-	bursts := slices.Clone(r.learned.bursts)
-	for _, p := range parts {
-		snapshot := p.snapshot
-		if r.Live {
-			snapshot = cmp.Or(r.engine.Archive.Latest(p.topic.Name), snapshot)
-		}
-		bursts = append(bursts, snapshot.Bursts()...)
-		for _, claim := range p.claims {
-			bursts = append(bursts, claim.Extent.Bursts...)
-		}
-	}
-	r.placements = r.timeline.Join(bursts)
-	r.suspects.triggered = map[shot.BurstID]bool{}
-	for _, burst := range bursts {
-		id := shot.IDOf(&burst)
-		r.suspects.triggered[id] = r.suspects.triggered[id] || burst.TriggerArrival != 0
-	}
-	return len(r.learned.bursts)
-}
-
-// addFiles selects from the files of a part. The place is the part's index among the topic's names.
-func (r *Result) addFiles(p *part, place int) error {
-	if p.snapshot.Away != nil {
-		return nil // suspectStore judges a store that is away
-	}
-	for _, partition := range p.snapshot.Partitions {
-		for _, absence := range partition.Absent {
-			if !r.learned.relist && r.touches(&absence.Extent) && r.unaccepted(loss.OfAbsence(p.topic.Name, partition.Index, &absence)) {
-				return errStale // the files may have been put back
-			}
-		}
-		if len(partition.Unreadable) == 0 && !slices.ContainsFunc(partition.Series, r.wantsSeries) {
-			continue
-		}
-		for file := range partition.Touching(r.touches) {
-			r.suspects.noteDoubts(&file.Extent, r.placements)
-			if err := r.addSource(&source{entry: file, order: place<<28 + int(file.Number)}); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// addSource selects from one file. A file that cannot be read, or a part of one, is a lack.
-func (r *Result) addSource(from *source) error {
-	selected := false
-	err := r.eachPiece(from, func(p *piece) error {
-		if sound, err := r.verify(p); !sound {
-			return err
-		}
-		selected = true
-		if r.tally != nil {
-			return r.count(p)
-		}
-		p.window.hasSamples = true
-		r.weigh(p)
-		return nil
-	})
-	if selected {
-		r.sources = append(r.sources, from)
-	}
-	if err == nil && selected && r.tally != nil && !r.learned.relist {
-		err = r.files.check(from)
-	}
-	return r.noteUnreadable(from, 0, err)
-}
-
-// eachPiece visits what the query selects of a file.
-func (r *Result) eachPiece(from *source, visit func(*piece) error) error {
-	schema, runs, err := r.files.contents(from)
-	if err != nil {
-		return err
-	}
-	presented := r.presented(schema)
-	for i, run := range runs {
-		found, wanted := r.locate(schema, run.Series, run.First, run.Last)
-		if !wanted {
-			continue
-		}
-		r.eachSelected(&found, func(p piece) {
-			if sound, verified := from.sound[run.Group]; err == nil && (sound || !verified) {
-				p.schema, p.file, p.run, p.order = presented, from, &run, from.order<<24+i
-				err = visit(&p)
-			}
-		})
-	}
-	return err
 }

@@ -1,11 +1,20 @@
 package query
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
+	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/archive/coldindex"
 	"github.com/ingestd/ingestd/internal/block"
+)
+
+const (
+	// orderOfPrevious puts a previous sample before any other.
+	orderOfPrevious = -1
+	// previousBytes is the memory of a previous sample, beside its fields.
+	previousBytes = 1 << 10
 )
 
 // lastBefore returns the time of the sample that has been found before a series' window.
@@ -31,7 +40,20 @@ func (r *Result) offerPrevious(p *piece, newer bool) error {
 	last := block.New(stored, p.series)
 	last.Append(b.Slice(b.Rows-1, b.Rows))
 	at := last.Times[0]
-	r.previous[id] = &piece{series: p.series, schema: r.presented(stored), stored: stored, window: p.window, rank: p.rank, from: at, to: at, held: last, order: -1}
+	if r.previous[id] == nil {
+		err = r.pin(previousBytes + int64(last.Size()))
+	}
+	r.previous[id] = &piece{series: p.series, stored: stored, window: p.window, rank: p.rank, from: at, to: at, held: last, order: orderOfPrevious}
+	return err
+}
+
+// choosePrevious adds the samples that have been found to the result.
+func (r *Result) choosePrevious() error {
+	for _, p := range r.previous {
+		if err := cmp.Or(r.spillPiece(p, p.held), r.choose(p)); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -51,26 +73,25 @@ func (r *Result) addPrevious(p *part) error {
 
 // searchBack goes back through a partition's files, and skips those older than the samples already found for every series.
 func (r *Result) searchBack(partition *coldindex.Partition, w *window) error {
-	wanted := slices.DeleteFunc(slices.Clone(partition.Series), func(name coldindex.SeriesName) bool { return !r.wantsSeries(name) })
-	oldestFound := func() (oldest int64) {
-		oldest = math.MaxInt64
-		for _, name := range wanted {
-			oldest = min(oldest, r.lastBefore(seriesID{w.rank, name}))
-		}
-		return oldest
-	}
-	floor := oldestFound()
-	for _, file := range slices.Backward(partition.Files) {
-		if !r.liesBefore(&file.Extent, w, floor) {
-			continue
-		}
-		from := &source{entry: file}
-		if err := r.noteUnreadable(from, 0, r.offerFile(from, w)); err != nil {
+	floor := r.oldestPrevious(partition, w)
+	for entry := range partition.TouchingBackward(func(extent *block.Extent) bool { return r.liesBefore(extent, w, floor) }) {
+		if err := r.visitFile(entry, 0, func(f *visitedFile) error { return r.offerFile(f, w) }); err != nil {
 			return err
 		}
-		floor = oldestFound()
+		floor = r.oldestPrevious(partition, w)
 	}
-	return nil
+	return partition.SeriesErr()
+}
+
+// oldestPrevious returns the time before which no sample of a partition's wanted series can be the previous one.
+func (r *Result) oldestPrevious(partition *coldindex.Partition, w *window) int64 {
+	oldest := int64(math.MaxInt64)
+	for name := range r.wantedSeries(partition) {
+		if oldest = min(oldest, r.lastBefore(seriesID{w.rank, name})); oldest == math.MinInt64 {
+			break
+		}
+	}
+	return oldest
 }
 
 // liesBefore reports whether an extent may have a sample between some time and the start of a window.
@@ -82,19 +103,15 @@ func (r *Result) liesBefore(extent *block.Extent, w *window, after int64) bool {
 	return span.Set && span.Last > after && span.First < w.start(false) && r.wantsSomeKey(extent)
 }
 
-func (r *Result) offerFile(from *source, w *window) error {
-	schema, runs, err := r.files.contents(from)
-	for _, run := range slices.Backward(runs) {
-		if found, wanted := r.locate(schema, run.Series, run.First, run.Last); wanted {
-			r.eachBefore(&found, w, func(p piece) {
-				if err == nil {
-					p.schema, p.file, p.run = schema, from, &run
-					err = r.offerPrevious(&p, false)
-				}
-			})
-		}
-	}
-	return err
+func (r *Result) offerFile(f *visitedFile, w *window) error {
+	return r.eachRun(f, true, func(found *stored, run *coldfile.Run) (err error) {
+		r.eachBefore(found, w, func(p piece) {
+			if p.run = runIn(f.source, run); err == nil {
+				err = r.offerPrevious(&p, false)
+			}
+		})
+		return err
+	})
 }
 
 // mayHavePrevious reports whether an unread extent may hold a sample that precedes a window and is later than the sample

@@ -4,6 +4,7 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,8 @@ import (
 	"github.com/ingestd/ingestd/internal/archive/coldindex"
 	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/archive/notes"
+	"github.com/ingestd/ingestd/internal/base/memory"
+	"github.com/ingestd/ingestd/internal/base/scratch"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/shot"
@@ -78,8 +81,12 @@ type Engine struct {
 	// RefreshShots brings a machine's Timeline up to date, and returns an error if there may be older shots than it has.
 	RefreshShots func(ctx context.Context, machine string) error
 	Timeline     func(machine string) *shot.Timeline
+	// Scratch has the budget that reads draw on, and takes what that has no room for.
+	Scratch *scratch.Space
 	// Running is nil when an archive is read without a daemon.
 	*Running
+
+	placed sync.Map // has a lastPlaced for each topic that has been read
 }
 
 // Running holds the parts of a running daemon that a read uses besides the archive.
@@ -92,9 +99,6 @@ type Running struct {
 	Ledger  *ledger.Ledger
 	// Elsewhere returns what other daemons may have accepted for a topic and not published.
 	Elsewhere func(topic string) []loss.Lack
-	// Scratch is a folder for the samples that a large result takes from Kafka.
-	Scratch string
-
 	// backlogs has a backlog.Index for each partition that has been read.
 	backlogs sync.Map
 }
@@ -114,34 +118,52 @@ type Result struct {
 	Doubts
 	selection
 	engine *Engine
+	ctx    context.Context // the query's
+	turn   turn
 	// learned outlasts this attempt at the query.
 	learned *learned
+	parts   []*part
+	// newBursts is like the triggered of the placements, for bursts that those lack.
+	newBursts map[shot.BurstID]bool
 	// suspects lists the samples that are out of reach or in doubt, whether or not they touch the result.
 	suspects suspects
 	previous map[seriesID]*piece
-	tally    *tallies // if samples are only counted
+	tallies  *tallies // if samples are only counted
+
+	// The selected samples are in these files, and in the spill.
+	sources     []coldindex.Handle
+	fileSchemas map[string]*topology.Schema // by their text
+	spill       spill
+	pieces      sortedPieces
+	// gatherer has the samples from Kafka that are no runs yet, and kafkaRuns counts those that are.
+	gatherer  *block.Gatherer
+	kafkaRuns int
 
 	layout *topology.Schema
-	// These describe the selected samples: their files, columns and units, and the memory that each series needs.
-	sources []*source
-	schemas []*topology.Schema
-	units   map[string]bool
-	loads   map[seriesID]*load
-	weight  int
-	pieces  []piece // if they are one batch
-
+	// units has one or two of those of the selected samples.
+	units map[string]bool
 	// countTypes has the types of the counts that the result's values come from, and 0 if some come from no counts.
 	countTypes map[topology.Type]bool
 	// unverified is set if a plot has pages that are still to be verified.
 	unverified bool
 
-	// spareCounts is memory to unpack the next pages into.
+	// These are for sending the result. spareCounts is memory to unpack the next pages into.
+	files       fileCache
 	spareCounts []byte
+	merger      merger
+	output      *output
+	outbox      *outbox
+}
 
-	files fileCache
-	spill spill
-	// scratch is the one that is being filled.
-	scratch *scratch
+func (e *Engine) newResult(ctx context.Context, q Query, known *learned) *Result {
+	r := &Result{
+		engine: e, ctx: ctx, learned: known, spill: newSpill(e.Scratch), newBursts: map[shot.BurstID]bool{}, previous: map[seriesID]*piece{},
+		fileSchemas: map[string]*topology.Schema{}, units: map[string]bool{}, countTypes: map[topology.Type]bool{},
+	}
+	r.Query, r.turn.pinned = q, r.budget().Lasting(memory.Reads)
+	r.pieces = sortedPieces{packed: e.Scratch.NewMap(memory.Reads), labels: q.Topic.Labels}
+	r.pieces.packed.Unsearched = true
+	return r
 }
 
 // seriesID names one series of one window.
@@ -150,7 +172,7 @@ type seriesID struct {
 	name   coldindex.SeriesName
 }
 
-func (p *piece) id() seriesID { return seriesID{p.window.rank, coldindex.NameOf(p.schema, &p.series)} }
+func (p *piece) id() seriesID { return seriesID{p.window.rank, coldindex.NameOf(p.stored, &p.series)} }
 
 // learned holds the facts that one attempt at a query found too late, so that the next attempt starts with them.
 type learned struct {
@@ -184,8 +206,7 @@ func (e *Engine) plan(ctx context.Context, q Query, known *learned, prepare func
 	}
 	q.Keys, known.spelledKeys = withoutRepeats(q.Keys), map[string]bool{}
 	for try, relistings := 1, 0; ; try++ {
-		r := &Result{engine: e, learned: known, previous: map[seriesID]*piece{}, units: map[string]bool{}, loads: map[seriesID]*load{}, countTypes: map[topology.Type]bool{}}
-		r.Query, r.files.ctx, r.files.store = q, ctx, e.Archive.Store
+		r := e.newResult(ctx, q, known)
 		prepare(r)
 		err := r.find(ctx)
 		if err == nil {
@@ -228,9 +249,6 @@ func (r *Result) find(ctx context.Context) error {
 	if err := r.judge(); err != nil {
 		return err
 	}
-	for _, p := range r.previous {
-		r.weigh(p)
-	}
 	if err := r.arrange(); err != nil {
 		return err
 	}
@@ -254,12 +272,10 @@ func (r *Result) resolve(ctx context.Context) (err error) {
 	}
 	r.suspectShots(lacks)
 	r.keys = newKeyChoice(r.Keys, r.learned.spelledKeys)
-	if r.Topic.ShotKeyed() && len(r.Keys) > 0 {
-		for _, each := range r.timeline.Shots() {
-			r.keys.note(each.ID)
-		}
+	if r.Topic.ShotKeyed() {
+		r.keys.noteShots(r.timeline)
 	}
-	return err
+	return cmp.Or(err, r.pin(windowBytes*int64(len(r.windows.list))))
 }
 
 // checkNames refuses a key or a shot that the topic is known not to have, since that is most likely a slip.
@@ -267,7 +283,7 @@ func (r *Result) checkNames() error {
 	if r.Live || len(r.Lacks) > 0 || len(r.Accepted) > 0 {
 		return nil
 	}
-	if err := r.keys.unknown(r.Topic.Name); err != nil && !r.suspects.hideKeys(&r.keys) {
+	if err := r.unknownKey(); err != nil && !r.suspects.hideKeys(&r.keys) {
 		return err
 	}
 	for _, w := range r.windows.list {
@@ -278,8 +294,19 @@ func (r *Result) checkNames() error {
 	return nil
 }
 
-// Close frees the result's files.
-func (r *Result) Close() {
+// endWork frees all but what is still to be sent.
+func (r *Result) endWork() {
 	r.files.close()
 	r.spill.close()
+	r.pieces.packed.Close()
+	r.merger, r.spareCounts, r.gatherer, r.pieces.readers = merger{}, nil, nil, nil
+	r.turn.working.Release()
+}
+
+// Close frees the result's files and its memory.
+func (r *Result) Close() {
+	if r.endWork(); r.tallies != nil {
+		r.tallies.Close()
+	}
+	r.turn.pinned.Release()
 }

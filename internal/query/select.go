@@ -2,11 +2,12 @@ package query
 
 import (
 	"cmp"
+	"iter"
 	"math"
 	"slices"
 
-	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/archive/coldindex"
+	"github.com/ingestd/ingestd/internal/base/pack"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -15,18 +16,20 @@ import (
 // piece is the part of one run that is in the result, under one shot.
 type piece struct {
 	series block.Series
-	// schema is as the result presents the samples, and stored is as they are stored.
-	schema, stored *topology.Schema
-	window         *window
-	rank           rank
+	// stored is the schema that the samples are stored with.
+	stored *topology.Schema
+	window *window
+	rank   rank
 	// from and to are the first and the last time of the piece, once shift has been added to the stored times.
 	from, to, shift int64
-	// The piece's samples are a run of a file, or else are held in memory.
-	file *source
-	run  *coldfile.Run
+	// The piece's samples are in a run, unless they are held in memory.
+	run  storedRun
 	held *block.Block
-	// unpacked is the memory that its pages were last unpacked into.
-	unpacked []byte
+	// Cutting the samples out sets these: the memory that they keep in use, that which their pages were
+	// unpacked into, and where the slice after them is in the spill.
+	memory    int64
+	unpacked  []byte
+	following spilled
 	// order is the place in which the samples were stored, which settles ties in time.
 	order int
 }
@@ -39,26 +42,19 @@ type rank struct {
 	labels  int
 }
 
-func (a rank) compare(b rank) int {
-	return cmp.Or(cmp.Compare(a.shot, b.shot), cmp.Compare(a.key, b.key), cmp.Compare(a.keyName, b.keyName), cmp.Compare(a.labels, b.labels))
-}
-
-// compareSeries orders pieces as the result has them, and is 0 for those that are merged into one stretch of rows.
-func compareSeries(a, b *piece) int {
-	return cmp.Or(a.rank.compare(b.rank), a.series.Compare(&b.series))
-}
-
-func comparePieces(a, b piece) int {
-	return cmp.Or(compareSeries(&a, &b), cmp.Compare(a.from, b.from), cmp.Compare(a.order, b.order))
+func (a *rank) pack(key *pack.Key) {
+	key.Ints(int64(a.shot), int64(a.key))
+	key.Texts(a.keyName)
+	key.Ints(int64(a.labels))
 }
 
 // selection is a query with its shots as they are known now.
 type selection struct {
 	Query
-	timeline   *shot.Timeline
-	windows    windows
-	keys       keyChoice
-	placements map[shot.BurstID]shot.Placement
+	timeline *shot.Timeline
+	windows  windows
+	keys     keyChoice
+	*placedBursts
 }
 
 // rankLabels returns the place of a series' labels among those that the query allows.
@@ -73,9 +69,26 @@ func (s *selection) rankLabels(labelOf func(name string) string) (place int, wan
 	return place, true
 }
 
-func (s *selection) wantsSeries(name coldindex.SeriesName) bool {
-	_, wanted := s.rankLabels(name.Label)
-	return wanted && (s.Topic.ShotKeyed() || s.keys.wants(name.Key()))
+// wantedSeries yields those of a partition's series that the query may select, some perhaps more than once.
+func (s *selection) wantedSeries(partition *coldindex.Partition) iter.Seq[coldindex.SeriesName] {
+	candidates := s.keys.among(partition)
+	if s.Topic.ShotKeyed() {
+		candidates = partition.SeriesFrom("")
+	}
+	return func(yield func(coldindex.SeriesName) bool) {
+		for name := range candidates {
+			if _, wanted := s.rankLabels(name.Label); wanted && !yield(name) {
+				return
+			}
+		}
+	}
+}
+
+func (s *selection) wantsSomeSeries(partition *coldindex.Partition) bool {
+	for range s.wantedSeries(partition) {
+		return true
+	}
+	return false
 }
 
 // stored is a run or a block of a wanted series, moved to where its burst is placed if it is part of one.

@@ -31,9 +31,8 @@ func unreadShots(cause error, timeline *shot.Timeline) loss.Lack {
 	}
 	// Kafka has the later shots, so the archive's can only claim samples before the first one that is known.
 	lack := loss.Lack{Text: cause.Error(), Extent: block.Anywhere(math.MinInt64, math.MaxInt64)}
-	if shots := timeline.Shots(); len(shots) > 0 && shots[0].Zero() != nil {
-		_, first, _ := timeline.Find(shots[0].ID)
-		lack.Extent.Times.Last = first.From - 1
+	if first := timeline.First(); first.Zero() != nil {
+		lack.Extent.Times.Last = first.Place() - 1
 	}
 	return lack
 }

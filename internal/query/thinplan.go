@@ -1,8 +1,8 @@
 package query
 
 import (
+	"cmp"
 	"math"
-	"slices"
 
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -12,38 +12,48 @@ import (
 // MaxPoints is the most that a query can thin a series to.
 const MaxPoints = 10_000_000
 
-// planThinning divides the pieces of one series into those that are sent whole, and the parts of the others that a thinner
-// has to see. There is no thinner if the series has few enough samples.
-func (r *Result) planThinning(pieces []piece) (whole, thinned []piece, t *thinner, err error) {
-	points, rest := r.Points, pieces
-	if isPrevious := pieces[0].order < 0; isPrevious && points > 1 { // the previous sample may lie far before the window, so it is not thinned
-		whole, rest, points = pieces[:1], pieces[1:], points-1
+// thinPlan is how one series is thinned. It has no thinner if the series has few enough samples.
+type thinPlan struct {
+	thinner *thinner
+	// previousApart is set if the first piece is a previous sample, and is not for the thinner. It may lie far before the window.
+	previousApart bool
+}
+
+// planThinning measures the next series of a reader.
+func (r *Result) planThinning(pieces *pieceReader) (*thinPlan, error) {
+	plan, points := &thinPlan{}, r.Points
+	if points == 0 || !pieces.nextSeries() {
+		return plan, nil
+	}
+	p := pieces.next()
+	if plan.previousApart = p.order == orderOfPrevious && points > 1; plan.previousApart {
+		p, points = pieces.next(), points-1
 	}
 	span, total := block.Span{}, 0
-	for i := 0; points > 0 && i < len(rest); i++ {
-		first, last, rows, err := r.measure(&rest[i])
-		if err != nil {
-			return nil, nil, nil, err
+	for ; p != nil; p = pieces.next() {
+		first, last, rows, err := r.measure(p)
+		if err = cmp.Or(err, r.giveWay()); err != nil {
+			return nil, err
 		} else if total += rows; rows > 0 {
 			span.Cover(block.SpanOf(first, last))
 		}
 	}
-	if total <= points {
-		return pieces, nil, nil, nil
+	if total > points {
+		plan.thinner = newThinner(r.layout, span, total, points)
 	}
-	t = newThinner(r.layout, span, total, points)
-	for i := range rest {
-		pages, err := r.pagesOfRun(&rest[i])
-		if err != nil {
-			return nil, nil, nil, err
-		} else if pages == nil {
-			thinned = append(thinned, rest[i])
-		} else {
-			thinned = t.appendNeeded(thinned, &rest[i], rest[i].among(pages))
-		}
+	return plan, nil
+}
+
+// neededParts returns those of a piece that may hold a sample to send.
+func (r *Result) neededParts(p *piece, plan *thinPlan) ([]*piece, error) {
+	if plan.thinner == nil {
+		return []*piece{p}, nil
 	}
-	slices.SortStableFunc(thinned, comparePieces)
-	return whole, thinned, t, nil
+	pages, err := r.pagesOfRun(p)
+	if pages == nil {
+		return []*piece{p}, err
+	}
+	return plan.thinner.neededParts(p, p.among(pages)), nil
 }
 
 func newThinner(layout *topology.Schema, span block.Span, total, points int) *thinner {
@@ -61,10 +71,10 @@ func newThinner(layout *topology.Schema, span block.Span, total, points int) *th
 	return t
 }
 
-// appendNeeded appends the parts of a piece that may hold a sample to keep. Of the pages that lie inside one stretch, only
+// neededParts returns the parts of a piece that may hold a sample to keep. Of the pages that lie inside one stretch, only
 // the first with the greatest count and the first with the least can.
-func (t *thinner) appendNeeded(parts []piece, p *piece, pages []parquet.StoredPage) []piece {
-	times, spans := p.run.EvenTimes(), make([]block.Span, len(pages))
+func (t *thinner) neededParts(p *piece, pages []parquet.StoredPage) (parts []*piece) {
+	times, spans := p.run.evenTimes(), make([]block.Span, len(pages))
 	needed := make([]bool, len(pages))
 	highest, lowest, stretch := 0, 0, uint64(math.MaxUint64)
 	for i, page := range pages {
@@ -94,7 +104,7 @@ func (t *thinner) appendNeeded(parts []piece, p *piece, pages []parquet.StoredPa
 		case i > 0 && needed[i-1]:
 			parts[len(parts)-1].to = span.Last
 		default:
-			parts = append(parts, *p)
+			parts = append(parts, new(*p))
 			parts[len(parts)-1].from, parts[len(parts)-1].to = span.First, span.Last
 		}
 	}

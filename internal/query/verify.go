@@ -1,31 +1,35 @@
 package query
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
-	"slices"
 
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/archive/coldindex"
 	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/base/formatversion"
+	"github.com/ingestd/ingestd/internal/base/memory"
+	"github.com/ingestd/ingestd/internal/base/scratch"
 )
 
 // verify checks the bytes of a piece against their checksums, so that damage is known before the first row is sent.
 // Counting samples does not need their bytes, and checks only files that are known to be damaged.
-func (r *Result) verify(p *piece) (sound bool, err error) {
-	from, group := p.file, p.run.Group
-	if from.entry == nil || from.sound[group] || r.tally != nil && !r.engine.Archive.KnownDamaged(from.entry.Ref) {
+func (r *Result) verify(from *visitedFile, p *piece) (sound bool, err error) {
+	group := p.run.group
+	if sound, verified := from.sound[group]; verified {
+		return sound, nil
+	} else if r.tallies != nil && !r.engine.Archive.KnownDamaged(from.Ref) {
 		return true, nil
 	}
-	file, err := r.files.open(from)
+	file, err := r.open(from.source)
 	if err != nil {
 		return false, err
 	}
 	pages, err := r.pagesOfRun(p)
 	switch {
 	case err != nil:
-	case pages != nil && r.Points > 0 && r.tally == nil && !r.learned.verifyAll:
+	case pages != nil && r.Points > 0 && r.tallies == nil && !r.learned.verifyAll:
 		r.unverified = true
 		return true, nil
 	case pages != nil && len(p.among(pages)) < len(pages):
@@ -34,9 +38,6 @@ func (r *Result) verify(p *piece) (sound bool, err error) {
 		}
 	default:
 		err = file.Verify(group)
-	}
-	if from.sound == nil {
-		from.sound = map[int]bool{}
 	}
 	from.sound[group] = err == nil
 	return err == nil, r.noteUnreadable(from, group, err)
@@ -47,16 +48,19 @@ func (r *Result) verifyPlot() error {
 	if !r.unverified {
 		return nil
 	}
-	err := r.eachSeries(func(pieces []piece) error {
-		whole, thinned, _, err := r.planThinning(pieces)
-		for _, p := range slices.Concat(whole, thinned) {
-			if err == nil && p.file != nil && p.file.entry != nil {
-				err = r.verifyPages(&p)
+	err := r.eachSeries(func(pieces *pieceReader, plan *thinPlan) error {
+		for p := pieces.next(); p != nil; p = pieces.next() {
+			parts, err := r.neededParts(p, plan)
+			for i := 0; err == nil && i < len(parts); i++ {
+				err = r.verifyPages(parts[i])
+			}
+			if err = cmp.Or(err, r.giveWay()); err != nil {
+				return err
 			}
 		}
-		return err
+		return nil
 	})
-	if err != nil && r.files.ctx.Err() == nil {
+	if err != nil && r.ctx.Err() == nil {
 		r.learned.verifyAll = true
 		return errAgain
 	}
@@ -65,10 +69,10 @@ func (r *Result) verifyPlot() error {
 
 func (r *Result) verifyPages(p *piece) error {
 	pages, err := r.pagesOfRun(p)
-	if pages == nil {
+	if pages == nil || p.run.source == inSpilledPages {
 		return err
 	}
-	file, err := r.files.open(p.file)
+	file, err := r.open(p.run.source)
 	if err != nil {
 		return err
 	}
@@ -76,13 +80,15 @@ func (r *Result) verifyPages(p *piece) error {
 }
 
 // noteUnreadable turns a fault of a cold file into a lack, and returns any other error.
-func (r *Result) noteUnreadable(from *source, group int, err error) error {
+func (r *Result) noteUnreadable(from *visitedFile, group int, err error) error {
 	switch {
-	case err == nil || from.entry == nil || r.files.ctx.Err() != nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, coldindex.ErrChanged):
+	case err == nil || r.ctx.Err() != nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, coldindex.ErrChanged):
+		return err
+	case errors.Is(err, ErrTooMany) || errors.Is(err, memory.ErrBusy) || errors.Is(err, scratch.ErrFailed):
 		return err
 	case errors.Is(err, coldfile.ErrDamaged) || errors.Is(err, formatversion.ErrNewer):
-		r.engine.Archive.NoteDamage(from.entry.Ref, group, err)
-		r.lack(loss.Lack{Cause: loss.Unreadable, Text: err.Error(), Extent: from.entry.Extent})
+		r.engine.Archive.NoteDamage(from.Ref, group, err)
+		r.lack(loss.Lack{Cause: loss.Unreadable, Text: err.Error(), Extent: from.Extent})
 		return nil
 	}
 	return &loss.IncompleteError{Topic: r.Topic.Name, Lacks: []loss.Lack{{Text: "the cold store failed during the read: " + err.Error()}}}

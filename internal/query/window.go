@@ -16,6 +16,9 @@ import (
 // lastShot stands for the shot that started last, unless a shot has that name.
 const lastShot = "last"
 
+// windowBytes is the memory of a window.
+const windowBytes = 256
+
 // window is what a query selects of one shot. A query that names no shot has one window, with no shot.
 type window struct {
 	shot string
@@ -125,38 +128,45 @@ func expandShots(q *Query, timeline *shot.Timeline) ([]string, error) {
 		if !isRange {
 			first, last = lastShot, lastShot
 		}
-		from, to := placeOf(first, timeline), placeOf(last, timeline)
+		from, to := knownID(first, timeline), knownID(last, timeline)
 		switch {
-		case from < 0 && to < 0: // it may be a name that only samples give
+		case from == "" && to == "": // it may be a name that only samples give
 			ids = append(ids, asked)
-		case from < 0 || to < 0:
+		case from == "" || to == "":
 			return nil, fmt.Errorf("%w: both ends of the range %.256q must be announced shots of %s", ErrNotFound, asked, q.Topic.Machine())
-		case from > to:
+		case timeline.Precedes(to, from):
 			return nil, fmt.Errorf("%w: shot %s started after shot %s, so write the range the other way round", ErrInvalid, first, last)
 		default:
-			for _, each := range timeline.Shots()[from : to+1] {
-				ids = append(ids, each.ID)
+			for each := range timeline.Forward(from) {
+				if ids = append(ids, each.ID); each.ID == to {
+					break
+				}
 			}
+		}
+		if len(ids) > 2*timeline.Len()+len(q.Shots) { // ranges that overlap
+			ids = withoutRepeats(ids)
 		}
 	}
 	return withoutRepeats(ids), nil
 }
 
-// placeOf returns a shot's place in the order of their starts, or -1.
-func placeOf(id string, timeline *shot.Timeline) int {
-	shots := timeline.Shots()
-	place := slices.IndexFunc(shots, func(s shot.Shot) bool { return s.ID == id })
-	if place < 0 && id == lastShot {
-		return len(shots) - 1
+// knownID returns the id of the announced shot that a name stands for, or "".
+func knownID(name string, timeline *shot.Timeline) string {
+	s, _, known := timeline.Find(name)
+	if !known && name == lastShot {
+		return timeline.Last().ID
 	}
-	return place
+	return s.ID
 }
 
 // UnknownShot returns the error for a shot that was never announced, and that no sample names.
 func UnknownShot(machine, id string, timeline *shot.Timeline) error {
+	const mostCompared = 2000
 	var ids []string
-	for _, known := range slices.Backward(timeline.Shots()) {
-		ids = append(ids, known.ID)
+	for known := range timeline.Backward("") {
+		if ids = append(ids, known.ID); len(ids) == mostCompared {
+			break
+		}
 	}
 	return fmt.Errorf("%w: %s has no shot %.256q, and no selected sample names it%s", ErrNotFound, machine, id, suggest.Hint(id, ids))
 }

@@ -28,7 +28,7 @@ func (t *Timeline) changes(id string, news Announcement, now int64) ([]Shot, err
 		}
 		return &Moment{At: *at, Announced: max(now, of.announced()+1)} // a clock that steps back must not lose a correction
 	}
-	known := t.byID[id]
+	known := t.Announced(id)
 	if !news.Amend {
 		news = t.withoutRetries(known, news)
 		if why := t.reuse(known, news); why != "" {
@@ -46,7 +46,7 @@ func (t *Timeline) changes(id string, news Announcement, now int64) ([]Shot, err
 	}
 	if news.Start != nil && known.Start == nil {
 		// Looking just before the start finds the open shot even if this one's trigger came first.
-		if open, ok := t.byID[t.At(*news.Start-1).Shot]; ok && open.ID != id && open.End == nil {
+		if open := t.Announced(t.At(*news.Start - 1).Shot); open.ID != "" && open.ID != id && open.End == nil {
 			end := moment(news.Start, open)
 			end.Implied = true
 			return []Shot{{ID: open.ID, End: end}, change}, nil
@@ -62,7 +62,8 @@ func soonAfter(at *int64, known *Moment) bool {
 
 // withoutRetries drops a start or an end that only repeats the last announcement, so that the shot keeps the samples in between.
 func (t *Timeline) withoutRetries(known Shot, news Announcement) Announcement {
-	if news.Unstated.Start && soonAfter(news.Start, known.Start) && known.Start.Announced == known.announced() && t.windows[known.ID].Covers(*news.Start) {
+	_, window, _ := t.Find(known.ID)
+	if news.Unstated.Start && soonAfter(news.Start, known.Start) && known.Start.Announced == known.announced() && window.Covers(*news.Start) {
 		news.Start = nil
 	}
 	if news.Unstated.End && known.ended() && soonAfter(news.End, known.End) {
@@ -73,8 +74,8 @@ func (t *Timeline) withoutRetries(known Shot, news Announcement) Announcement {
 
 // reuse says why an announcement is not plainly an amendment of a known shot, or returns "" if it is one.
 func (t *Timeline) reuse(known Shot, news Announcement) string {
-	window, hasWindow := t.windows[known.ID]
-	if !hasWindow {
+	_, window, _ := t.Find(known.ID)
+	if window.Shot == "" {
 		return ""
 	}
 	differs := func(at *int64, moment *Moment) bool { return at != nil && (moment == nil || moment.At != *at) }

@@ -10,7 +10,7 @@ import (
 // listed shows each shot as its id and its three moments, as Find gives them.
 func listed(timeline *Timeline) string {
 	var shots []string
-	for _, each := range timeline.Shots() {
+	for each := range timeline.Forward("") {
 		s, _, _ := timeline.Find(each.ID)
 		moments := []any{s.ID}
 		for _, moment := range []*Moment{s.Start, s.Trigger, s.End} {

@@ -1,7 +1,6 @@
 package shot
 
 import (
-	"slices"
 	"time"
 
 	"github.com/ingestd/ingestd/internal/block"
@@ -32,9 +31,11 @@ func (t *Timeline) lastHeardOf(by int64) (s Shot, found bool) {
 		return s, false
 	}
 	latest := max(s.Zero().At, s.Zero().Announced, by-int64(LatestUpload))
-	for _, past := range t.shots {
-		if zero := past.Zero(); zero != nil && zero.At <= by && zero.Announced > latest {
-			s, found, latest = past, true, zero.Announced
+	for past := range t.descending(byNews, nil) {
+		if past.news <= latest {
+			break
+		} else if zero := past.Zero(); zero != nil && zero.At <= by && zero.Announced > latest {
+			s, found, latest = past.Shot, true, zero.Announced
 		}
 	}
 	return s, found
@@ -42,7 +43,7 @@ func (t *Timeline) lastHeardOf(by int64) (s Shot, found bool) {
 
 // lastTriggered returns the latest shot whose trigger or start is at or before a time, unless that shot is long over.
 func (t *Timeline) lastTriggered(by int64) (s Shot, found bool) {
-	for _, s := range slices.Backward(t.shots) {
+	for s := range t.Backward("") {
 		if s.Zero() != nil && s.Zero().At <= by {
 			return s, s.End == nil || by-int64(LatestUpload) <= s.Over()
 		}

@@ -15,13 +15,16 @@ type triggers struct {
 }
 
 func (t *Timeline) triggers() *triggers {
-	shots := slices.DeleteFunc(slices.Clone(t.shots), func(s Shot) bool { return s.Zero() == nil })
-	slices.SortStableFunc(shots, func(a, b Shot) int { return cmp.Compare(a.Zero().At, b.Zero().At) })
-	places := make(map[string]int, len(shots))
-	for place, s := range shots {
-		places[s.ID] = place
-	}
-	return &triggers{t, shots, places}
+	t.joining.Do(func() {
+		shots := slices.AppendSeq(make([]Shot, 0, t.Len()), shotsOf(t.ascending(byOpening, nil)))
+		slices.SortStableFunc(shots, func(a, b Shot) int { return cmp.Compare(a.Zero().At, b.Zero().At) })
+		places := make(map[string]int, len(shots))
+		for place, s := range shots {
+			places[s.ID] = place
+		}
+		t.byTriggers = &triggers{t, shots, places}
+	})
+	return t.byTriggers
 }
 
 func (t *triggers) at(place int) *Shot {
@@ -51,7 +54,8 @@ func (t *triggers) within(s *Shot, at int64) bool {
 	if s.Trigger != nil && !s.ended() && at-int64(LatestUpload) > s.Trigger.At {
 		return false
 	}
-	return at < t.timeline.windows[s.ID].To
+	_, window, _ := t.timeline.Find(s.ID)
+	return at < window.To
 }
 
 // readings is the shots that a burst could be the discharge of, before any other burst is looked at.

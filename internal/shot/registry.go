@@ -5,21 +5,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 	"unicode/utf8"
 
 	"github.com/ingestd/ingestd/internal/base/jsonfile"
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// remembered is how many shots a machine's bookmark holds, for a start while Kafka is away.
-const remembered = 1000
-
-var noShots = NewTimeline(nil)
+// A machine's bookmarks hold its latest shots, for a start while Kafka is away.
+// The short one has the changes since the long one was written, so that an announcement has little to write.
+const longBookmark, shortBookmark = 1000, 32
 
 // ErrInvalid marks an announcement that makes no sense.
 var ErrInvalid = errors.New("invalid shot")
@@ -31,8 +29,20 @@ type Registry struct {
 	// Changed, if set, is called with the moments that an announcement to this daemon has set.
 	Changed func(machine string, change Shot)
 
-	changing  sync.Mutex
+	Memory *memory.Budget
+
 	timelines sync.Map // by machine
+	changing  sync.Mutex
+	machines  map[string]*changes
+}
+
+// changes is what has happened to a machine's shots.
+type changes struct {
+	// untaken has the shots that changed since TakeChanged was called.
+	untaken map[string]bool
+	// unsaved has those that changed since the long bookmark was written. It is nil until this run has done that.
+	unsaved map[string]bool
+	hold    *memory.Hold
 }
 
 // Timeline returns a machine's shots as they are known now.
@@ -43,14 +53,16 @@ func (r *Registry) Timeline(machine string) *Timeline {
 	return noShots
 }
 
-func bookmarkOf(machine string) string { return "shots." + machine }
+func longBookmarkOf(machine string) string  { return "shots." + machine }
+func shortBookmarkOf(machine string) string { return "latest-shots." + machine }
 
 // Recall loads the shots that this daemon knew when it last ran.
 func (r *Registry) Recall(machine string) error {
-	var shots []Shot
-	if err := r.Bookmarks.Load(bookmarkOf(machine), &shots); err != nil {
+	var shots, latest []Shot
+	if err := errors.Join(r.Bookmarks.Load(longBookmarkOf(machine), &shots), r.Bookmarks.Load(shortBookmarkOf(machine), &latest)); err != nil {
 		return err
 	}
+	shots = append(shots, latest...)
 	r.changing.Lock()
 	defer r.changing.Unlock()
 	r.merge(machine, shots)
@@ -68,27 +80,51 @@ func (r *Registry) Learn(machine string, shots []Shot) error {
 }
 
 func (r *Registry) merge(machine string, shots []Shot) (changed bool) {
-	known := r.Timeline(machine).byID
-	merged := known
-	for _, heard := range shots {
-		if s := merged[heard.ID].merge(heard); s != merged[heard.ID] {
-			if !changed {
-				merged, changed = make(map[string]Shot, len(known)+1), true
-				maps.Copy(merged, known)
-			}
-			merged[s.ID] = s
+	timeline, ids := r.Timeline(machine).with(shots)
+	if len(ids) == 0 {
+		return false
+	}
+	r.timelines.Store(machine, timeline)
+	if r.machines == nil {
+		r.machines = map[string]*changes{}
+	}
+	if r.machines[machine] == nil {
+		r.machines[machine] = &changes{untaken: map[string]bool{}, hold: r.Memory.Lasting(memory.Index)}
+	}
+	c := r.machines[machine]
+	for _, id := range ids {
+		if c.untaken[id] = true; c.unsaved != nil {
+			c.unsaved[id] = true
 		}
 	}
-	if changed {
-		r.timelines.Store(machine, NewTimeline(merged))
+	c.hold.Resize(entryBytes * int64(timeline.Len()))
+	return true
+}
+
+// TakeChanged returns the shots of a machine that have changed since it was last called.
+func (r *Registry) TakeChanged(machine string) (ids map[string]bool) {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	if c := r.machines[machine]; c != nil && len(c.untaken) > 0 {
+		ids, c.untaken = c.untaken, map[string]bool{}
 	}
-	return changed
+	return ids
 }
 
 func (r *Registry) remember(machine string) error {
-	shots := slices.Clone(r.Timeline(machine).shots)
-	slices.SortFunc(shots, func(a, b Shot) int { return cmp.Compare(b.announced(), a.announced()) })
-	return r.Bookmarks.Save(bookmarkOf(machine), shots[:min(len(shots), remembered)])
+	timeline, c := r.Timeline(machine), r.machines[machine]
+	if c.unsaved != nil && len(c.unsaved) <= shortBookmark {
+		var shots []Shot
+		for id := range c.unsaved {
+			shots = append(shots, timeline.Announced(id))
+		}
+		return r.Bookmarks.Save(shortBookmarkOf(machine), shots)
+	}
+	err := r.Bookmarks.Save(longBookmarkOf(machine), timeline.lastAnnounced(longBookmark))
+	if err == nil {
+		c.unsaved = map[string]bool{}
+	}
+	return err
 }
 
 // Announce durably records an announcement in a machine's shots topic. Starting a shot ends the open one.
@@ -130,16 +166,13 @@ func (r *Registry) store(ctx context.Context, topic *topology.Topic, shots []Sho
 	return batch.Log.WaitSynced(context.WithoutCancel(ctx), batch.Log.Written())
 }
 
-// Repeat announces again each shot of which this daemon knows more than its topic does, after Kafka has lost records.
-func (r *Registry) Repeat(ctx context.Context, topic *topology.Topic, inTopic []Shot) error {
+// Repeat announces some known shots again, after Kafka has lost records.
+func (r *Registry) Repeat(ctx context.Context, topic *topology.Topic, ids []string) error {
 	r.changing.Lock()
 	defer r.changing.Unlock()
-	stored := TimelineOf(inTopic).byID
-	var lacking []Shot
-	for id, known := range r.Timeline(topic.Machine()).byID {
-		if stored[id].merge(known) != stored[id] {
-			lacking = append(lacking, known)
-		}
+	var shots []Shot
+	for _, id := range ids {
+		shots = append(shots, r.Timeline(topic.Machine()).Announced(id))
 	}
-	return r.store(ctx, topic, lacking)
+	return r.store(ctx, topic, shots)
 }

@@ -72,9 +72,6 @@ func FromHistory(b *block.Block) (shots []Shot) {
 
 // TimelineOf returns the shots that some announcements add up to.
 func TimelineOf(announcements []Shot) *Timeline {
-	byID := map[string]Shot{}
-	for _, heard := range announcements {
-		byID[heard.ID] = byID[heard.ID].merge(heard)
-	}
-	return NewTimeline(byID)
+	timeline, _ := noShots.with(announcements)
+	return timeline
 }

@@ -1,174 +1,109 @@
-// Package shot knows each machine's shots, and joins samples to them by time.
 package shot
 
 import (
-	"cmp"
-	"maps"
+	"iter"
 	"math"
 	"slices"
 	"sort"
+	"sync"
+
+	"github.com/google/btree"
 
 	"github.com/ingestd/ingestd/internal/block"
 )
 
-// Moment is one time of a shot, and when that was announced. The later announcement wins.
-type Moment struct {
-	At        int64 `json:"at"`
-	Announced int64 `json:"announced"`
-	// Implied marks an end that is only the next shot's start, and so follows its corrections.
-	Implied bool `json:"implied,omitempty"`
-}
-
-// Text returns the moment's time as routes and events show it, or nil if it is not known.
-func (m *Moment) Text() *string {
-	if m == nil {
-		return nil
-	}
-	return new(block.FormatTime(m.At))
-}
-
-// Shot is a named time window of one machine. Any of its moments may still be unknown.
-type Shot struct {
-	ID      string  `json:"id"`
-	Start   *Moment `json:"start,omitempty"`
-	Trigger *Moment `json:"trigger,omitempty"`
-	End     *Moment `json:"end,omitempty"`
-}
-
-// Zero is the moment that times within the shot count from, or nil.
-func (s Shot) Zero() *Moment { return cmp.Or(s.Trigger, s.Start) }
-
-// Over returns when the shot was known to have ended, or 0.
-func (s Shot) Over() int64 {
-	if s.End == nil {
-		return 0
-	}
-	return max(s.End.At, s.End.Announced)
-}
-
-// ended reports whether the shot's end was announced, and is not only the next one's start.
-func (s Shot) ended() bool { return s.End != nil && !s.End.Implied }
-
-func (s Shot) opening() *Moment { return cmp.Or(s.Start, s.Trigger) }
-
-// merge returns the shot with whatever is newer in other.
-func (s Shot) merge(other Shot) Shot {
-	newer := func(known, heard *Moment) *Moment {
-		if known == nil || heard != nil && heard.Announced > known.Announced {
-			return heard
-		}
-		return known
-	}
-	return Shot{other.ID, newer(s.Start, other.Start), newer(s.Trigger, other.Trigger), newer(s.End, other.End)}
-}
-
-// FirstAnnounced returns when the earliest of the shot's present moments was announced.
-func (s Shot) FirstAnnounced() int64 {
-	earliest := s.announced()
-	for _, moment := range []*Moment{s.Start, s.Trigger, s.End} {
-		if moment != nil {
-			earliest = min(earliest, moment.Announced)
-		}
-	}
-	return earliest
-}
-
-func (s Shot) announced() (latest int64) {
-	for _, moment := range []*Moment{s.Start, s.Trigger, s.End} {
-		if moment != nil {
-			latest = max(latest, moment.Announced)
-		}
-	}
-	return latest
-}
-
-// Span is the times from From up to, but not including, To, and their shot: "" between shots.
-type Span struct {
-	Shot     string
-	From, To int64
-}
-
-// Covers reports whether a time is in the span.
-func (s Span) Covers(t int64) bool { return s.From <= t && (t < s.To || s.To == math.MaxInt64) }
-
-// Timeline is a machine's shots at one moment. It never changes.
+// Timeline is a machine's shots at one moment. It never changes. The next one shares nearly all of
+// its memory, so an announcement costs the same however many shots there are.
 type Timeline struct {
-	shots   []Shot
-	byID    map[string]Shot
-	windows map[string]Span
-	places  map[string]int // in shots
-	spans   []Span         // disjoint and in order: a shot's span ends where the next one starts
+	trees [len(orders)]*btree.BTreeG[*entry]
+
+	joining    sync.Once
+	byTriggers *triggers
 }
 
-// NewTimeline orders shots by their start.
-func NewTimeline(byID map[string]Shot) *Timeline {
-	t := &Timeline{byID: byID, windows: map[string]Span{}, places: make(map[string]int, len(byID))}
-	order := func(s Shot) int64 { return cmp.Or(s.opening(), s.End, &Moment{}).At }
-	t.shots = slices.SortedFunc(maps.Values(byID), func(a, b Shot) int {
-		return cmp.Or(cmp.Compare(order(a), order(b)), cmp.Compare(a.announced(), b.announced()), cmp.Compare(a.ID, b.ID))
-	})
-	nextStart := int64(math.MaxInt64)
-	for i, s := range slices.Backward(t.shots) {
-		t.places[s.ID] = i
-		if s.opening() == nil {
-			continue
-		}
-		window := Span{s.ID, s.opening().At, nextStart}
-		switch {
-		case s.End == nil:
-		case s.End.Implied && nextStart != math.MaxInt64:
-			t.shots[i].End = &Moment{nextStart, s.End.Announced, true}
-		case s.End.Implied && s.End.At < window.From: // the shot that ended it is now the earlier of the two
-			t.shots[i].End = nil
-		default:
-			window.To = s.End.At
-		}
-		t.windows[s.ID] = window
-		if window.To = min(window.To, nextStart); window.From < window.To {
-			t.spans = append(t.spans, window)
-		}
-		nextStart = window.From
-	}
-	slices.Reverse(t.spans)
-	return t
-}
+// Len is the count of shots.
+func (t *Timeline) Len() int { return t.trees[byID].Len() }
 
-// Shots returns every shot, earliest first. The caller must not change the slice.
-func (t *Timeline) Shots() []Shot { return t.shots }
+func (t *Timeline) entryOf(id string) *entry {
+	e, _ := t.trees[byID].Get(&entry{Shot: Shot{ID: id}})
+	return e
+}
 
 // Find returns a shot and its window, which is empty while the shot has no start and no trigger.
 func (t *Timeline) Find(id string) (s Shot, window Span, known bool) {
-	place, known := t.places[id]
-	if !known {
+	e := t.entryOf(id)
+	if e == nil {
 		return Shot{}, Span{}, false
 	}
-	return t.shots[place], t.windows[id], true
+	return e.Shot, e.window, true
 }
 
-func (t *Timeline) firstAfter(at int64) int {
-	return sort.Search(len(t.spans), func(i int) bool { return t.spans[i].From > at })
+// Announced returns a shot with the end that was announced, even if that is only implied and the next shot has moved since.
+func (t *Timeline) Announced(id string) Shot {
+	if e := t.entryOf(id); e != nil {
+		return e.announcedShot()
+	}
+	return Shot{}
 }
+
+// Precedes reports whether one known shot comes before another.
+func (t *Timeline) Precedes(id, other string) bool {
+	return orders[byStart].less(t.entryOf(id), t.entryOf(other))
+}
+
+// Forward yields the shots from a known one on, earliest first, or all of them for "".
+func (t *Timeline) Forward(from string) iter.Seq[Shot] {
+	return shotsOf(t.ascending(byStart, t.entryOf(from)))
+}
+
+// Backward yields the shots from a known one back, latest first, or all of them for "".
+func (t *Timeline) Backward(from string) iter.Seq[Shot] {
+	return shotsOf(t.descending(byStart, t.entryOf(from)))
+}
+
+// Latest yields the last few shots, earliest first.
+func (t *Timeline) Latest(count int) iter.Seq[Shot] {
+	if count == 0 {
+		return noShots.Forward("")
+	}
+	for s := range t.Backward("") {
+		if count--; count == 0 {
+			return t.Forward(s.ID)
+		}
+	}
+	return t.Forward("")
+}
+
+// After yields the shots whose Place is later than a time, earliest first.
+func (t *Timeline) After(at int64) iter.Seq[Shot] {
+	return shotsOf(t.ascending(byStart, lastAt(at)))
+}
+
+// First returns the earliest shot, and Last the latest. Their id is "" if there is none.
+func (t *Timeline) First() Shot { return first(t.Forward("")) }
+
+// Last is described with First.
+func (t *Timeline) Last() Shot { return first(t.Backward("")) }
 
 // At returns the span that a time falls in.
 func (t *Timeline) At(at int64) Span {
-	next := t.firstAfter(at)
 	between := Span{From: math.MinInt64, To: math.MaxInt64}
-	if next > 0 {
-		if t.spans[next-1].Covers(at) {
-			return t.spans[next-1]
+	if before := first(t.descending(bySpan, lastAt(at))); before != nil {
+		if before.span().Covers(at) {
+			return before.span()
 		}
-		between.From = t.spans[next-1].To
+		between.From = before.spanEnd
 	}
-	if next < len(t.spans) {
-		between.To = t.spans[next].From
+	if next := first(t.ascending(bySpan, lastAt(at))); next != nil {
+		between.To = next.window.From
 	}
 	return between
 }
 
 // Opens reports whether a shot begins later than after, and no later than by.
 func (t *Timeline) Opens(after, by int64) bool {
-	next := t.firstAfter(after)
-	return next < len(t.spans) && t.spans[next].From <= by
+	next := first(t.ascending(bySpan, lastAt(after)))
+	return next != nil && next.window.From <= by
 }
 
 // Split cuts a block wherever its samples pass from one span to another, and visits each part with its shot.
@@ -193,11 +128,31 @@ func (t *Timeline) Split(b block.Chunk, visit func(shot string, part block.Chunk
 }
 
 // LastEnd returns the latest time, up to now, at which a shot was over or was amended after that, or 0.
-func (t *Timeline) LastEnd(now int64) (latest int64) {
-	for _, s := range t.shots {
-		if settled := max(s.Over(), s.announced()); s.End != nil && settled <= now {
-			latest = max(latest, settled)
+func (t *Timeline) LastEnd(now int64) int64 {
+	if e := first(t.descending(bySettling, lastAt(now))); e != nil {
+		return e.settled
+	}
+	return 0
+}
+
+// OverBetween returns the shots that were over later than after and no later than by, earliest first.
+func (t *Timeline) OverBetween(after, by int64) []Shot {
+	var over []*entry
+	for e := range t.ascending(bySettling, lastAt(after)) {
+		if after < e.Over() && e.Over() <= by {
+			over = append(over, e)
 		}
 	}
-	return latest
+	slices.SortFunc(over, orders[byStart].compare)
+	return slices.Collect(shotsOf(slices.Values(over)))
+}
+
+// lastAnnounced returns some shots of which the latest news is, as they were announced.
+func (t *Timeline) lastAnnounced(count int) (shots []Shot) {
+	for e := range t.descending(byNews, nil) {
+		if shots = append(shots, e.announcedShot()); len(shots) == count {
+			break
+		}
+	}
+	return shots
 }

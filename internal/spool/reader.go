@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sort"
+	"sync"
 
 	"github.com/ingestd/ingestd/internal/base/disk"
 )
@@ -32,6 +33,16 @@ func (l *Log) NewReader(from Position) *Reader { return &Reader{log: l, at: from
 
 // Position is where the next call to Next will start.
 func (r *Reader) Position() Position { return r.at }
+
+var spareBuffers sync.Pool
+
+// Rest gives up the reader's memory until the next call to Next, and with it the entries that it has returned.
+func (r *Reader) Rest() {
+	if r.buffer != nil {
+		spareBuffers.Put(new(r.buffer))
+	}
+	r.buffer, r.entries = nil, nil
+}
 
 // Next returns up to MaxEntrySize bytes of entries. It returns none at the synced
 // end, and none when it has only moved past damage.
@@ -72,6 +83,11 @@ func (l *Log) segmentAt(at Position) (found segment, limit Position) {
 }
 
 func (r *Reader) fill(base Position, size int) (int, error) {
+	if r.buffer == nil {
+		if spare, found := spareBuffers.Get().(*[]byte); found {
+			r.buffer = *spare
+		}
+	}
 	r.buffer = slices.Grow(r.buffer[:0], size)[:size]
 	file, err := r.log.spool.FS.Open(r.log.segmentPath(base))
 	if err != nil {

@@ -48,6 +48,15 @@ func (l *Log) GiveWay(ctx context.Context) {
 	}
 }
 
+// AwaitCalm pauses work that can wait during a rush, to leave a small host's cores to the feed.
+func (s *Spool) AwaitCalm(ctx context.Context) {
+	for runtime.GOMAXPROCS(0) <= fewCores && s.rushed() {
+		if !sleep.For(ctx, bulkSpacing) {
+			return
+		}
+	}
+}
+
 func (s *Spool) rushed() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()

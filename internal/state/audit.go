@@ -211,7 +211,7 @@ func (k *Keeper) recordLosses(missing []ledger.Entry) error {
 // noteUnrestorable records as lost the state that the cold store should have given back, and did not.
 func (k *Keeper) noteUnrestorable(ctx context.Context, remembered *bookmark, saved *savedState) error {
 	had := remembered.Saved // which an archive that was adopted since may lack
-	if topic, _ := k.declared(); topic != nil && topic.Tiered() && !saved.exists() && len(k.table.latest) == 0 && len(had) == 0 {
+	if topic, _ := k.declared(); topic != nil && topic.Tiered() && !saved.exists() && !k.table.hasRecords && len(had) == 0 {
 		// An archive from before there were state files has only the history, which does not tell of deletions.
 		history := k.Archive.Snapshot(ctx, k.Topic, false)
 		if history.Away != nil {

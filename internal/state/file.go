@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"math"
 	"time"
 
@@ -68,17 +69,20 @@ func lineOf(r *kgo.Record, restored bool) *fileLine {
 	return line
 }
 
-func (l *fileLine) record() *kgo.Record {
+func (l *fileLine) records() keyRecords {
 	r := &kgo.Record{Key: []byte(l.Key), Partition: l.Partition, Timestamp: l.Published}
 	r.Headers = record.Stamp{Source: l.Source, Numbers: l.Numbers}.Headers(record.JSON)
 	if !l.Deleted {
 		r.Value, r.Headers = l.Value, append(r.Headers, kgo.RecordHeader{Key: record.StateHeader, Value: l.State})
 	}
-	return r
+	if l.Restored {
+		return keyRecords{restored: r}
+	}
+	return keyRecords{latest: r}
 }
 
-// writeFile writes a header, and a line for each of some keys of a snapshot.
-func writeFile(out io.Writer, header *fileHeader, from *snapshot, keys []string) error {
+// writeFile writes a header, and a line for each of some keys.
+func writeFile(out io.Writer, header *fileHeader, keys iter.Seq2[string, keyRecords]) error {
 	packed, err := zstd.NewWriter(out, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
 	if err != nil {
 		return err
@@ -86,8 +90,11 @@ func writeFile(out io.Writer, header *fileHeader, from *snapshot, keys []string)
 	lines := json.NewEncoder(packed)
 	lines.SetEscapeHTML(false) // so that a value comes back byte for byte
 	err = lines.Encode(header)
-	for i := 0; i < len(keys) && err == nil; i++ {
-		err = lines.Encode(lineOf(from.records[keys[i]], from.restored[keys[i]]))
+	for _, records := range keys {
+		if err != nil {
+			break
+		}
+		err = lines.Encode(lineOf(records.current(), records.restored != nil))
 	}
 	return errors.Join(err, packed.Close())
 }

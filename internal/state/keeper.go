@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"maps"
 	"strings"
 	"sync"
@@ -18,6 +19,7 @@ import (
 	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/archive/notes"
 	"github.com/ingestd/ingestd/internal/base/jsonfile"
+	"github.com/ingestd/ingestd/internal/base/scratch"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/kafka/record"
@@ -46,6 +48,7 @@ type Options struct {
 	Archive *archive.Archive
 	Notes   *notes.Book
 	Spool   *spool.Spool
+	Scratch *scratch.Space
 	Book    *ledger.Book
 	// Verify returns once Kafka is seen to have all that the spool keeps of the topic, and every loss has raised the book's alarm.
 	Verify    func(context.Context) error
@@ -78,6 +81,8 @@ type Keeper struct {
 
 	mu    sync.Mutex
 	table *table // nil until the topic has been read to its end
+	// savedAlone stands in for it meanwhile, once a read has needed that.
+	savedAlone *table
 }
 
 // NewKeeper contacts nobody.
@@ -173,6 +178,7 @@ func (k *Keeper) Follow(ctx context.Context) error {
 func (k *Keeper) publishAgain(confirmed spool.Position) error {
 	k.upkeep.Lock()
 	defer k.upkeep.Unlock()
+	const mostAtOnce = 50_000
 	topic, former := k.declared()
 	if !k.Writes || k.log.Unconfirmed() > spool.MaxEntrySize || confirmed < k.refreshedUpTo {
 		return nil
@@ -185,8 +191,10 @@ func (k *Keeper) publishAgain(confirmed spool.Position) error {
 		if topic == nil || former || !t.complete {
 			return
 		}
-		for key := range t.unpublished {
-			partitions[key] = kafka.PartitionOf(key, topic.Partitions)
+		for key := range t.unpublished.From("") {
+			if partitions[key] = kafka.PartitionOf(key, topic.Partitions); len(partitions) >= mostAtOnce {
+				break
+			}
 		}
 	})
 	if len(partitions) == 0 {
@@ -205,30 +213,38 @@ func (k *Keeper) publishAgain(confirmed spool.Position) error {
 	return err
 }
 
-// Needed returns the records of the topic's log that its state depends on: the last
-// one of each key, but for the tombstones whose deletion a state file has.
-func (k *Keeper) Needed(ctx context.Context) (records []*kgo.Record, err error) {
+// Needed returns the records of the topic's log that its state depends on: the last one of each key, but for the
+// tombstones whose deletion a state file has. They can be gone through more than once, and end with any failure to read them.
+func (k *Keeper) Needed(ctx context.Context) (iter.Seq2[*kgo.Record, error], error) {
 	if err := k.refresh(ctx); err != nil && !errors.Is(err, errNeedsSaved) {
 		return nil, err
 	}
 	saved := cmp.Or(k.saved.Load(), &savedState{})
-	k.inspect(func(t *table) {
-		for key, r := range t.latest {
-			if inFile := saved.records[key]; r.Value != nil || k.hasFiles() && utf8.ValidString(key) && (inFile == nil || inFile.Value != nil) {
-				records = append(records, r)
+	var keys keyView
+	k.inspect(func(t *table) { keys = t.keys.view() })
+	deletionIsUnsaved := func(key string) bool {
+		inFile := saved.keys.get(key)
+		return k.hasFiles() && utf8.ValidString(key) && (inFile.current() == nil || inFile.live())
+	}
+	// Once the other records are deleted, only the bookmark tells that their updates had arrived.
+	_, err := k.bookmarkTable(true)
+	return func(yield func(*kgo.Record, error) bool) {
+		for key, records := range keys.from("") {
+			if r := records.latest; r != nil && (r.Value != nil || deletionIsUnsaved(key)) && !yield(r, nil) {
+				return
 			}
 		}
-	})
-	// Once the other records are deleted, only the bookmark tells that their updates had arrived.
-	_, err = k.bookmarkTable(true)
-	return records, err
+		if err := keys.Err(); err != nil {
+			yield(nil, err)
+		}
+	}, err
 }
 
 // Current returns a key's state as far as the topic has been read, or nil if it has none. It asks nobody.
 // Known is false while the table is not loaded, or may lack state that only the cold store has.
 func (k *Keeper) Current(key string) (current *record.State, known bool) {
 	var r *kgo.Record
-	k.inspect(func(t *table) { r, known = t.current(key), t.complete })
+	k.inspect(func(t *table) { r, known = t.current(key), t.complete && t.err() == nil })
 	if r != nil && r.Value != nil {
 		current, _ = record.DecodeState(r) // a forgery is no state
 	}

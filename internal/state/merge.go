@@ -2,6 +2,7 @@ package state
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +12,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/ingestd/ingestd/internal/base/memory"
+	"github.com/ingestd/ingestd/internal/base/scratch"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/block/sequence"
 	"github.com/ingestd/ingestd/internal/deadletter"
@@ -24,7 +27,7 @@ import (
 type Merger struct {
 	Keeper *Keeper
 	// merged holds what was produced since Begin, which the table may not have read yet.
-	merged map[string]keyState
+	merged *scratch.Map
 	// seen is the numbers that each partition has, and inherited those whose effect came with restored state.
 	seen      []sequence.Set
 	inherited sequence.Set
@@ -55,7 +58,10 @@ func (m *Merger) Begin(ctx context.Context) error {
 
 func (m *Merger) startOver() {
 	k := m.Keeper
-	m.merged, m.ownSources, m.seen = map[string]keyState{}, map[string]spool.Position{}, nil
+	if m.merged != nil {
+		m.merged.Close()
+	}
+	m.merged, m.ownSources, m.seen = k.Scratch.NewMap(memory.State), map[string]spool.Position{}, nil
 	m.skipsBefore = 0
 	if alarms, _ := k.Book.Alarms(); alarms == 0 {
 		m.skipsBefore = k.Book.Began()
@@ -74,18 +80,21 @@ func (m *Merger) startOver() {
 }
 
 // Merge returns an entry's record, or nil if the topic has it already. A refused update has a dead letter too.
-func (m *Merger) Merge(entry *spool.Entry, stamp record.Stamp, partition int32, fits func(*kgo.Record) bool) (*kgo.Record, *deadletter.Letter) {
+func (m *Merger) Merge(entry *spool.Entry, stamp record.Stamp, partition int32, fits func(*kgo.Record) bool) (*kgo.Record, *deadletter.Letter, error) {
 	if _, known := m.ownSources[opening(stamp.Source)]; !known {
 		m.ownSources[opening(stamp.Source)] = entry.Start()
 	}
 	key := string(entry.Key)
-	if entry.Kind == spool.StateRefresh {
-		return m.current(key).again(stamp), nil
-	} else if int(partition) < len(m.seen) && m.seen[partition].Contains(stamp.Source, stamp.Numbers) {
-		return nil, nil
+	if entry.Kind != spool.StateRefresh && int(partition) < len(m.seen) && m.seen[partition].Contains(stamp.Source, stamp.Numbers) {
+		return nil, nil, nil
+	}
+	known, err := m.current(key)
+	if err != nil {
+		return nil, nil, err
+	} else if entry.Kind == spool.StateRefresh {
+		return known.again(stamp), nil, nil
 	}
 	stamp.Skipped = m.skippedBefore(entry, stamp, partition)
-	known := m.current(key)
 	inEffect := m.inherited.Contains(counter(stamp.Source, partition), stamp.Numbers) || m.follows(known, entry, stamp, partition)
 	update := record.Update{State: &record.State{Key: key}}
 	next, refusal := m.outcomeOf(entry, &update, known, inEffect)
@@ -104,12 +113,14 @@ func (m *Merger) Merge(entry *spool.Entry, stamp record.Stamp, partition int32, 
 		r = next.record(key, stamp)
 	}
 	r.Partition = partition
-	if inEffect {
-		m.merged[key] = known // its stamp goes on showing how far the key has come
-	} else {
-		m.merged[key] = keyState{state: next.state, record: r, stamp: stamp}
+	produced := keyRecords{latest: r}
+	if inEffect && known.restored { // its stamp goes on showing how far the key has come
+		produced = keyRecords{restored: known.record}
+	} else if inEffect {
+		produced.latest = known.record
 	}
-	return r, letter
+	warnIfInMemory(m.merged.Put(key, produced.pack()))
+	return r, letter, nil
 }
 
 // skippedBefore counts the stale updates right before an entry that the release without a ledger left in the spool.
@@ -224,7 +235,7 @@ func (s keyState) again(refresh record.Stamp) *kgo.Record {
 	case s.stamp.Source == "":
 		return nil
 	default: // under its own number, so that the history has its row once
-		r = detach(s.record)
+		r = s.record
 	}
 	if record.History(r) == "" && (s.restored || r.Value == nil) {
 		record.SetHistory(r, record.NoRow)
@@ -232,28 +243,41 @@ func (s keyState) again(refresh record.Stamp) *kgo.Record {
 	return r
 }
 
-func (m *Merger) current(key string) keyState {
-	own, merged := m.merged[key]
+func (m *Merger) current(key string) (keyState, error) {
+	packed := m.merged.Get(key)
+	own, merged := keyStateOf(unpackKey(key, packed)), packed != nil
 	k := m.Keeper
 	k.mu.Lock()
-	found := keyState{record: k.table.current(key), restored: k.table.restored[key] != nil}
 	// Once the table has read this merger's record, it may know of more: another daemon's update, or restored state.
-	ownIsRead := merged && own.record != nil && k.table.inLog(own.stamp.Source, own.record.Partition, own.stamp.Numbers)
+	ownIsRead := own.record != nil && k.table.inLog(own.stamp.Source, own.record.Partition, own.stamp.Numbers)
+	var found keyState
+	if !merged || ownIsRead {
+		found = keyStateOf(k.table.keys.get(key))
+	}
+	err := cmp.Or(k.table.err(), m.merged.Err())
 	k.mu.Unlock()
-	if found.record == nil || merged && !ownIsRead {
-		return own
+	_, ownSource := m.ownSources[opening(found.stamp.Source)]
+	if found.record != nil && (!merged || !ownSource || found.restored) && found.decode() == nil { // only a forgery passes the table and fails here
+		return found, err
 	}
-	found.stamp, _ = record.ReadStamp(found.record) // a tombstone may be anyone's
-	if _, ownSource := m.ownSources[opening(found.stamp.Source)]; merged && ownSource && !found.restored {
-		return own
+	err = cmp.Or(err, own.decode())
+	return own, err
+}
+
+// keyStateOf leaves the state to be decoded.
+func keyStateOf(records keyRecords) keyState {
+	s := keyState{record: records.current(), restored: records.restored != nil}
+	if s.record != nil {
+		s.stamp, _ = record.ReadStamp(s.record) // a tombstone may be anyone's
 	}
-	if found.record.Value != nil {
-		var err error
-		if found.state, err = record.DecodeState(found.record); err != nil { // only a forgery passes the table and fails here
-			return own
-		}
+	return s
+}
+
+func (s *keyState) decode() (err error) {
+	if s.record != nil && s.record.Value != nil {
+		s.state, err = record.DecodeState(s.record)
 	}
-	return found
+	return err
 }
 
 // Merge returns known with each field of update that is not older, or nil if all are.

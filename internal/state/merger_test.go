@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/ingestd/ingestd/internal/base/scratch"
 	"github.com/ingestd/ingestd/internal/base/testenv"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/block/sequence"
@@ -45,9 +46,10 @@ func newMergerRig(t *testing.T, history bool) *mergerRig {
 	for _, name := range []string{"a", "b", "c"} {
 		topic.Fields = append(topic.Fields, topology.Field{Name: name, Type: topology.Int64})
 	}
-	keeper := &Keeper{table: newTable(make([]kafka.Partition, 1))}
+	keeper := &Keeper{table: newTable(&scratch.Space{}, make([]kafka.Partition, 1))}
 	declared := topology.New()
 	testenv.Must(t, declared.Add(topic))
+	keeper.Scratch = &scratch.Space{}
 	keeper.Topic, keeper.Book, keeper.Topology = topic.Name, &ledger.Book{}, func() *topology.Topology { return declared }
 	rig := &mergerRig{t: t, topic: topic, merger: &Merger{Keeper: keeper}, limit: 1 << 20}
 	rig.merger.startOver()
@@ -74,13 +76,14 @@ func (r *mergerRig) update(key string, fields modelKey) *kgo.Record {
 
 func (r *mergerRig) publish(entry *spool.Entry) *kgo.Record {
 	fits := func(made *kgo.Record) bool { return kafka.Size(made) <= r.limit }
-	made, letter := r.merger.Merge(entry, record.Stamp{Source: "own", Numbers: entry.Numbers}, 0, fits)
+	made, letter, err := r.merger.Merge(entry, record.Stamp{Source: "own", Numbers: entry.Numbers}, 0, fits)
+	testenv.Must(r.t, err)
 	if letter != nil {
 		r.letters = append(r.letters, letter)
 	}
 	if made != nil {
 		r.clock = r.clock.Add(time.Second)
-		made = detach(made)
+		made = unpackKey(string(made.Key), keyRecords{latest: made}.pack()).latest // a copy, since the merger uses its buffers again
 		made.Offset, made.Timestamp = int64(len(r.log)), r.clock
 		r.log = append(r.log, made)
 	}
@@ -102,9 +105,9 @@ func (r *mergerRig) read() *table {
 // loseTail cuts the log, and sends every entry again, with or without a copy of the state from before.
 func (r *mergerRig) loseTail(kept int, withCopy bool) (resent []*kgo.Record) {
 	before := r.read().snapshot()
-	r.log, r.merger.Keeper.table = r.log[:kept], newTable(make([]kafka.Partition, 1))
+	r.log, r.merger.Keeper.table = r.log[:kept], newTable(&scratch.Space{}, make([]kafka.Partition, 1))
 	if t := r.read(); withCopy {
-		t.restore(&before, false)
+		testenv.Must(r.t, t.restore(&before, false))
 	}
 	r.merger.startOver()
 	for _, entry := range r.entries {
@@ -194,7 +197,7 @@ func TestEveryUpdateHasOneRecordAndTheStateNeverGoesBack(t *testing.T) {
 						expectState("a resend", r, string(r.Key))
 					}
 				}
-				for key := range rig.read().unpublished {
+				for key := range rig.read().unpublished.Snapshot().From("") {
 					expectState("a restored key", rig.append(spool.StateRefresh, key, nil), key)
 				}
 			case choice < 6:
@@ -232,7 +235,7 @@ func TestEveryUpdateHasOneRecordAndTheStateNeverGoesBack(t *testing.T) {
 		if missing := numbers.Missing("own", sequence.Range{To: rig.next}); len(missing) > 0 {
 			t.Fatalf("no record has the numbers %v", missing)
 		}
-		rig.merger.Keeper.table = newTable(make([]kafka.Partition, 1))
+		rig.merger.Keeper.table = newTable(&scratch.Space{}, make([]kafka.Partition, 1))
 		for _, key := range []string{"x", "y", "z"} {
 			expectState("a new reader of the log", rig.read().current(key), key)
 		}
@@ -296,7 +299,7 @@ func TestAKeyInTwoPartitionsHasItsNewerStateWhateverTheTimestamps(t *testing.T) 
 	older, newer := rig.update("k", modelKey{"a": {1, 5}}), rig.update("k", modelKey{"a": {2, 6}})
 	older.Partition, older.Timestamp = 1, newer.Timestamp.Add(time.Hour) // as after a copy to another cluster
 	for _, order := range [][]*kgo.Record{{older, newer}, {newer, older}} {
-		table := newTable(make([]kafka.Partition, 2))
+		table := newTable(&scratch.Space{}, make([]kafka.Partition, 2))
 		for _, r := range order {
 			stamp, _ := record.ReadStamp(r)
 			table.take(r, stamp)
@@ -320,7 +323,7 @@ func TestRestoredStateIsMergedWithThatOfAWriterWhoLackedIt(t *testing.T) {
 		}
 		rig.update("k", modelKey{"a": {2, 3}, "c": {2, 3}})
 		table := rig.read()
-		table.restore(&saved, false)
+		testenv.Must(t, table.restore(&saved, false))
 		if got := fieldsOf(t, table.current("k")); !maps.Equal(got, want) {
 			t.Errorf("deleted since: %t: got %v, want %v", deletedSince, got, want)
 		}

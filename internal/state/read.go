@@ -22,13 +22,27 @@ import (
 
 // Answer is the current state, as far as it is known.
 type Answer struct {
-	// Records has one for each wanted key that exists, by key. If a single key was wanted and does not exist, OtherKeys has those that do.
-	Records   []*kgo.Record
+	// Record is the state of the one key that was wanted. If that does not exist, OtherKeys has some of those that do.
+	Record    *kgo.Record
 	OtherKeys []string
+	// all has every key, if all were wanted.
+	all keyView
 	// Lacks is why the answer may not be whole. A caller must refuse it for those, unless a partial one was asked for.
 	Lacks []loss.Lack
 	// Warnings names the accepted losses that touch the answer.
 	Warnings []string
+}
+
+// Records yields the state of every key that exists, by key, if all were wanted. They end with any failure to read them.
+func (a *Answer) Records(yield func(*kgo.Record, error) bool) {
+	for _, records := range a.all.from("") {
+		if records.live() && !yield(records.current(), nil) {
+			return
+		}
+	}
+	if err := a.all.Err(); err != nil {
+		yield(nil, err)
+	}
 }
 
 // wanted is one key, or "" for all.
@@ -53,7 +67,10 @@ func (k *Keeper) Read(ctx context.Context, key string) (*Answer, error) {
 	} else if errors.Is(failure, formatversion.ErrNewer) {
 		return nil, fmt.Errorf("the state of %s could not be read: %w", k.Topic, failure)
 	}
-	t := k.tableToRead(ctx)
+	t, err := k.tableToRead(ctx)
+	if err != nil {
+		return nil, err
+	}
 	losses := make([][]lostUpdates, len(keepers))
 	for i, keeper := range keepers {
 		losses[i] = keeper.losses()
@@ -83,7 +100,7 @@ func (k *Keeper) Read(ctx context.Context, key string) (*Answer, error) {
 			}
 		}
 	}
-	return answer, nil
+	return answer, t.err()
 }
 
 // briefly bounds a wait for Kafka. That may be back before the daemon knows, so it is always asked.
@@ -123,16 +140,23 @@ func (k *Keeper) catchUp(ctx context.Context, claims []ledger.Entry) error {
 }
 
 // tableToRead returns the keeper's table. After a start without Kafka, it returns one of the saved state alone.
-func (k *Keeper) tableToRead(ctx context.Context) (t *table) {
+func (k *Keeper) tableToRead(ctx context.Context) (t *table, err error) {
 	if k.inspect(func(loaded *table) { t = loaded }); t != nil {
-		return t
+		return t, nil
 	}
-	t = newTable(nil)
+	t = newTable(k.Scratch, nil)
 	if !k.hasFiles() || k.loadSaved(ctx) != nil {
-		return t
+		return t, nil //nolint:nilerr // the table is not complete, and the answer says so
 	}
 	saved := k.saved.Load()
-	t.restore(&saved.snapshot, false)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.savedAlone != nil && k.savedAlone.restoredFrom == saved {
+		return k.savedAlone, nil
+	} else if err := t.restore(&saved.snapshot, false); err != nil {
+		return nil, err
+	}
+	k.savedAlone = t
 	t.topicID, t.restoredFrom, t.complete = saved.end.TopicID, saved, saved.damage == nil
 	for index := range saved.end.Last {
 		for int(index) >= len(t.cursors) {
@@ -140,18 +164,26 @@ func (k *Keeper) tableToRead(ctx context.Context) (t *table) {
 		}
 		t.cursors[index].next = saved.end.next(index)
 	}
-	return t
+	return t, nil
 }
 
 func answerFrom(t *table, key string) *Answer {
+	const mostCompared = 2000
 	if key == "" {
-		return &Answer{Records: t.live()}
-	} else if r := t.current(key); r != nil && r.Value != nil {
-		return &Answer{Records: []*kgo.Record{r}}
+		return &Answer{all: t.keys.view()}
+	} else if records := t.keys.get(key); records.live() {
+		return &Answer{Record: records.current()}
 	}
-	answer := &Answer{}
-	for _, r := range t.live() {
-		answer.OtherKeys = append(answer.OtherKeys, string(r.Key))
+	answer, keys, first, compared := &Answer{}, t.keys.view(), "", 0
+	if keys.count > mostCompared { // a slip is mostly near the end of a key
+		first = key[:len(key)*3/4]
+	}
+	for other, records := range keys.from(first) {
+		if compared++; compared > mostCompared {
+			break
+		} else if records.live() {
+			answer.OtherKeys = append(answer.OtherKeys, other)
+		}
 	}
 	return answer
 }

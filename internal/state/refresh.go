@@ -98,15 +98,17 @@ func (k *Keeper) samePartitions(ctx context.Context, before []kafka.Partition) (
 // tableFor returns the table so far if it can be built on. Otherwise it returns an empty one,
 // which is marked complete if it will not need the state files.
 func (k *Keeper) tableFor(ctx context.Context, partitions []kafka.Partition, remembered *bookmark) (*table, error) {
-	t := newTable(partitions)
+	complete := false
 	if previous := k.table; previous != nil && !previous.missedRecords(partitions) {
 		end := previous.end()
 		held, err := end.heldBy(ctx, k.Cluster, partitions)
 		if err != nil || held && len(previous.cursors) == len(partitions) {
 			return previous, err
 		}
-		t.complete = previous.complete
+		complete = previous.complete
 	}
+	t := newTable(k.Scratch, partitions)
+	t.complete = complete
 	if whole := remembered.Whole; whole != nil {
 		held, err := whole.heldBy(ctx, k.Cluster, partitions)
 		if err != nil {
@@ -173,22 +175,26 @@ func (k *Keeper) install(ctx context.Context, t *table, partitions []kafka.Parti
 		t.changes, t.logs = t.changes+previous.changes+1, previous.logs+1
 		if !k.isShots() { // the registry of shots has its own memory
 			before := previous.snapshot()
-			t.restore(&before, false)
+			if err := t.restore(&before, false); err != nil {
+				return err
+			}
 			t.restoredFrom = previous.restoredFrom
-			if previous.topicID != "" && len(before.records) > 0 {
+			if previous.topicID != "" && before.keys.count > 0 {
 				k.SaveSoon()
 			}
 		}
 	}
 	if saved != nil && saved != t.restoredFrom {
-		t.restore(&saved.snapshot, savedOfThisLog)
+		if err := t.restore(&saved.snapshot, savedOfThisLog); err != nil {
+			return err
+		}
 		t.restoredFrom = saved
 		if saved.exists() && !savedOfThisLog {
 			k.SaveSoon()
 		}
 	}
-	k.table = t
-	return nil
+	k.table, k.savedAlone = t, nil
+	return t.err()
 }
 
 // takeOverFormer adds the state that is stored under the topic's former names.
@@ -211,13 +217,18 @@ func (k *Keeper) takeOverFormer(ctx context.Context) error {
 		if gained == nil {
 			continue
 		}
+		var err error
 		k.inspect(func(*table) {
-			t.takeOver(former.Topic, gained)
-			t.formerChanges[former.Topic] = changes
+			if err = t.takeOver(former.Topic, gained); err == nil {
+				t.formerChanges[former.Topic] = changes
+			}
 			if !t.wholeInLog() {
 				k.SaveSoon()
 			}
 		})
+		if err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -18,19 +18,13 @@ const tombstonesKept = 24 * time.Hour
 type snapshot struct {
 	time    time.Time
 	end     logEnd
-	records map[string]*kgo.Record
-	// restored has the keys whose state the log did not have.
-	restored map[string]bool
-	applied  sequence.Set
-	former   map[string]sequence.Set
+	keys    keyView
+	applied sequence.Set
+	former  map[string]sequence.Set
 }
 
 func (t *table) snapshot() snapshot {
-	s := snapshot{time.Now(), t.end(), t.all(), map[string]bool{}, t.applied.Clone(), cloneFormer(t.former)}
-	for key := range t.restored {
-		s.restored[key] = true
-	}
-	return s
+	return snapshot{time.Now(), t.end(), t.keys.view(), t.applied.Clone(), cloneFormer(t.former)}
 }
 
 func cloneFormer(former map[string]sequence.Set) map[string]sequence.Set {
@@ -50,24 +44,29 @@ func includeFormer(into, from map[string]sequence.Set) {
 
 // restore adds whatever an earlier copy of the state has and the table lacks.
 // The table has been read to its log's end, and sameLog says whether the copy was made of that log.
-func (t *table) restore(from *snapshot, sameLog bool) {
-	for key, earlier := range from.records {
-		found, wasInLog := t.current(key), sameLog && !from.restored[key]
+func (t *table) restore(from *snapshot, sameLog bool) error {
+	for key, copied := range from.keys.from("") {
+		own := t.keys.get(key)
+		earlier, found, wasInLog := copied.current(), own.current(), sameLog && copied.restored == nil
 		switch {
 		case wasInLog && found == nil && t.mayHaveLostTombstone(from, earlier):
-			t.setRestored(key, &kgo.Record{Key: earlier.Key, Partition: earlier.Partition, Timestamp: time.Now()})
-		case wasInLog && found != nil && found == t.latest[key] && found.Offset >= from.end.next(found.Partition):
+			t.setRestored(key, own, &kgo.Record{Key: earlier.Key, Partition: earlier.Partition, Timestamp: time.Now()})
+		case wasInLog && found != nil && found == own.latest && found.Offset >= from.end.next(found.Partition):
 			// The record was merged from the earlier one.
-		case t.restored[key] != nil: // it is whole as it is, so it is only ever replaced
-			t.setRestored(key, prevailing(earlier, found, found, from.applied))
+		case own.restored != nil: // it is whole as it is, so it is only ever replaced
+			t.setRestored(key, own, prevailing(earlier, found, found, from.applied))
 		default:
-			t.setRestored(key, prevailing(earlier, found, t.resets[key], from.applied))
+			t.setRestored(key, own, prevailing(earlier, found, own.reset, from.applied))
 		}
+	}
+	if err := from.keys.Err(); err != nil {
+		return err
 	}
 	t.applied.Include(from.applied)
 	t.inherited.Include(from.applied)
 	includeFormer(t.former, from.former)
 	t.changes++
+	return nil
 }
 
 // mayHaveLostTombstone reports whether a key can have been deleted since a snapshot, and compacted away with its tombstone.
@@ -76,12 +75,18 @@ func (t *table) mayHaveLostTombstone(from *snapshot, earlier *kgo.Record) bool {
 	return earlier.Value != nil && time.Since(from.time) > tombstonesKept && int(index) < len(t.cursors) && t.cursors[index].next > from.end.next(index)
 }
 
-func (t *table) setRestored(key string, r *kgo.Record) {
-	if latest := t.latest[key]; latest != nil && sameState(latest, r) {
-		delete(t.restored, key)
-	} else {
-		t.restored[key] = r
+func (t *table) setRestored(key string, before keyRecords, r *kgo.Record) {
+	if after := before.withRestored(r); after != before {
+		t.change(key, before, after)
 	}
+}
+
+// withRestored returns a key's records once its state is known to be that of a record.
+func (k keyRecords) withRestored(r *kgo.Record) keyRecords {
+	if k.restored = r; k.latest != nil && sameState(k.latest, r) {
+		k.restored = nil
+	}
+	return k
 }
 
 // prevailing returns a key's state, given a copy that accounts for some updates, the record
@@ -137,24 +142,30 @@ func mergeRecords(earlier, later *kgo.Record) *kgo.Record {
 }
 
 // takeOver adds what the table of a former name has gained since it was last taken over.
-func (t *table) takeOver(name string, from *snapshot) {
+func (t *table) takeOver(name string, from *snapshot) error {
 	taken, before := t.former[name]
-	for key, r := range from.records {
+	for key, former := range from.keys.from("") {
+		r := former.current()
 		if stamp, _ := record.ReadStamp(r); before && taken.Contains(counter(stamp.Source, r.Partition), stamp.Numbers) {
 			continue
 		}
 		r = restamped(r, record.Stamp{}) // its numbers mean nothing in this topic
-		switch own := t.current(key); {
+		known := t.keys.get(key)
+		switch own := known.current(); {
 		case own == nil:
-			t.setRestored(key, r)
+			t.setRestored(key, known, r)
 		case before && own.Value != nil && r.Value != nil: // some daemon still writes under the former name
-			t.setRestored(key, mergeRecords(own, r))
+			t.setRestored(key, known, mergeRecords(own, r))
 		case r.Timestamp.After(own.Timestamp):
-			t.setRestored(key, r)
+			t.setRestored(key, known, r)
 		}
+	}
+	if err := from.keys.Err(); err != nil {
+		return err
 	}
 	includeFormer(t.former, map[string]sequence.Set{name: from.applied})
 	t.changes++
+	return nil
 }
 
 // restamped returns a record with the same state, under another stamp and with no row of its own.
@@ -166,19 +177,5 @@ func restamped(r *kgo.Record, stamp record.Stamp) *kgo.Record {
 	return &kgo.Record{Key: r.Key, Value: r.Value, Headers: headers, Partition: r.Partition, Timestamp: r.Timestamp}
 }
 
-// unpublished yields the restored keys of which a consumer of the log would get a wrong idea.
-func (t *table) unpublished(yield func(key string) bool) {
-	for key, r := range t.restored {
-		if (r.Value != nil || t.latest[key] != nil) && !yield(key) {
-			return
-		}
-	}
-}
-
 // wholeInLog reports whether the log alone gives the current state.
-func (t *table) wholeInLog() bool {
-	for range t.unpublished {
-		return false
-	}
-	return t.complete
-}
+func (t *table) wholeInLog() bool { return t.unpublishedCount == 0 && t.complete }

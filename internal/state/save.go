@@ -107,7 +107,7 @@ func (k *Keeper) loadSaved(ctx context.Context) error {
 	}
 	defer k.filing.Release(1)
 	known := k.saved.Load()
-	saved, err := loadSaved(ctx, k.Archive, k.Topic, known)
+	saved, err := loadSaved(ctx, k.Archive, k.Scratch, k.Topic, known)
 	if err != nil && !errors.Is(err, archive.ErrAway) && !errors.Is(err, formatversion.ErrNewer) {
 		return fmt.Errorf("%w: %w", archive.ErrAway, err)
 	} else if err != nil {

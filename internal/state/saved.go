@@ -1,17 +1,17 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
+	"iter"
 	"slices"
 	"unicode/utf8"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/archive/coldstore"
+	"github.com/ingestd/ingestd/internal/base/scratch"
 	"github.com/ingestd/ingestd/internal/block/sequence"
 )
 
@@ -41,7 +41,7 @@ func (s *savedState) nextNumber() int64 {
 }
 
 // loadSaved returns the state that a topic's files hold now. It reads only what the known state, which may be nil, lacks.
-func loadSaved(ctx context.Context, from *archive.Archive, topic string, known *savedState) (*savedState, error) {
+func loadSaved(ctx context.Context, from *archive.Archive, space *scratch.Space, topic string, known *savedState) (*savedState, error) {
 	var first int64
 	if known != nil && known.damage == nil {
 		first = known.base
@@ -51,13 +51,13 @@ func loadSaved(ctx context.Context, from *archive.Archive, topic string, known *
 	case err != nil:
 		return nil, err
 	case known != nil && known.exists() && known.damage == nil && !slices.Contains(files, known.last): // another archive was adopted
-		return loadSaved(ctx, from, topic, nil)
+		return loadSaved(ctx, from, space, topic, nil)
 	case len(files) == 0 && known != nil && !known.exists(), len(files) > 0 && known != nil && known.damage == nil && known.last == files[len(files)-1]:
 		return known, nil
 	case len(files) == 0:
 		return &savedState{}, nil
 	}
-	saved, err := readFiles(ctx, from.Store, files, known)
+	saved, err := readFiles(ctx, from.Store, space, files, known)
 	if errors.Is(err, errDamaged) {
 		return &savedState{last: files[len(files)-1], damage: err}, nil
 	}
@@ -65,25 +65,26 @@ func loadSaved(ctx context.Context, from *archive.Archive, topic string, known *
 }
 
 // readFiles reads the newest of some files, and those that it builds on.
-func readFiles(ctx context.Context, store coldstore.Store, files []archive.StateFile, known *savedState) (*savedState, error) {
+func readFiles(ctx context.Context, store coldstore.Store, space *scratch.Space, files []archive.StateFile, known *savedState) (*savedState, error) {
 	last := files[len(files)-1]
 	header, err := readFile(ctx, store, last, nil)
 	if err != nil {
 		return nil, err
 	}
 	saved, next := &savedState{last: last, base: header.Base}, header.Base
-	saved.records, saved.restored, saved.applied = map[string]*kgo.Record{}, map[string]bool{}, sequence.Set{}
+	saved.applied = sequence.Set{}
 	if known != nil && known.exists() && known.damage == nil && known.base == header.Base {
-		saved.records, saved.restored, saved.applied = maps.Clone(known.records), maps.Clone(known.restored), known.applied.Clone()
+		saved.keys, saved.applied = known.keys, known.applied.Clone()
 		saved.increments, next = known.increments, known.nextNumber()
 	}
 	files = slices.DeleteFunc(files, func(file archive.StateFile) bool { return file.Number < next })
 	if len(files) == 0 || int64(len(files)) != last.Number-next+1 {
 		return nil, fmt.Errorf("a state file that %s builds on is missing: %w", last.Name, errDamaged)
 	}
+	keys := newKeyStore(space, saved.keys)
 	for _, file := range files {
 		header, err = readFile(ctx, store, file, func(line *fileLine) {
-			saved.records[line.Key], saved.restored[line.Key] = line.record(), line.Restored
+			keys.set(line.Key, line.records(), file.Number > saved.base && keys.records.Get(line.Key) != nil)
 		})
 		if err != nil {
 			return nil, err
@@ -94,19 +95,30 @@ func readFiles(ctx context.Context, store coldstore.Store, files []archive.State
 		}
 	}
 	saved.time, saved.end, saved.former, saved.losses = header.Time, header.Kafka, header.Former, header.Losses
-	return saved, nil
+	warnIfInMemory(keys.records.Evict()) // a view is not known to the budget
+	saved.keys = keys.view()
+	return saved, saved.keys.Err()
 }
 
-// changedKeys returns the keys whose state in a snapshot is not the saved one, in order.
-func (s *savedState) changedKeys(now *snapshot) (keys []string) {
-	for key, r := range now.records {
-		// Only a foreign tombstone has a key that is no text, and JSON could not hold it.
-		if saved := s.records[key]; (saved == nil || !sameState(saved, r) || now.restored[key] && !s.restored[key] && r.Value != nil) && utf8.ValidString(key) {
-			keys = append(keys, key)
+// changedKeys yields the keys whose state in a snapshot is not the saved one, in order.
+func (s *savedState) changedKeys(now *snapshot) iter.Seq2[string, keyRecords] {
+	return func(yield func(string, keyRecords) bool) {
+		for key, records := range now.keys.changedSince(s.keys.version) {
+			saved := s.keys.get(key)
+			changed := saved.current() == nil || !sameState(saved.current(), records.current()) || records.restored != nil && saved.restored == nil && records.live()
+			// Only a foreign tombstone has a key that is no text, and JSON could not hold it.
+			if changed && utf8.ValidString(key) && !yield(key, records) {
+				return
+			}
 		}
 	}
-	slices.Sort(keys)
-	return keys
+}
+
+func count(keys iter.Seq2[string, keyRecords]) (count int) {
+	for range keys {
+		count++
+	}
+	return count
 }
 
 // grown returns the counters of a set that have numbers which an earlier set lacks.
@@ -133,23 +145,25 @@ func (s *savedState) differsFrom(now *snapshot, losses []lostUpdates, sameLog bo
 // append writes the next file, and returns the state that the files then hold. It writes none if nothing has changed.
 func (s *savedState) append(ctx context.Context, to *archive.Archive, topic string, now *snapshot, losses []lostUpdates, sameLog bool) (*savedState, error) {
 	keys := s.changedKeys(now)
-	if len(keys) == 0 && !s.differsFrom(now, losses, sameLog) {
-		return s, nil
+	lines := count(keys)
+	if lines == 0 && !s.differsFrom(now, losses, sameLog) {
+		return s, now.keys.Err()
 	}
 	number := s.nextNumber()
-	next := &savedState{snapshot: *now, losses: losses, base: s.base, increments: s.increments + len(keys)}
+	next := &savedState{snapshot: *now, losses: losses, base: s.base, increments: s.increments + lines}
 	applied := grown(s.applied, now.applied)
-	if !s.exists() || s.damage != nil || !sameLog || next.increments >= len(now.records) || number-s.base > mostIncrements {
+	if !s.exists() || s.damage != nil || !sameLog || next.increments >= now.keys.count || number-s.base > mostIncrements {
 		next.base, next.increments = number, 0
 		keys, applied = new(savedState).changedKeys(now), now.applied
+		lines = count(keys)
 	}
 	upload, err := to.NewUpload(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer upload.Close()
-	header := &fileHeader{fileVersion, topic, now.time.UTC(), next.base, len(keys), now.end, applied, now.former, losses}
-	if err := writeFile(upload, header, now, keys); err != nil {
+	header := &fileHeader{fileVersion, topic, now.time.UTC(), next.base, lines, now.end, applied, now.former, losses}
+	if err := cmp.Or(writeFile(upload, header, keys), now.keys.Err(), s.keys.Err()); err != nil {
 		return nil, err
 	}
 	if err := to.CommitState(ctx, topic, number, upload); err != nil {

@@ -1,10 +1,12 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -18,19 +20,17 @@ type Shots struct {
 	Registry *shot.Registry
 	Topic    *topology.Topic
 
-	// learned is the table's count of changes when its shots were last taken in.
-	learned atomic.Int64
+	// learning guards the version of the table whose shots were last taken in, and the shots that have changed in the table since
+	// mend last took them.
+	learning sync.Mutex
+	learned  version
+	changed  map[string]bool
 	// mending guards the rest. The first two count the keeper's logs from 1.
 	mending                     sync.Mutex
 	archiveReadFor, repeatedFor int
-	compared                    comparison
-	repeated                    map[string]shot.Shot
-}
-
-// comparison is the two sides that mend last compared.
-type comparison struct {
-	changes  int
-	timeline *shot.Timeline
+	// unsettled has the shots that the topic is not known to have as the registry does.
+	unsettled map[string]bool
+	repeated  map[string]shot.Shot
 }
 
 // Follow is Keeper.Follow for shots.
@@ -63,26 +63,56 @@ func (s *Shots) CatchUp(ctx context.Context) error {
 
 // learn gives the registry the shots that the table has.
 func (s *Shots) learn() error {
-	changes, _ := s.Keeper.Changes()
-	if s.learned.Load() == int64(changes) {
+	const mostAtOnce = 4096
+	s.learning.Lock()
+	defer s.learning.Unlock()
+	var keys keyView
+	s.Keeper.inspect(func(t *table) {
+		if t.keys.now.version != s.learned {
+			keys = t.keys.view()
+		}
+	})
+	if keys.version.store == nil {
 		return nil
+	} else if s.changed == nil {
+		s.changed = map[string]bool{}
 	}
-	if err := s.Registry.Learn(s.Topic.Machine(), s.inTopic()); err != nil {
-		return err
+	var records []*kgo.Record
+	var err error
+	for id, found := range keys.changedSince(s.learned) {
+		if s.changed[id] = true; found.live() {
+			records = append(records, found.current())
+		}
+		if len(records) == mostAtOnce {
+			records, err = nil, cmp.Or(err, s.Registry.Learn(s.Topic.Machine(), shot.FromRecords(records)))
+		}
 	}
-	s.learned.Store(int64(changes))
-	return nil
+	if err = cmp.Or(err, s.Registry.Learn(s.Topic.Machine(), shot.FromRecords(records)), keys.Err()); err == nil {
+		s.learned = keys.version
+	}
+	return err
 }
 
-func (s *Shots) inTopic() []shot.Shot {
-	var records []*kgo.Record
-	s.Keeper.inspect(func(t *table) { records = t.live() })
-	return shot.FromRecords(records)
+// noteChanges adds the shots that have changed on either side to those that are unsettled. In another log, all are.
+func (s *Shots) noteChanges(logs int) {
+	machine := s.Topic.Machine()
+	if s.repeatedFor != logs {
+		s.repeatedFor, s.repeated, s.unsettled = logs, map[string]shot.Shot{}, map[string]bool{}
+		for each := range s.Registry.Timeline(machine).Forward("") {
+			s.unsettled[each.ID] = true
+		}
+	}
+	maps.Copy(s.unsettled, s.Registry.TakeChanged(machine))
+	s.learning.Lock()
+	defer s.learning.Unlock()
+	maps.Copy(s.unsettled, s.changed)
+	s.changed = nil
 }
 
 // mend announces again the shots that Kafka knows less of than this daemon or the cold store does.
 // It does so once for each log, so that a record which Kafka will not keep is not repeated for ever.
 func (s *Shots) mend(ctx context.Context) error {
+	const mostRepeated = 4096 // in one write
 	s.mending.Lock()
 	defer s.mending.Unlock()
 	k, topic, logs := s.Keeper, s.Topic, 0
@@ -91,17 +121,12 @@ func (s *Shots) mend(ctx context.Context) error {
 		return nil
 	}
 	s.learnFromArchive(ctx, topic.Machine(), logs)
+	s.noteChanges(logs)
 	known := s.Registry.Timeline(topic.Machine())
-	changes, _ := k.Changes()
-	if s.compared == (comparison{changes, known}) || k.log.Unconfirmed() > 0 {
+	if len(s.unsettled) == 0 || k.log.Unconfirmed() > 0 {
 		return nil
-	}
-	if s.repeatedFor != logs {
-		s.repeatedFor, s.repeated = logs, map[string]shot.Shot{}
-	}
-	if lacking, _ := s.compare(known); len(lacking) == 0 {
-		s.compared = comparison{changes, known}
-		return nil
+	} else if err := s.settle(known); err != nil || len(s.unsettled) == 0 {
+		return err
 	}
 	// What the spool can still send, and what was announced a moment ago, needs no repeat.
 	verifying, cancel := k.briefly(ctx)
@@ -109,15 +134,17 @@ func (s *Shots) mend(ctx context.Context) error {
 	if _, err := k.refreshVerified(verifying); err != nil {
 		return nil // the publisher reports what holds it up, and the next call tries again
 	}
-	lacking, present := s.compare(known)
-	if len(lacking) == 0 || s.Registry.Timeline(topic.Machine()) != known {
-		return nil
-	}
-	if err := s.Registry.Repeat(ctx, topic, present); err != nil {
+	if err := s.settle(known); err != nil || len(s.unsettled) == 0 || s.Registry.Timeline(topic.Machine()) != known {
 		return err
 	}
-	for _, repeated := range lacking {
-		s.repeated[repeated.ID] = repeated
+	for ids := range slices.Chunk(slices.Sorted(maps.Keys(s.unsettled)), mostRepeated) {
+		if err := s.Registry.Repeat(ctx, topic, ids); err != nil {
+			return err
+		}
+		for _, id := range ids {
+			s.repeated[id] = known.Announced(id)
+			delete(s.unsettled, id)
+		}
 	}
 	return nil
 }
@@ -136,20 +163,25 @@ func (s *Shots) learnFromArchive(ctx context.Context, machine string, logs int) 
 	}
 }
 
-// compare sorts the known shots into those that the topic lacks and the rest. It goes by the moments
+// settle leaves only those shots unsettled that the topic lacks. It goes by the moments
 // alone, because a shot that was read from its history has later times of announcement.
-func (s *Shots) compare(known *shot.Timeline) (lacking, present []shot.Shot) {
-	stored := shot.TimelineOf(s.inTopic())
-	for _, listed := range known.Shots() {
-		wanted, _, _ := known.Find(listed.ID)
-		found, _, _ := stored.Find(listed.ID)
-		if hasMoments(found, wanted) || hasMoments(s.repeated[listed.ID], wanted) {
-			present = append(present, wanted)
-		} else {
-			lacking = append(lacking, wanted)
+func (s *Shots) settle(known *shot.Timeline) error {
+	var keys keyView
+	s.Keeper.inspect(func(t *table) { keys = t.keys.view() })
+	lacking := map[string]bool{}
+	for id := range s.unsettled {
+		var found shot.Shot
+		if records := keys.get(id); records.live() {
+			found = cmp.Or(shot.FromRecords([]*kgo.Record{records.current()})...)
+		}
+		if wanted := known.Announced(id); !hasMoments(found, wanted) && !hasMoments(s.repeated[id], wanted) {
+			lacking[id] = true
 		}
 	}
-	return lacking, present
+	if keys.Err() == nil {
+		s.unsettled = lacking
+	}
+	return keys.Err()
 }
 
 func hasMoments(found, wanted shot.Shot) bool {

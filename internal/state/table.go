@@ -5,16 +5,16 @@
 package state
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/ingestd/ingestd/internal/base/memory"
+	"github.com/ingestd/ingestd/internal/base/scratch"
 	"github.com/ingestd/ingestd/internal/block/sequence"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/kafka/record"
@@ -25,17 +25,17 @@ import (
 type table struct {
 	topicID string
 	cursors []cursor
-	// latest has each key's last record in the log. A deleted key has a tombstone.
-	latest map[string]*kgo.Record
-	// resets has each key's last record that owes nothing to the state before it: a tombstone, or a restored state.
-	resets map[string]*kgo.Record
+	keys    *keyStore
+	// unpublished has the keys of which a consumer of the log would get a wrong idea, and unpublishedCount counts them.
+	unpublished      *scratch.Map
+	unpublishedCount int
+	// hasRecords is set once any record has been taken from the log.
+	hasRecords bool
 	// overtaken has the partition of each key whose last record is a late repeat of an older one.
 	overtaken map[string]int32
 	// seen is the numbers that each partition has records for.
 	seen []sequence.Set
 
-	// restored has the state of each key for which the log has none, or an outdated one.
-	restored map[string]*kgo.Record
 	// applied is the updates whose effect the table has, by counter. Inherited is those that came with restored state.
 	applied, inherited sequence.Set
 	// former is the updates that were taken over from each former name of the topic.
@@ -93,11 +93,11 @@ func counter(source string, partition int32) string {
 	return source + "." + strconv.Itoa(int(partition))
 }
 
-func newTable(partitions []kafka.Partition) *table {
+func newTable(space *scratch.Space, partitions []kafka.Partition) *table {
 	t := &table{
 		topicID: topicID(partitions), cursors: make([]cursor, len(partitions)),
-		latest: map[string]*kgo.Record{}, resets: map[string]*kgo.Record{}, overtaken: map[string]int32{},
-		restored: map[string]*kgo.Record{}, applied: sequence.Set{}, inherited: sequence.Set{},
+		keys: newKeyStore(space, keyView{}), unpublished: space.NewMap(memory.State), overtaken: map[string]int32{},
+		applied: sequence.Set{}, inherited: sequence.Set{},
 		former: map[string]sequence.Set{}, formerChanges: map[string]int{},
 	}
 	for range partitions {
@@ -130,7 +130,8 @@ func (t *table) take(r *kgo.Record, stamp record.Stamp) {
 	seen.Add(stamp.Source, stamp.Covered())
 	t.applied.Add(counter(stamp.Source, r.Partition), stamp.Covered())
 	t.changes++
-	if known := t.latest[key]; known != nil {
+	before := t.keys.get(key)
+	if known := before.latest; known != nil {
 		knownStamp, _ := record.ReadStamp(known)
 		sameSource := knownStamp.Source == stamp.Source
 		switch {
@@ -147,14 +148,30 @@ func (t *table) take(r *kgo.Record, stamp record.Stamp) {
 		}
 	}
 	delete(t.overtaken, key)
-	t.latest[key] = detach(r)
-	if r.Value == nil || stamp.Numbers.Len() == 0 && record.History(r) == record.NoRow {
-		t.resets[key] = t.latest[key]
+	after := before
+	if after.latest, t.hasRecords = r, true; r.Value == nil || stamp.Numbers.Len() == 0 && record.History(r) == record.NoRow {
+		after.reset = r
 	}
-	if restored := t.restored[key]; restored != nil {
-		t.setRestored(key, prevailing(restored, t.latest[key], t.resets[key], t.inherited))
+	if after.restored != nil {
+		after = after.withRestored(prevailing(after.restored, r, after.reset, t.inherited))
+	}
+	t.change(key, before, after)
+}
+
+func (t *table) change(key string, before, after keyRecords) {
+	t.keys.set(key, after, before.current() != nil)
+	switch {
+	case after.unpublished() && !before.unpublished():
+		t.unpublishedCount++
+		warnIfInMemory(t.unpublished.Put(key, []byte{}))
+	case before.unpublished() && !after.unpublished():
+		t.unpublishedCount--
+		warnIfInMemory(t.unpublished.Delete(key))
 	}
 }
+
+// err returns why the table cannot be trusted any more, if its scratch files have failed.
+func (t *table) err() error { return cmp.Or(t.keys.records.Err(), t.unpublished.Err()) }
 
 // newerAcrossPartitions orders two records of a key that no offset does. It goes by their
 // states' own times where it can, since a copy to another cluster gives them new timestamps.
@@ -179,31 +196,8 @@ func hasNewerField(s, than *record.State) bool {
 	return s.Time() > than.Time()
 }
 
-// detach copies a record out of the memory of its fetch.
-func detach(r *kgo.Record) *kgo.Record {
-	kept := &kgo.Record{Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value), Partition: r.Partition, Offset: r.Offset, Timestamp: r.Timestamp}
-	for _, header := range r.Headers {
-		kept.Headers = append(kept.Headers, kgo.RecordHeader{Key: strings.Clone(header.Key), Value: bytes.Clone(header.Value)})
-	}
-	return kept
-}
-
 // current returns a key's state as a record, which is a tombstone if the key is deleted and nil if it is unknown.
-func (t *table) current(key string) *kgo.Record { return cmp.Or(t.restored[key], t.latest[key]) }
-
-// all returns the current record of every key, tombstones included.
-func (t *table) all() map[string]*kgo.Record {
-	records := maps.Clone(t.latest)
-	maps.Copy(records, t.restored)
-	return records
-}
-
-// live returns the current record of every key that is not deleted, by key.
-func (t *table) live() []*kgo.Record {
-	records := slices.DeleteFunc(slices.Collect(maps.Values(t.all())), func(r *kgo.Record) bool { return r.Value == nil })
-	slices.SortFunc(records, func(a, b *kgo.Record) int { return bytes.Compare(a.Key, b.Key) })
-	return records
-}
+func (t *table) current(key string) *kgo.Record { return t.keys.get(key).current() }
 
 // inLog reports whether the log has records for some numbers of a counter.
 func (t *table) inLog(source string, partition int32, numbers sequence.Range) bool {

@@ -57,6 +57,9 @@ func (m *Monitor) Elsewhere(topic string) (lacks []loss.Lack) {
 // to look for the samples. Publish waits until Kafka has all that the spool holds of a topic.
 func (m *Monitor) HandOverClaims(ctx context.Context, publish func(context.Context, string) error) {
 	const mostClaims = 32
+	if !m.Survey.Ledger.Alarmed() {
+		return
+	}
 	defer m.handingOver.Store(nil)
 	for _, topic := range loss.TieredTopics(m.Topology(), m.Survey.Ledger) {
 		book := m.Survey.Ledger.Book(topic.Name)
@@ -91,7 +94,7 @@ func (m *Monitor) hasTieringPeer() bool {
 func (m *Monitor) TakeOverClaims() {
 	for _, p := range m.Network.Peers() {
 		for name, claims := range p.Suspect {
-			if slices.ContainsFunc(m.Topology().Stored(), func(topic *topology.Topic) bool { return topic.Name == name }) {
+			if m.Topology().StoredAs(name) != nil {
 				m.Survey.Ledger.Book(name).Adopt(slices.DeleteFunc(slices.Clone(claims), func(claim ledger.Entry) bool { return claim.Partition < 0 }))
 			}
 		}

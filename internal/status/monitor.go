@@ -13,7 +13,9 @@ import (
 
 	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/base/health"
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/base/metrics"
+	"github.com/ingestd/ingestd/internal/base/scratch"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/kafka/provision"
 	"github.com/ingestd/ingestd/internal/kafka/record"
@@ -38,6 +40,7 @@ type Options struct {
 	Spool    *spool.Spool
 	Kafka    *provision.Provisioner
 	Survey   *loss.Survey
+	Scratch  *scratch.Space
 	Topology func() *topology.Topology
 	Timeline func(machine string) *shot.Timeline
 	// Holdup returns why senders are being slowed or turned away, or nil.
@@ -83,6 +86,7 @@ func (m *Monitor) runs(service string) bool { return slices.Contains(m.Services,
 // second.
 func (m *Monitor) Watch(context.Context) {
 	m.watchSpool()
+	m.Health.Report("memory", m.Scratch.Budget.Overdrawn())
 	m.Health.Report("other daemons", m.Untiered())
 	m.watchFeeds()
 	m.watchLosses()
@@ -110,6 +114,7 @@ func (m *Monitor) Report() *Report {
 		Services:  m.Services,
 		Kafka:     Kafka{Up: m.Kafka.Up(), Embedded: m.Kafka.Embedded(), Brokers: m.Brokers},
 		Spool:     Spool{Unconfirmed: m.Spool.Unconfirmed(), Size: m.Spool.Size(), MaxSize: m.Spool.MaxSize, FullIn: m.fullIn().Seconds()},
+		Memory:    m.memory(),
 		Feeds:     m.feeds(),
 		Topics:    m.topics(),
 		Unrouted:  int64(metrics.By(m.Metrics.DeadLetters, "topic")["unrouted"]),
@@ -119,6 +124,16 @@ func (m *Monitor) Report() *Report {
 	}
 	m.addHosts(report)
 	report.OK = len(report.Problems) == 0
+	return report
+}
+
+func (m *Monitor) memory() Memory {
+	budget := m.Scratch.Budget
+	report := Memory{Limit: int64(budget.Limit), Budget: budget.Capacity(), Scratch: m.Scratch.OnDisk()}
+	for _, use := range memory.Uses {
+		account := budget.Account(use)
+		report.Uses, report.Held = append(report.Uses, account), report.Held+account.Bytes
+	}
 	return report
 }
 

@@ -3,6 +3,7 @@ package status
 
 import (
 	"github.com/ingestd/ingestd/internal/archive/loss"
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/query/delivery"
 )
@@ -15,6 +16,7 @@ type Report struct {
 	Services []string `json:"services"`
 	Kafka    Kafka    `json:"kafka"`
 	Spool    Spool    `json:"spool"`
+	Memory   Memory   `json:"memory"`
 	Feeds    []Feed   `json:"feeds"`
 	Topics   []Topic  `json:"topics"`
 	Unrouted int64    `json:"unrouted_dead_letters"`
@@ -51,6 +53,17 @@ type Spool struct {
 	MaxSize     int64 `json:"max_size"`
 	// FullIn is the seconds until the spool is full. It is set only while the spool is filling.
 	FullIn float64 `json:"full_in_seconds,omitempty"`
+}
+
+// Memory says what holds the daemon's memory, in bytes.
+type Memory struct {
+	// Budget is the part of the Limit that is shared out, and Held is how much of that is.
+	Limit  int64            `json:"limit"`
+	Budget int64            `json:"budget"`
+	Held   int64            `json:"held"`
+	Uses   []memory.Account `json:"uses"`
+	// Scratch is what is on disk because memory has no room for it.
+	Scratch int64 `json:"scratch"`
 }
 
 // Feed is one feed.

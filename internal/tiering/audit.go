@@ -17,28 +17,31 @@ import (
 
 // keepAuditing audits each topic whose ledger has an open alarm. It runs beside the passes, since it waits for publishing.
 func (t *Tierer) keepAuditing(ctx context.Context) {
-	for sleep.For(ctx, passEvery/4) {
+	for sleep.For(ctx, roundEvery/4) {
+		if !t.Ledger.Alarmed() {
+			continue
+		}
 		for _, topic := range t.Topics() {
 			if _, open := t.Ledger.Book(topic.Name).Alarms(); open && t.KafkaReady() && t.Archive.Away() == nil {
-				if err := t.flushTopic(ctx, topic); err != nil && ctx.Err() == nil {
+				if err := t.FlushTopic(ctx, topic); err != nil && ctx.Err() == nil {
 					slog.Debug("the audit will be tried again", "topic", topic.Name, "error", err)
-					sleep.For(ctx, passEvery)
+					sleep.For(ctx, roundEvery)
 				}
 			}
 		}
 	}
 }
 
-// flushTopic tiers every record that Kafka has of a topic. Samples that were acknowledged before the call, and are still not
+// FlushTopic tiers every record that Kafka has of a topic. Samples that were acknowledged before the call, and are still not
 // in the cold store, are recorded as a gap.
-func (t *Tierer) flushTopic(ctx context.Context, topic *topology.Topic) error {
+func (t *Tierer) FlushTopic(ctx context.Context, topic *topology.Topic) error {
 	book := t.Ledger.Book(topic.Name)
 	alarms, _ := book.Alarms()
 	claimed := book.Entries()
 	if err := t.Publish(ctx, topic.Name); err != nil {
 		return err
 	}
-	if err := t.pass(ctx, topic, true); err != nil && (t.declared(topic) || !kafka.Absent(err)) {
+	if err := t.TierEarly(ctx, topic); err != nil && (t.declared(topic) || !kafka.Absent(err)) {
 		return err
 	}
 	if err := t.recordGaps(ctx, topic, claimed); err != nil {
@@ -53,7 +56,7 @@ func (t *Tierer) flushTopic(ctx context.Context, topic *topology.Topic) error {
 func (t *Tierer) FlushShots(ctx context.Context) (err error) {
 	for _, topic := range t.Topology().Topics() {
 		if topic.IsShots() && !t.Ledger.Book(topic.Name).Empty() {
-			err = errors.Join(err, t.flushTopic(ctx, topic))
+			err = errors.Join(err, t.FlushTopic(ctx, topic))
 		}
 	}
 	return err
@@ -90,7 +93,7 @@ func (t *Tierer) writeProgress(ctx context.Context, topic *topology.Topic, base 
 	defer upload.Close()
 	schema := &topic.Schema
 	if last := base.Last(); last != nil { // a reader of several files should find the same columns in this one
-		if schema, _, err = last.Contents(ctx, t.Archive.Store); err != nil {
+		if schema, err = last.Schema(); err != nil {
 			return err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/archive/coldindex"
 	"github.com/ingestd/ingestd/internal/archive/coldstore"
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka"
@@ -28,6 +29,7 @@ type file struct {
 	cursor *backlog.Cursor
 	bursts *burstPlacer
 
+	memory      *memory.Hold
 	upload      coldstore.Upload
 	out         io.Writer
 	writer      *coldfile.Writer
@@ -38,6 +40,10 @@ type file struct {
 
 // write fills the file, and commits it if it is full or due. It reports whether it did.
 func (f *file) write(ctx context.Context, due bool) (written bool, err error) {
+	if err := f.awaitMemory(ctx); err != nil {
+		return false, err
+	}
+	defer f.memory.Release()
 	if f.upload, err = f.Archive.NewUpload(ctx); err != nil {
 		return false, err
 	}
@@ -61,12 +67,24 @@ func (f *file) write(ctx context.Context, due bool) (written bool, err error) {
 	return err == nil, err
 }
 
+// awaitMemory takes a turn. With more memory than that, the series of a file are in fewer pieces.
+func (f *file) awaitMemory(ctx context.Context) (err error) {
+	if f.memory, err = f.Memory.Reserve(ctx, memory.Tiering, f.Memory.Step()); err == nil {
+		f.memory.Borrow(2 * f.Memory.Step())
+	}
+	return err
+}
+
 // estimate encodes the first few of the pending records, and reports whether all of them would probably fill a file.
 func (f *file) estimate(ctx context.Context) (full bool, err error) {
 	const share = 32
 	sample := *f.partition
 	sample.source.End = min(f.pending.from+f.filling()/share+1, f.pending.end)
 	trial := &file{partition: &sample, cursor: f.cursor.Within(&sample.source), bursts: f.bursts, out: io.Discard}
+	if err := trial.awaitMemory(ctx); err != nil {
+		return false, err
+	}
+	defer trial.memory.Release()
 	if err := trial.cursor.Scan(ctx, backlog.Visitor{Samples: trial.addSamples, Unusable: trial.addLetter}); err != nil || trial.writer == nil {
 		return err == nil, err
 	}
@@ -83,6 +101,7 @@ func (f *file) learnFullAt(records, size int64) {
 
 func (f *file) open(columns *topology.Schema) {
 	f.columns, f.writer = columns, coldfile.NewWriter(f.out, columns, f.FileSize)
+	f.writer.Room = f.memory.Size()
 }
 
 func (f *file) addSamples(parts []block.Chunk) error {

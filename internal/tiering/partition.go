@@ -39,24 +39,37 @@ type pending struct {
 	oldest    time.Time
 	// unrecorded marks an expiry or a change of log that no footer mentions yet.
 	unrecorded bool
+	// stale is set once the log has changed so that the store must be asked again.
+	stale bool
+}
+
+// follow brings the pending records up to the source, as far as that needs no asking.
+func (p *partition) follow() {
+	known := &p.pending
+	if p.source.End == 0 { // whatever the store has, this log has nothing for it
+		*known, p.lettered = pending{topicID: p.source.TopicID()}, 0
+	}
+	// While the log only grows, the known time of its oldest pending record stays valid.
+	known.stale = known.stale || known.topicID != p.source.TopicID() || known.from < p.source.Start || known.end > p.source.End ||
+		known.oldest.IsZero() && known.end != p.source.End
+	known.end = p.source.End
+}
+
+// hasWork reports whether the store must be asked, because a file may be due or the pending records are not known.
+func (p *partition) hasWork() bool {
+	return p.pending.stale || p.owed() || p.due() || p.probablyFull() || !p.owned() && p.ownerUnseen()
 }
 
 func (p *partition) tier(ctx context.Context, flush bool) error {
+	if !flush && !p.hasWork() {
+		return nil
+	}
 	if !flush && !p.owned() {
 		if overdue, err := p.watch(ctx); !overdue {
 			return err
 		}
 	}
-	all := flush || p.owed()
-	known := p.pending
-	p.pending.end = p.source.End
-	// While the log only grows, the known time of its oldest pending record stays valid.
-	unchanged := known.topicID == p.source.TopicID() && known.from >= p.source.Start && known.end <= p.source.End &&
-		(!known.oldest.IsZero() || known.end == p.source.End)
-	if unchanged && !all && !p.due() && !p.probablyFull() {
-		return nil
-	}
-	for {
+	for all := flush || p.owed(); ; {
 		file, err := p.nextFile(ctx)
 		if err != nil {
 			p.guessPending(ctx)
@@ -92,9 +105,10 @@ func (p *partition) due() bool {
 		return p.pending.unrecorded
 	}
 	// tier_after is a deadline, so the work starts ahead of it.
-	lead := max(p.topic.TierAfter/20, 2*passEvery)
+	lead := max(p.topic.TierAfter/20, 2*roundEvery)
 	// The end of a shot may have come while no daemon was watching.
-	missedEnd := p.declared(p.topic) && p.pending.oldest.Before(p.started) && p.pending.oldest.UnixNano() < p.lastShotEnd(p.topic)
+	missedEnd := p.pending.oldest.Before(p.started) && p.topic.TieredAtShotEnd() && p.declared(p.topic) &&
+		p.pending.oldest.UnixNano() < p.lastShotEnd(p.topic.Machine())
 	return time.Since(p.pending.oldest) >= p.topic.TierAfter-lead || missedEnd || p.pending.unrecorded
 }
 

@@ -19,14 +19,19 @@ const (
 
 // share keeps the daemon in the group of the daemons that tier to the same store.
 func (t *Tierer) share(ctx context.Context) {
+	declared := t.Topology()
+	if t.Group() == "" || declared == t.shared {
+		return
+	}
 	var topics []string
-	for _, topic := range t.Topology().Topics() {
+	for _, topic := range declared.Topics() {
 		if topic.Tiered() && topic.Class != topology.DeadLetter {
 			topics = append(topics, topic.Name)
 		}
 	}
 	member := t.member.Load()
-	if t.Group() == "" || member != nil && slices.Equal(member.Topics, topics) {
+	if slices.Sort(topics); member != nil && slices.Equal(member.Topics, topics) {
+		t.shared = declared
 		return
 	}
 	id, err := t.Archive.ID(ctx)
@@ -45,18 +50,26 @@ func (t *Tierer) share(ctx context.Context) {
 // out.
 func (p *partition) owned() bool {
 	member := p.member.Load()
-	return member == nil || !slices.Contains(member.Topics, p.topic.Name) || member.Owns(p.topic.Name, p.source.Index)
+	if member == nil {
+		return true
+	}
+	_, shared := slices.BinarySearch(member.Topics, p.topic.Name)
+	return !shared || member.Owns(p.topic.Name, p.source.Index)
+}
+
+// ownerUnseen reports whether records wait, and it is time to ask the store whether their owner has tiered them.
+func (p *partition) ownerUnseen() bool {
+	return p.pending.from < p.source.End && time.Since(p.looked) > lookEvery
 }
 
 // watch reads how far the owner has come, and reports whether it is overdue.
 func (p *partition) watch(ctx context.Context) (overdue bool, err error) {
-	if waiting := p.pending.from < p.source.End; p.owed() || p.pending.topicID != p.source.TopicID() || waiting && time.Since(p.looked) > lookEvery {
+	if p.owed() || p.pending.stale || p.ownerUnseen() {
 		if _, err := p.nextFile(ctx); err != nil {
 			p.guessPending(ctx)
 			return false, err
 		}
 	}
-	p.pending.end = p.source.End
 	late := !p.pending.oldest.IsZero() && time.Since(p.pending.oldest) > p.topic.TierAfter+min(ownerPatience, (p.topic.HistoryKept()-p.topic.TierAfter)/4)
 	return late || p.owed() && time.Since(p.owedSince) > ownerPatience, nil
 }

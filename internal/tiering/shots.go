@@ -3,8 +3,11 @@ package tiering
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"math"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ingestd/ingestd/internal/block"
@@ -48,20 +51,43 @@ func (t *Tierer) told(machine string) (end int64, err error) {
 	return end, err
 }
 
-func (t *Tierer) lastShotEnd(topic *topology.Topic) int64 {
-	return t.Timeline(topic.Machine()).LastEnd(time.Now().Add(-t.Settling).UnixNano())
+func (t *Tierer) lastShotEnd(machine string) int64 {
+	return t.Timeline(machine).LastEnd(time.Now().Add(-t.Settling).UnixNano())
+}
+
+// machineDrain is the wait for the feeds and the other daemons after a shot, which all topics of a machine share.
+type machineDrain struct {
+	end    int64
+	wait   func() error
+	failed atomic.Bool
+}
+
+func (t *Tierer) drainAfter(ctx context.Context, machine string, end int64) *machineDrain {
+	drain := t.shotDrains[machine]
+	if drain == nil || drain.end != end || drain.failed.Load() {
+		drain = &machineDrain{end: end}
+		drain.wait = sync.OnceValue(func() error {
+			ctx, cancel := context.WithTimeout(ctx, shotDrain)
+			defer cancel()
+			err := t.Drain(ctx)
+			drain.failed.Store(err != nil)
+			return err
+		})
+		t.shotDrains[machine] = drain
+	}
+	return drain
 }
 
 // shotOver reports whether a shot has ended whose samples are now in Kafka. It waits for them in the background.
-func (t *Tierer) shotOver(ctx context.Context, topic *topology.Topic, watch *shotWatch) bool {
-	if end := t.lastShotEnd(topic); end > watch.tiered && watch.drained == nil {
-		drained := make(chan struct{})
+func (t *Tierer) shotOver(ctx context.Context, topic *topology.Topic, watch *shotWatch, end int64) bool {
+	if end > watch.tiered && watch.drained == nil {
+		drained, feeds := make(chan struct{}), t.drainAfter(ctx, topic.Machine(), end)
 		watch.noticed, watch.drained = end, drained
 		t.drains.Go(func() {
 			defer close(drained)
 			ctx, cancel := context.WithTimeout(ctx, shotDrain)
 			defer cancel()
-			watch.drainErr = t.Drain(ctx, topic.Name)
+			watch.drainErr = errors.Join(feeds.wait(), t.Publish(ctx, topic.Name))
 		})
 	}
 	select {
@@ -80,15 +106,15 @@ func (t *Tierer) tellOfShots(machine string) error {
 	}
 	through := int64(math.MaxInt64)
 	for _, topic := range t.Topology().Topics() {
-		if topic.Tiered() && topic.Machine() == machine {
+		if topic.Machine() == machine && topic.TieredAtShotEnd() {
 			through = min(through, cmp.Or(t.topics[topic.Name], &topicState{}).shots.tiered)
 		}
 	}
 	if through <= told || through == math.MaxInt64 { // a reload may have removed every topic of the machine
 		return nil
 	}
-	for _, s := range t.Timeline(machine).Shots() {
-		if told < s.Over() && s.Over() <= through && t.member.Load().Owns(topology.ShotsName(machine), 0) {
+	for _, s := range t.Timeline(machine).OverBetween(told, through) {
+		if t.member.Load().Owns(topology.ShotsName(machine), 0) {
 			if err := t.ShotTiered(machine, s); err != nil {
 				return err
 			}

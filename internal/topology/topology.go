@@ -33,6 +33,8 @@ type Topic struct {
 	Retention        time.Duration
 	TierAfter        time.Duration // 0: never tiered
 	Linger           time.Duration
+	// IgnoresShotEnds keeps the end of a shot from tiering the topic, which would leave a slow one with a small file for each.
+	IgnoresShotEnds bool
 	// Derived marks the topics of shots, dead letters and ingestd's own events, which no config declares.
 	Derived bool
 	// Parent is the topic whose dead letters this one holds.
@@ -55,6 +57,9 @@ func (t *Topic) Declared() string { return cmp.Or(t.Original, t.Name) }
 
 // Tiered reports whether the topic's samples go to Parquet.
 func (t *Topic) Tiered() bool { return t.TierAfter > 0 }
+
+// TieredAtShotEnd reports whether the end of a shot of its machine sends the topic's samples to Parquet.
+func (t *Topic) TieredAtShotEnd() bool { return t.Tiered() && t.Machine() != "" && !t.IgnoresShotEnds }
 
 // WithFormer returns the topic under each of its former names, and then under its own.
 func (t *Topic) WithFormer() []*Topic { return append(slices.Clip(t.Former), t) }
@@ -225,10 +230,23 @@ func Undeclared(name string) *Topic {
 
 // Stored returns every topic under every name that it may have records or files under.
 func (t *Topology) Stored() (topics []*Topic) {
+	topics = make([]*Topic, 0, len(t.topics))
 	for _, topic := range t.topics {
-		topics = append(topics, topic.WithFormer()...)
+		topics = append(append(topics, topic.Former...), topic)
 	}
 	return topics
+}
+
+// StoredAs returns the one of Stored that has a name, or nil.
+func (t *Topology) StoredAs(name string) *Topic {
+	if current := t.Stores(name); current != nil {
+		for _, topic := range current.WithFormer() {
+			if topic.Name == name {
+				return topic
+			}
+		}
+	}
+	return nil
 }
 
 // IsShots reports whether the topic holds a machine's shots.

@@ -46,8 +46,9 @@ func (s *watchedSource) ReadAt(into []byte, at int64) (int, error) {
 // Run is consecutive rows of one row group that belong to one series, in time order.
 type Run struct {
 	block.Series
-	Group, Offset, Rows int
-	First, Last         int64
+	// Number is the run's place among those of its file.
+	Number, Group, Offset, Rows int
+	First, Last                 int64
 }
 
 // Open reads a file's footer. The caller must Close the file.
@@ -164,38 +165,38 @@ func (f *File) Progress() (progress Progress, err error) {
 // Sum is the checksum of the footer.
 func (f *File) Sum() string { return f.table.Metadata(sumKey) }
 
-// Contents is the part of a footer that says what a file has, as JSON.
-type Contents struct{ Schema, Index string }
+// SchemaText is the file's schema as JSON.
+func (f *File) SchemaText() string { return f.table.Metadata(schemaKey) }
 
-// Contents returns the schema and the index from the file's footer.
-func (f *File) Contents() Contents {
-	return Contents{f.table.Metadata(schemaKey), f.table.Metadata(indexKey)}
+// Memory is about the bytes that the open file takes.
+func (f *File) Memory() int64 {
+	const chunkBytes, otherColumns = 700, 8
+	return int64(len(f.table.Metadata(indexKey)) + chunkBytes*f.table.Groups()*(otherColumns+len(f.Schema.Labels)+len(f.Schema.Fields)))
 }
 
 // Runs returns every run, in the file's order.
 func (f *File) Runs() ([]Run, error) {
-	_, runs, err := f.Contents().Parse()
+	runs, err := parseRuns(f.table.Metadata(indexKey), f.Schema)
 	return runs, f.wrap(err)
 }
 
-// Parse reads the contents of a file that has been opened before.
-func (c Contents) Parse() (*topology.Schema, []Run, error) {
-	schema, stored := &topology.Schema{}, index{}
-	if err := errors.Join(json.Unmarshal([]byte(c.Schema), schema), json.Unmarshal([]byte(c.Index), &stored)); err != nil {
-		return nil, nil, err
+func parseRuns(text string, schema *topology.Schema) ([]Run, error) {
+	var stored index
+	if err := json.Unmarshal([]byte(text), &stored); err != nil {
+		return nil, err
 	}
 	runs := make([]Run, len(stored.Runs))
 	for i, entry := range stored.Runs {
 		group, series, rows := int(entry[0]), int(entry[1]), int(entry[2])
 		if group < 0 || series < 0 || series >= len(stored.Series) || rows < 1 || len(stored.Series[series].Labels) != len(schema.Labels) {
-			return nil, nil, errDamagedIndex
+			return nil, errDamagedIndex
 		}
-		runs[i] = Run{Series: stored.Series[series], Group: group, Rows: rows, First: entry[3], Last: entry[4]}
+		runs[i] = Run{Series: stored.Series[series], Number: i, Group: group, Rows: rows, First: entry[3], Last: entry[4]}
 		if i > 0 && runs[i-1].Group == group {
 			runs[i].Offset = runs[i-1].Offset + runs[i-1].Rows
 		}
 	}
-	return schema, runs, nil
+	return runs, nil
 }
 
 var errDamagedIndex = errors.New("its index is damaged")

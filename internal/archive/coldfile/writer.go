@@ -3,6 +3,7 @@ package coldfile
 import (
 	"encoding/json"
 	"io"
+	"math"
 	"slices"
 	"strconv"
 
@@ -16,6 +17,9 @@ const LargestBuffer = 24 << 20
 
 // Writer writes the chunks of one partition as one file.
 type Writer struct {
+	// Room is about the most memory that the writer takes, if it is closed once it is Full.
+	Room int64
+
 	table    *parquet.Writer
 	gatherer block.Gatherer
 	fullSize int64
@@ -25,7 +29,7 @@ type Writer struct {
 
 // NewWriter starts a file with a schema's columns, which counts as full at fullSize bytes.
 func NewWriter(out io.Writer, layout *topology.Schema, fullSize int64) *Writer {
-	w := &Writer{table: parquet.NewWriter(out, tableOf(block.Empty(layout))), fullSize: fullSize}
+	w := &Writer{table: parquet.NewWriter(out, tableOf(block.Empty(layout))), fullSize: fullSize, Room: math.MaxInt32}
 	w.gatherer = block.Gatherer{Layout: layout, Emit: w.writeRun}
 	return w
 }
@@ -63,7 +67,7 @@ func (w *Writer) Add(c block.Chunk) error {
 	if c.Pages != nil {
 		room /= 2
 	}
-	if int64(w.gatherer.Size()) >= min(LargestBuffer, room) {
+	if int64(w.gatherer.Size()) >= min(LargestBuffer, w.Room/8*3, room) {
 		return w.writeAll()
 	}
 	return nil
@@ -104,7 +108,14 @@ func (w *Writer) writeRun(series int, run block.Chunk) error {
 // readers refuse it. The buffered samples and one more record may still add a few thousand row groups.
 func (w *Writer) Full() bool {
 	const mostRuns, mostGroups = 200_000, 20_000
-	return w.table.Size() >= w.fullSize || len(w.runs)+w.gatherer.Open() >= mostRuns || w.table.Groups() >= mostGroups
+	return w.table.Size() >= w.fullSize || len(w.runs)+w.gatherer.Open() >= mostRuns || w.table.Groups() >= mostGroups ||
+		w.footerMemory() >= w.Room/2
+}
+
+// footerMemory is about what the writer keeps for the footer, and needs in order to encode that.
+func (w *Writer) footerMemory() int64 {
+	const perSeries, perRun, perGroup = 500, 80, 2000
+	return int64(len(w.gatherer.Series)*perSeries + len(w.runs)*perRun + w.table.Groups()*perGroup)
 }
 
 // Rows is the count of samples added.

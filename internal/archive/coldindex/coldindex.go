@@ -2,19 +2,19 @@
 //
 // It is a copy of the files' footers on local disk. It is made on first use, and again whenever it is lost or wrong.
 // It also keeps the entries of files that have gone, since those tell which reads lack something.
+// Only a few bytes of each file stay in memory.
 package coldindex
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"sync"
 
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/archive/coldstore"
+	"github.com/ingestd/ingestd/internal/base/scratch"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/block/sequence"
 )
@@ -23,7 +23,8 @@ import (
 type Index struct {
 	Store coldstore.Store
 	// Folder is where the index is kept. If the folder cannot be written, reads are only slower.
-	Folder string
+	Folder  string
+	Scratch *scratch.Space
 
 	partitions sync.Map // by a partition's folder
 }
@@ -31,58 +32,41 @@ type Index struct {
 // Partition is what a partition had in the store at one moment. Readers must not change it.
 type Partition struct {
 	Index int32
-	// Files is in the order of their numbers, and Absent has the numbers below Next that have no file.
-	Files  []*Entry
+	// Version is another number whenever anything about the files is different.
+	Version int64
+	// Absent has the numbers below Next that have no file.
 	Absent []Absence
 	// Unreadable has those of the files whose footers could never be read.
 	Unreadable []*Entry
 	// Next is the number that the next file gets.
 	Next int64
-	// Series lists every series in the files, and perhaps some whose files were deleted.
-	Series []SeriesName
 	// Progress comes from the last file that could be read, with the sample numbers of all the files.
 	Progress coldfile.Progress
 
-	// groups has the extent of each full group of Files, in order.
-	groups []block.Extent
+	shelf
+	// known has every file that was ever indexed, and files those that are there. Both are in the order of their numbers.
+	known, files []file
+	last         *Entry
+	// groups has the extent of each full group of files, and openGroup that of the rest. They have so many bursts.
+	groups    []block.Extent
+	openGroup block.Extent
+	bursts    int
+	series    scratch.View
 }
 
 // Absence is a range of files that were written and are now missing.
 type Absence struct {
 	Numbers sequence.Range
-	// Extent is where the files' samples lay. It is a guess if the files were never indexed.
-	Extent block.Extent
-	entry  *Entry
-}
-
-// Indexed reports whether the missing file was ever indexed, so that its extent is known.
-func (a *Absence) Indexed() bool { return a.entry != nil }
-
-// Indexed returns the entry of every file that was ever indexed, in order, whether or not it is still there.
-func (p *Partition) Indexed() []*Entry {
-	entries := slices.Clone(p.Files)
-	for _, absence := range p.Absent {
-		if absence.entry != nil {
-			entries = append(entries, absence.entry)
-		}
-	}
-	slices.SortFunc(entries, func(a, b *Entry) int { return cmp.Compare(a.Number, b.Number) })
-	return entries
-}
-
-// Last returns the entry of the last file that is there, or nil.
-func (p *Partition) Last() *Entry {
-	if len(p.Files) == 0 {
-		return nil
-	}
-	return p.Files[len(p.Files)-1]
+	// Extent is where the files' samples lay. It is a guess unless the files were ever Indexed.
+	Extent  block.Extent
+	Indexed bool
 }
 
 func (x *Index) of(topic string, partition int32) *partitionIndex {
 	ref := coldfile.Ref{Topic: topic, Partition: partition}
 	found, known := x.partitions.Load(ref.Folder())
 	if !known {
-		found, _ = x.partitions.LoadOrStore(ref.Folder(), newPartitionIndex(x.Store, ref, filepath.Join(x.Folder, filepath.FromSlash(ref.Folder())+".index")))
+		found, _ = x.partitions.LoadOrStore(ref.Folder(), newPartitionIndex(x, ref, filepath.Join(x.Folder, filepath.FromSlash(ref.Folder())+".index")))
 	}
 	return found.(*partitionIndex)
 }

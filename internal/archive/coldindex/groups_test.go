@@ -11,12 +11,13 @@ import (
 func TestGroupsSpareLooksAndHideNoFile(t *testing.T) {
 	t.Parallel()
 	const files = 10*groupSize + 5
-	index := &partitionIndex{entries: map[int64]*Entry{}}
+	index := &partitionIndex{}
 	for number := range int64(files) {
 		extent := block.Extent{Times: block.SpanOf(number, number), Bursts: []block.BurstExtent{{Burst: block.Burst{Arrival: number}}}}
 		extent.Shots.Add(fmt.Sprint(number % 100)) // as if late samples had come for each shot
-		index.entries[number] = &Entry{Extent: extent}
-		index.addFile(number)
+		entry := &Entry{Extent: extent}
+		entry.Number, index.known = number, append(index.known, file{number: number, held: entry})
+		index.addFile(int(number), entry)
 	}
 	for shot := range 100 {
 		looks := 0
@@ -28,7 +29,7 @@ func TestGroupsSpareLooksAndHideNoFile(t *testing.T) {
 		if looks > files/2 {
 			t.Errorf("shot %d took %d looks, among %d files", shot, looks, files)
 		}
-		if want := slices.DeleteFunc(slices.Clone(index.Files), func(file *Entry) bool { return !hasShot(&file.Extent) }); !slices.Equal(got, want) {
+		if want := slices.DeleteFunc(slices.Collect(index.Indexed()), func(file *Entry) bool { return !hasShot(&file.Extent) }); !slices.Equal(got, want) {
 			t.Errorf("shot %d is in %d files, and %d were found", shot, len(want), len(got))
 		}
 	}

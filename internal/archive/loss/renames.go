@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ingestd/ingestd/internal/archive"
+	"github.com/ingestd/ingestd/internal/archive/coldindex"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/spool/ledger"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -30,7 +31,7 @@ func OtherMachine(topic, former *topology.Topic) string {
 // Extents returns where the samples lie that were stored under one name, given its files and its claims. Lost ones count too.
 func Extents(snapshot *archive.Snapshot, claims []ledger.Entry) (extents []block.Extent) {
 	for i := range snapshot.Partitions {
-		for _, file := range snapshot.Partitions[i].Files {
+		for file := range snapshot.Partitions[i].Touching(coldindex.Anything) {
 			extents = append(extents, file.Extent)
 		}
 		for _, lost := range InPartition(snapshot.Topic, &snapshot.Partitions[i]) {

@@ -15,7 +15,7 @@ func OfShots(snapshot *archive.Snapshot, timeline *shot.Timeline) (losses []Loss
 	for i := range snapshot.Partitions {
 		partition := snapshot.Partitions[i]
 		for _, absence := range partition.Absent {
-			if !absence.Indexed() { // the guess goes by the files around it, which tell nothing of its shots
+			if !absence.Indexed { // the guess goes by the files around it, which tell nothing of its shots
 				absence.Extent = block.Everything()
 			}
 			losses = append(losses, OfAbsence(snapshot.Topic, partition.Index, &absence))
@@ -57,7 +57,7 @@ func (l *Loss) ShotsLack(timeline *shot.Timeline) Lack {
 		return lack
 	}
 	span := block.SpanOf(l.Extent.Times.First-int64(shot.LatestUpload), math.MaxInt64)
-	for _, known := range slices.Backward(timeline.Shots()) {
+	for known := range timeline.Backward("") {
 		_, window, _ := timeline.Find(known.ID)
 		if l.Extent.Keys.Has(known.ID) && window.Shot != "" {
 			span.First = min(span.First, window.From)

@@ -2,6 +2,8 @@
 package metrics
 
 import (
+	"slices"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -74,9 +76,13 @@ func New() *Metrics {
 	return m
 }
 
-// Gauge registers a gauge that is computed at each scrape.
-func (m *Metrics) Gauge(name, help string, value func() float64) {
-	m.Registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Namespace: namespace, Name: name, Help: help}, value))
+// Gauge registers a gauge that is computed at each scrape. Its labels come in pairs of a name and a value.
+func (m *Metrics) Gauge(name, help string, value func() float64, labels ...string) {
+	options := prometheus.GaugeOpts{Namespace: namespace, Name: name, Help: help, ConstLabels: prometheus.Labels{}}
+	for pair := range slices.Chunk(labels, 2) {
+		options.ConstLabels[pair[0]] = pair[1]
+	}
+	m.Registry.MustRegister(prometheus.NewGaugeFunc(options, value))
 }
 
 // Flag returns 1 for true and 0 for false, as a gauge shows them.

@@ -39,7 +39,7 @@ func (f *Feed) Recall() error {
 			continue
 		}
 		log := f.Intake.Spool.Log(topic.Name)
-		for reader := log.NewReader(log.Oldest()); reader.Position() < log.Synced(); f.recent.trim(rules.EventWindow) {
+		for reader := log.NewReader(log.Oldest()); reader.Position() < log.Synced(); f.recent.trim(f.Intake) {
 			entries, err := reader.Next()
 			if err != nil {
 				return err
@@ -125,8 +125,12 @@ func route(batch *ingest.Batch, text []byte) (*topology.Topic, *cloudevent.Event
 }
 
 // Announce durably stores one of ingestd's own events. What it tells of has happened, so it may pass the spool's limit.
-func (f *Feed) Announce(ctx context.Context, topic *topology.Topic, e *cloudevent.Event) error {
-	return f.store(ctx, []routed{{topic, e}}, f.Intake.Spool.Overdraw)
+func (f *Feed) Announce(ctx context.Context, topic *topology.Topic, events ...*cloudevent.Event) error {
+	all := make([]routed, len(events))
+	for i, e := range events {
+		all[i] = routed{topic, e}
+	}
+	return f.store(ctx, all, f.Intake.Spool.Overdraw)
 }
 
 func (f *Feed) store(ctx context.Context, events []routed, appendTo func(...*spool.Batch) error) error {
@@ -146,7 +150,7 @@ func (f *Feed) store(ctx context.Context, events []routed, appendTo func(...*spo
 func (f *Feed) write(events []routed, appendTo func(...*spool.Batch) error) (map[*spool.Log]*spool.Batch, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.recent.trim(f.Intake.Rules().EventWindow)
+	f.recent.trim(f.Intake)
 	batches, fresh := map[*spool.Log]*spool.Batch{}, map[identity]*spool.Log{}
 	for _, each := range events {
 		id, log := each.identity(), f.Intake.Spool.Log(each.topic.Name)

@@ -4,10 +4,13 @@ import (
 	"crypto/sha256"
 	"strconv"
 	"time"
+
+	"github.com/ingestd/ingestd/internal/base/memory"
+	"github.com/ingestd/ingestd/internal/ingest"
 )
 
-// mostRemembered bounds the window in a flood, at about 30 MiB.
-const mostRemembered = 250_000
+// mostRemembered bounds the window in a flood. Each event takes so many bytes in it.
+const mostRemembered, eventBytes = 250_000, 120
 
 type identity [16]byte
 
@@ -21,6 +24,7 @@ func identityOf(topic, source, id string) identity {
 type window struct {
 	known map[identity]bool
 	order []arrival
+	hold  *memory.Hold
 }
 
 type arrival struct {
@@ -37,9 +41,14 @@ func (w *window) add(event identity) {
 	}
 }
 
-func (w *window) trim(length time.Duration) {
+func (w *window) trim(intake *ingest.Intake) {
+	length := intake.Rules().EventWindow
 	for len(w.order) > 0 && (len(w.order) > mostRemembered || time.Since(w.order[0].at) >= length) {
 		delete(w.known, w.order[0].identity)
 		w.order = w.order[1:]
 	}
+	if w.hold == nil {
+		w.hold = intake.Memory.Lasting(memory.State)
+	}
+	w.hold.Resize(eventBytes * int64(len(w.order)))
 }

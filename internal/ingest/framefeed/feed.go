@@ -94,6 +94,7 @@ type Feed struct {
 	batch    *ingest.Batch
 	splitter frames.Splitter
 	rows     []byte // arrived and not yet written; the last may be a part of one
+	capacity int    // of rows, for the length of a burst
 	oldest   time.Time
 	wrote    time.Time
 	burst    burst
@@ -164,12 +165,19 @@ func (f *Feed) writeDue() time.Time {
 	return due
 }
 
-// capacity is the bytes of rows that are written together: a block a channel, even of float64 with its own times.
-func (f *Feed) capacity() int {
+// readSize is the bytes of rows that are worth writing together.
+func (o *Options) readSize(rules *ingest.Rules) int {
 	// Up to the largest read, each channel gets a block that is long beside its metadata, and beside a page's header in a cold file.
-	const widestSample, longBlock, leastRead = 16, 64 << 10, 256 << 10
+	const longBlock, shortBlock = 64 << 10, 4 << 10
+	forBlocksOf := func(size int) int { return min(max(len(o.Channels)*size, leastRead), largestRead) }
+	return rules.BufferSize(forBlocksOf(shortBlock), forBlocksOf(longBlock))
+}
+
+// findCapacity returns the bytes of rows that are written together: a block a channel, even of float64 with its own times.
+func (f *Feed) findCapacity() int {
+	const widestSample = 16
 	rowSize := f.splitter.RowSize()
-	largest := min(max(len(f.Channels)*longBlock, leastRead), largestRead, int(f.intake.Spool.MaxSize/8))
+	largest := min(f.readSize(f.intake.Rules()), int(f.intake.Spool.MaxSize/8))
 	return max(min(largest/rowSize, topology.MaxSampleBytes/widestSample), 1) * rowSize
 }
 
@@ -189,6 +197,9 @@ func (f *Feed) write(ctx context.Context) {
 	for i := range f.Channels {
 		f.Sample.Unpack(columns[i], f.Channels[i].OffsetBinary)
 		f.writeChannel(&f.Channels[i], columns[i], runs)
+		if i < len(f.Channels)-1 && f.batch.Size() > f.capacity { // samples that are stored wider than they came
+			f.batch.Flush(ctx, time.Time{})
+		}
 	}
 	f.burst.rows += int64(count)
 	f.rows, f.oldest = f.rows[:copy(f.rows, f.rows[count*rowSize:])], time.Time{}

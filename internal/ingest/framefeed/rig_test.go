@@ -48,7 +48,7 @@ type rig struct {
 
 func newRig(t *testing.T, settings string) *rig {
 	c := ingesttest.Config(t, fmt.Sprintf(rigConfig, settings))
-	r := &rig{t: t, options: c.Feeds[0].Spec.(*framefeed.Spec).Digitizer, shots: shot.NewTimeline(nil), blocks: map[string][]*block.Block{}}
+	r := &rig{t: t, options: c.Feeds[0].Spec.(*framefeed.Spec).Digitizer, shots: shot.TimelineOf(nil), blocks: map[string][]*block.Block{}}
 	r.intake = ingesttest.New(t, c, disk.OS, t.TempDir())
 	r.intake.Timeline = func(string) *shot.Timeline { return r.shots }
 	r.restart()

@@ -19,11 +19,20 @@ func (s *Spec) Open(c ingest.FeedContext) (ingest.Feed, error) {
 	rows.Health = c.Health
 	settings := s.Options
 	settings.MayPause = 5 * time.Millisecond // only the first row of a burst takes its time from its arrival
+	if !s.Digitizer.Layout.Plain() {
+		settings.StreamBytes = 2 * leastRead
+	}
 	network, err := settings.NewFeed(c, rows.NewReader, func() socket.Receiver { return rows.NewDecoded() })
 	if err != nil {
 		return nil, err
 	}
 	return &opened{network, rows}, nil
+}
+
+// Buffers implements ingest.Buffered. The rows are in memory as they came, as columns, and on their way to the spool.
+func (s *Spec) Buffers(rules *ingest.Rules) int64 {
+	const channelBytes = 2 << 10
+	return s.Options.Buffers(rules) + int64(s.Digitizer.readSize(rules))*7/2 + channelBytes*int64(len(s.Digitizer.Channels))
 }
 
 // Declared implements ingest.Declarer.

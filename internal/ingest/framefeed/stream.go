@@ -2,11 +2,11 @@ package framefeed
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/ingest/socket"
+	"github.com/ingestd/ingestd/internal/wire/frames"
 )
 
 // secondLook is how long a silence is listened to again, since a process that was paused sees one too.
@@ -43,7 +43,7 @@ func (f *Feed) NewStream() *Stream {
 // Buffer returns where the next bytes go.
 func (s *Stream) Buffer() []byte {
 	if s.inBurst {
-		return s.feed.rows[len(s.feed.rows):s.feed.capacity()]
+		return s.feed.rows[len(s.feed.rows):s.feed.capacity]
 	}
 	return s.own[len(s.own):s.feed.splitter.RowSize()]
 }
@@ -70,7 +70,7 @@ func (s *Stream) Received(ctx context.Context, n int, waited time.Duration) {
 	} else {
 		f.watchPace(ctx, now, waited)
 	}
-	if len(f.rows) == f.capacity() || !now.Before(f.writeDue()) {
+	if len(f.rows) == f.capacity || !now.Before(f.writeDue()) {
 		f.write(ctx)
 	}
 	s.hear()
@@ -98,7 +98,11 @@ func (s *Stream) takeTurn() (sameConnection bool) {
 	f.keepProblem()
 	sameConnection = f.sender == s && s.sentLast
 	f.sender, s.sentLast = s, true
-	f.rows = append(slices.Grow(f.rows[:0], f.capacity()), s.own...)
+	if capacity := f.findCapacity(); capacity != f.capacity {
+		f.capacity, f.rows = capacity, make([]byte, 0, capacity)
+		f.splitter = frames.Splitter{Sample: f.Sample, Channels: len(f.Channels)}
+	}
+	f.rows = append(f.rows[:0], s.own...)
 	s.own, s.inBurst, s.gaugedAt, s.waited = s.own[:0], true, time.Now(), 0
 	s.hear()
 	return sameConnection

@@ -17,6 +17,7 @@ import (
 	"sync"
 
 	"github.com/ingestd/ingestd/internal/base/disk"
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/spool"
 )
 
@@ -26,6 +27,8 @@ const Kept = 100_000
 const (
 	bookHeader = "INGKEYS1"
 	size       = 32
+	// receiptBytes is what a receipt takes in memory.
+	receiptBytes = 128
 )
 
 var le = binary.LittleEndian
@@ -52,17 +55,18 @@ func (r Receipt) Bytes() []byte {
 // Books is the receipts of every topic. It is safe for concurrent use.
 type Books struct {
 	folder string
+	budget *memory.Budget
 	mu     sync.Mutex
 	books  map[string]*Book
 }
 
 // Open reads the books in a folder, and adds what a crash left in the spool alone. Nothing else may use the spool yet.
-func Open(folder string, s *spool.Spool) (*Books, error) {
-	b := &Books{folder: folder, books: map[string]*Book{}}
+func Open(folder string, s *spool.Spool, budget *memory.Budget) (*Books, error) {
+	b := &Books{folder: folder, budget: budget, books: map[string]*Book{}}
 	files, err := filepath.Glob(filepath.Join(folder, "*.keys"))
 	for _, file := range files {
 		topic := strings.TrimSuffix(filepath.Base(file), ".keys")
-		if b.books[topic], err = openBook(file, s.Log(topic)); err != nil {
+		if b.books[topic], err = b.openBook(file, s.Log(topic)); err != nil {
 			return nil, fmt.Errorf("%s: %w", file, err)
 		}
 	}
@@ -74,7 +78,7 @@ func (b *Books) Book(topic string) (*Book, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.books[topic] == nil {
-		book := newBook(filepath.Join(b.folder, topic+".keys"))
+		book := b.newBook(filepath.Join(b.folder, topic+".keys"))
 		// It exists before the spool has any receipt, and so tells a start where to look for them.
 		if err := errors.Join(disk.MakeFolder(disk.OS, b.folder), book.rewrite()); err != nil {
 			return nil, err
@@ -92,13 +96,14 @@ type Book struct {
 	byKey   map[[16]byte]Receipt
 	claimed map[[16]byte]chan struct{}
 	saved   int
+	hold    *memory.Hold
 }
 
-func newBook(path string) *Book {
-	return &Book{path: path, byKey: map[[16]byte]Receipt{}, claimed: map[[16]byte]chan struct{}{}}
+func (b *Books) newBook(path string) *Book {
+	return &Book{path: path, hold: b.budget.Lasting(memory.State), byKey: map[[16]byte]Receipt{}, claimed: map[[16]byte]chan struct{}{}}
 }
 
-func openBook(path string, log *spool.Log) (*Book, error) {
+func (b *Books) openBook(path string, log *spool.Log) (*Book, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
@@ -111,7 +116,7 @@ func openBook(path string, log *spool.Log) (*Book, error) {
 	if err != nil {
 		return nil, err
 	}
-	book := newBook(path)
+	book := b.newBook(path)
 	for _, stored := range append(slices.Collect(slices.Chunk(data, size)), recovered...) {
 		if len(stored) == size {
 			book.note(Receipt{[16]byte(stored), [8]byte(stored[16:]), le.Uint32(stored[24:]), le.Uint32(stored[28:])})
@@ -123,6 +128,7 @@ func openBook(path string, log *spool.Log) (*Book, error) {
 func (b *Book) note(r Receipt) {
 	if _, known := b.byKey[r.Key]; !known {
 		b.order, b.byKey[r.Key] = append(b.order, r), r
+		b.hold.Resize(receiptBytes * int64(len(b.order)))
 	}
 }
 

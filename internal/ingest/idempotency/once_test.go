@@ -36,7 +36,7 @@ func post(ctx context.Context, books *idempotency.Books, intake *ingest.Intake, 
 func TestAKeyIsStoredOnceWhoeverComesFirst(t *testing.T) {
 	t.Parallel()
 	intake := ingesttest.Live(t, ingesttest.Config(t, topic))
-	books, err := idempotency.Open(t.TempDir(), intake.Spool)
+	books, err := idempotency.Open(t.TempDir(), intake.Spool, nil)
 	testenv.Must(t, err)
 	answers := make([]string, 3)
 	var callers sync.WaitGroup
@@ -55,7 +55,7 @@ func TestAKeyIsStoredOnceWhoeverComesFirst(t *testing.T) {
 func TestAReceiptThatOnlyTheSpoolHasCountsAfterACrash(t *testing.T) {
 	t.Parallel()
 	intake, folder := ingesttest.Live(t, ingesttest.Config(t, topic)), t.TempDir()
-	books, err := idempotency.Open(folder, intake.Spool)
+	books, err := idempotency.Open(folder, intake.Spool, nil)
 	testenv.Must(t, err)
 	post(t.Context(), books, intake, "one", `{"k":"a","v":1}`)
 	path := filepath.Join(folder, "m.d.a.keys")
@@ -64,7 +64,7 @@ func TestAReceiptThatOnlyTheSpoolHasCountsAfterACrash(t *testing.T) {
 	post(t.Context(), books, intake, "two", `{"k":"a","v":2}`)
 	testenv.Must(t, os.WriteFile(path, before, 0o600)) // as if the daemon died between the two writes
 
-	books, err = idempotency.Open(folder, intake.Spool)
+	books, err = idempotency.Open(folder, intake.Spool, nil)
 	testenv.Must(t, err)
 	post(t.Context(), books, intake, "one", `{"k":"a","v":1}`)
 	post(t.Context(), books, intake, "two", `{"k":"a","v":2}`)

@@ -7,7 +7,9 @@ import (
 
 	"github.com/ingestd/ingestd/internal/base/disk"
 	"github.com/ingestd/ingestd/internal/base/jsonfile"
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/base/metrics"
+	"github.com/ingestd/ingestd/internal/base/scratch"
 	"github.com/ingestd/ingestd/internal/base/testenv"
 	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/deadletter"
@@ -37,7 +39,9 @@ func New(t testing.TB, c *config.Config, fsys disk.FS, folder string) *ingest.In
 	testenv.Must(t, err)
 	t.Cleanup(func() { testenv.Must(t, s.Close()) })
 	m := metrics.New()
+	budget := memory.New(c.Memory)
 	return &ingest.Intake{
+		Memory: budget, Scratch: &scratch.Space{Folder: t.TempDir(), Budget: budget},
 		Rules: func() *ingest.Rules { return c.Rules }, Spool: s, Metrics: m, Bookmarks: jsonfile.Folder(t.TempDir()),
 		Letters: &deadletter.Writer{Spool: s, Metrics: m}, Timeline: new(shot.Registry).Timeline,
 	}

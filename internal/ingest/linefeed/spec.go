@@ -16,7 +16,9 @@ type Spec struct {
 
 // Open implements ingest.FeedSpec.
 func (s *Spec) Open(c ingest.FeedContext) (ingest.Feed, error) {
-	return s.NewFeed(c,
+	settings := s.Options
+	settings.StreamBytes = firstBuffer + ingest.OwnRoom
+	return settings.NewFeed(c,
 		func() socket.Stream { return NewStream(c.Intake, c.Name, s.Precision) },
 		func() socket.Receiver { return NewDatagrams(c.Intake, c.Name, s.Precision) })
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/eclipse/paho.golang/paho"
 
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/ingest/jsonfeed"
 	"github.com/ingestd/ingestd/internal/ingest/linefeed"
@@ -18,7 +19,7 @@ import (
 const (
 	// gatherTime lets messages share a sync. It is short, since some brokers send only twenty before they wait.
 	gatherTime = 5 * time.Millisecond
-	// The window bounds messages of QoS 1, and this those of QoS 0.
+	// The window bounds messages of QoS 1. This and the budget bound those of QoS 0.
 	inboxBytes, messageOverhead = 32 << 20, 256
 	mostOrigins                 = 50_000
 )
@@ -29,6 +30,9 @@ type inbox struct {
 	messages []message
 	size     int
 	arrived  chan struct{}
+	// hold covers the messages here, and those taken last, which are being stored.
+	hold  *memory.Hold
+	taken int
 }
 
 type message struct {
@@ -42,7 +46,9 @@ func (in *inbox) put(received *paho.Publish, limit int) bool {
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if received.QoS == 0 && in.size > inboxBytes {
+	if needed := int64(in.taken + in.size + messageOverhead + len(received.Payload)); received.QoS > 0 {
+		in.hold.Resize(needed)
+	} else if in.size > inboxBytes || !in.hold.Claim(needed) {
 		return false
 	}
 	in.messages, in.size = append(in.messages, message{received, time.Now()}), in.size+messageOverhead+len(received.Payload)
@@ -56,7 +62,8 @@ func (in *inbox) put(received *paho.Publish, limit int) bool {
 func (in *inbox) take() (messages []message) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	messages, in.messages, in.size = in.messages, nil, 0
+	messages, in.messages, in.taken, in.size = in.messages, nil, in.size, 0
+	in.hold.Resize(int64(in.taken))
 	return messages
 }
 

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"runtime"
 	"slices"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/eclipse/paho.golang/paho"
 
 	"github.com/ingestd/ingestd/internal/base/health"
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/kafka/record"
@@ -90,7 +92,8 @@ func (f *Feed) attend(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close()
-	s := &session{inbox: inbox{arrived: make(chan struct{}, 1)}}
+	s := &session{inbox: inbox{arrived: make(chan struct{}, 1), hold: f.intake.Memory.Lasting(memory.Feeds)}}
+	runtime.AddCleanup(s, (*memory.Hold).Release, s.inbox.hold) // the client may still deliver for a moment after the session
 	s.Client = paho.NewClient(paho.ClientConfig{
 		Conn: packets.NewThreadSafeConn(conn), EnableManualAcknowledgment: true, SendAcksInterval: ackInterval, PacketTimeout: answerTime,
 		OnPublishReceived: []func(paho.PublishReceived) (bool, error){func(received paho.PublishReceived) (bool, error) {

@@ -141,7 +141,7 @@ func (q *queue) visitRows(rows *block.Block, visit visitor) error {
 }
 
 func (r *reading) scanFiles(ctx context.Context, q *queue, partition *coldindex.Partition, visit visitor) error {
-	for _, entry := range partition.Files {
+	for entry := range partition.Touching(coldindex.Anything) {
 		var visitErr error
 		file, err := entry.Open(ctx, r.Archive.Store)
 		if err == nil {

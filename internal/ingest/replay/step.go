@@ -59,7 +59,7 @@ func (r *run) take(ctx context.Context, queue string, letter *deadletter.Letter,
 	if !letter.Replayable() || letter.Reason == deadletter.Stale && !hasHistory {
 		if !r.known.of(queue).Taken.Contains(stamp.Source, stamp.Numbers) {
 			r.step.marks.of(queue).Taken.Add(stamp.Source, stamp.Numbers)
-			r.step.skipped++
+			r.step.skipped += max(letter.Inputs(), 1)
 		}
 		return nil
 	}
@@ -68,7 +68,7 @@ func (r *run) take(ctx context.Context, queue string, letter *deadletter.Letter,
 	}
 	letter.Value = slices.Clone(letter.Value)
 	if held := r.add(ctx, letter); held != nil {
-		r.result.Held++
+		r.result.Held += letter.Inputs()
 		r.result.HeldBecause = cmp.Or(r.result.HeldBecause, held.Error())
 		return nil
 	}
@@ -148,7 +148,9 @@ func (r *run) commit() error {
 	}
 	written()
 	s.events.Written()
-	r.result.Replayed += len(s.letters)
+	for _, letter := range s.letters {
+		r.result.Replayed += letter.Inputs()
+	}
 	r.result.Refused += s.batch.Refused
 	r.result.Skipped += s.skipped
 	r.step = r.newStep()

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/ingestd/ingestd/internal/base/memory"
 )
 
 const (
@@ -29,6 +31,7 @@ type connection struct {
 	feed   *Feed
 	stream Stream
 	bytes  prometheus.Counter
+	hold   *memory.Hold
 	closed chan struct{}
 	heard  time.Time
 
@@ -39,6 +42,8 @@ type connection struct {
 	greeted bool
 	ahead   []byte // read while the stream was held up
 	ended   error  // what came after that
+	// looksAhead is set once the hold includes the room for that. The reading lock guards the hold.
+	looksAhead bool
 }
 
 // run reads until the sender is done or ctx ends. Either is a clean end.
@@ -50,6 +55,10 @@ func (c *connection) run(ctx context.Context) error {
 	err := c.read(ctx)
 	c.conn.Close()
 	c.stream.Close(ctx)
+	c.reading.Lock()
+	defer c.reading.Unlock()
+	c.ended = io.EOF
+	c.hold.Release()
 	if errors.Is(err, io.EOF) {
 		return nil
 	}
@@ -145,6 +154,8 @@ func (c *connection) lookAhead() {
 	}
 	defer c.reading.Unlock()
 	if !c.greeted || c.ended != nil || len(c.ahead) >= furthest {
+		return
+	} else if c.looksAhead = c.looksAhead || c.hold.Claim(c.hold.Size()+furthest); !c.looksAhead {
 		return
 	}
 	_ = c.conn.SetReadDeadline(time.Now().Add(time.Millisecond)) // if it is closed, the read says so

@@ -16,7 +16,8 @@ const (
 	// A flood of datagrams must not keep a port from noticing that it is to stop.
 	datagramsAtOnce = 64
 	// A sender of datagrams cannot be slowed, so this many bytes of them can wait in memory, and as many in the kernel if it allows.
-	inboxBytes, inboxDatagrams = 16 << 20, 128 << 10
+	// A short limits.memory cuts the first. Each datagram counts as at least so many bytes.
+	inboxBytes, leastInbox, leastDatagram = 16 << 20, 1 << 20, 128
 	// A port that pauses passes datagrams on in batches of up to this many bytes. A shorter pause than the least would save nothing.
 	worthWaking, leastPause = 256 << 10, 500 * time.Microsecond
 )
@@ -175,7 +176,8 @@ func (p *Port) post(datagram []byte, dropped int) (size int) {
 	if len(datagram) == 0 && dropped == 0 {
 		return 0
 	}
-	for p.mu.Lock(); len(p.inbox.data) >= inboxBytes || len(p.inbox.marks) >= inboxDatagrams; p.mu.Lock() {
+	room := p.Intake.Rules().BufferSize(leastInbox, inboxBytes)
+	for p.mu.Lock(); max(len(p.inbox.data), leastDatagram*len(p.inbox.marks)) >= room; p.mu.Lock() {
 		p.mu.Unlock()
 		p.wake()
 		time.Sleep(time.Millisecond)

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/ingestd/ingestd/internal/base/health"
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/ingest"
 )
@@ -23,7 +24,17 @@ const (
 	redialEvery = 250 * time.Millisecond
 	// acceptLag is how long a connection that the kernel has taken may need to reach the feed.
 	acceptLag = 10 * time.Millisecond
+	// So many connections of each feed are taken whatever else holds memory, so that a digitizer is never turned away.
+	alwaysAdmitted = 4
 )
+
+// ConnectionBytes is about the memory of an open connection and its goroutine.
+func ConnectionBytes(withTLS bool) int64 {
+	if withTLS {
+		return 64 << 10
+	}
+	return 16 << 10
+}
 
 // Stream reads one connection's bytes. Its methods may block, which slows the sender, until ctx ends.
 type Stream interface {
@@ -52,10 +63,14 @@ type Feed struct {
 	Health    *health.Board
 	NewStream func() Stream
 	Guard     Guard
+	// StreamBytes is that of the Options.
+	StreamBytes int64
 
 	mu          sync.Mutex
 	connections map[*connection]struct{}
-	lastWarned  atomic.Int64
+	// refusing is set from a refusal for want of room until a connection ends.
+	refusing   bool
+	lastWarned atomic.Int64
 }
 
 func (f *Feed) report(err error) { f.Health.Report("feed "+f.Name, err) }
@@ -159,12 +174,19 @@ func (f *Feed) admit(conn net.Conn) (*connection, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if limit := f.Intake.Rules().Limits.Connections; len(f.connections) >= limit {
+		f.refusing = true
 		return nil, fmt.Errorf("a connection was refused, because %d are open already: close some, or raise limits.connections", limit)
+	}
+	c := &connection{conn: conn, feed: f, closed: make(chan struct{}), hold: f.Intake.Memory.Lasting(memory.Connections)}
+	if bytes := ConnectionBytes(f.Guard.TLS != nil) + f.StreamBytes; len(f.connections) < alwaysAdmitted {
+		c.hold.Resize(bytes)
+	} else if !c.hold.Claim(bytes) {
+		f.refusing = true
+		return nil, fmt.Errorf("a connection was refused, because there is no memory beside the %d that are open: close some, or raise limits.memory", len(f.connections))
 	}
 	if f.connections == nil {
 		f.connections = map[*connection]struct{}{}
 	}
-	c := &connection{conn: conn, feed: f, closed: make(chan struct{})}
 	f.connections[c] = struct{}{}
 	f.Intake.Metrics.FeedConnections.WithLabelValues(f.Name).Inc()
 	return c, nil
@@ -178,7 +200,8 @@ func (f *Feed) serve(ctx context.Context, c *connection) {
 	defer f.mu.Unlock()
 	delete(f.connections, c)
 	f.Intake.Metrics.FeedConnections.WithLabelValues(f.Name).Dec()
-	if len(f.connections) == f.Intake.Rules().Limits.Connections-1 {
+	if f.refusing {
+		f.refusing = false
 		f.report(nil)
 	}
 }

@@ -19,6 +19,16 @@ type Options struct {
 	TLS ingest.TLSFiles
 	// MayPause is that of the Port, over UDP.
 	MayPause time.Duration
+	// StreamBytes is the memory that the stream of each connection takes without asking the budget.
+	StreamBytes int64
+}
+
+// Buffers implements ingest.Buffered. One inbox is filled while another is read.
+func (o *Options) Buffers(rules *ingest.Rules) int64 {
+	if !o.UDP {
+		return 0
+	}
+	return int64(rules.BufferSize(leastInbox, inboxBytes)) * 5 / 2
 }
 
 // Port implements ingest.Listener.
@@ -47,7 +57,7 @@ func (o *Options) NewFeed(c ingest.FeedContext, newStream func() Stream, newRece
 	if o.UDP {
 		return udpFeed{&Port{Name: c.Name, Intake: c.Intake, Guard: guard, NewReceiver: newReceiver, MayPause: o.MayPause}, c.Socket.(*UDP)}, nil
 	}
-	connections := &Feed{Name: c.Name, Intake: c.Intake, Health: c.Health, Guard: guard, NewStream: newStream}
+	connections := &Feed{Name: c.Name, Intake: c.Intake, Health: c.Health, Guard: guard, NewStream: newStream, StreamBytes: o.StreamBytes}
 	if o.ListenOn == "" {
 		return diallingFeed{connections, o.DialTo}, nil
 	}

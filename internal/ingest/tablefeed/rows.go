@@ -3,6 +3,7 @@ package tablefeed
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/binary"
 	"slices"
 
@@ -24,6 +25,7 @@ type rows struct {
 	names        [][]byte // of the fields
 
 	row     int
+	steps   int   // since the batch's size was last checked
 	runEnds []int // where each tag next changes
 	series  *ingest.Series
 	turns   map[*ingest.Series]*turn
@@ -33,7 +35,7 @@ type rows struct {
 	namesEnd       int
 }
 
-func addTable(batch *ingest.Batch, topic *topology.Topic, table *block.Table, number func(row int) int) {
+func addTable(ctx context.Context, batch *ingest.Batch, topic *topology.Topic, table *block.Table, number func(row int) int) error {
 	r := &rows{batch: batch, topic: topic, table: table, turns: map[*ingest.Series]*turn{}}
 	for i := range table.Columns {
 		switch column := &table.Columns[i]; {
@@ -57,8 +59,11 @@ func addTable(batch *ingest.Batch, topic *topology.Topic, table *block.Table, nu
 			batch.Item = number(r.row - 1)
 			continue
 		}
+		if err := r.makeRoom(ctx); err != nil {
+			return err
+		}
 		end, refusal := r.runEnd(), r.findSeries()
-		for r.noteTurn(end); r.row < end; {
+		for r.noteTurn(end); r.row < end && r.steps < stepsPerCheck; r.steps++ {
 			if from := r.row; ready != nil && refusal == nil {
 				r.row = batch.AddRun(r.series, block.View[int64](r.times.Data), ready, from, end)
 				if r.row > from {
@@ -69,8 +74,26 @@ func addTable(batch *ingest.Batch, topic *topology.Topic, table *block.Table, nu
 			r.addRow(refusal)
 			r.row++
 		}
-		batch.Item = number(end - 1)
+		batch.Item = number(r.row - 1)
 	}
+	return batch.OfferIfLarge(ctx)
+}
+
+// A table can take far more room in a batch than it has itself, with many series or few of its topic's fields.
+const stepsPerCheck = 256
+
+// makeRoom now and then has a large batch written. That ends the life of its series.
+func (r *rows) makeRoom(ctx context.Context) error {
+	if r.steps < stepsPerCheck {
+		return nil
+	}
+	era := r.batch.Era()
+	err := r.batch.OfferIfLarge(ctx)
+	if r.steps = 0; r.batch.Era() != era {
+		r.turn = nil
+		clear(r.turns)
+	}
+	return err
 }
 
 // turn is a series in a table whose series take turns, row by row. Mostly they do so in the same order each time.

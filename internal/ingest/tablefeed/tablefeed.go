@@ -42,7 +42,14 @@ func ReadArrow(ctx context.Context, batch *ingest.Batch, body []byte, arrival ti
 		return nil
 	}
 	rows := 0
-	reader, err := block.NewArrowReader(bytes.NewReader(body), 3*batch.Limits().BodySize)
+	reader, err := block.NewArrowReader(bytes.NewReader(body), batch.LargestExpansion())
+	var noRoom error
+	if err == nil {
+		reader.AskForRoom(func(bytes int) bool {
+			noRoom = batch.NeedRoom(int64(bytes))
+			return noRoom == nil
+		})
+	}
 	for err == nil {
 		var table *block.Table
 		if table, err = reader.Next(); err != nil {
@@ -50,11 +57,13 @@ func ReadArrow(ctx context.Context, batch *ingest.Batch, body []byte, arrival ti
 		} else if err = checkUnits(topic, table); err != nil {
 			break
 		}
-		addTable(batch, topic, table, func(row int) int { return rows + row + 1 })
-		rows += table.Rows
-		if err := batch.OfferIfLarge(ctx); err != nil {
+		if err := addTable(ctx, batch, topic, table, func(row int) int { return rows + row + 1 }); err != nil {
 			return err
 		}
+		rows += table.Rows
+	}
+	if noRoom != nil {
+		return noRoom
 	}
 	finish(batch, topic, body, rows, err)
 	return nil //nolint:nilerr // the batch holds it as a refusal
@@ -127,6 +136,9 @@ func ReadCSV(ctx context.Context, batch *ingest.Batch, body []byte, arrival time
 		finish(batch, topic, body, 0, err)
 		return nil
 	}
+	if err := batch.NeedRoom(reader.Memory()); err != nil {
+		return err
+	}
 	reader.Refuse = func(row *sheet.Row, cause error) error {
 		batch.Item = row.Number
 		refuseRaw(batch, topic, row.Raw, deadletter.Refuse(deadletter.WrongType, "%v", cause))
@@ -139,12 +151,11 @@ func ReadCSV(ctx context.Context, batch *ingest.Batch, body []byte, arrival time
 			return nil
 		}
 		for _, table := range tables {
-			addTable(batch, topic, &table.Table, func(row int) int { return table.Numbers[row] })
+			if err := addTable(ctx, batch, topic, &table.Table, func(row int) int { return table.Numbers[row] }); err != nil {
+				return err
+			}
 		}
 		batch.Item = tables.LastNumber()
-		if err := batch.OfferIfLarge(ctx); err != nil {
-			return err
-		}
 	}
 }
 

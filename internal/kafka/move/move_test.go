@@ -62,7 +62,7 @@ func TestRecordsKeepTheirPartitionsKeysAndHeaders(t *testing.T) {
 	if err != nil || got != 3 || len(partitions) != 2 {
 		t.Errorf("%d records in %d partitions: %v", got, len(partitions), err)
 	}
-	if configs, _ := to.Configs(t.Context(), audit); configs[audit]["retention.ms"] != "-1" {
+	if configs, _ := to.Configs(t.Context(), nil, audit); configs[audit]["retention.ms"] != "-1" {
 		t.Errorf("the audit topic would expire: %v", configs[audit])
 	}
 	if left, err := m.LeftBehind(t.Context()); err != nil || !slices.Equal(left, []string{"other"}) {

@@ -3,7 +3,6 @@ package provision
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -11,16 +10,13 @@ import (
 // CreateLeftover creates a missing topic that has records waiting for it. A declared topic is left to the next review. A
 // former name gets the policy of its topic. Any other topic has no known policy, so it keeps its records for ever.
 func (p *Provisioner) CreateLeftover(ctx context.Context, name string, partitions int) {
-	named := func(topic *topology.Topic) bool { return topic.Name == name }
 	declared := p.Topology()
-	if slices.ContainsFunc(declared.Topics(), named) {
+	stored := declared.StoredAs(name)
+	if stored != nil && stored == declared.Lookup(name) {
 		p.Poke()
 		return
 	}
-	topic, stored := *topology.Audit.Defaults(name), declared.Stored()
-	if at := slices.IndexFunc(stored, named); at >= 0 {
-		topic = *stored[at]
-	}
+	topic := *cmp.Or(stored, topology.Audit.Defaults(name))
 	topic.Derived, topic.Partitions = true, cmp.Or(partitions, topic.Partitions)
 	if overview, err := p.Cluster.Overview(ctx, name); err == nil { // the publisher reports a failure, and asks again
 		p.create(ctx, []*topology.Topic{&topic}, overview)

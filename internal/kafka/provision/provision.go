@@ -24,7 +24,9 @@ import (
 const (
 	pingEvery   = time.Second
 	reviewEvery = 15 * time.Second
-	pingTimeout = 5 * time.Second
+	// With thousands of topics, reviews are further apart. A publisher that misses its topic asks for one at once.
+	reviewPerTopic = 15 * time.Millisecond
+	pingTimeout    = 5 * time.Second
 )
 
 // Provisioner watches over a cluster.
@@ -34,8 +36,8 @@ type Provisioner struct {
 	Health   *health.Board
 	// Replication is the replication factor of new topics; 0 means three, or as many brokers as there are.
 	Replication int
-	// Created is called for each topic that the provisioner creates.
-	Created func(*topology.Topic)
+	// Created is called with the topics that the provisioner has created.
+	Created func([]*topology.Topic)
 
 	up, embedded, reviewed, poked atomic.Bool
 }
@@ -61,7 +63,7 @@ func (p *Provisioner) Run(ctx context.Context) {
 			var settled bool
 			nextReview = time.Time{}
 			if settled, err = p.review(ctx); settled {
-				nextReview = time.Now().Add(reviewEvery)
+				nextReview = time.Now().Add(max(reviewEvery, reviewPerTopic*time.Duration(len(p.Topology().Topics()))))
 			}
 		}
 		if ctx.Err() != nil {
@@ -97,7 +99,7 @@ func (p *Provisioner) review(ctx context.Context) (settled bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	configs, _ := p.Cluster.Configs(ctx, overview.Existing()...) // without the right to ask, there is nothing to compare
+	configs, _ := p.Cluster.Configs(ctx, settingsOf(topics), overview.Existing()...) // without the right to ask, there is nothing to compare
 	missing := slices.DeleteFunc(slices.Clone(topics), func(topic *topology.Topic) bool {
 		found := overview.Topics[topic.Name]
 		if found.Err == nil {
@@ -120,28 +122,35 @@ func (p *Provisioner) create(ctx context.Context, topics []*topology.Topic, clus
 		specs[i] = SpecOf(topic, p.Replication, cluster)
 	}
 	done = true
-	var created []string
-	for name, err := range p.Cluster.Create(ctx, specs) {
+	var created []*topology.Topic
+	outcomes := p.Cluster.Create(ctx, specs)
+	for _, topic := range topics {
+		err := outcomes[topic.Name]
 		if err == nil {
-			created = append(created, name)
+			created = append(created, topic)
 		} else if done = false; errors.Is(err, kerr.TopicAlreadyExists) {
 			err = nil // another daemon was quicker, and the next review compares its work
 		} else {
 			err = fmt.Errorf("it is missing, and could not be created (see `ingestd topology apply`): %w", err)
 		}
 		if ctx.Err() == nil {
-			p.Health.Report("topic "+name, err)
-		}
-	}
-	for _, topic := range topics {
-		if slices.Contains(created, topic.Name) {
-			p.Created(topic)
+			p.Health.Report("topic "+topic.Name, err)
 		}
 	}
 	if len(created) > 0 {
+		p.Created(created)
 		slog.Info("created topics", "count", len(created), "replication", specs[0].Replication)
 	}
 	return done
+}
+
+// settingsOf returns the names of the settings in Kafka that any of the topics has a value for.
+func settingsOf(topics []*topology.Topic) []string {
+	settings := map[string]string{}
+	for _, topic := range topics {
+		maps.Copy(settings, topic.KafkaConfig())
+	}
+	return slices.Collect(maps.Keys(settings))
 }
 
 // differences compares only the settings that the broker describes.

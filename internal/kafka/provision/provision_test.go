@@ -49,7 +49,11 @@ func run(t *testing.T, cluster *kafka.Cluster) (p *provision.Provisioner, create
 	declared, created := declare(t), &sync.Map{}
 	p = &provision.Provisioner{
 		Cluster: cluster, Topology: func() *topology.Topology { return declared }, Health: &health.Board{},
-		Created: func(topic *topology.Topic) { created.Store(topic.Name, true) },
+		Created: func(topics []*topology.Topic) {
+			for _, topic := range topics {
+				created.Store(topic.Name, true)
+			}
+		},
 	}
 	var running sync.WaitGroup
 	running.Go(func() { p.Run(t.Context()) })
@@ -65,7 +69,7 @@ func TestADaemonCreatesWhatIsMissingAndReportsWhatDiffers(t *testing.T) {
 	eventually(t, "it is ready", p.Ready)
 	_, madeCoils := created.Load(coils)
 	_, madeAudit := created.Load(audit)
-	configs, err := b.Configs(t.Context(), plug, audit)
+	configs, err := b.Configs(t.Context(), nil, plug, audit)
 	if err != nil || !madeCoils || madeAudit || configs[plug]["cleanup.policy"] != "compact" || configs[audit]["retention.ms"] != "1000" {
 		t.Errorf("made coils: %v, made audit: %v, settings: %v, %v", madeCoils, madeAudit, configs, err)
 	}

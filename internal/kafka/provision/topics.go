@@ -28,7 +28,7 @@ func SpecOf(topic *topology.Topic, replication int, cluster kafka.Overview) kafk
 }
 
 func (p *Planner) planTopics(ctx context.Context, cluster kafka.Overview) (plan Plan, err error) {
-	configs, err := p.Cluster.Configs(ctx, cluster.Existing()...)
+	configs, err := p.Cluster.Configs(ctx, nil, cluster.Existing()...)
 	if err != nil {
 		return nil, fmt.Errorf("read the topics' settings, which takes an administrator (see --user): %w", err)
 	}

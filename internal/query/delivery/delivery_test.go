@@ -59,6 +59,7 @@ func inLab(t *testing.T, test func(l *lab)) {
 			Tally: l.tally, Notes: book, Bookmarks: jsonfile.Folder(t.TempDir()), Metrics: metrics.New(), Settling: time.Second,
 			Shots:    func(_ context.Context, machine string) (*shot.Timeline, error) { return l.timeline(machine), nil },
 			Topology: func() *topology.Topology { return declared },
+			Accepted: func() int64 { return 0 },
 		}
 		test(l)
 	})
@@ -111,7 +112,7 @@ func (l *lab) open(length time.Duration, series ...string) string {
 		} else if strings.HasPrefix(key, "PF") {
 			topic, feed, name, span = coils, "lines", key, length*98/100
 		}
-		t := query.NewTally(&l.Topology().Lookup(topic).Schema, coldindex.SeriesName(name))
+		t := query.NewTally(coldindex.SeriesName(name))
 		t.Shot, t.Feed, t.First, t.Last = id, feed, now().At, now().At+int64(span)
 		t.Count, _ = strconv.ParseInt(count, 10, 64)
 		l.tallies[topic] = append(l.tallies[topic], t)

@@ -1,11 +1,11 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
 	"slices"
-	"sort"
 
 	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/archive/notes"
@@ -64,6 +64,11 @@ func (r *Reporter) showings(ctx context.Context, topic *topology.Topic, timeline
 		return nil, true, nil
 	}
 	tallies, doubts, err := r.tally(ctx, topic, idsOf(shots))
+	if half := len(shots) / 2; errors.Is(err, query.ErrTooMany) && half > 0 {
+		found, complete, err = r.showings(ctx, topic, timeline, shots[:half])
+		rest, restComplete, restErr := r.showings(ctx, topic, timeline, shots[half:])
+		return append(found, rest...), complete && restComplete, cmp.Or(err, restErr)
+	}
 	byShot := map[string][]*query.Tally{}
 	for _, t := range tallies {
 		byShot[t.Shot] = append(byShot[t.Shot], t)
@@ -99,22 +104,21 @@ type surveyed struct {
 	Through int64 `json:"through_ns"`
 }
 
-func openingOf(s shot.Shot) int64 {
-	if s.Start != nil {
-		return s.Start.At
-	}
-	return timeOf(s)
-}
-
-// survey makes a note of each series that is new in one of some shots, so that no report has to count those shots again.
-func (r *Reporter) survey(ctx context.Context, machine string, timeline *shot.Timeline, shots []shot.Shot) error {
+// survey makes a note of each series that is new in one of the shots before another, so that no report has to count those shots again.
+func (r *Reporter) survey(ctx context.Context, machine string, timeline *shot.Timeline, before string) error {
 	r.surveying.Lock()
 	defer r.surveying.Unlock()
 	bookmark, progress := "surveyed."+machine, surveyed{math.MinInt64}
 	if err := r.Bookmarks.Load(bookmark, &progress); err != nil {
 		return err
 	}
-	left := shots[sort.Search(len(shots), func(i int) bool { return openingOf(shots[i]) > progress.Through }):]
+	var left []shot.Shot
+	for s := range timeline.After(progress.Through) {
+		if len(left) > mostSurveyed || !timeline.Precedes(s.ID, before) {
+			break
+		}
+		left = append(left, s)
+	}
 	now := left[:min(len(left), mostSurveyed)]
 	if len(now) == 0 {
 		return nil
@@ -144,7 +148,7 @@ func (r *Reporter) survey(ctx context.Context, machine string, timeline *shot.Ti
 		}
 		expected.sightings = append(expected.sightings, fresh...)
 	}
-	if err := r.Bookmarks.Save(bookmark, surveyed{openingOf(now[len(now)-1])}); err != nil {
+	if err := r.Bookmarks.Save(bookmark, surveyed{now[len(now)-1].Place()}); err != nil {
 		return err
 	}
 	if len(now) < len(left) {

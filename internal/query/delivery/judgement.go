@@ -219,7 +219,7 @@ func (j *judgement) faultsOf(s *Series, total int64, usual usual) (faults []Faul
 }
 
 func (j *judgement) noteAbsent(c *topicCount, id seriesID, fault Fault) {
-	named := query.NewTally(&c.topic.Schema, id.Name)
+	named := query.NewTally(id.Name)
 	fault.Topic, fault.Key, fault.Labels, fault.Verdict = id.Topic, cmp.Or(named.Key, j.ID), named.Labels, Missing
 	fault = j.shortfall(fault, clouded(c.Lacks, fault.Feed, named.Key))
 	j.Faults, j.absent = append(j.Faults, fault), append(j.absent, absence{fault, id})

@@ -26,15 +26,15 @@ type LastShot struct {
 type judged struct {
 	LastShot
 	timeline *shot.Timeline
-	accepted float64
+	accepted int64
 	// found is when the shot became the last one, and cost is how long its last judging took.
 	found, at time.Time
 	cost      time.Duration
 }
 
 // due reports whether to judge the shot again. That happens ever more rarely, and takes a small share of the daemon's time.
-func (j *judged) due(timeline *shot.Timeline, accepted float64) bool {
-	const rarely, often, share = 10 * time.Minute, time.Second, 50
+func (j *judged) due(timeline *shot.Timeline, accepted int64, topics int) bool {
+	const rarely, often, share, topicCost = 10 * time.Minute, time.Second, 50, time.Millisecond
 	wait := rarely
 	switch {
 	case timeline != j.timeline:
@@ -42,12 +42,13 @@ func (j *judged) due(timeline *shot.Timeline, accepted float64) bool {
 	case accepted != j.accepted || j.Verdict != Whole:
 		wait = max(often, min(time.Since(j.found)/10, time.Minute))
 	}
-	return time.Since(j.at) >= max(wait, min(share*j.cost, time.Minute))
+	// A judging that waited for a store or a broker cost less than it seems.
+	return time.Since(j.at) >= max(wait, min(share*j.cost, time.Minute+time.Duration(topics)*topicCost*share))
 }
 
 // lastEnded returns the latest shot whose window has closed.
 func lastEnded(timeline *shot.Timeline) (id string) {
-	for _, s := range slices.Backward(timeline.Shots()) {
+	for s := range timeline.Backward("") {
 		if _, window, _ := timeline.Find(s.ID); s.Zero() != nil && window.To <= time.Now().UnixNano() {
 			return s.ID
 		}
@@ -58,10 +59,7 @@ func lastEnded(timeline *shot.Timeline) (id string) {
 // Watch keeps up the verdict on each machine's last shot, and is to be called every second or so.
 // While busy is set it only notes a new shot as pending, so that counting does not compete with a pulse.
 func (r *Reporter) Watch(ctx context.Context, timelineOf func(machine string) *shot.Timeline, busy bool) {
-	var accepted float64
-	for _, count := range metrics.By(r.Metrics.Accepted, "topic") {
-		accepted += count
-	}
+	accepted := r.Accepted()
 	machines := r.Topology().Machines()
 	r.forgetAllBut(machines)
 	for _, machine := range machines {
@@ -70,7 +68,7 @@ func (r *Reporter) Watch(ctx context.Context, timelineOf func(machine string) *s
 		if id == "" {
 			continue
 		}
-		if known := r.cached(machine, id); busy || !known.due(timeline, accepted) {
+		if known := r.cached(machine, id); busy || !known.due(timeline, accepted, len(r.Topology().Topics())) {
 			continue
 		}
 		began := time.Now()

@@ -34,6 +34,8 @@ type Reporter struct {
 	Notes     *notes.Book
 	Bookmarks jsonfile.Folder
 	Metrics   *metrics.Metrics
+	// Accepted counts the samples that the daemon has taken.
+	Accepted func() int64
 	// Settling is how long after a shot's end its last samples may still be on their way.
 	Settling time.Duration
 
@@ -89,21 +91,25 @@ func unsettledFor(s shot.Shot, window shot.Span, settling time.Duration) time.Du
 
 func (r *Reporter) judge(ctx context.Context, machine, id string, visible Visible) (*judgement, error) {
 	timeline, olderShots := r.Shots(ctx, machine)
-	shots := timeline.Shots()
-	place := slices.IndexFunc(shots, func(s shot.Shot) bool { return s.ID == id })
-	if place < 0 && id == "last" && len(shots) > 0 {
-		place, id = len(shots)-1, shots[len(shots)-1].ID
+	if _, _, known := timeline.Find(id); !known && id == "last" && timeline.Len() > 0 {
+		id = timeline.Last().ID
 	}
-	announced, window, _ := timeline.Find(id)
+	announced, window, known := timeline.Find(id)
 	announced.ID = id
 	j := newJudgement(announced, window, r.Settling)
 	j.endedLast = id == lastEnded(timeline)
-	earlier := shots[max(place-lookBack, 0):max(place, 0)]
-	surveyErr := r.survey(ctx, machine, timeline, shots[:max(place-lookBack, 0)])
+	var earlier []shot.Shot
+	var surveyErr error
+	if known {
+		earlier = shotsBefore(timeline, id)
+	}
+	if len(earlier) == lookBack {
+		surveyErr = r.survey(ctx, machine, timeline, earlier[0].ID)
+	}
 	if surveyErr != nil && !errors.Is(surveyErr, errNotSurveyed) {
 		return nil, surveyErr
 	}
-	allKnown := surveyErr == nil && (olderShots == nil || place >= lookBack)
+	allKnown := surveyErr == nil && (olderShots == nil || len(earlier) == lookBack)
 	var counted []*topicCount
 	for _, topic := range r.topicsOf(machine) {
 		if !visible(topic) {
@@ -120,10 +126,21 @@ func (r *Reporter) judge(ctx context.Context, machine, id string, visible Visibl
 		j.cannotSee(errNotSurveyed.Error())
 	}
 	j.weigh(readExpectations(r.Notes, r.Topology(), machine), counted)
-	if place < 0 && len(j.Series) == 0 && j.unseen == "" {
+	if !known && len(j.Series) == 0 && j.unseen == "" {
 		return nil, query.UnknownShot(machine, id, timeline)
 	}
 	return j, nil
+}
+
+// shotsBefore returns the few shots before a known one, earliest first.
+func shotsBefore(timeline *shot.Timeline, id string) (shots []shot.Shot) {
+	for s := range timeline.Backward(id) {
+		if shots = append(shots, s); len(shots) > lookBack {
+			break
+		}
+	}
+	slices.Reverse(shots)
+	return shots[:len(shots)-1]
 }
 
 // topicCount is what one topic has in a shot, and had in the shots before.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -34,6 +35,8 @@ type Ledger struct {
 	folder jsonfile.Folder
 	mu     sync.Mutex
 	books  map[string]*Book
+	// sorted has the same books, or is nil since one was added.
+	sorted []*Book
 }
 
 // Open reads the books in a folder.
@@ -51,20 +54,27 @@ func (l *Ledger) Book(topic string) *Book {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.books[topic] == nil {
-		l.books[topic] = &Book{Topic: topic, folder: l.folder}
+		l.books[topic], l.sorted = &Book{Topic: topic, folder: l.folder}, nil
 	}
 	return l.books[topic]
 }
 
-// Books returns every book, by topic.
+// Books returns every book, by topic. The caller must not change the slice.
 func (l *Ledger) Books() []*Book {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	books := make([]*Book, 0, len(l.books))
-	for _, topic := range slices.Sorted(maps.Keys(l.books)) {
-		books = append(books, l.books[topic])
+	if l.sorted == nil {
+		l.sorted = slices.SortedFunc(maps.Values(l.books), func(a, b *Book) int { return strings.Compare(a.Topic, b.Topic) })
 	}
-	return books
+	return l.sorted
+}
+
+// Alarmed reports whether any book has an alarm that waits for an audit.
+func (l *Ledger) Alarmed() bool {
+	return slices.ContainsFunc(l.Books(), func(book *Book) bool {
+		_, open := book.Alarms()
+		return open
+	})
 }
 
 // Acknowledge implements spool.Ledger.

@@ -3,11 +3,12 @@
 package retention
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -16,21 +17,19 @@ import (
 	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/archive/backlog"
 	"github.com/ingestd/ingestd/internal/base/health"
-	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
 const (
 	sweepEvery = 5 * time.Second
-	// A state partition is rewritten once it has this many records beyond twice its keys.
-	stateSlack = 5000
+	// With thousands of topics, sweeps are further apart.
+	sweepPerTopic = 10 * time.Millisecond
 )
 
-// Janitor deletes what the embedded broker no longer needs, and never what is still to be tiered.
-type Janitor struct {
+// Options configures a janitor.
+type Options struct {
 	Cluster  *kafka.Cluster
 	Archive  *archive.Archive
 	Spool    *spool.Spool
@@ -39,74 +38,81 @@ type Janitor struct {
 	// Active reports whether the cluster is the embedded broker, and is up.
 	Active func() bool
 	// Needed reads a state topic to its end, and returns each key's last record. A tombstone is among them until a state file has its deletion.
-	Needed func(ctx context.Context, topic string) ([]*kgo.Record, error)
-	// MaxSize is how many bytes of measurements the broker keeps once they are tiered.
+	Needed func(ctx context.Context, topic string) (iter.Seq2[*kgo.Record, error], error)
+	// Tier tiers all that Kafka has of a topic, whatever its age. It is nil in a daemon that does not tier.
+	Tier func(context.Context, *topology.Topic) error
+	// MaxSize is how many bytes of measurements the broker may have.
 	MaxSize int64
 }
 
-// Run sweeps until ctx ends.
+// Janitor deletes what the embedded broker no longer needs, and never what is still to be tiered.
+type Janitor struct {
+	Options
+	// size is that of the measurements when they were last measured, and what has been sent since.
+	size atomic.Int64
+	// stuck is set if the last attempt to make room made none.
+	stuck     atomic.Bool
+	wake      chan struct{}
+	restUntil map[string]time.Time // by state topic
+}
+
+// New returns a janitor.
+func New(options Options) *Janitor {
+	return &Janitor{Options: options, wake: make(chan struct{}, 1), restUntil: map[string]time.Time{}}
+}
+
+// Run keeps the log small until ctx ends.
 func (j *Janitor) Run(ctx context.Context) {
-	for sleep.For(ctx, sweepEvery) {
+	report := func(subject string, work func(context.Context) error) {
 		var err error
 		if j.Active() {
-			err = j.Sweep(ctx)
+			err = work(ctx)
 		}
 		if ctx.Err() == nil {
-			j.Health.Report("upkeep of the embedded broker", err)
+			j.Health.Report(subject, err)
 		}
+	}
+	for due := time.NewTimer(sweepEvery); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-j.wake:
+		case <-due.C:
+			report("upkeep of the embedded broker", j.sweep)
+			due.Reset(max(sweepEvery, sweepPerTopic*time.Duration(len(j.Topology().Topics()))))
+		}
+		report("size of the embedded broker", j.keepToSize)
 	}
 }
 
-// Sweep goes over every topic once.
-func (j *Janitor) Sweep(ctx context.Context) error {
-	oversized, err := j.oversized(ctx)
-	if err != nil {
-		return err
+// sweep deletes, in every topic, the records that its policy no longer wants.
+func (j *Janitor) sweep(ctx context.Context) error {
+	declared := j.Topology()
+	var names []string
+	for _, topic := range declared.Stored() {
+		if !topic.Class.Permanent() && (topic.Class != topology.State || declared.Lookup(topic.Name) == topic) {
+			names = append(names, topic.Name)
+		}
 	}
 	var errs []error
-	for _, topic := range j.Topology().Stored() {
-		if topic.Class.Permanent() || topic.Class == topology.State && j.Topology().Lookup(topic.Name) != topic {
-			continue
+	for i, listed := range j.Cluster.List(ctx, names) {
+		err := listed.Err
+		if slices.ContainsFunc(listed.Partitions, func(p kafka.Partition) bool { return p.End-p.Start > 1 }) {
+			err = j.sweepTopic(ctx, declared.StoredAs(names[i]))
 		}
-		if err := j.sweepTopic(ctx, topic, oversized[topic.Name]); err != nil && !errors.Is(err, kafka.ErrNoTopic) {
-			errs = append(errs, fmt.Errorf("%s: %w", topic.Name, err))
+		if err != nil && !errors.Is(err, kafka.ErrNoTopic) {
+			errs = append(errs, fmt.Errorf("%s: %w", names[i], err))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-// oversized returns the largest measurement partitions, as many as make up the excess over MaxSize.
-func (j *Janitor) oversized(ctx context.Context) (map[string][]int32, error) {
-	described, err := j.Cluster.Admin.DescribeAllLogDirs(ctx, nil)
-	if err != nil {
-		return nil, err
-	}
-	var partitions []kadm.DescribedLogDirPartition
-	excess := -j.MaxSize
-	described.Each(func(folder kadm.DescribedLogDir) {
-		folder.Topics.Each(func(partition kadm.DescribedLogDirPartition) {
-			if topic := j.Topology().Lookup(partition.Topic); topic != nil && topic.Class == topology.Measurement {
-				partitions, excess = append(partitions, partition), excess+partition.Size
-			}
-		})
-	})
-	slices.SortFunc(partitions, func(a, b kadm.DescribedLogDirPartition) int { return cmp.Compare(b.Size, a.Size) })
-	oversized := map[string][]int32{}
-	for _, partition := range partitions {
-		if excess > 0 {
-			oversized[partition.Topic] = append(oversized[partition.Topic], partition.Partition)
-		}
-		excess -= partition.Size
-	}
-	return oversized, nil
-}
-
-func (j *Janitor) sweepTopic(ctx context.Context, topic *topology.Topic, oversized []int32) error {
+func (j *Janitor) sweepTopic(ctx context.Context, topic *topology.Topic) error {
 	partitions, err := j.Cluster.Partitions(ctx, topic.Name)
 	if err != nil {
 		return err
 	}
-	var needed []int64 // the first offset of each partition that the policy wants kept
+	var needed []int64
 	if topic.Class == topology.State {
 		needed, err = j.neededState(ctx, topic, partitions)
 	} else {
@@ -115,14 +121,16 @@ func (j *Janitor) sweepTopic(ctx context.Context, topic *topology.Topic, oversiz
 	if err != nil {
 		return err
 	}
+	return j.cut(ctx, topic, partitions, needed)
+}
+
+// cut deletes the records of each partition before the first offset that is needed, as far as they are tiered.
+func (j *Janitor) cut(ctx context.Context, topic *topology.Topic, partitions []kafka.Partition, needed []int64) error {
 	var cuts kadm.Offsets
 	for i := range partitions {
 		partition := &partitions[i]
 		// An emptied partition would start again at offset 0, so its last record stays.
-		cut := partition.End - 1
-		if !slices.Contains(oversized, partition.Index) {
-			cut = min(cut, needed[i])
-		}
+		cut := min(partition.End-1, needed[i])
 		if cut > partition.Start && topic.Tiered() {
 			tiered, err := j.tieredUpTo(ctx, topic, partition)
 			if err != nil {
@@ -155,33 +163,4 @@ func (j *Janitor) tieredUpTo(ctx context.Context, topic *topology.Topic, partiti
 		return 0, err
 	}
 	return cursor.Next, nil
-}
-
-// neededState returns the first offset of each partition that the current state needs, and so stands in for compaction. If a
-// key's last record is far behind, the key is published again, through the spool so that no update is overtaken.
-func (j *Janitor) neededState(ctx context.Context, topic *topology.Topic, partitions []kafka.Partition) ([]int64, error) {
-	needed := make([]int64, len(partitions))
-	if !slices.ContainsFunc(partitions, func(p kafka.Partition) bool { return p.End-p.Start > stateSlack }) {
-		return needed, nil
-	}
-	latest, err := j.Needed(ctx, topic.Name)
-	if err != nil {
-		return nil, err
-	}
-	refresh := &spool.Batch{Log: j.Spool.Log(topic.Name)}
-	for i, partition := range partitions {
-		needed[i] = partition.End
-		own := slices.DeleteFunc(slices.Clone(latest), func(r *kgo.Record) bool { return r.Partition != partition.Index })
-		for _, r := range own {
-			needed[i] = min(needed[i], r.Offset)
-			_, foreign := record.ReadStamp(r) // another program's tombstone stays where it is until the state is saved
-			if foreign == nil && partition.End-r.Offset > int64(2*len(own)+stateSlack) && refresh.Log.Unconfirmed() < spool.MaxEntrySize {
-				err = errors.Join(err, refresh.Add(&spool.Draft{Kind: spool.StateRefresh, Partition: r.Partition, Key: string(r.Key)}))
-			}
-		}
-	}
-	if refresh.Size() > 0 {
-		err = errors.Join(err, j.Spool.Append(refresh))
-	}
-	return needed, err
 }

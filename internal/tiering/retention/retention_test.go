@@ -67,21 +67,38 @@ func TestTieredRecordsGoAfterTheirRetention(t *testing.T) {
 	r.AwaitWell()
 }
 
-func TestABrokerThatIsTooLargeLosesOnlyWhatIsTiered(t *testing.T) {
-	r := newRig(t)
+// withSmallBroker limits the broker to the size of about thirty short records.
+func withSmallBroker(r *daemontest.Rig, more string) {
 	text, err := os.ReadFile(r.Path("ingestd.yaml"))
-	testenv.Must(t, err)
-	small := strings.Replace(string(text), "kafka: {", "kafka: {embedded: {max_size: 1B}, ", 1)
-	testenv.Must(t, os.WriteFile(r.Path("ingestd.yaml"), []byte(small), 0o600))
+	testenv.Must(r.T, err)
+	small := strings.Replace(string(text), "kafka: {", "kafka: {embedded: {max_size: 16KiB}, ", 1)
+	testenv.Must(r.T, os.WriteFile(r.Path("ingestd.yaml"), []byte(small+more), 0o600))
+}
+
+func TestABrokerThatFillsIsTieredEarlyAndCut(t *testing.T) {
+	r := newRig(t)
+	withSmallBroker(r, "")
 	r.Start()
-	writeRecords(r, "coils", 0, 3)
-	r.Flush()
-	writeRecords(r, "coils", 3, 7)
-	awaitSweep(r)
-	if records := kept(r, "m.d.coils"); records != 4 {
-		t.Errorf("%d records are left, want the 4 that are not tiered", records)
+	for n := range 200 {
+		writeRecords(r, "coils", n, n+1)
 	}
-	r.ExpectValues("coils", 0, 7)
+	r.Eventually("a short log", func() bool { return kept(r, "m.d.coils") < 50 })
+	r.ExpectValues("coils", 0, 200)
+	r.AwaitWell()
+}
+
+func TestABrokerThatIsTooLargeLosesNothingThatIsNotTiered(t *testing.T) {
+	r := newRig(t)
+	withSmallBroker(r, "services: [ingest, serve]\n")
+	r.Start()
+	for n := range 200 {
+		writeRecords(r, "coils", n, n+1)
+	}
+	r.AwaitProblem("kafka.embedded.max_size")
+	if records := kept(r, "m.d.coils"); records != 200 {
+		t.Errorf("%d records are left, want the 200 that are not tiered", records)
+	}
+	r.ExpectValues("coils", 0, 200)
 }
 
 func TestOldStateGoesOnceItsHistoryIsTieredAndEveryKeyStays(t *testing.T) {

@@ -12,6 +12,9 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
+// mostNamed bounds the faults that one error names.
+const mostNamed = 8
+
 type role int
 
 const (
@@ -67,21 +70,34 @@ func (r *Reader) listColumns() {
 
 // find returns the column that a flag names.
 func (r *Reader) find(flag, source string) (*column, error) {
-	number, _ := strconv.Atoi(strings.TrimPrefix(source, "#"))
-	for _, is := range []func(*column) bool{
-		func(c *column) bool { return c.heading == source },
-		func(c *column) bool { return c.index+1 == number },
-		func(c *column) bool {
-			return fold(source) != "" && (fold(c.heading) == fold(source) || fold(c.name) == fold(source))
-		},
-	} {
-		if found := r.where(is); len(found) == 1 {
+	var numbered []*column
+	if number, _ := strconv.Atoi(strings.TrimPrefix(source, "#")); 1 <= number && number <= len(r.columns) {
+		numbered = r.columns[number-1 : number]
+	}
+	byHeading, bySpelling := r.indexColumns()
+	for _, found := range [][]*column{byHeading[source], numbered, bySpelling[fold(source)]} {
+		if len(found) == 1 {
 			return found[0], nil
 		} else if len(found) > 1 {
 			return nil, fmt.Errorf("%s: %d columns are named %.64q: give one's number, as #%d", flag, len(found), source, found[0].index+1)
 		}
 	}
 	return nil, fmt.Errorf("%s: the file has no column %.64q%s", flag, source, suggest.Hint(source, r.grid.Names))
+}
+
+func (r *Reader) indexColumns() (byHeading, bySpelling map[string][]*column) {
+	if r.named[0] == nil {
+		byHeading, bySpelling = map[string][]*column{}, map[string][]*column{}
+		for _, c := range r.columns {
+			byHeading[c.heading] = append(byHeading[c.heading], c)
+			for _, spelling := range slices.Compact([]string{fold(c.heading), fold(c.name)}) {
+				bySpelling[spelling] = append(bySpelling[spelling], c)
+			}
+		}
+		delete(bySpelling, "")
+		r.named = [2]map[string][]*column{byHeading, bySpelling}
+	}
+	return r.named[0], r.named[1]
 }
 
 func (r *Reader) where(is func(*column) bool) []*column {
@@ -93,7 +109,7 @@ func (r *Reader) having(wanted role) []*column {
 }
 
 func (r *Reader) isTaken(target string) bool {
-	return len(r.where(func(c *column) bool { return c.target == target && c.role != channel })) > 0
+	return slices.ContainsFunc(r.columns, func(c *column) bool { return c.target == target && c.role != channel })
 }
 
 // targets returns every name that a column can be stored under.
@@ -137,9 +153,15 @@ func (r *Reader) applyFlags() error {
 	each := func(flag string, mappings []string, apply func(c *column, target string) error) {
 		for _, mapping := range mappings {
 			source, target := cutLast(mapping)
-			if c, err := r.find(flag, source); err == nil {
-				errs = append(errs, apply(c, target))
-			} else if source != "*" || target != "" {
+			byHeading, _ := r.indexColumns()
+			if len(errs) == mostNamed || source == "*" && target == "" && len(byHeading[source]) != 1 {
+				continue
+			}
+			c, err := r.find(flag, source)
+			if err == nil {
+				err = apply(c, target)
+			}
+			if err != nil {
 				errs = append(errs, err)
 			}
 		}
@@ -167,9 +189,10 @@ func (r *Reader) makeChannel(c *column, key string) error {
 		return fmt.Errorf("--channel is for a topic of one field, and %s has %d: use --key and --column", topic.Name, len(topic.Fields))
 	} else if c.target == "" {
 		return fmt.Errorf("%s has no heading, so give its key: --channel %d=KEY", c, c.index+1)
-	} else if len(r.where(func(other *column) bool { return other.role == channel && other.target == c.target })) > 1 {
+	} else if other := r.channelKeys[c.target]; other != nil && other != c && other.role == channel && other.target == c.target {
 		return fmt.Errorf("two columns would be the channel %.64q: give one another key, as in --channel '#%d=KEY'", c.target, c.index+1)
 	}
+	r.channelKeys[c.target] = c
 	return nil
 }
 
@@ -250,11 +273,13 @@ func (r *Reader) settleRest() error {
 		_ = r.assign(rest[0], topic.Fields[0].Name) // no other is
 		rest[0].guessed = true
 	}
+	// A posted row is stored without its unknown columns, unless so many channels would each have to carry them to its dead letter.
+	carried := o.Posted && len(r.having(channel))*len(r.having(unused)) <= mostCopies/2
 	for _, c := range r.having(unused) {
 		switch {
 		case slices.Contains(o.Ignore, "*"):
 			c.role = ignored
-		case o.Posted && c.heading != "":
+		case carried && c.heading != "":
 			c.role, c.target = undeclared, c.heading
 		case c.heading == "" && len(r.grid.Names) > 0:
 			c.problem = fmt.Errorf("%s has a value and no heading: check --separator and --decimal, or give --ignore %d", c, c.index+1)
@@ -271,8 +296,9 @@ func (r *Reader) checkUnits() {
 		r.checkCounts()
 		return
 	}
+	keepsUnits := r.keepsUnits()
 	for _, c := range r.where(func(c *column) bool { return c.field != nil && c.field.Unit != "" && c.unit != "" }) {
-		if !SameUnit(c.unit, c.field.Unit) && !r.keepsUnits() {
+		if !SameUnit(c.unit, c.field.Unit) && !keepsUnits {
 			c.problem = fmt.Errorf("%s is in %.32q, and %s is declared in %q: convert it with --scale '%s=FACTOR' (1 if only the spelling differs)%s",
 				c, c.unit, c.field.Name, c.field.Unit, c.name, map[bool]string{true: ", or give --keep-units"}[r.options.Topic.Identifies(topology.UnitColumn)])
 		}
@@ -285,7 +311,6 @@ func (r *Reader) keepsUnits() bool {
 
 // checkComplete says what the rows lack to be samples.
 func (r *Reader) checkComplete() error {
-	const mostNamed = 8
 	topic, channels := r.options.Topic, r.having(channel)
 	var errs []error
 	for _, c := range r.columns {

@@ -21,6 +21,9 @@ const chunkBytes = 1 << 20
 // bytes, or a name that an appended row brings would move the end of every chunk before it.
 const mostUnseen = 1 << 19
 
+// mostCopies bounds the columns of all tables together, since each channel of a wide table has a copy of those that are no channel.
+const mostCopies = 8 * MaxColumns
+
 // Table is flat rows with the names of a topic's columns. An array is JSON text.
 type Table struct {
 	block.Table
@@ -54,14 +57,17 @@ type Reader struct {
 	counts  bool
 	counted map[string]int64
 	series  []byte
-	tables  []*Table
+	// named has the columns by heading, and then by each loose spelling. channelKeys has the keys that channels have.
+	named       [2]map[string][]*column
+	channelKeys map[string]*column
+	tables      []*Table
 	// size and unseen are of the chunk so far.
 	size, unseen int
 }
 
 // NewReader works out what a grid's columns are, or says why it cannot.
 func NewReader(g *Grid, o *Options) (r *Reader, err error) {
-	r = &Reader{grid: g, options: o, counted: map[string]int64{}}
+	r = &Reader{grid: g, options: o, counted: map[string]int64{}, channelKeys: map[string]*column{}}
 	r.listColumns()
 	for _, step := range []func() error{r.takeConstants, r.applyFlags, r.matchNames, r.overrideColumns, r.settleRest} {
 		if err := step(); err != nil {
@@ -83,7 +89,9 @@ func NewReader(g *Grid, o *Options) (r *Reader, err error) {
 		return nil, err
 	}
 	r.read = r.where(func(c *column) bool { return c.role != ignored && c.role != timeRole })
-	r.planTables()
+	if err := r.planTables(); err != nil {
+		return nil, err
+	}
 	if plain := r.planPlainRows(); plain != nil {
 		g.splitter.takeLines = plain.addLines
 	}
@@ -145,11 +153,14 @@ func (r *Reader) Describe() (uses [][2]string) {
 }
 
 // planTables makes one table of a long file, and one a channel of a wide one. All have the same columns.
-func (r *Reader) planTables() {
+func (r *Reader) planTables() error {
 	shared, channels := r.where(func(c *column) bool { return c.role == identity || c.role == field || c.role == undeclared }), r.having(channel)
 	if len(channels) == 0 {
 		channels = []*column{nil}
+	} else if others := len(shared) + len(r.constants); len(channels)*others > mostCopies {
+		return fmt.Errorf("%d channels would each have %d other columns, and the limit is %d in all: send fewer channels at once", len(channels), others, mostCopies)
 	}
+	keepsUnits := r.keepsUnits()
 	for _, own := range channels {
 		t, constants := &Table{sources: shared, channel: own}, maps.Clone(r.constants)
 		if own != nil {
@@ -157,7 +168,7 @@ func (r *Reader) planTables() {
 		}
 		for _, c := range t.sources {
 			stored := topology.Field{Name: c.target, Type: topology.String}
-			if c.field != nil && r.keepsUnits() {
+			if c.field != nil && keepsUnits {
 				r.keepUnit(c, constants)
 			}
 			if c.field != nil {
@@ -177,6 +188,13 @@ func (r *Reader) planTables() {
 		}
 		r.tables = append(r.tables, t)
 	}
+	return nil
+}
+
+// Memory is about the most that the reader takes.
+func (r *Reader) Memory() int64 {
+	const columnBytes = 256
+	return int64(4*chunkBytes + columnBytes*(len(r.columns)+len(r.tables)*(len(r.tables[0].Columns)+1)))
 }
 
 // Next returns the next tables, which last until the next call, or io.EOF.

@@ -17,6 +17,8 @@ import (
 // Writer takes tables of one layout.
 type Writer interface {
 	Write(*block.Table) error
+	// Rest frees the memory that only makes the next Write quicker.
+	Rest()
 	Close() error
 }
 
@@ -24,6 +26,8 @@ type Writer interface {
 type Format struct {
 	ContentType string
 	NewWriter   func(out io.Writer, layout *block.Table) Writer
+	// Memory is what a writer keeps while it rests.
+	Memory int64
 	// broken starts a row or a message that never ends.
 	broken string
 }
@@ -34,14 +38,14 @@ func (f Format) BreakOff(out io.Writer) {
 }
 
 var formats = map[string]Format{
-	"csv":   {"text/csv; charset=utf-8", newCSV, "\n" + strings.Repeat(",", 256) + `"`},
-	"jsonl": {"application/jsonl", NewJSONLines, "\n{\""},
+	"csv":   {"text/csv; charset=utf-8", newCSV, textBufferSize, "\n" + strings.Repeat(",", 256) + `"`},
+	"jsonl": {"application/jsonl", NewJSONLines, textBufferSize, "\n{\""},
 	"arrow": {"application/vnd.apache.arrow.stream", func(out io.Writer, layout *block.Table) Writer {
 		return block.NewArrowWriter(out, layout.Fields())
-	}, "\xff\xff\xff\xff\x00\x00\x10\x00"},
+	}, 0, "\xff\xff\xff\xff\x00\x00\x10\x00"},
 	"parquet": {"application/vnd.apache.parquet", func(out io.Writer, layout *block.Table) Writer {
 		return parquetWriter{parquet.NewWriter(out, layout)}
-	}, ""},
+	}, 2 * parquet.GroupBytes, ""},
 }
 
 // Find returns the format of that name. A compact one does not spell out constant columns.
@@ -59,5 +63,7 @@ func Find(name string, compact bool) (Format, error) {
 }
 
 type parquetWriter struct{ *parquet.Writer }
+
+func (parquetWriter) Rest() {}
 
 func (w parquetWriter) Close() error { return w.Writer.Close(nil) }

@@ -76,6 +76,8 @@ func (w *textWriter) flush() error {
 	return err
 }
 
+func (w *textWriter) Rest() { w.buffer = bytes.Clone(w.buffer) }
+
 func (w *textWriter) Close() error { return w.flush() }
 
 func appendCSVCell(column *block.Column, dst []byte, row int) []byte {

@@ -1,0 +1,50 @@
+package ingest
+
+import (
+	"hash/maphash"
+	"sync"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/base/memory"
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// seriesCount counts a topic's series. It starts afresh every so often, since shots and their keys come and go.
+type seriesCount struct {
+	mu                sync.Mutex
+	since             time.Time
+	current, previous map[uint64]struct{}
+	hold              *memory.Hold
+}
+
+var seriesSeed = maphash.MakeSeed()
+
+// admit reports whether a series is known, or there is room for one more.
+func (in *Intake) admit(topic *topology.Topic, series *block.Series, limit int) bool {
+	const seriesBytes, step = 32, 1024
+	entry, known := in.seriesCounts.Load(topic.Name)
+	if !known {
+		entry, _ = in.seriesCounts.LoadOrStore(topic.Name, &seriesCount{hold: in.Memory.Lasting(memory.State)})
+	}
+	c := entry.(*seriesCount)
+	hash := maphash.String(seriesSeed, ChannelName(topic, series))
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.since) > time.Hour {
+		c.since, c.previous, c.current = time.Now(), c.current, map[uint64]struct{}{}
+	}
+	if _, inCurrent := c.current[hash]; inCurrent {
+		return true
+	} else if len(c.current) >= limit {
+		_, inPrevious := c.previous[hash]
+		return inPrevious
+	}
+	// The limit only guards against a sender's mistake. So without memory to count a series, that is stored all the same.
+	if c.hold.Claim(int64(len(c.current)+len(c.previous)) / step * step * seriesBytes) {
+		c.current[hash] = struct{}{}
+		delete(c.previous, hash)
+	}
+	return true
+}

@@ -1,0 +1,109 @@
+package query
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/base/memory"
+)
+
+const (
+	// A read waits so long for its first turn, before its caller is told to come again.
+	queuePatience = 30 * time.Second
+	// A read that has had its turn for so long lets others have theirs.
+	timeSlice = 200 * time.Millisecond
+	// restingBytes is the memory of any read between its turns.
+	restingBytes = 1 << 20
+)
+
+// ErrTooMany refuses a query that would have to keep more in memory than the budget has.
+var ErrTooMany = errors.New("the query covers more series, shots or files at once than limits.memory has room for: ask for fewer, or raise that limit")
+
+// turn is a read's share of the budget. A read works in a turn, and between turns keeps only what is pinned.
+type turn struct {
+	working *memory.Hold
+	pinned  *memory.Hold
+	// pinnedBytes runs ahead of the hold, which grows in steps.
+	pinnedBytes int64
+	since       time.Time
+}
+
+func (r *Result) budget() *memory.Budget { return r.engine.Scratch.Budget }
+
+// begin waits for the read's first turn.
+func (r *Result) begin() (err error) {
+	if r.turn.working != nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeoutCause(r.ctx, queuePatience, memory.ErrBusy)
+	defer cancel()
+	if err := r.takeTurn(ctx); err != nil {
+		return err
+	} else if !r.turn.pinned.Claim(restingBytes + r.turn.pinnedBytes) {
+		return memory.ErrBusy
+	}
+	return nil
+}
+
+func (r *Result) takeTurn(ctx context.Context) (err error) {
+	r.turn.working, err = r.budget().Reserve(ctx, memory.Reads, r.budget().Step())
+	r.turn.since = time.Now()
+	return err
+}
+
+// pin accounts for memory that the read keeps until it is closed.
+func (r *Result) pin(bytes int64) error {
+	t := &r.turn
+	if t.pinnedBytes += bytes; t.pinnedBytes <= t.pinned.Size() {
+		return nil
+	} else if budget := r.budget(); budget != nil && t.pinnedBytes > budget.Capacity()/3 {
+		return ErrTooMany
+	} else if !t.pinned.Claim(restingBytes + t.pinnedBytes) {
+		return memory.ErrBusy
+	}
+	return nil
+}
+
+// overdue reports whether others should have the read's turn.
+func (r *Result) overdue() bool {
+	return time.Since(r.turn.since) > timeSlice && r.budget().Contended()
+}
+
+// giveWay is called between the steps of a long read. It lets digitizers and other reads go first, and waits for a caller that has fallen behind.
+func (r *Result) giveWay() error {
+	if r.outbox.overflows() {
+		return r.rest(r.outbox.drain)
+	} else if time.Since(r.turn.since) <= timeSlice {
+		return nil
+	}
+	if r.engine.Running != nil {
+		r.engine.Spool.AwaitCalm(r.ctx)
+	}
+	if r.budget().Contended() && !r.budget().Crowded() { // each read that has begun pins some memory
+		return r.rest(func() error { return nil })
+	}
+	return context.Cause(r.ctx)
+}
+
+// rest frees the read's memory and its turn while it waits for something, and then waits for another turn.
+func (r *Result) rest(wait func() error) error {
+	if err := r.freeMemory(); err != nil {
+		return err
+	}
+	r.turn.working.Release()
+	if err := wait(); err != nil {
+		return err
+	}
+	return r.takeTurn(r.ctx)
+}
+
+func (r *Result) freeMemory() error {
+	if r.budget() == nil {
+		return nil
+	}
+	r.files.close()
+	r.spareCounts = nil
+	r.merger.parkAll()
+	return errors.Join(r.restartGatherer(nil), r.output.rest(), r.spill.evict(), r.pieces.evict(), r.outbox.evict())
+}
