@@ -77,8 +77,9 @@ FAULTS ?= 200
 chaos: test-tools
 	$(PYTHON) test/chaos.py --faults $(FAULTS) $(if $(SEED),--seed $(SEED))
 
+# Some cases: make scale ARGS="--only 'reads|posts'"
 scale: test-tools
-	$(PYTHON) test/scale.py
+	PYTHONPATH=test $(PYTHON) -m scale $(ARGS)
 
 FUZZTIME ?= 10m
 fuzz:

@@ -49,7 +49,8 @@ class Apache:
 
     users = (("daq", 256), ("daq", 512))
 
-    def __init__(self, folder, nodes=1, certificates=None, proxied=False):
+    def __init__(self, folder, nodes=1, certificates=None, proxied=False, hurried=True):
+        self.hurried = hurried
         self.nodes = [Node(folder, number + 1) for number in range(nodes)]
         self.addresses = [f"127.0.0.1:{node.port}" for node in self.nodes]
         self.sasl_port, self.mutual_tls_port = free_port(), free_port()
@@ -89,14 +90,16 @@ class Apache:
             "auto.create.topics.enable": "false",
             "offsets.topic.replication.factor": len(self.nodes),
             "offsets.topic.num.partitions": 1,
-            # So that tests need not wait minutes for compaction, expiry or a restarted node.
-            "log.cleaner.backoff.ms": 500,
-            "log.retention.check.interval.ms": 1000,
-            "log.initial.task.delay.ms": 1000,
             "log.index.size.max.bytes": 1 << 18,
-            "broker.heartbeat.interval.ms": 500,
-            "broker.session.timeout.ms": 4000,
         }
+        if self.hurried:  # so that tests need not wait minutes for compaction, expiry or a restarted node
+            properties |= {
+                "log.cleaner.backoff.ms": 500,
+                "log.retention.check.interval.ms": 1000,
+                "log.initial.task.delay.ms": 1000,
+                "broker.heartbeat.interval.ms": 500,
+                "broker.session.timeout.ms": 4000,
+            }
         if certificates:
             module = "org.apache.kafka.common.security"
             properties |= {

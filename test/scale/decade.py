@@ -1,0 +1,65 @@
+"""A facility's ten years in miniature, beside its first day."""
+
+import numpy as np
+
+from . import data
+from .growth import announce, announce_all, shot_start
+from .rig import seconds_of
+from .topics import await_topics, declared, idle_cores
+
+SECOND = 10**9
+
+
+def fill(daemon, shots, topics, series):
+    """Every series has a sample in the first shot, and the channel t0/c0 has ten in every shot."""
+    announce_all(daemon, range(shots))
+    for topic in range(topics):
+        keys = range(1, series // topics)
+        data.write(daemon, "".join(f"t{topic},coil_id=c{key} value={key} {shot_start(0)}\n" for key in (*keys, "last")))
+    for first in range(0, shots, 100):
+        numbers = np.arange(first, min(first + 100, shots)).repeat(10)
+        times = np.array([shot_start(int(number)) for number in numbers]) + np.arange(len(numbers)) % 10 * SECOND
+        data.post_series(daemon, "t0", "c0", times, numbers.astype(float))
+    data.flush(daemon)
+
+
+def measure(rig, shots, topics, series):
+    with rig.own_kafka() as kafka, rig.daemon(declared(topics), None, kafka.start().addresses) as daemon:
+        await_topics(daemon)
+        fill(daemon, shots, topics, series)
+        stored = sum(len(data.must(daemon, "GET", f"/v1/keys/{name}").json()) for name in daemon.config["topics"])
+        assert stored == series + 1, stored
+        rig.resident(f"storing {shots:,} shots", daemon)
+        stopping = seconds_of(daemon.stop)
+        later, middle = iter(range(shots, shots + 21)), shots // 2
+
+        def list_shots(count, **parameters):
+            listed = data.must(daemon, "GET", f"/v1/shots/{daemon.machine}", params=parameters).json()
+            assert [int(shot["shot_id"]) for shot in listed] == list(range(shots - count, shots))
+
+        def read():
+            assert data.count_and_sum(daemon, "t0", key="c0", shot=middle) == (10, 10 * middle)
+
+        seconds = {
+            "stop": stopping,
+            "start, until it is ready": seconds_of(daemon.start),
+            "the first read after that": seconds_of(read),
+            "list the last 20 shots": seconds_of(lambda: list_shots(min(shots, 20), last=20), 21),
+            "list all shots": seconds_of(lambda: list_shots(shots), 3),
+            "read one channel of one shot": seconds_of(read, 21),
+            "announce a shot": seconds_of(lambda: announce(daemon, next(later)), 21),
+        }
+        await_topics(daemon)
+        rig.at_most("idle", idle_cores(daemon), 0.05, "cores")
+        rig.resident("after the restart", daemon)
+        return seconds
+
+
+def decade(rig):
+    """One shot, topic and series, and then 100,000 shots, 2,000 topics and 100,000 series."""
+    first_day, ten_years = measure(rig, 1, 1, 1), measure(rig, 100_000, 2000, 100_000)
+    for work in first_day:
+        print(f"  {work}: {first_day[work] * 1000:,.1f} and {ten_years[work] * 1000:,.1f} ms")
+
+
+CASES = [decade]
