@@ -21,6 +21,10 @@ func (b *Batch) footprint() int64 {
 
 // borrowRoom reports whether the batch of a stream may take the memory that it does.
 func (b *Batch) borrowRoom() bool {
+	if b.borrowed.Recalled() {
+		b.cramped = true
+		return false
+	}
 	needed := b.footprint() - OwnRoom
 	if needed <= b.borrowed.Size() {
 		return true

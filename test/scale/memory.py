@@ -102,7 +102,7 @@ def state_keys(rig):
     def check(daemon, keys):
         states = data.must(daemon, "GET", f"/v1/state/{daemon.topic('plug')}").json()
         assert len(states) == keys
-        assert {state["key"]: state["fields"]["field"] for state in states} == {f"k{n}": n for n in range(keys)}
+        assert {state["cell_id"]: state["field"] for state in states} == {f"k{n}": n for n in range(keys)}
 
     for keys in (100_000, 1_000_000):
         with rig.daemon({"plug": PLUG}) as daemon:
@@ -119,10 +119,10 @@ def state_keys(rig):
 def digitizers(rig):
     """Many feeds of 128 channels, each with its own topic, send 32 MiB of noise at once."""
     rows = data.noise(1 << 17, 128)
-    for count in (16, 160):
+    for count, limit in ((16, 512), (160, 1536)):  # check refuses so many feeds within the default
         names = [f"adc{n}" for n in range(count)]
         feeds = {name: data.digitizer(128, topic=name) for name in names}
-        with rig.daemon(dict.fromkeys(names, COUNTS), feeds) as daemon:
+        with rig.daemon(dict.fromkeys(names, COUNTS), feeds, limits={"memory": f"{limit}MiB"}) as daemon:
             at_once(count, lambda n, daemon=daemon: daemon.send(rows.data.cast("B"), f"adc{n}"))
             data.flush(daemon)
             for name in names:

@@ -12,9 +12,8 @@ from pathlib import Path
 from harness.brokers import Apache
 from harness.daemon import Daemon
 
-LIMIT_MIB = 512  # the default of limits.memory
 # The kernel's cap counts pages that are mapped, also those that were never touched or were given back.
-MAPPED_MIB = 768
+MAPPED_BEYOND_LIMIT_MIB = 256
 CPU_SECONDS = 1800
 # At ten times the size, work on all of the data may cost so many times as much, and work on a fixed part of it so many.
 ALL, PART = 12, 2
@@ -27,9 +26,14 @@ def peak_mib(pid):
 class Capped(Daemon):
     """A daemon that dies if it passes the caps."""
 
+    @property
+    def limit_mib(self):
+        return int(self.config.get("limits", {}).get("memory", "512MiB").removesuffix("MiB"))
+
     def spawn(self, *command, **options):
         super().spawn(*command, **options)
-        resource.prlimit(self.child.pid, resource.RLIMIT_DATA, (MAPPED_MIB << 20,) * 2)
+        mapped = (self.limit_mib + MAPPED_BEYOND_LIMIT_MIB) << 20
+        resource.prlimit(self.child.pid, resource.RLIMIT_DATA, (mapped, mapped))
         resource.prlimit(self.child.pid, resource.RLIMIT_CPU, (CPU_SECONDS,) * 2)
 
     def cpu(self):
@@ -53,6 +57,10 @@ def seconds_of(work, times=1):
         work()
         spent.append(time.monotonic() - began)
     return statistics.median(spent)
+
+
+def rounded(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 class Rig(contextlib.ExitStack):
@@ -107,23 +115,22 @@ class Rig(contextlib.ExitStack):
         daemon.restart()
 
     def within_limit(self, daemon):
-        daemon.peak = peak_mib(daemon.child.pid)
-        if daemon.peak > LIMIT_MIB:
-            self.at_most("resident", daemon.peak, LIMIT_MIB, "MiB")
+        if peak_mib(daemon.child.pid) > daemon.limit_mib:
+            self.resident("the daemon", daemon)
 
     def _judge(self, text, met):
         self.missed |= not met
         print(f"  {text}{'' if met else '  MISSED'}", flush=True)
 
     def at_most(self, what, value, target, unit):
-        self._judge(f"{what}: {value:.3g} {unit} (at most {target:.3g})", value <= target)
+        self._judge(f"{what}: {rounded(value)} {unit} (at most {target:,})", value <= target)
 
     def at_least(self, what, value, target, unit):
-        self._judge(f"{what}: {value:.3g} {unit} (at least {target:.3g})", value >= target)
+        self._judge(f"{what}: {rounded(value)} {unit} (at least {target:,})", value >= target)
 
     def resident(self, what, daemon):
-        self.at_most(what, peak_mib(daemon.child.pid), LIMIT_MIB, "MiB")
+        self.at_most(what, peak_mib(daemon.child.pid), daemon.limit_mib, "MiB")
 
     def grows(self, what, small, large, target, unit):
-        text = f"{what}: {small:.3g} and {large:.3g} {unit}, {large / small:.1f} times (at most {target})"
+        text = f"{what}: {rounded(small)} and {rounded(large)} {unit}, {large / small:.1f} times (at most {target})"
         self._judge(text, large <= small * target)

@@ -10,6 +10,8 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 )
 
 // Use is what memory is held for.
@@ -42,6 +44,8 @@ type Budget struct {
 	mu             sync.Mutex
 	turns, lasting map[Use]int64
 	queue          []*waiter
+	// lastRefusal is when a Claim last failed, or nil once that is long enough ago.
+	lastRefusal atomic.Pointer[time.Time]
 }
 
 type waiter struct {
@@ -169,6 +173,16 @@ func (b *Budget) Contended() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return len(b.queue) > 0
+}
+
+// wanted reports whether a Claim has just failed, so that its caller may be about to try again.
+func (b *Budget) wanted() bool {
+	const span = time.Second
+	at := b.lastRefusal.Load()
+	if at != nil && time.Since(*at) > span {
+		b.lastRefusal.CompareAndSwap(at, nil)
+	}
+	return at != nil
 }
 
 // Crowded reports whether lasting holds have much of the room.

@@ -1,5 +1,7 @@
 package memory
 
+import "time"
+
 // Hold is some of a budget. It is for one goroutine at a time. A nil hold has nothing, and can be released.
 type Hold struct {
 	budget *Budget
@@ -40,16 +42,34 @@ func (h *Hold) Borrow(bytes int64) bool {
 		if h.turn {
 			return spare
 		}
-		// The last third is left for Claim. A little is always granted, so that a busy daemon does not grow wasteful.
-		return spare && byLasting+more <= b.shared()*2/3 || b.lasting[h.use]+more <= b.Capacity()/32
+		// The last third is left for Claim.
+		return spare && !b.wanted() && byLasting+more <= b.shared()*2/3 || b.lasting[h.use]+more <= b.alwaysLent()
 	})
+}
+
+// alwaysLent is the little that each use can borrow whatever else holds memory, so that a busy daemon does not grow wasteful.
+func (b *Budget) alwaysLent() int64 { return b.Capacity() / 32 }
+
+// Recalled reports whether a lasting hold should give back what it has borrowed, because another cannot get what it needs.
+func (h *Hold) Recalled() bool {
+	if h.Size() == 0 || h.budget == nil || !h.budget.wanted() {
+		return false
+	}
+	h.budget.mu.Lock()
+	defer h.budget.mu.Unlock()
+	return h.budget.lasting[h.use] > h.budget.alwaysLent()
 }
 
 // Claim is Resize for a lasting hold whose caller can be refused. It does not fail for what turns hold, since they soon end.
 func (h *Hold) Claim(bytes int64) bool {
 	return h.resizeIf(bytes, func(b *Budget, more int64) bool {
 		_, byLasting := b.sharedHeld()
-		return byLasting+more <= b.shared() || b.lasting[h.use]+more <= b.Capacity()/16
+		fits := byLasting+more <= b.shared() || b.lasting[h.use]+more <= b.Capacity()/16
+		if !fits {
+			now := time.Now()
+			b.lastRefusal.Store(&now)
+		}
+		return fits
 	})
 }
 

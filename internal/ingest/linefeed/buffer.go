@@ -49,7 +49,7 @@ func (b *lineBuffer) shrink() {
 
 // makeRoom leaves room for more bytes, in memory that the budget knows of.
 func (b *lineBuffer) makeRoom() {
-	covered := b.hold.Borrow(int64(cap(b.data) - firstBuffer))
+	covered := !b.hold.Recalled() && b.hold.Borrow(int64(cap(b.data)-firstBuffer))
 	if covered && (!b.full() || b.parked == nil && b.grow()) {
 		return
 	}

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/ingestd/ingestd/internal/base/health"
-	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/ingest"
 )
@@ -24,17 +23,7 @@ const (
 	redialEvery = 250 * time.Millisecond
 	// acceptLag is how long a connection that the kernel has taken may need to reach the feed.
 	acceptLag = 10 * time.Millisecond
-	// So many connections of each feed are taken whatever else holds memory, so that a digitizer is never turned away.
-	alwaysAdmitted = 4
 )
-
-// ConnectionBytes is about the memory of an open connection and its goroutine.
-func ConnectionBytes(withTLS bool) int64 {
-	if withTLS {
-		return 64 << 10
-	}
-	return 16 << 10
-}
 
 // Stream reads one connection's bytes. Its methods may block, which slows the sender, until ctx ends.
 type Stream interface {
@@ -71,6 +60,10 @@ type Feed struct {
 	// refusing is set from a refusal for want of room until a connection ends.
 	refusing   bool
 	lastWarned atomic.Int64
+	// admitting is held while a connection waits for memory. shortSince is since when none has got any, or zero.
+	admitting  sync.Mutex
+	shortSince time.Time
+	lastWait   atomic.Int64
 }
 
 func (f *Feed) report(err error) { f.Health.Report("feed "+f.Name, err) }
@@ -96,7 +89,7 @@ func (f *Feed) Listen(ctx context.Context, listener *net.TCPListener) {
 		if err := f.Guard.checkAddress(conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr()); err != nil {
 			f.refuse(conn, err)
 		} else if f.Guard.TLS == nil {
-			if c := f.accept(conn); c != nil {
+			if c := f.accept(ctx, conn); c != nil {
 				serving.Go(func() { f.serve(ctx, c) })
 			}
 		} else {
@@ -106,31 +99,12 @@ func (f *Feed) Listen(ctx context.Context, listener *net.TCPListener) {
 				<-handshakes
 				if err != nil {
 					f.refuse(conn, err)
-				} else if c := f.accept(secured); c != nil {
+				} else if c := f.accept(ctx, secured); c != nil {
 					f.serve(ctx, c)
 				}
 			})
 		}
 	}
-}
-
-// accept refuses the connection and returns nil if it is one too many.
-func (f *Feed) accept(conn net.Conn) *connection {
-	c, err := f.admit(conn)
-	f.report(err)
-	if err != nil {
-		f.refuse(conn, err)
-	}
-	return c
-}
-
-func (f *Feed) refuse(conn net.Conn, reason error) {
-	f.Intake.Metrics.RefusedConnections.WithLabelValues(f.Name).Inc()
-	if now := time.Now().Unix(); f.lastWarned.Swap(now) != now {
-		slog.Warn("connection refused", "feed", f.Name, "peer", conn.RemoteAddr().String(), "error", reason)
-	}
-	fmt.Fprintln(conn, "ingestd:", reason)
-	conn.Close()
 }
 
 // freeAbandoned keeps senders that give up and come again from using up the descriptors while the spool is full.
@@ -163,33 +137,11 @@ func (f *Feed) Dial(ctx context.Context, address string) {
 			f.report(fmt.Errorf("%w: check that the device is on, and its address", err))
 		} else if err == nil {
 			f.report(nil)
-			c, _ := f.admit(conn) // one is always within the limit
+			c, _ := f.admit(ctx, conn) // one is always within the limit
 			f.serve(ctx, c)
 		}
 		sleep.For(ctx, redialEvery)
 	}
-}
-
-func (f *Feed) admit(conn net.Conn) (*connection, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if limit := f.Intake.Rules().Limits.Connections; len(f.connections) >= limit {
-		f.refusing = true
-		return nil, fmt.Errorf("a connection was refused, because %d are open already: close some, or raise limits.connections", limit)
-	}
-	c := &connection{conn: conn, feed: f, closed: make(chan struct{}), hold: f.Intake.Memory.Lasting(memory.Connections)}
-	if bytes := ConnectionBytes(f.Guard.TLS != nil) + f.StreamBytes; len(f.connections) < alwaysAdmitted {
-		c.hold.Resize(bytes)
-	} else if !c.hold.Claim(bytes) {
-		f.refusing = true
-		return nil, fmt.Errorf("a connection was refused, because there is no memory beside the %d that are open: close some, or raise limits.memory", len(f.connections))
-	}
-	if f.connections == nil {
-		f.connections = map[*connection]struct{}{}
-	}
-	f.connections[c] = struct{}{}
-	f.Intake.Metrics.FeedConnections.WithLabelValues(f.Name).Inc()
-	return c, nil
 }
 
 func (f *Feed) serve(ctx context.Context, c *connection) {
@@ -209,6 +161,9 @@ func (f *Feed) serve(ctx context.Context, c *connection) {
 // Flush has every connection take what its sender has sent so far and write it to the spool.
 func (f *Feed) Flush(ctx context.Context) error {
 	time.Sleep(acceptLag)
+	if err := f.awaitAdmissions(ctx); err != nil {
+		return err
+	}
 	flushed := map[*connection]<-chan struct{}{}
 	for _, c := range f.open() {
 		flushed[c] = c.requestFlush()
