@@ -45,11 +45,13 @@ func (b *Batch) EventTopic(eventType string) (*topology.Topic, *deadletter.Refus
 	return topic, nil
 }
 
-// nearEvent is slow, and so is only for the refusals that the sender will see.
 func (b *Batch) nearEvent(eventType string) string {
+	if !b.offersHints() {
+		return ""
+	}
 	var names []string
 	for _, topic := range b.rules.Topology.Topics() {
-		if topic.Class == topology.Event && !topic.Derived && b.Refused < mostRefusals {
+		if topic.Class == topology.Event && !topic.Derived {
 			names = append(names, topic.Declared())
 		}
 	}
@@ -66,12 +68,27 @@ func (b *Batch) forbid(reason error) bool {
 
 // undeclared remembers its last answer, because looking for a near name is slow and such lines come in floods.
 func (b *Batch) undeclared(name string) *deadletter.Refusal {
-	if b.undeclaredRefusal == nil || b.undeclaredName != name {
-		_, err := b.rules.Topology.Find(name)
-		b.undeclaredName = name
-		b.undeclaredRefusal = deadletter.Refuse(deadletter.UndeclaredTopic, "%v (declare it under topics, or among a topic's aliases)", err)
+	if b.undeclaredRefusal != nil && b.undeclaredName == name {
+		return b.undeclaredRefusal
 	}
+	err := topology.NoSuchTopic(name)
+	if b.offersHints() {
+		_, err = b.rules.Topology.Find(name)
+	}
+	b.undeclaredName = name
+	b.undeclaredRefusal = deadletter.Refuse(deadletter.UndeclaredTopic, "%v (declare it under topics, or among a topic's aliases)", err)
 	return b.undeclaredRefusal
+}
+
+// offersHints is false in a flood of refusals, where looking for a near name each time would take most of the work.
+func (b *Batch) offersHints() bool { return b.ownLetters < mostRefusals }
+
+// TopicOfRefused is Topic for input that is refused whatever it names. It returns nil if its letter has no topic.
+func (b *Batch) TopicOfRefused(name string) (topic *topology.Topic) {
+	if b.rules.Topology.Lookup(name) != nil {
+		topic, _ = b.Topic(name)
+	}
+	return topic
 }
 
 func kindOf(topic *topology.Topic) string {

@@ -132,8 +132,11 @@ func (s *Sample) FinishFrom(at int64, input func() []byte) {
 	if refusal == nil && len(s.undeclared) > 0 && topic.Counts {
 		refusal = deadletter.Refuse(deadletter.UndeclaredField, "%s takes counts, and has no field %.256q: send counts, or declare that under ignore", topic.Name, s.undeclared)
 	} else if refusal == nil && len(s.undeclared) > 0 {
-		refusal = deadletter.Refuse(deadletter.UndeclaredField, "%s has no field %.256q: declare it under fields, or under ignore%s",
-			topic.Name, s.undeclared, hint(s.undeclared[0], topic.FieldNames()))
+		near := ""
+		if s.batch.offersHints() {
+			near = hint(s.undeclared[0], topic.FieldNames())
+		}
+		refusal = deadletter.Refuse(deadletter.UndeclaredField, "%s has no field %.256q: declare it under fields, or under ignore%s", topic.Name, s.undeclared, near)
 	} else if refusal == nil && stored != nil {
 		return // a replay, of which all that was left is now ignored
 	} else if refusal == nil {

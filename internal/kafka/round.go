@@ -58,6 +58,14 @@ func Size(record *kgo.Record) int {
 // Size is about the bytes of the round's records.
 func (r *Round) Size() int { return r.size }
 
+// Memory is what a sealed round takes until it is sent: its buffers, and the copy in the request.
+func (r *Round) Memory() (bytes int64) {
+	for _, b := range r.batches {
+		bytes += int64(cap(b.plain) + cap(b.packed) + len(b.sealed))
+	}
+	return bytes
+}
+
 // Add copies a record that fits the topic, and that names its partition.
 func (r *Round) Add(record *kgo.Record) {
 	size, b := Size(record), r.open[record.Partition]

@@ -67,7 +67,7 @@ func (g *gatherer) startRound() {
 
 // awaitMemory takes a turn for the round: room for the entries that wait, as they are read, gathered and compressed.
 func (g *gatherer) awaitMemory(ctx context.Context, from spool.Position) (err error) {
-	const copies, least = 3, 16 << 10
+	const copies, least = 4, 16 << 10
 	g.round.memory, err = g.Memory.Reserve(ctx, memory.Publishing, least+copies*int64(min(g.Log.Synced()-from, UsualRound)))
 	return err
 }
@@ -111,8 +111,8 @@ func (g *gatherer) finishRound(ctx context.Context, upTo spool.Position) error {
 		return err
 	}
 	g.lettersUpTo, g.round.upTo = max(g.lettersUpTo, upTo), upTo
-	g.round.memory.Resize(2 * int64(g.round.Size()))
 	g.producer.Seal(g.round.Round)
+	g.round.memory.Resize(g.round.Memory())
 	select {
 	case g.rounds <- g.round:
 		g.startRound()

@@ -177,10 +177,13 @@ func (t *Topology) Find(name string) (*Topic, error) {
 		}
 	}
 	if nearest := suggest.Nearest(name, names); nearest != "" {
-		return nil, fmt.Errorf("no topic is named %.256q; did you mean %q?", name, nearest)
+		return nil, fmt.Errorf("%w; did you mean %q?", NoSuchTopic(name), nearest)
 	}
-	return nil, fmt.Errorf("no topic is named %.256q", name)
+	return nil, NoSuchTopic(name)
 }
+
+// NoSuchTopic is the error of Find, without the search for a near name.
+func NoSuchTopic(name string) error { return fmt.Errorf("no topic is named %.256q", name) }
 
 // Shots returns the topic that holds a machine's shots.
 func (t *Topology) Shots(machine string) (*Topic, error) {

@@ -13,7 +13,7 @@ from harness.brokers import Apache
 from harness.daemon import Daemon
 
 # The kernel's cap counts pages that are mapped, also those that were never touched or were given back.
-MAPPED_BEYOND_LIMIT_MIB = 256
+MAPPED_SHARE = 1.5
 CPU_SECONDS = 1800
 # At ten times the size, work on all of the data may cost so many times as much, and work on a fixed part of it so many.
 ALL, PART = 12, 2
@@ -32,7 +32,7 @@ class Capped(Daemon):
 
     def spawn(self, *command, **options):
         super().spawn(*command, **options)
-        mapped = (self.limit_mib + MAPPED_BEYOND_LIMIT_MIB) << 20
+        mapped = int(self.limit_mib * MAPPED_SHARE) << 20
         resource.prlimit(self.child.pid, resource.RLIMIT_DATA, (mapped, mapped))
         resource.prlimit(self.child.pid, resource.RLIMIT_CPU, (CPU_SECONDS,) * 2)
 

@@ -10,6 +10,7 @@ from harness.process import eventually
 from . import data
 from .memory import store_shot
 from .rig import PART, seconds_of
+from .topics import await_topics, declared
 
 
 def stalled_uploads(rig):
@@ -69,15 +70,31 @@ def bad_lines(rig):
 
     for bodies in (1, 10):
         with rig.daemon({"coils": COILS}) as daemon:
-            count, letters_before = bodies * 1_500_000, unrouted_lines(daemon)
+            count, letters_before = bodies * 1_500_000, unrouted_lines(daemon, b"x")
             good = cpu_of_posts(daemon, b"coils,coil_id=c value=1 1\n" * 750_000, 2 * bodies, 204)
             bad = cpu_of_posts(daemon, b"x\n" * 1_500_000, bodies, 400)
-            assert unrouted_lines(daemon) - letters_before == count
+            assert unrouted_lines(daemon, b"x") - letters_before == count
             rig.grows(f"{count:,} good lines, and as many bad", good, bad, PART, "CPU s")
 
 
-def unrouted_lines(daemon):
-    return sum(letter.value.count(b"x") for letter in daemon.letters())
+def unrouted_lines(daemon, mark):
+    return sum(letter.value.count(mark) for letter in daemon.letters())
 
 
-CASES = [stalled_uploads, stalled_readers, bad_lines]
+def unknown_names(rig):
+    """Each of 100,000 lines names another topic that is not declared, for which the daemon might seek a near name."""
+    body = "".join(f"coil{number},coil_id=c value=1\n" for number in range(100_000))
+
+    def measure(topics):
+        with rig.daemon(declared(topics)) as daemon:
+            await_topics(daemon)
+            before, spent = unrouted_lines(daemon, b"coil_id"), daemon.cpu()
+            assert data.ask(daemon, "POST", "/write", data=body).status_code == 400
+            spent = daemon.cpu() - spent
+            assert unrouted_lines(daemon, b"coil_id") - before == 100_000
+            return spent
+
+    rig.grows("with 20 and with 200 topics", measure(20), measure(200), PART, "CPU s")
+
+
+CASES = [stalled_uploads, stalled_readers, bad_lines, unknown_names]

@@ -3,6 +3,7 @@ package linefeed
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -85,7 +86,11 @@ func (r *reader) parse(line, head []byte) *ingest.Series {
 		return nil
 	}
 	if err := r.parser.Parse(line); err != nil {
-		r.batch.Refuse(r.topicOf(line), "", line, deadletter.Refuse(deadletter.Syntax, "not line protocol: %v", err))
+		refusal := noFields
+		if !errors.Is(err, lineproto.ErrNoFields) {
+			refusal = badSyntax(err)
+		}
+		r.batch.Refuse(r.parsedTopic(), "", line, refusal)
 		return nil
 	}
 	topic, refusal := r.batch.Topic(string(r.parser.Measurement))
@@ -107,6 +112,13 @@ func (r *reader) parse(line, head []byte) *ingest.Series {
 	}
 	return series
 }
+
+func badSyntax(err error) *deadletter.Refusal {
+	return deadletter.Refuse(deadletter.Syntax, "not line protocol: %v", err)
+}
+
+// noFields is worded once, since such lines come in floods.
+var noFields = badSyntax(lineproto.ErrNoFields)
 
 // scaleNames say how counts are read, and may come as fields as well as tags.
 var scaleNames = []string{topology.SlopeColumn, topology.InterceptColumn, topology.UnitColumn}
@@ -136,8 +148,11 @@ func (r *reader) identify(id *ingest.Identity) (refusal *deadletter.Refusal) {
 func (r *reader) topicOf(line []byte) *topology.Topic {
 	const longestHead = 1024
 	_ = r.parser.Parse(line[:min(len(line), longestHead)])
-	topic, _ := r.batch.Topic(string(r.parser.Measurement))
-	return topic
+	return r.parsedTopic()
+}
+
+func (r *reader) parsedTopic() *topology.Topic {
+	return r.batch.TopicOfRefused(string(r.parser.Measurement))
 }
 
 func (r *reader) tooLong() *deadletter.Refusal {

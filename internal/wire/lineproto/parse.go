@@ -39,10 +39,17 @@ type Parser struct {
 	lastUnits     int64
 }
 
+// ErrNoFields is the error of a line without any space.
+var ErrNoFields = errors.New("it has no fields, which follow the measurement and its tags after a space")
+
 // Parse reads one line that is not blank, with InfluxData's decoder.
 // After an error, Measurement is still set if that much could be read.
 func (p *Parser) Parse(line []byte) error {
 	p.Measurement, p.Tags, p.Fields, p.text = nil, p.Tags[:0], p.Fields[:0], p.text[:0]
+	if !bytes.ContainsAny(line, " \t\\") { // as is each row of a CSV that is sent here by mistake, so this must be quick
+		p.Measurement, _, _ = bytes.Cut(bytes.TrimSuffix(line, []byte{'\r'}), []byte{','})
+		return ErrNoFields
+	}
 	decoder := lineprotocol.NewDecoderWithBytes(protectBackslashes(line))
 	decoder.Next()
 	measurement, err := decoder.Measurement()
