@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/ingestd/ingestd/internal/base/metrics"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -56,12 +58,18 @@ func (t *Tierer) tierTopic(ctx context.Context, v visit, state *topicState) (owe
 	}
 	// The round's listing may be old by now, so it only tells whether there is anything to do.
 	if len(partitions) == 0 || slices.ContainsFunc(partitions, (*partition).hasWork) {
-		sources, failure := t.Cluster.Partitions(ctx, v.topic.Name)
-		if failure != nil {
-			return false, failure
+		const tries = 3
+		for range tries {
+			sources, failure := t.Cluster.Partitions(ctx, v.topic.Name)
+			if failure != nil {
+				return false, failure
+			}
+			partitions = t.follow(v, state, sources)
+			// Kafka may drop records that are tiered, after it has said where the partition starts.
+			if err = tierEach(ctx, partitions, v.flush); !errors.Is(err, kerr.OffsetOutOfRange) {
+				break
+			}
 		}
-		partitions = t.follow(v, state, sources)
-		err = tierEach(ctx, partitions, v.flush)
 	}
 	var lag lag
 	for _, p := range partitions {

@@ -198,7 +198,6 @@ def embedded_broker(rig):
             eventually(lambda daemon=daemon: daemon.run("flush").returncode == 0)
             assert data.tiered_totals(daemon, "counts", "counts") == data.totals_of(rows, passes)
             rig.at_most("the broker after its restart", peak_mib(broker_of(daemon)), 160, "MiB")
-            daemon.stop()  # and its broker with it
 
 
 def size_of(folder):

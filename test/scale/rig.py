@@ -104,6 +104,7 @@ class Rig(contextlib.ExitStack):
             try:
                 yield daemon.start()
                 self.within_limit(daemon)
+                assert daemon.stop(timeout=300) == 0
             except Exception as error:
                 error.add_note(f"The daemon's log ends:\n{daemon.log[-3000:]}")
                 raise

@@ -28,8 +28,15 @@ const (
 // checksum covers the footer's metadata, which Parquet's page checksums do not: one flipped digit here could rescale a
 // series, or drop samples as repeats.
 func checksum(metadata func(key string) string) string {
-	text := metadata(schemaKey) + metadata(progressKey) + metadata(indexKey)
-	return strconv.FormatUint(uint64(crc32.Checksum([]byte(text), crc32.MakeTable(crc32.Castagnoli))), 10)
+	sum, piece := crc32.New(crc32.MakeTable(crc32.Castagnoli)), make([]byte, 4<<10)
+	for _, key := range []string{schemaKey, progressKey, indexKey} {
+		for text := metadata(key); text != ""; { // an index can take megabytes, which are not worth a copy
+			n := copy(piece, text)
+			sum.Write(piece[:n])
+			text = text[n:]
+		}
+	}
+	return strconv.FormatUint(uint64(sum.Sum32()), 10)
 }
 
 const (
