@@ -11,11 +11,11 @@ SECOND = 10**9
 
 
 def fill(daemon, shots, topics, series):
-    """Every series has a sample in the first shot, and the channel t0/c0 has ten in every shot."""
+    """Every series has a sample in the first shot, and one more channel has ten in every shot."""
     announce_all(daemon, range(shots))
     for topic in range(topics):
-        keys = range(1, series // topics)
-        data.write(daemon, "".join(f"t{topic},coil_id=c{key} value={key} {shot_start(0)}\n" for key in (*keys, "last")))
+        keys = range(series // topics)
+        data.write(daemon, "".join(f"t{topic},coil_id=k{key} value={key} {shot_start(0)}\n" for key in keys))
     for first in range(0, shots, 100):
         numbers = np.arange(first, min(first + 100, shots)).repeat(10)
         times = np.array([shot_start(int(number)) for number in numbers]) + np.arange(len(numbers)) % 10 * SECOND

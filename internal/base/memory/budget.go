@@ -180,7 +180,7 @@ func (b *Budget) wanted() bool {
 	const span = time.Second
 	at := b.lastRefusal.Load()
 	if at != nil && time.Since(*at) > span {
-		b.lastRefusal.CompareAndSwap(at, nil)
+		return !b.lastRefusal.CompareAndSwap(at, nil)
 	}
 	return at != nil
 }

@@ -136,3 +136,22 @@ func TestLeastForIsTheLeast(t *testing.T) {
 		}
 	}
 }
+
+func TestBorrowedMemoryIsRecalledWhileAClaimFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := New(DefaultLimit)
+		borrower, claimer := b.Lasting(Feeds), b.Lasting(Connections)
+		if !borrower.Borrow(b.shared()/2) || borrower.Recalled() {
+			t.Fatal("an idle budget does not lend")
+		}
+		if claimer.Claim(b.shared()*3/4) || !borrower.Recalled() {
+			t.Fatal("the borrower keeps what another needs")
+		}
+		if borrower.Release(); borrower.Borrow(b.shared() / 2) {
+			t.Fatal("the borrower took it again before the other could ask")
+		}
+		if time.Sleep(2 * time.Second); !borrower.Borrow(b.shared()/2) || borrower.Recalled() {
+			t.Fatal("a claim that was given up still holds borrowers off")
+		}
+	})
+}

@@ -1,11 +1,14 @@
 package socket_test
 
 import (
+	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/base/metrics"
 	"github.com/ingestd/ingestd/internal/base/testenv"
 	"github.com/ingestd/ingestd/internal/ingest"
@@ -79,4 +82,21 @@ func TestAnHTTPRequestToAFeedStoresNothing(t *testing.T) {
 	feed.Stop()
 	found := ingesttest.Read(t, intake.Spool)
 	ingesttest.Equal(t, append(found.Samples, found.Letters...))
+}
+
+func TestAConnectionWaitsForMemoryAndLosesNothing(t *testing.T) {
+	t.Parallel()
+	feed, intake := listen(t, "", `listen: "tcp://127.0.0.1:0"`)
+	others, watcher := intake.Memory.Lasting(memory.Connections), intake.Memory.Lasting(memory.Connections)
+	others.Resize(intake.Memory.Capacity())
+	watcher.Resize(1)
+	var want []string
+	for n := range 10 {
+		send(t, "tcp", feed, fmt.Sprintf("m.d.a,k=x v=%d\n", n))
+		want = append(want, fmt.Sprint("x ", n))
+	}
+	ingesttest.Eventually(t, "a connection finds no memory", watcher.Recalled)
+	others.Release()
+	testenv.Must(t, feed.Flush(t.Context()))
+	ingesttest.Equal(t, slices.Sorted(slices.Values(ingesttest.Read(t, intake.Spool).Samples)), want...)
 }
