@@ -169,12 +169,12 @@ func (r *Result) needsStretch(extent *block.Extent) bool {
 	return false
 }
 
-func (r *Running) backlogOf(partition *kafka.Partition) *backlog.Index {
+func (e *Engine) backlogOf(partition *kafka.Partition) *backlog.Index {
 	type name struct {
 		topic string
 		index int32
 	}
-	index, _ := r.backlogs.LoadOrStore(name{partition.Topic, partition.Index}, &backlog.Index{})
+	index, _ := e.backlogs.LoadOrStore(name{partition.Topic, partition.Index}, backlog.NewIndex(e.Scratch.Budget))
 	return index.(*backlog.Index)
 }
 

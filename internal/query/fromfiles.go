@@ -100,9 +100,12 @@ func (r *Result) selectFrom(f *visitedFile) error {
 	return err
 }
 
-// eachRun visits those of a file that are of a wanted series.
+// eachRun visits those of a file that are of a wanted series. Going forward, it may skip those outside the query's times.
 func (r *Result) eachRun(f *visitedFile, backward bool, visit func(*stored, *coldfile.Run) error) error {
 	wanted := func(s *coldindex.Section) bool {
+		if !backward && s.ByTime.Set && !r.touchesTimes(new(block.Anywhere(s.ByTime.First, s.ByTime.Last))) {
+			return false
+		}
 		return f.schema.ShotKeyed() || r.keys.wantsBetween(s.LeastKey, s.GreatestKey)
 	}
 	for runs, err := range f.Runs(r.ctx, r.engine.Archive.Store, wanted, backward) {

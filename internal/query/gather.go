@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -29,7 +30,7 @@ func (r *Result) gather(ctx context.Context) error {
 	var parts []*part
 	for _, topic := range r.Topic.WithFormer() {
 		parts = append(parts, r.openPart(ctx, topic))
-		if err := r.suspectEnds(ctx, topic); err != nil {
+		if err := cmp.Or(context.Cause(ctx), r.suspectEnds(ctx, topic)); err != nil {
 			return err
 		}
 	}
@@ -77,7 +78,7 @@ func (r *Result) openPart(ctx context.Context, topic *topology.Topic) *part {
 	}
 	p.progress = p.snapshot.Progress()
 	for i := range p.snapshot.Partitions {
-		r.keys.noteFiles(&p.snapshot.Partitions[i])
+		r.keys.noteFiles(ctx, &p.snapshot.Partitions[i])
 	}
 	return p
 }

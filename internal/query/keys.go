@@ -1,6 +1,7 @@
 package query
 
 import (
+	"context"
 	"fmt"
 	"iter"
 	"maps"
@@ -91,7 +92,7 @@ func (c *keyChoice) among(partition *coldindex.Partition) iter.Seq[coldindex.Ser
 }
 
 // noteFiles learns which of the keys and patterns a partition's files have.
-func (c *keyChoice) noteFiles(partition *coldindex.Partition) {
+func (c *keyChoice) noteFiles(ctx context.Context, partition *coldindex.Partition) {
 	noteFirst := func(names iter.Seq[coldindex.SeriesName]) {
 		for name := range names {
 			c.note(name.Key())
@@ -99,7 +100,7 @@ func (c *keyChoice) noteFiles(partition *coldindex.Partition) {
 		}
 	}
 	for place, asked := range c.asked {
-		if !c.found[place] {
+		if !c.found[place] && ctx.Err() == nil {
 			noteFirst(c.matching(asked, partition))
 		}
 	}

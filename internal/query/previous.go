@@ -74,13 +74,33 @@ func (r *Result) addPrevious(p *part) error {
 // searchBack goes back through a partition's files, and skips those older than the samples already found for every series.
 func (r *Result) searchBack(partition *coldindex.Partition, w *window) error {
 	floor := r.oldestPrevious(partition, w)
-	for entry := range partition.TouchingBackward(func(extent *block.Extent) bool { return r.liesBefore(extent, w, floor) }) {
+	promising := func(extent *block.Extent) bool {
+		return r.liesBefore(extent, w, floor) && r.mayImprove(extent, partition, w)
+	}
+	for entry := range partition.TouchingBackward(promising) {
 		if err := r.visitFile(entry, 0, func(f *visitedFile) error { return r.offerFile(f, w) }); err != nil {
 			return err
 		}
 		floor = r.oldestPrevious(partition, w)
 	}
 	return partition.SeriesErr()
+}
+
+// mayImprove is false if an extent's own keys all have later samples already. Without it, one series that began late or died
+// early would have each window visit every file.
+func (r *Result) mayImprove(extent *block.Extent, partition *coldindex.Partition, w *window) bool {
+	if extent.Keys.Many || len(extent.Keys.List) == 0 || r.Topic.ShotKeyed() {
+		return true
+	}
+	last := r.placedSpan(extent).Last
+	for _, key := range extent.Keys.List {
+		for name := range partition.SeriesOf(key) {
+			if _, wanted := r.rankLabels(name.Label); wanted && r.keys.wants(key) && r.lastBefore(seriesID{w.rank, name}) < last {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // oldestPrevious returns the time before which no sample of a partition's wanted series can be the previous one.

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 	"sync"
 
 	"github.com/ingestd/ingestd/internal/archive"
@@ -223,6 +224,18 @@ func (e *Engine) plan(ctx context.Context, q Query, known *learned, prepare func
 	}
 }
 
+// Each pattern may have to go through all keys, and each range through all shots.
+const mostPatterns = 1000
+
+func countWith(names []string, mark string) (count int) {
+	for _, name := range names {
+		if strings.Contains(name, mark) {
+			count++
+		}
+	}
+	return count
+}
+
 func (q *Query) validate() error {
 	readable := q.Topic.Class.HasSamples() && (q.Topic.Tiered() || q.Live)
 	switch {
@@ -232,6 +245,8 @@ func (q *Query) validate() error {
 		return fmt.Errorf("%w: %s is of the class %s, which holds no samples: use `ingestd tail`, or `ingestd dlq list` for dead letters", ErrInvalid, q.Topic.Name, q.Topic.Class)
 	case q.From != nil && q.To != nil && *q.To < *q.From, q.T0 != nil && q.T1 != nil && *q.T1 < *q.T0:
 		return fmt.Errorf("%w: the window ends before it starts: check the order of from and to, or of t0 and t1", ErrInvalid)
+	case countWith(q.Keys, "*") > mostPatterns || countWith(q.Shots, "..") > mostPatterns:
+		return fmt.Errorf("%w: it has more than %d patterns of keys or ranges of shots, which is the limit", ErrInvalid, mostPatterns)
 	}
 	return nil
 }

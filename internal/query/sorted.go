@@ -22,12 +22,14 @@ type sortedPieces struct {
 	ofKafka int
 	numbers map[*topology.Schema]int
 	readers []*pieceReader
+	count   int
 	key     pack.Key
 	value   pack.Writer
 }
 
-// A key ends with the piece's first time and its order. All before those names its series.
-const timeAndOrder = 16
+// A key ends with the piece's first time, its order, and a number of its own, since pieces of two partitions can agree in
+// the rest. All before those names its series.
+const timeAndOrder = 24
 
 // choose makes a piece a part of the result.
 func (r *Result) choose(p *piece) error {
@@ -44,7 +46,8 @@ func (r *Result) choose(p *piece) error {
 	p.rank.pack(&s.key)
 	s.key.Texts(labels...)
 	s.key.EndList()
-	s.key.Ints(p.from, int64(p.order))
+	s.count++
+	s.key.Ints(p.from, int64(p.order), int64(s.count))
 
 	p.series.Pack(&s.value)
 	s.value.Ints(int64(p.window.rank), int64(r.schemaNumber(p.stored)), p.from, p.to, p.shift, int64(p.order))

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ingestd/ingestd/internal/base/memory"
+	"github.com/ingestd/ingestd/internal/base/sleep"
 )
 
 const (
@@ -31,19 +32,23 @@ type turn struct {
 
 func (r *Result) budget() *memory.Budget { return r.engine.Scratch.Budget }
 
-// begin waits for the read's first turn.
-func (r *Result) begin() (err error) {
+// begin waits for the read's first turn, and for the memory that it keeps between turns.
+func (r *Result) begin() error {
+	const askEvery = 250 * time.Millisecond
 	if r.turn.working != nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeoutCause(r.ctx, queuePatience, memory.ErrBusy)
 	defer cancel()
-	if err := r.takeTurn(ctx); err != nil {
-		return err
-	} else if !r.turn.pinned.Claim(restingBytes + r.turn.pinnedBytes) {
-		return memory.ErrBusy
+	for {
+		if err := r.takeTurn(ctx); err != nil || r.turn.pinned.Claim(restingBytes+r.turn.pinnedBytes) {
+			return err
+		}
+		r.turn.working.Release()
+		if r.turn.working = nil; !sleep.For(ctx, askEvery) {
+			return context.Cause(ctx)
+		}
 	}
-	return nil
 }
 
 func (r *Result) takeTurn(ctx context.Context) (err error) {
@@ -57,7 +62,7 @@ func (r *Result) pin(bytes int64) error {
 	t := &r.turn
 	if t.pinnedBytes += bytes; t.pinnedBytes <= t.pinned.Size() {
 		return nil
-	} else if budget := r.budget(); budget != nil && t.pinnedBytes > budget.Capacity()/3 {
+	} else if restingBytes+t.pinnedBytes > r.budget().LargestClaim() {
 		return ErrTooMany
 	} else if !t.pinned.Claim(restingBytes + t.pinnedBytes) {
 		return memory.ErrBusy

@@ -11,8 +11,6 @@ import (
 // Write streams the result in a format, series by series in time order. If it fails partway, what it has written ends in a way
 // that the format's readers refuse.
 func (r *Result) Write(out io.Writer, format tabular.Format) error {
-	r.turn.pinnedBytes += format.Memory
-	r.turn.pinned.Resize(restingBytes + r.turn.pinnedBytes)
 	r.outbox = newOutbox(out, r.engine.Scratch.NewBuffer(memory.Reads), r.overdue)
 	r.output = r.newOutput(format.NewWriter(r.outbox, r.Layout()))
 	err := r.eachSeries(r.stream)

@@ -4,10 +4,13 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/block/sequence"
 	"github.com/ingestd/ingestd/internal/kafka/record"
@@ -18,12 +21,43 @@ const (
 	stretchBytes, stretchRecords = 1 << 20, 2048
 	// An index that has this many stretches, or this many keys in all of them, grows no further until some are tiered.
 	mostStretches, mostKeys = 4096, 100_000
+	// An index that no scan has used for this long is dropped, since its records are tiered in time.
+	keptUnused = time.Hour
 )
 
 // Index remembers where the samples of one partition's backlog lie, so that a read need not fetch those that it does not want.
-// The scans that use it fill it. It is only a cache, it is safe for concurrent use, and its zero value is empty.
+// The scans that use it fill it. It is only a cache, and is safe for concurrent use.
 type Index struct {
 	stretches atomic.Pointer[[]stretch] // in the order of their offsets, and never changed once they are here
+
+	mu     sync.Mutex
+	hold   *memory.Hold
+	expiry *time.Timer
+}
+
+// NewIndex returns an empty index, which takes only memory that a budget has to spare.
+func NewIndex(budget *memory.Budget) *Index { return &Index{hold: budget.Lasting(memory.Index)} }
+
+// replace keeps what a scan has summed up, unless another scan was quicker.
+func (x *Index) replace(before *[]stretch, summed *summer) {
+	const stretchMemory, keyMemory = 512, 48
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.stretches.Load() != before || !x.hold.Borrow(int64(stretchMemory*len(summed.stretches)+keyMemory*summed.allKeys)) {
+		return
+	}
+	if x.stretches.Store(new(summed.stretches)); x.expiry != nil {
+		x.expiry.Reset(keptUnused)
+	} else if len(summed.stretches) > 0 {
+		x.expiry = time.AfterFunc(keptUnused, x.drop)
+	}
+}
+
+func (x *Index) drop() {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.stretches.Store(nil)
+	x.hold.Release()
 }
 
 // stretch sums up consecutive records of measurements, among which no number is missing.
@@ -63,7 +97,7 @@ func (c *Cursor) ScanNeeded(ctx context.Context, index *Index, needed func(*bloc
 	if err := c.scanTo(ctx, c.partition.End, &visitor, summing.add); err != nil {
 		return err
 	}
-	index.stretches.CompareAndSwap(before, &summing.stretches) // another scan may have been quicker
+	index.replace(before, summing)
 	return nil
 }
 

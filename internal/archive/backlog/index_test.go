@@ -51,7 +51,7 @@ func scan(t *testing.T, broker *brokertest.Broker, index *backlog.Index, window 
 }
 
 func TestASecondScanFetchesOnlyWhatItNeeds(t *testing.T) {
-	broker, index := brokertest.Start(t), &backlog.Index{}
+	broker, index := brokertest.Start(t), backlog.NewIndex(nil)
 	broker.AddTopic(topic, 1)
 	for place := range 14 {
 		broker.Produce(topic, recordAt(place, "a", place))
@@ -76,7 +76,7 @@ func TestASecondScanFetchesOnlyWhatItNeeds(t *testing.T) {
 
 func TestAScanWithAnIndexFindsTheSameSamplesAndGaps(t *testing.T) {
 	testenv.Seeds(t, 8, func(t *testing.T, random *rand.Rand) {
-		broker, index, next := brokertest.Start(t), &backlog.Index{}, map[string]int{}
+		broker, index, next := brokertest.Start(t), backlog.NewIndex(nil), map[string]int{}
 		broker.AddTopic(topic, 1)
 		for place := range 40 {
 			source := fmt.Sprint(random.IntN(2))

@@ -37,6 +37,7 @@ func (p *partitionIndex) learnSeries(s *summary) {
 		}
 		return false
 	})
+	p.seriesCount += len(s.newSeries)
 }
 
 // learn takes in a file. The partitions that readers already have stay as they are, but for Progress.Seen, which the caller has cloned.

@@ -56,6 +56,8 @@ type summary struct {
 	*Entry
 	Progress       coldfile.Progress `json:"progress"`
 	NewSeriesCount int               `json:"new_series,omitempty"`
+	// AllSeries is how many series the partition had with this file. It shows that a line with new ones has been lost.
+	AllSeries int `json:"all_series"`
 	// newSeries has all of the file's series, until the partition has left out those that it knows.
 	newSeries  []SeriesName
 	packedRuns [][]byte // of each section
@@ -124,7 +126,7 @@ func readSummary(ctx context.Context, store coldstore.Store, ref coldfile.Ref) (
 		s.Extent.Add(file.Schema, &run.Series, run.First, run.Last)
 		s.newSeries = append(s.newSeries, NameOf(file.Schema, &run.Series))
 	}
-	s.Sections, s.packedRuns = packSections(s.Sum, runs)
+	s.Sections, s.packedRuns = packSections(s.Sum, file.Schema, runs)
 	if machine, _, _ := strings.Cut(ref.Topic, "."); err == nil && ref.Topic == topology.ShotsName(machine) {
 		err = file.Each(func(b *block.Block) error {
 			s.Announced = append(s.Announced, shot.FromHistory(b)...)

@@ -36,6 +36,7 @@ type partitionIndex struct {
 	loaded  bool
 
 	knownSeries *scratch.Map
+	seriesCount int
 	// disordered is set once a file has been learned that does not simply follow the others, until they are arranged.
 	disordered bool
 	// published is the Version that the series and the hold were last brought up to.
@@ -56,7 +57,7 @@ func newPartitionIndex(x *Index, ref coldfile.Ref, path string) *partitionIndex 
 
 func (p *partitionIndex) reset() {
 	p.Partition = Partition{Index: p.ref.Partition, Version: versions.Add(1), shelf: shelf{ref: p.ref, stale: &p.stale}}
-	p.knownSeries, p.disordered = p.space.NewMap(memory.Index), false
+	p.knownSeries, p.seriesCount, p.disordered = p.space.NewMap(memory.Index), 0, false
 	p.progressOf, p.unlisted = -1, neverListed
 	p.stale.Store(false)
 }
@@ -85,13 +86,17 @@ func (p *partitionIndex) with(ctx context.Context, work func(*partitionIndex) er
 // load takes every file of the journal to be there, until a listing says otherwise.
 func (p *partitionIndex) load() {
 	p.Progress.Seen = sequence.Set{}
+	mostSeries := 0
 	p.journal.load(p.ref, func(s *summary) {
+		mostSeries = max(mostSeries, s.AllSeries)
 		p.learnSeries(s)
 		if known := p.indexed(s.Number); known == nil || known.Sum != s.Sum { // two processes may have added it
 			p.learn(s)
 		}
 	})
-	if p.loaded = true; p.disordered {
+	if p.loaded = true; p.seriesCount < mostSeries {
+		p.forget()
+	} else if p.disordered {
 		p.arrange(func(int64) bool { return true })
 	}
 }
@@ -188,6 +193,7 @@ func (p *partitionIndex) fetch(ctx context.Context, refs []coldfile.Ref) error {
 	}
 	for _, s := range fresh {
 		if p.learnSeries(s); s.Unreadable == nil {
+			s.AllSeries = p.seriesCount
 			p.journal.add(s)
 		}
 		p.learn(s)

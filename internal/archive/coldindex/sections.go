@@ -10,6 +10,7 @@ import (
 	"github.com/ingestd/ingestd/internal/archive/coldstore"
 	"github.com/ingestd/ingestd/internal/base/pack"
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/topology"
 )
 
 // sectionRuns is how many runs a section has. A file's runs come mostly in the order of their keys, so a read of one key needs few sections.
@@ -19,21 +20,28 @@ const sectionRuns = 512
 type Section struct {
 	LeastKey    string `json:"least"`
 	GreatestKey string `json:"greatest"`
+	// ByTime is the span of its samples, if that alone tells their shots: none names one, or is part of a burst.
+	ByTime block.Span `json:"by_time,omitzero"`
 	// Its line in the journal starts so many bytes Before that of the entry.
 	Before int `json:"before"`
 	Length int `json:"length"`
 }
 
-func packSections(sum string, runs []coldfile.Run) (sections []Section, packed [][]byte) {
+func packSections(sum string, schema *topology.Schema, runs []coldfile.Run) (sections []Section, packed [][]byte) {
 	for part := range slices.Chunk(runs, sectionRuns) {
 		section := Section{LeastKey: part[0].Key, GreatestKey: part[0].Key}
+		var extent block.Extent
 		var w pack.Writer
 		w.Texts(sum)
 		for i := range part {
 			run := &part[i]
 			section.LeastKey, section.GreatestKey = min(section.LeastKey, run.Key), max(section.GreatestKey, run.Key)
+			extent.Add(schema, &run.Series, run.First, run.Last)
 			run.Pack(&w)
 			w.Ints(int64(run.Number), int64(run.Group), int64(run.Offset), int64(run.Rows), run.First, run.Last)
+		}
+		if len(extent.Bursts) == 0 && len(extent.Shots.List) == 0 && !extent.Shots.Many {
+			section.ByTime = extent.Times
 		}
 		sections, packed = append(sections, section), append(packed, w)
 	}

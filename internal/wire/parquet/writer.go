@@ -127,6 +127,15 @@ func (w *Writer) EndGroup() error {
 	return w.err
 }
 
+// Rest ends the open row group, and frees the buffers. The next call reports any error.
+func (w *Writer) Rest() {
+	_ = w.EndGroup()
+	w.scratch = scratch{}
+	for _, c := range w.chunks {
+		c.values, c.runs = block.Column{Field: c.values.Field}, nil
+	}
+}
+
 // writeChunk writes a column of the open row group. A paged group has its times and its counts in the page index.
 func (w *Writer) writeChunk(column int, paged bool) format.ColumnMetaData {
 	c := w.chunks[column]

@@ -26,8 +26,6 @@ type Writer interface {
 type Format struct {
 	ContentType string
 	NewWriter   func(out io.Writer, layout *block.Table) Writer
-	// Memory is what a writer keeps while it rests.
-	Memory int64
 	// broken starts a row or a message that never ends.
 	broken string
 }
@@ -38,14 +36,14 @@ func (f Format) BreakOff(out io.Writer) {
 }
 
 var formats = map[string]Format{
-	"csv":   {"text/csv; charset=utf-8", newCSV, textBufferSize, "\n" + strings.Repeat(",", 256) + `"`},
-	"jsonl": {"application/jsonl", NewJSONLines, textBufferSize, "\n{\""},
+	"csv":   {"text/csv; charset=utf-8", newCSV, "\n" + strings.Repeat(",", 256) + `"`},
+	"jsonl": {"application/jsonl", NewJSONLines, "\n{\""},
 	"arrow": {"application/vnd.apache.arrow.stream", func(out io.Writer, layout *block.Table) Writer {
 		return block.NewArrowWriter(out, layout.Fields())
-	}, 0, "\xff\xff\xff\xff\x00\x00\x10\x00"},
+	}, "\xff\xff\xff\xff\x00\x00\x10\x00"},
 	"parquet": {"application/vnd.apache.parquet", func(out io.Writer, layout *block.Table) Writer {
 		return parquetWriter{parquet.NewWriter(out, layout)}
-	}, 2 * parquet.GroupBytes, ""},
+	}, ""},
 }
 
 // Find returns the format of that name. A compact one does not spell out constant columns.
@@ -63,7 +61,5 @@ func Find(name string, compact bool) (Format, error) {
 }
 
 type parquetWriter struct{ *parquet.Writer }
-
-func (parquetWriter) Rest() {}
 
 func (w parquetWriter) Close() error { return w.Writer.Close(nil) }
