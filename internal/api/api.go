@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -140,10 +141,14 @@ func statusOf(err error) int {
 func reply(w http.ResponseWriter, status int, body any) error {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	encoder := json.NewEncoder(w)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(body) // only a caller that has left makes it fail
+	_ = writeJSON(w, body) // only a caller that has left makes it fail
 	return nil
+}
+
+func writeJSON(out io.Writer, body any) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(body)
 }
 
 func say(text string) route {

@@ -61,7 +61,7 @@ func (l *watchedListener) Accept() (net.Conn, error) {
 	}
 	c := &connection{
 		TCPConn: conn.(*net.TCPConn), hold: l.server.Intake.Memory.Lasting(memory.Connections),
-		usualBytes: socket.ConnectionBytes(l.withTLS) + serverBytes,
+		budget: l.server.Intake.Memory, usualBytes: socket.ConnectionBytes(l.withTLS) + serverBytes,
 	}
 	c.stallTime.Store(int64(l.server.StallTime))
 	return c, nil
@@ -70,6 +70,7 @@ func (l *watchedListener) Accept() (net.Conn, error) {
 // connection lies under TLS, which could not go on after a write has timed out.
 type connection struct {
 	*net.TCPConn
+	budget    *memory.Budget
 	stallTime atomic.Int64
 	// hasDeadline is set while the server itself limits writes.
 	hasDeadline atomic.Bool
@@ -155,8 +156,9 @@ func (c *connection) Read(into []byte) (int, error) {
 
 // Write fails once the caller has taken nothing for the stall time. It tries again and again to find that out, since the
 // kernel wakes a writer only when a large part of the socket's buffer is free, and a slow caller would seem to have stalled.
+// It has less patience while others find no memory.
 func (c *connection) Write(data []byte) (written int, err error) {
-	const triesPerStall = 16
+	const triesPerStall, triesWhenShort = 16, 4
 	if c.hasDeadline.Load() {
 		return c.TCPConn.Write(data)
 	}
@@ -168,7 +170,7 @@ func (c *connection) Write(data []byte) (written int, err error) {
 		}
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return written, err
-		} else if idleTries == triesPerStall {
+		} else if idleTries == triesPerStall || idleTries >= triesWhenShort && c.budget.Wanted() {
 			_ = c.SetLinger(0) // a reset cannot be taken for the end of the answer, and frees the kernel's buffers
 			return written, err
 		}

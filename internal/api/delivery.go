@@ -1,10 +1,12 @@
 package api
 
 import (
+	"bytes"
 	"encoding/json"
 	"net/http"
 	"strings"
 
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/query/delivery"
 	"github.com/ingestd/ingestd/internal/topology"
 	"github.com/ingestd/ingestd/internal/topology/access"
@@ -16,15 +18,34 @@ func (s *Server) showDelivery(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if r.PathValue("id") == "" {
-		return s.listShots(w, r)
+		return s.streaming(listBytes, s.listShots)(w, r)
 	}
-	report, err := s.Deliveries.Report(r.Context(), shots.Machine(), r.PathValue("id"), func(topic *topology.Topic) bool {
-		return callerOf(r).May(access.Read, topic)
-	})
+	report, err := s.encodedReport(r, shots.Machine())
 	if err != nil {
 		return err
 	}
-	return reply(w, http.StatusOK, report)
+	return s.holding(memory.Reports, func() int64 { return int64(report.Cap()) }, func(w http.ResponseWriter, _ *http.Request) error {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = report.WriteTo(w) // only a caller that has left makes it fail
+		return nil
+	})(w, r)
+}
+
+// encodedReport works in a turn, so that only the text stays in memory while the caller reads it.
+func (s *Server) encodedReport(r *http.Request, machine string) (*bytes.Buffer, error) {
+	turn, err := s.awaitTurn(r.Context(), memory.Reports, s.Intake.Memory.Step())
+	if err != nil {
+		return nil, err
+	}
+	defer turn.Release()
+	report, err := s.Deliveries.Report(r.Context(), machine, r.PathValue("id"), func(topic *topology.Topic) bool {
+		return callerOf(r).May(access.Read, topic)
+	})
+	if err != nil {
+		return nil, err
+	}
+	var text bytes.Buffer
+	return &text, writeJSON(&text, report)
 }
 
 // Gone is the body of a request that marks a feed or some series as gone, so that later shots do not expect them.

@@ -76,7 +76,7 @@ func (d *Daemon) newTierer() *tiering.Tierer {
 	return tiering.New(tiering.Options{
 		Cluster: d.cluster, Archive: d.archive, Ledger: d.ledger, Publish: d.publishTopic, FileSize: d.startup.Cold.FileSize, Topology: d.topology, Timeline: d.shots.Timeline,
 		Letters: d.letters, Metrics: d.metrics, Health: &d.health, KafkaReady: d.provisioner.Ready, Drain: d.drainFeeds, Memory: d.memory,
-		Settling: d.startup.Cold.Settling, ShotTiered: d.shotTiered, Bookmarks: d.bookmarks,
+		Settling: d.startup.Cold.Settling, ShotsTiered: d.shotsTiered, Bookmarks: d.bookmarks,
 		Group: func() string {
 			if d.provisioner.Embedded() {
 				return ""

@@ -177,7 +177,7 @@ func (d *Daemon) openSpool() (err error) {
 			"max_size", humanize.IBytes(uint64(settings.MaxSize)), "free", humanize.IBytes(uint64(free)))
 	}
 	d.bookmarks = d.folder("bookmarks")
-	if d.receipts, err = idempotency.Open(filepath.Join(d.startup.DataDir, "receipts"), d.spool, d.memory); err != nil {
+	if d.receipts, err = idempotency.Open(filepath.Join(d.startup.DataDir, "receipts"), d.spool); err != nil {
 		return err
 	}
 	if d.replays, err = replay.OpenJournal(d.spool, d.bookmarks); err != nil {

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/status"
@@ -59,16 +61,24 @@ func closeSockets(of, others []*feed) {
 	}
 }
 
-// flush makes every feed write the input that it has received so far. Input that is not written in time was never accepted,
-// and is not waited for.
-func (fs *feeds) flush(ctx context.Context) {
+// flush makes every feed write the input that it has received so far. It fails if one that may have samples of a machine,
+// or of any for "", cannot do that in time.
+func (fs *feeds) flush(ctx context.Context, machine string) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	var flushing sync.WaitGroup
+	var flushing errgroup.Group
 	for _, f := range fs.all() {
-		flushing.Go(func() { _ = f.opened.Flush(ctx) })
+		if machines := f.Machines(); machine != "" && len(machines) > 0 && !slices.Contains(machines, machine) {
+			continue
+		}
+		flushing.Go(func() error {
+			if f.opened.Flush(ctx) != nil && ctx.Err() != nil {
+				return fmt.Errorf("the feed %s still has input that waits for room in the spool or in memory: see `ingestd status`", f.Name)
+			}
+			return nil
+		})
 	}
-	flushing.Wait()
+	return flushing.Wait()
 }
 
 // feedPlan is the feeds of a config with every port already claimed, so that applying it cannot fail.

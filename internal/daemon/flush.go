@@ -15,10 +15,11 @@ import (
 
 // Flush publishes and tiers all that has arrived so far, here and on the daemons that share its topics.
 func (d *Daemon) Flush(ctx context.Context) error {
-	if err := d.publishAll(ctx); err != nil {
+	unread := d.feeds.flush(ctx, "")
+	if err := d.publishSpool(ctx); err != nil {
 		return err
 	}
-	published := errors.Join(d.network.Ask(ctx, hosts.Ingest), errors.Join(d.monitor.SilentIngesters()...))
+	published := errors.Join(unread, d.network.Ask(ctx, hosts.Ingest), errors.Join(d.monitor.SilentIngesters()...))
 	tier := d.tierAll
 	if d.tierer == nil {
 		tier = func(ctx context.Context) error { return cmp.Or(d.network.Ask(ctx, hosts.Tier), d.monitor.Untiered()) }
@@ -31,7 +32,10 @@ func (d *Daemon) Flush(ctx context.Context) error {
 }
 
 func (d *Daemon) publishAll(ctx context.Context) error {
-	d.feeds.flush(ctx)
+	return errors.Join(d.feeds.flush(ctx, ""), d.publishSpool(ctx))
+}
+
+func (d *Daemon) publishSpool(ctx context.Context) error {
 	// Publishing can make dead letters, so those go last.
 	if err := d.drainTopics(ctx, false); err != nil {
 		return err
@@ -82,7 +86,6 @@ func (d *Daemon) tierAll(ctx context.Context) error {
 }
 
 // drainFeeds waits until the spool has what the feeds were sent, however long their linger, and Kafka has what other daemons took in.
-func (d *Daemon) drainFeeds(ctx context.Context) error {
-	d.feeds.flush(ctx)
-	return d.network.Ask(ctx, hosts.Ingest)
+func (d *Daemon) drainFeeds(ctx context.Context, machine string) error {
+	return errors.Join(d.feeds.flush(ctx, machine), d.network.Ask(ctx, hosts.Ingest))
 }

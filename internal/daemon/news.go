@@ -71,7 +71,12 @@ func (d *Daemon) runSubscriptions(c *config.Config) {
 	}
 }
 
-func (d *Daemon) shotTiered(machine string, s shot.Shot) error {
+func (d *Daemon) shotsTiered(machine string, shots []shot.Shot) error {
 	d.saveStatesSoon(machine)
-	return d.announce(events.OfShot(topology.ShotTiered, machine, s, s.Over()))
+	for _, s := range shots {
+		if err := d.announce(events.OfShot(topology.ShotTiered, machine, s, s.Over())); err != nil {
+			return err
+		}
+	}
+	return nil
 }

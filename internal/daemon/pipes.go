@@ -9,6 +9,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/publish"
@@ -83,6 +84,8 @@ func (d *Daemon) openPipe(topic *topology.Topic) {
 	if d.pipe(name) != nil {
 		return
 	}
+	const pipeBytes = 12 << 10 // its goroutines, and what the other stages keep of a topic
+	d.memory.Lasting(memory.Topics).Resize(pipeBytes)
 	p := &pipe{log: d.spool.Log(name), holdsState: topic.Class == topology.State, ownEvents: topic.OwnEvents()}
 	p.keeper = d.newKeeper(name, func(ctx context.Context) error { return p.publisher.Verify(ctx) })
 	if topic.IsShots() {

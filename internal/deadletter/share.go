@@ -8,7 +8,7 @@ import (
 // An input up to the first size is short beside a letter's headers. A shared letter ends at the second.
 const longestShared, largestSharing = 4 << 10, 128 << 10
 
-// mostSharing bounds the letters that are open to more inputs.
+// mostSharing bounds the letters of a topic that are open to more inputs.
 const mostSharing = 16
 
 // Share is Add for one of a flood of lines or rows. If it is short, it joins the letter of the others that were refused alike.
@@ -17,38 +17,49 @@ func (b *Bag) Share(letter *Letter) {
 		b.Add(letter)
 		return
 	}
-	at := slices.IndexFunc(b.shared, letter.refusedLike)
+	defer b.flushIfLarge()
+	open := b.shared[letter.Topic]
+	at := slices.IndexFunc(open, letter.refusedLike)
 	if at < 0 {
-		if len(b.shared) == mostSharing {
+		if len(open) == mostSharing {
 			b.endSharing()
 		}
 		first := *letter
 		first.Value, first.Shared = bytes.Clone(letter.Value), 1
-		b.shared = append(b.shared, &first)
+		b.shared[letter.Topic], b.size = append(b.shared[letter.Topic], &first), b.size+len(first.Value)
 		return
 	}
-	shared := b.shared[at]
+	shared := open[at]
+	b.size -= len(shared.Value)
 	if !bytes.HasSuffix(shared.Value, []byte{'\n'}) {
 		shared.Value = append(shared.Value, '\n')
 	}
 	shared.Value = append(shared.Value, letter.Value...)
+	b.size += len(shared.Value)
 	if shared.Shared++; shared.Key != letter.Key {
 		shared.Key = ""
 	}
 	if len(shared.Value) >= largestSharing {
-		b.shared = slices.Delete(b.shared, at, at+1)
-		b.Add(shared)
+		b.shared[letter.Topic] = slices.Delete(open, at, at+1)
+		b.close(shared)
 	}
 }
 
-// refusedLike reports whether a replay would treat two inputs in the same way.
+// refusedLike reports whether a replay would treat two inputs of a topic in the same way.
 func (l *Letter) refusedLike(other *Letter) bool {
-	return l.Reason == other.Reason && l.Topic == other.Topic && l.Origin == other.Origin && slices.Equal(l.Stored, other.Stored)
+	return l.Reason == other.Reason && l.Origin == other.Origin && slices.Equal(l.Stored, other.Stored)
 }
 
 func (b *Bag) endSharing() {
-	for _, letter := range b.shared {
-		b.Add(letter)
+	for _, open := range b.shared {
+		for _, letter := range open {
+			b.close(letter)
+		}
 	}
-	b.shared = nil
+	clear(b.shared)
+}
+
+func (b *Bag) close(shared *Letter) {
+	b.size -= len(shared.Value)
+	b.queue(shared)
 }

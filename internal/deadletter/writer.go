@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	largestBatch = 256 << 10
-	logSpacing   = time.Minute
+	// A bag writes its letters once they take this much.
+	largestBag = 512 << 10
+	logSpacing = time.Minute
 )
 
 // Writer puts dead letters in the spool. It is safe for concurrent use.
@@ -54,8 +55,9 @@ type Bag struct {
 	writer  *Writer
 	queues  map[string]*queued
 	written map[*spool.Log]spool.Position
-	// shared has the letters that more inputs may still join.
-	shared []*Letter
+	// shared has, by topic, the letters that more inputs may still join.
+	shared map[string][]*Letter
+	size   int
 	wrote  bool
 	// lossCause is why letters could not be written although the bag insists.
 	lossCause error
@@ -68,11 +70,22 @@ type queued struct {
 
 // NewBag returns an empty bag.
 func (w *Writer) NewBag() *Bag {
-	return &Bag{writer: w, queues: map[string]*queued{}, written: map[*spool.Log]spool.Position{}}
+	return &Bag{writer: w, queues: map[string]*queued{}, shared: map[string][]*Letter{}, written: map[*spool.Log]spool.Position{}}
 }
 
 // Add copies a letter into the bag.
 func (b *Bag) Add(letter *Letter) {
+	b.queue(letter)
+	b.flushIfLarge()
+}
+
+func (b *Bag) flushIfLarge() {
+	if b.size >= largestBag && !b.Hold {
+		b.Flush()
+	}
+}
+
+func (b *Bag) queue(letter *Letter) {
 	p := b.queues[letter.Topic]
 	if p == nil {
 		log := b.writer.Spool.Log(topology.DeadLetterName(letter.Topic))
@@ -96,12 +109,13 @@ func (b *Bag) Add(letter *Letter) {
 	for rest := letter.Value; ; part.Part++ {
 		size := min(len(rest), record.MaxValueSize)
 		meta, _ := json.Marshal(part.headers()) // strings always marshal
+		before := p.batch.Size()
 		// Key, headers and value are all bounded above, so the entry always fits.
 		_ = p.batch.Add(&spool.Draft{
 			Kind: spool.Record, Samples: 1, Key: part.Key, Meta: meta, Value: rest[:size],
 			Describe: func(extent *block.Extent) { describe(extent, part.Arrival) },
 		})
-		if p.batch.Size() >= largestBatch && !b.Hold {
+		if b.size += p.batch.Size() - before; p.batch.Size() >= largestBag && !b.Hold { // an input can have many parts
 			b.write(p)
 		}
 		rest = rest[size:]
@@ -121,19 +135,12 @@ func (b *Bag) Take() (batches []*spool.Batch) {
 		}
 	}
 	clear(b.queues)
+	b.size = 0
 	return batches
 }
 
 // Size is the bytes of the letters that wait in the bag.
-func (b *Bag) Size() (size int) {
-	for _, p := range b.queues {
-		size += p.batch.Size()
-	}
-	for _, letter := range b.shared {
-		size += len(letter.Value)
-	}
-	return size
-}
+func (b *Bag) Size() int { return b.size }
 
 // Wrote reports whether any letter has left the bag for the spool.
 func (b *Bag) Wrote() bool { return b.wrote }
@@ -151,7 +158,7 @@ func (b *Bag) write(p *queued) {
 	if p.batch.Size() == 0 {
 		return
 	}
-	b.wrote = true
+	b.wrote, b.size = true, b.size-p.batch.Size()
 	err := b.writer.Spool.Append(&p.batch)
 	if err != nil && b.Insist {
 		err = b.writer.Spool.Overdraw(&p.batch)

@@ -15,7 +15,7 @@ var ErrCramped = errors.New("the request needs more memory")
 
 // footprint is about the memory that the batch takes. Its buffers grow by doubling, and keep their size once they are written.
 func (b *Batch) footprint() int64 {
-	b.largest = max(b.largest, b.Size())
+	b.largest = max(b.largest, b.Size()+b.letters.Size())
 	return int64(b.remembered + 2*b.largest)
 }
 

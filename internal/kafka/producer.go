@@ -36,6 +36,9 @@ func PartitionOf(key string, partitions int) int32 {
 // rounds while another sends them, in the same order.
 type Producer struct {
 	*Packer
+	// GiveUp, if set, is asked after each failed try, with how long the round has taken. It can end Send before its timeout.
+	GiveUp func(failing time.Duration) bool
+
 	cluster    *Cluster
 	client     *kgo.Client
 	giveBack   func()
@@ -103,11 +106,12 @@ func NotStored(err error) bool {
 func (p *Producer) send(ctx context.Context, round *Round, again bool) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, roundTimeout, errUnconfirmed)
 	defer cancel()
+	began := time.Now()
 	for waiting := slices.Clone(round.batches); len(waiting) > 0; {
 		err := p.sendFirsts(ctx, waiting)
 		if refusal, refused := errors.AsType[*kerr.Error](err); refused && !refusal.Retriable {
 			return fmt.Errorf("refused by Kafka: %w", err)
-		} else if err != nil && !again {
+		} else if err != nil && (!again || p.GiveUp != nil && p.GiveUp(time.Since(began))) {
 			return err
 		} else if err != nil {
 			// Sending again is safe, because the broker recognises a repeated batch by its sequence number.

@@ -65,10 +65,22 @@ func (g *gatherer) startRound() {
 	g.round = &round{Round: g.producer.NewRound(), lastStamps: make([]record.Stamp, len(g.partitions)), found: map[int32]record.Place{}}
 }
 
-// awaitMemory takes a turn for the round: room for the entries that wait, as they are read, gathered and compressed.
+// copies is about how many times a round's entries are in memory, as they are read, gathered, compressed and sent.
+const copies = 4
+
+// roundSize is about the most of a backlog that goes into the next round. Two rounds fit in the memory for publishing.
+func (g *gatherer) roundSize() spool.Position {
+	const probe = 512 << 10
+	if g.probing.Load() {
+		return probe
+	}
+	return spool.Position(min(UsualRound, g.Memory.LargestTurn(memory.Publishing)/(2*copies)))
+}
+
+// awaitMemory takes a turn for a round of the entries that wait.
 func (g *gatherer) awaitMemory(ctx context.Context, from spool.Position) (err error) {
-	const copies, least = 4, 16 << 10
-	g.round.memory, err = g.Memory.Reserve(ctx, memory.Publishing, least+copies*int64(min(g.Log.Synced()-from, UsualRound)))
+	const least = 16 << 10
+	g.round.memory, err = g.Memory.Reserve(ctx, memory.Publishing, least+copies*int64(min(g.Log.Synced()-from, g.roundSize())))
 	return err
 }
 
@@ -83,7 +95,7 @@ func (g *gatherer) gatherNext(ctx context.Context, reader *spool.Reader) error {
 		reader.Rest()
 		g.record = kgo.Record{}
 	}()
-	for from := reader.Position(); reader.Position() < min(g.Log.Synced(), from+UsualRound); {
+	for end := reader.Position() + g.roundSize(); reader.Position() < min(g.Log.Synced(), end); {
 		entries, err := reader.Next()
 		if err != nil {
 			return err

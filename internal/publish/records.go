@@ -42,7 +42,10 @@ func (g *gatherer) add(ctx context.Context, entry *spool.Entry) error {
 
 func (g *gatherer) addState(ctx context.Context, entry *spool.Entry, stamp record.Stamp, partition int32) error {
 	if !g.merging {
+		g.round.memory.Release() // the merger may wait for a store that hangs
 		if err := g.Merger.Begin(ctx); err != nil {
+			return err
+		} else if err := g.awaitMemory(ctx, g.Log.Confirmed()); err != nil {
 			return err
 		}
 		g.merging = true

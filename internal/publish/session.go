@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -39,6 +40,8 @@ type session struct {
 	// confirmedAt is when Kafka confirmed each partition's last record.
 	confirmedAt map[int32]time.Time
 	lastSent    atomic.Int64
+	// probing is set after a fault until Kafka confirms a round. Rounds are small meanwhile, so that they take little from other topics.
+	probing atomic.Bool
 }
 
 // runSession returns nil once the log keeps nothing more to watch over.
@@ -48,12 +51,18 @@ func (p *Publisher) runSession(ctx context.Context) error {
 	}
 	defer p.rewinding.Release(1)
 	defer p.Pace.watch()()
+	const sessionBytes = 24 << 10 // mostly the stacks of its goroutines
+	hold := p.Memory.Lasting(memory.Topics)
+	hold.Resize(sessionBytes)
+	defer hold.Release()
 	s := &session{Publisher: p, confirmedAt: map[int32]time.Time{}}
+	s.probing.Store(!p.failingSince.IsZero())
 	g, err := s.begin(ctx)
 	if err != nil {
 		return err
 	}
 	defer s.producer.Close()
+	s.producer.GiveUp = s.holdsUpOthers
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return g.run(ctx) })
 	tasks.Go(func() error { return s.sendAll(ctx, g.rounds) })
@@ -96,6 +105,12 @@ func (s *session) begin(ctx context.Context) (g *gatherer, err error) {
 	return g, err
 }
 
+// holdsUpOthers reports whether a round that keeps failing should give up its memory. The spool still has its entries.
+func (s *session) holdsUpOthers(failing time.Duration) bool {
+	const patience = time.Second
+	return (s.probing.Load() || failing > patience) && s.Memory.Account(memory.Publishing).Waiting > 0
+}
+
 func (s *session) sendAll(ctx context.Context, rounds <-chan *round) error {
 	for {
 		select {
@@ -130,6 +145,7 @@ func (s *session) send(ctx context.Context, r *round) error {
 	if err := s.verifyOffsets(ctx, r); err != nil {
 		return err
 	}
+	s.probing.Store(false)
 	s.noteLastRecords(r)
 	r.Release()
 	s.Published.Add(float64(r.samples))

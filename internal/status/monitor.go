@@ -65,6 +65,8 @@ type Monitor struct {
 	presences  map[string]*presence // by feed
 	rates      rates
 	forecast   forecast
+	// lossesWatched is when Watch last looked for losses.
+	lossesWatched time.Time
 	// handingOver has the claims that this daemon is asking another to audit, by topic.
 	handingOver atomic.Pointer[map[string][]ledger.Entry]
 
@@ -89,7 +91,12 @@ func (m *Monitor) Watch(context.Context) {
 	m.Health.Report("memory", m.Scratch.Budget.Overdrawn())
 	m.Health.Report("other daemons", m.Untiered())
 	m.watchFeeds()
-	m.watchLosses()
+	// With thousands of topics, looking at each every second would be most of an idle daemon's work. A report always looks.
+	const perTopic = 2 * time.Millisecond
+	if time.Since(m.lossesWatched) > perTopic*time.Duration(len(m.Topology().Topics())) {
+		m.watchLosses()
+		m.lossesWatched = time.Now()
+	}
 	m.rates.note(metrics.By(m.Metrics.FeedSamples, "feed"))
 }
 

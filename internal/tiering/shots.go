@@ -69,7 +69,7 @@ func (t *Tierer) drainAfter(ctx context.Context, machine string, end int64) *mac
 		drain.wait = sync.OnceValue(func() error {
 			ctx, cancel := context.WithTimeout(ctx, shotDrain)
 			defer cancel()
-			err := t.Drain(ctx)
+			err := t.Drain(ctx, machine)
 			drain.failed.Store(err != nil)
 			return err
 		})
@@ -98,7 +98,7 @@ func (t *Tierer) shotOver(ctx context.Context, topic *topology.Topic, watch *sho
 	}
 }
 
-// tellOfShots calls ShotTiered for each shot that every topic of a machine has tiered.
+// tellOfShots calls ShotsTiered with the shots that every topic of a machine has tiered.
 func (t *Tierer) tellOfShots(machine string) error {
 	told, err := t.told(machine)
 	if err != nil {
@@ -113,11 +113,9 @@ func (t *Tierer) tellOfShots(machine string) error {
 	if through <= told || through == math.MaxInt64 { // a reload may have removed every topic of the machine
 		return nil
 	}
-	for _, s := range t.Timeline(machine).OverBetween(told, through) {
-		if t.member.Load().Owns(topology.ShotsName(machine), 0) {
-			if err := t.ShotTiered(machine, s); err != nil {
-				return err
-			}
+	if over := t.Timeline(machine).OverBetween(told, through); len(over) > 0 && t.member.Load().Owns(topology.ShotsName(machine), 0) {
+		if err := t.ShotsTiered(machine, over); err != nil {
+			return err
 		}
 	}
 	t.toldEnds[machine] = through

@@ -43,13 +43,13 @@ type Options struct {
 	KafkaReady func() bool
 	// Publish waits until Kafka has all that this daemon's spool holds of a topic.
 	Publish func(ctx context.Context, topic string) error
-	// Drain waits until the spool has the samples that are in the feeds, and Kafka has those of the other daemons.
-	Drain func(ctx context.Context) error
+	// Drain waits until the spool has the samples of a machine that are in the feeds, and Kafka has those of the other daemons.
+	Drain func(ctx context.Context, machine string) error
 	// Settling is how long after a shot's end its last samples may come.
 	Settling time.Duration
-	// ShotTiered is called at least once for each shot whose samples are all in Parquet.
-	ShotTiered func(machine string, s shot.Shot) error
-	Bookmarks  jsonfile.Folder
+	// ShotsTiered gets, at least once, each shot whose samples are all in Parquet.
+	ShotsTiered func(machine string, shots []shot.Shot) error
+	Bookmarks   jsonfile.Folder
 	// Group returns the prefix of the consumer group's name, or "" for no group.
 	Group func() string
 }

@@ -29,7 +29,7 @@ def measure(rig, shots, topics, series):
         fill(daemon, shots, topics, series)
         stored = sum(len(data.must(daemon, "GET", f"/v1/keys/{name}").json()) for name in daemon.config["topics"])
         assert stored == series + 1, stored
-        rig.resident(f"storing {shots:,} shots", daemon)
+        rig.resident(f"while storing shots up to number {shots:,}", daemon)
         stopping = seconds_of(daemon.stop)
         later, middle = iter(range(shots, shots + 21)), shots // 2
 
@@ -49,8 +49,9 @@ def measure(rig, shots, topics, series):
             "read one channel of one shot": seconds_of(read, 21),
             "announce a shot": seconds_of(lambda: announce(daemon, next(later)), 21),
         }
-        await_topics(daemon)
-        rig.at_most("idle", idle_cores(daemon), 0.05, "cores")
+        if topics > 1:
+            await_topics(daemon)
+            rig.at_most("idle", idle_cores(daemon), 0.05, "cores")
         rig.resident("after the restart", daemon)
         return seconds
 

@@ -99,7 +99,8 @@ def untiered(rig):
 def announce(daemon, number):
     """Shots are an hour apart, and last a minute."""
     start = shot_start(number)
-    data.must(daemon, "PUT", f"/v1/shots/{daemon.machine}/{number}", json={"start": start, "end": start + MINUTE})
+    moments = {"start": start, "end": start + MINUTE}
+    daemon.request("PUT", f"/v1/shots/{daemon.machine}/{number}", json=moments).raise_for_status()
 
 
 def shot_start(number):

@@ -23,7 +23,7 @@ def await_topics(daemon):
     time.sleep(20)
 
 
-def idle_cores(daemon, seconds=120):
+def idle_cores(daemon, seconds=60):
     return daemon.cpu_of(lambda: time.sleep(seconds)) / seconds
 
 

@@ -29,13 +29,20 @@ const (
 	State       Use = "state"
 	Index       Use = "index"
 	Reports     Use = "reports"
+	Topics      Use = "topics"
 )
 
+// confined reports whether the turns of a use keep to its floor. These can last as long as an outage of Kafka, and so must
+// not have room that others wait for.
+func (u Use) confined() bool { return u == Publishing || u == Feeds }
+
 // Uses lists every use.
-var Uses = []Use{Digitizers, Feeds, Connections, Posts, Reads, Publishing, Tiering, State, Index, Reports}
+var Uses = []Use{Digitizers, Feeds, Connections, Posts, Reads, Publishing, Tiering, State, Index, Reports, Topics}
 
 // ErrBusy refuses work for which there is no room now.
 var ErrBusy = errors.New("the daemon is busy, and has no room within limits.memory: try again, or raise that limit")
+
+const unlimited = 1 << 50
 
 // Budget is safe for concurrent use. A nil budget grants everything.
 type Budget struct {
@@ -44,6 +51,8 @@ type Budget struct {
 	mu             sync.Mutex
 	turns, lasting map[Use]int64
 	queue          []*waiter
+	// sharedWanted is set while a turn waits for the shared room.
+	sharedWanted bool
 	// lastRefusal is when a Claim last failed, or nil once that is long enough ago.
 	lastRefusal atomic.Pointer[time.Time]
 }
@@ -73,7 +82,9 @@ func (b *Budget) floor(use Use) int64 {
 	case Posts, Reads, Tiering:
 		return b.step()
 	case Publishing:
-		return b.step() / 2
+		return b.Capacity() / 8
+	case Feeds:
+		return b.step() / 8
 	default:
 		return 0
 	}
@@ -91,9 +102,12 @@ func (b *Budget) shared() int64 {
 // sharedHeld returns how much of the shared room turns have, and how much lasting holds have.
 func (b *Budget) sharedHeld() (byTurns, byLasting int64) {
 	for _, use := range Uses {
-		if use != Digitizers {
-			byTurns += max(b.turns[use]-b.floor(use), 0)
-			byLasting += b.lasting[use]
+		switch beyond := max(b.turns[use]-b.floor(use), 0); {
+		case use == Digitizers:
+		case use.confined(): // nobody can wait for what such a turn has overdrawn
+			byLasting += b.lasting[use] + beyond
+		default:
+			byTurns, byLasting = byTurns+beyond, byLasting+b.lasting[use]
 		}
 	}
 	return byTurns, byLasting
@@ -107,7 +121,9 @@ func (b *Budget) beyondFloor(use Use, bytes int64) int64 {
 // LargestTurn is the most that one turn of a use can get.
 func (b *Budget) LargestTurn(use Use) int64 {
 	if b == nil {
-		return 1 << 50
+		return unlimited
+	} else if use.confined() {
+		return b.floor(use)
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -144,13 +160,14 @@ func (b *Budget) Reserve(ctx context.Context, use Use, bytes int64) (*Hold, erro
 // grant goes through the queue in order. Only the first waiter of a use, within that use's floor, may overtake another.
 func (b *Budget) grant() {
 	var blocked []Use
+	b.sharedWanted = false
 	b.queue = slices.DeleteFunc(b.queue, func(w *waiter) bool {
 		if slices.Contains(blocked, w.use) {
 			return false
 		}
 		needed := b.beyondFloor(w.use, w.bytes)
-		if needed > 0 && (len(blocked) > 0 || !b.hasRoomFor(w.use, needed)) {
-			blocked = append(blocked, w.use)
+		if needed > 0 && (w.use.confined() || b.sharedWanted || !b.hasRoomFor(w.use, needed)) {
+			blocked, b.sharedWanted = append(blocked, w.use), b.sharedWanted || !w.use.confined()
 			return false
 		}
 		b.turns[w.use] += w.bytes
@@ -165,19 +182,22 @@ func (b *Budget) hasRoomFor(use Use, sharedBytes int64) bool {
 	return byTurns+byLasting+sharedBytes <= b.shared() || byTurns == 0 && b.turns[use] == 0
 }
 
-// Contended reports whether any work waits for a turn.
+// Contended reports whether any work waits for the shared room.
 func (b *Budget) Contended() bool {
 	if b == nil {
 		return false
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return len(b.queue) > 0
+	return b.sharedWanted
 }
 
-// wanted reports whether a Claim has just failed, so that its caller may be about to try again.
-func (b *Budget) wanted() bool {
+// Wanted reports whether a Claim has just failed, so that its caller may be about to try again.
+func (b *Budget) Wanted() bool {
 	const span = time.Second
+	if b == nil {
+		return false
+	}
 	at := b.lastRefusal.Load()
 	if at != nil && time.Since(*at) > span {
 		return !b.lastRefusal.CompareAndSwap(at, nil)
@@ -212,6 +232,9 @@ type Account struct {
 
 // Account returns that of one use.
 func (b *Budget) Account(use Use) Account {
+	if b == nil {
+		return Account{Use: use}
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	account := Account{Use: use, Bytes: b.turns[use] + b.lasting[use]}

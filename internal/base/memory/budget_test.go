@@ -80,7 +80,7 @@ func TestLastingHoldsLeaveRoomForWork(t *testing.T) {
 		for b.Lasting(Connections).Claim(1 << 20) {
 			claimed++
 		}
-		if claimed < 30 {
+		if third := int(b.shared() / 3 >> 20); claimed < third-1 || claimed < 20 {
 			t.Errorf("buffers left only %d MiB for connections", claimed)
 		}
 		var held int64
@@ -152,6 +152,32 @@ func TestBorrowedMemoryIsRecalledWhileAClaimFails(t *testing.T) {
 		}
 		if time.Sleep(2 * time.Second); !borrower.Borrow(b.shared()/2) || borrower.Recalled() {
 			t.Fatal("a claim that was given up still holds borrowers off")
+		}
+	})
+}
+
+func TestTurnsThatMayLastHoldUpNoOtherUse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := New(LeastLimit)
+		for range 50 {
+			ask(t.Context(), b, Publishing, 8<<20)
+			ask(t.Context(), b, Feeds, 4<<20)
+		}
+		if b.Contended() || ask(t.Context(), b, Posts, b.LargestTurn(Posts))() == nil {
+			t.Error("a post waits for publishers or feeds, which wait for Kafka")
+		}
+	})
+}
+
+func TestAPublishersTurnNeverWaitsForAnotherUse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := New(LeastLimit)
+		for range 3 {
+			ask(t.Context(), b, Posts, b.LargestTurn(Posts))
+			ask(t.Context(), b, Feeds, 4<<20)
+		}
+		if ask(t.Context(), b, Publishing, 1<<30)() == nil {
+			t.Error("the publisher waits for those who may wait for it to make room in the spool")
 		}
 	})
 }

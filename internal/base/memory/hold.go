@@ -38,12 +38,15 @@ func (h *Hold) Borrow(bytes int64) bool {
 		if h.turn {
 			more = b.beyondFloor(h.use, more)
 		}
-		spare := len(b.queue) == 0 && byTurns+byLasting+more <= b.shared()
+		spare := !b.sharedWanted && byTurns+byLasting+more <= b.shared()
 		if h.turn {
 			return spare
 		}
+		if h.use == Posts && b.lasting[Posts]+more > b.shared()/4 { // a body that stalls cannot be recalled
+			spare = false
+		}
 		// The last third is left for Claim.
-		return spare && !b.wanted() && byLasting+more <= b.shared()*2/3 || b.lasting[h.use]+more <= b.alwaysLent()
+		return spare && !b.Wanted() && byLasting+more <= b.shared()*2/3 || b.lasting[h.use]+more <= b.alwaysLent()
 	})
 }
 
@@ -52,7 +55,7 @@ func (b *Budget) alwaysLent() int64 { return b.Capacity() / 32 }
 
 // Recalled reports whether a lasting hold should give back what it has borrowed, because another cannot get what it needs.
 func (h *Hold) Recalled() bool {
-	if h.Size() == 0 || h.budget == nil || !h.budget.wanted() {
+	if h.Size() == 0 || !h.budget.Wanted() {
 		return false
 	}
 	h.budget.mu.Lock()
@@ -64,13 +67,26 @@ func (h *Hold) Recalled() bool {
 func (h *Hold) Claim(bytes int64) bool {
 	return h.resizeIf(bytes, func(b *Budget, more int64) bool {
 		_, byLasting := b.sharedHeld()
-		fits := byLasting+more <= b.shared() || b.lasting[h.use]+more <= b.Capacity()/16
+		fits := byLasting+more <= b.shared() || b.lasting[h.use]+more <= b.alwaysClaimable()
 		if !fits {
 			now := time.Now()
 			b.lastRefusal.Store(&now)
 		}
 		return fits
 	})
+}
+
+// alwaysClaimable is what each use can claim whatever else holds memory.
+func (b *Budget) alwaysClaimable() int64 { return b.Capacity() / 16 }
+
+// LargestClaim is the most that one piece of work can hope to claim, once the others have ended.
+func (b *Budget) LargestClaim() int64 {
+	if b == nil {
+		return unlimited
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return max(min(b.shared()*7/8-b.lasting[Index]-b.lasting[State], b.Capacity()/3), b.alwaysClaimable())
 }
 
 func (h *Hold) resizeIf(bytes int64, mayGrow func(b *Budget, more int64) bool) bool {

@@ -21,8 +21,10 @@ func (*Repeat) Error() string { return "a request with this key was stored befor
 // StoreOnce calls store, which must read a body into the batch and commit that, unless the key came before.
 func (b *Books) StoreOnce(ctx context.Context, topic *topology.Topic, key string, body []byte, batch *ingest.Batch, store func(context.Context) error) error {
 	own := For(key, body)
-	if earlier, found := b.underFormerName(topic, own); found {
-		return &Repeat{First: earlier, SameBody: earlier.Body == own.Body}
+	if earlier, err := b.underFormerName(topic, own); err != nil {
+		return err
+	} else if earlier != nil {
+		return &Repeat{First: *earlier, SameBody: earlier.Body == own.Body}
 	}
 	book, err := b.Book(topic.Name)
 	if err != nil {
@@ -48,7 +50,7 @@ func (b *Books) StoreOnce(ctx context.Context, topic *topology.Topic, key string
 }
 
 // underFormerName finds a request that was stored before its topic was renamed.
-func (b *Books) underFormerName(topic *topology.Topic, r Receipt) (earlier Receipt, found bool) {
+func (b *Books) underFormerName(topic *topology.Topic, r Receipt) (earlier *Receipt, err error) {
 	for _, former := range topic.Former {
 		b.mu.Lock()
 		book := b.books[former.Name]
@@ -57,11 +59,11 @@ func (b *Books) underFormerName(topic *topology.Topic, r Receipt) (earlier Recei
 			continue
 		}
 		book.mu.Lock()
-		earlier, found = book.byKey[r.Key]
+		earlier, err = book.find(r.Key)
 		book.mu.Unlock()
-		if found {
+		if earlier != nil || err != nil {
 			break
 		}
 	}
-	return earlier, found
+	return earlier, err
 }

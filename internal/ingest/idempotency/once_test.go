@@ -36,7 +36,7 @@ func post(ctx context.Context, books *idempotency.Books, intake *ingest.Intake, 
 func TestAKeyIsStoredOnceWhoeverComesFirst(t *testing.T) {
 	t.Parallel()
 	intake := ingesttest.Live(t, ingesttest.Config(t, topic))
-	books, err := idempotency.Open(t.TempDir(), intake.Spool, nil)
+	books, err := idempotency.Open(t.TempDir(), intake.Spool)
 	testenv.Must(t, err)
 	answers := make([]string, 3)
 	var callers sync.WaitGroup
@@ -55,7 +55,7 @@ func TestAKeyIsStoredOnceWhoeverComesFirst(t *testing.T) {
 func TestAReceiptThatOnlyTheSpoolHasCountsAfterACrash(t *testing.T) {
 	t.Parallel()
 	intake, folder := ingesttest.Live(t, ingesttest.Config(t, topic)), t.TempDir()
-	books, err := idempotency.Open(folder, intake.Spool, nil)
+	books, err := idempotency.Open(folder, intake.Spool)
 	testenv.Must(t, err)
 	post(t.Context(), books, intake, "one", `{"k":"a","v":1}`)
 	path := filepath.Join(folder, "m.d.a.keys")
@@ -64,9 +64,27 @@ func TestAReceiptThatOnlyTheSpoolHasCountsAfterACrash(t *testing.T) {
 	post(t.Context(), books, intake, "two", `{"k":"a","v":2}`)
 	testenv.Must(t, os.WriteFile(path, before, 0o600)) // as if the daemon died between the two writes
 
-	books, err = idempotency.Open(folder, intake.Spool, nil)
+	books, err = idempotency.Open(folder, intake.Spool)
 	testenv.Must(t, err)
 	post(t.Context(), books, intake, "one", `{"k":"a","v":1}`)
 	post(t.Context(), books, intake, "two", `{"k":"a","v":2}`)
 	ingesttest.Equal(t, ingesttest.Read(t, intake.Spool).Samples, "a 1", "a 2")
+}
+
+func TestAFullBookForgetsOnlyItsOldestReceipts(t *testing.T) {
+	t.Parallel()
+	const count = idempotency.Kept * 2
+	intake, folder, stored := ingesttest.Live(t, ingesttest.Config(t, topic)), t.TempDir(), []byte("INGKEYS1")
+	for n := range count {
+		stored = append(stored, idempotency.For(fmt.Sprint(n), nil).Bytes()...)
+	}
+	testenv.Must(t, os.WriteFile(filepath.Join(folder, "m.d.a.keys"), stored, 0o600))
+	books, err := idempotency.Open(folder, intake.Spool)
+	testenv.Must(t, err)
+	var answers []string
+	for _, key := range []int{0, count, count, count - 1, count - idempotency.Kept + 1, 0} {
+		answers = append(answers, post(t.Context(), books, intake, fmt.Sprint(key), `{"k":"a","v":1}`))
+	}
+	old := "repeat of 0 rows, 0 refused, same body false"
+	ingesttest.Equal(t, answers, old, "<nil>", "repeat of 1 rows, 0 refused, same body true", old, old, "<nil>")
 }

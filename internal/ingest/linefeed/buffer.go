@@ -84,7 +84,7 @@ func (b *lineBuffer) unpark(ctx context.Context) (turn *memory.Hold, err error) 
 		return nil, nil
 	}
 	size := int(b.parked.Size())
-	turn, _ = b.space.Budget.Reserve(context.WithoutCancel(ctx), memory.Posts, int64(4*size))
+	turn, _ = b.space.Budget.Reserve(context.WithoutCancel(ctx), memory.Feeds, int64(4*size))
 	whole := make([]byte, size, size+len(b.data))
 	_, err = b.parked.ReadAt(whole, 0)
 	b.parked.Close()

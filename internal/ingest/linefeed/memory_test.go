@@ -1,6 +1,7 @@
 package linefeed_test
 
 import (
+	"bytes"
 	"fmt"
 	"reflect"
 	"slices"
@@ -60,5 +61,25 @@ func TestAFloodOfBadLinesSharesLettersAndLosesNoLine(t *testing.T) {
 	}
 	if len(letters) > 110 || batch.Refused != 15_000 || !reflect.DeepEqual(got, want) {
 		t.Errorf("%d refusals made %d letters, and these have the lines: %v", batch.Refused, len(letters), reflect.DeepEqual(got, want))
+	}
+}
+
+func TestTheLettersOfManyTopicsTakeLittleMemory(t *testing.T) {
+	t.Parallel()
+	const topics, each = 50, 1000
+	config := "topics:\n"
+	var round []byte
+	for n := range topics {
+		config += fmt.Sprintf("  m.d.t%d: {class: measurement, key: k, fields: {value: {type: int64}}}\n", n)
+		round = fmt.Appendf(round, "m.d.t%d,k=a value=1.5\n", n)
+	}
+	intake := ingesttest.Live(t, ingesttest.Config(t, config))
+	batch := intake.NewBatch(record.Origin{Format: record.LineProtocolFormat})
+	testenv.Must(t, linefeed.ReadBody(t.Context(), batch, bytes.Repeat(round, each), time.Now()))
+	held := batch.LetterSize()
+	testenv.Must(t, batch.Commit(t.Context()))
+	letters := ingesttest.Read(t, intake.Spool).Letters
+	if lines := strings.Count(strings.Join(letters, ""), "1.5"); held > 512<<10 || len(letters) > 100+4*topics || lines != topics*each {
+		t.Errorf("%d bytes were held, and %d letters have %d lines", held, len(letters), lines)
 	}
 }

@@ -40,6 +40,15 @@ func (f *Feed) accept(ctx context.Context, conn net.Conn) *connection {
 	return c
 }
 
+func (f *Feed) acceptSecured(ctx context.Context, conn net.Conn) *connection {
+	secured, err := f.Guard.secure(ctx, conn)
+	if err != nil {
+		f.refuse(conn, err)
+		return nil
+	}
+	return f.accept(ctx, secured)
+}
+
 func (f *Feed) refuse(conn net.Conn, reason error) {
 	f.Intake.Metrics.RefusedConnections.WithLabelValues(f.Name).Inc()
 	if now := time.Now().Unix(); f.lastWarned.Swap(now) != now {
@@ -95,12 +104,7 @@ func (f *Feed) awaitMemory(ctx context.Context, hold *memory.Hold) bool {
 	return true
 }
 
-// awaitAdmissions returns once no connection waits for memory, nor behind one that does.
-func (f *Feed) awaitAdmissions(ctx context.Context) error {
-	for time.Since(time.Unix(0, f.lastWait.Load())) < 10*askEvery {
-		if !sleep.For(ctx, askEvery) {
-			return context.Cause(ctx)
-		}
-	}
-	return nil
+// connectionsWait reports whether a connection waits for memory, or may still stand behind one that did.
+func (f *Feed) connectionsWait() bool {
+	return time.Since(time.Unix(0, f.lastWait.Load())) < 10*askEvery
 }

@@ -95,11 +95,8 @@ func (f *Feed) Listen(ctx context.Context, listener *net.TCPListener) {
 		} else {
 			handshakes <- struct{}{}
 			serving.Go(func() {
-				secured, err := f.Guard.secure(ctx, conn)
-				<-handshakes
-				if err != nil {
-					f.refuse(conn, err)
-				} else if c := f.accept(ctx, secured); c != nil {
+				c := f.acceptSecured(ctx, conn)
+				if <-handshakes; c != nil {
 					f.serve(ctx, c)
 				}
 			})
@@ -161,9 +158,19 @@ func (f *Feed) serve(ctx context.Context, c *connection) {
 // Flush has every connection take what its sender has sent so far and write it to the spool.
 func (f *Feed) Flush(ctx context.Context) error {
 	time.Sleep(acceptLag)
-	if err := f.awaitAdmissions(ctx); err != nil {
+	waiting := f.connectionsWait()
+	if err := f.flushOpen(ctx); err != nil || !waiting {
 		return err
 	}
+	for f.connectionsWait() {
+		if !sleep.For(ctx, askEvery) {
+			return context.Cause(ctx)
+		}
+	}
+	return f.flushOpen(ctx)
+}
+
+func (f *Feed) flushOpen(ctx context.Context) error {
 	flushed := map[*connection]<-chan struct{}{}
 	for _, c := range f.open() {
 		flushed[c] = c.requestFlush()
