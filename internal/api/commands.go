@@ -39,7 +39,7 @@ func keyOf(r *http.Request) (string, error) {
 	return key, nil
 }
 
-func (s *Server) readDocument(w http.ResponseWriter, r *http.Request, class topology.Class) (d document, err error) {
+func (s *Server) readDocument(r *http.Request, class topology.Class) (d document, err error) {
 	if d.topic, err = s.topicOf(r); err != nil {
 		return d, err
 	} else if d.topic.Class != class {
@@ -53,7 +53,7 @@ func (s *Server) readDocument(w http.ResponseWriter, r *http.Request, class topo
 }
 
 func (s *Server) propose(w http.ResponseWriter, r *http.Request) error {
-	d, err := s.readDocument(w, r, topology.Proposal)
+	d, err := s.readDocument(r, topology.Proposal)
 	if err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ func (s *Server) addAudit(w http.ResponseWriter, r *http.Request) error {
 	if s.Principals() != nil && s.Gate.Settings.Load() == nil {
 		return failf(http.StatusNotFound, "this daemon has no gate, and only a gate may write audit records to Kafka: send them to a daemon whose config declares a gate")
 	}
-	d, err := s.readDocument(w, r, topology.Audit)
+	d, err := s.readDocument(r, topology.Audit)
 	if err != nil {
 		return err
 	} else if err := d.check(); err != nil {
@@ -98,7 +98,7 @@ func (s *Server) submitCommand(w http.ResponseWriter, r *http.Request) error {
 	if s.Gate.Settings.Load() == nil {
 		return failf(http.StatusNotFound, "this daemon has no gate, and so accepts no commands: send them to a daemon whose config declares a gate")
 	}
-	d, err := s.readDocument(w, r, topology.Command)
+	d, err := s.readDocument(r, topology.Command)
 	if err != nil {
 		return err
 	}

@@ -146,7 +146,7 @@ func (k *Keeper) tableToRead(ctx context.Context) (t *table, err error) {
 	}
 	t = newTable(k.Scratch, nil)
 	if !k.hasFiles() || k.loadSaved(ctx) != nil {
-		return t, nil //nolint:nilerr // the table is not complete, and the answer says so
+		return t, nil // the table is not complete, and the answer says so
 	}
 	saved := k.saved.Load()
 	k.mu.Lock()

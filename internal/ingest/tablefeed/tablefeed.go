@@ -66,7 +66,7 @@ func ReadArrow(ctx context.Context, batch *ingest.Batch, body []byte, arrival ti
 		return noRoom
 	}
 	finish(batch, topic, body, rows, err)
-	return nil //nolint:nilerr // the batch holds it as a refusal
+	return nil // the batch holds it as a refusal
 }
 
 // checkUnits lets a topic of one field take a column's unit as its series' own.

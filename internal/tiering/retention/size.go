@@ -34,7 +34,10 @@ func (j *Janitor) Sent(ctx context.Context, bytes int) {
 	default:
 	}
 	deadline := time.Now().Add(mostHoldup)
-	for j.size.Load() >= j.MaxSize-j.MaxSize/8 && !j.stuck.Load() && time.Now().Before(deadline) && sleep.For(ctx, 10*time.Millisecond) {
+	for j.size.Load() >= j.MaxSize-j.MaxSize/8 && !j.stuck.Load() && time.Now().Before(deadline) {
+		if !sleep.For(ctx, 10*time.Millisecond) {
+			return
+		}
 	}
 }
 
