@@ -1,6 +1,10 @@
 """A facility's ten years in miniature, beside its first day."""
 
+import time
+
 import numpy as np
+
+from harness.process import eventually
 
 from . import data
 from .growth import announce, announce_all, shot_start
@@ -23,6 +27,11 @@ def fill(daemon, shots, topics, series):
     data.flush(daemon)
 
 
+def await_verdict(daemon):
+    """After a start and after each shot, the daemon counts what every topic delivered. This waits until it has."""
+    eventually(lambda: daemon.cpu_of(lambda: time.sleep(5)) < 0.5, 300)
+
+
 def measure(rig, shots, topics, series):
     with rig.own_kafka() as kafka, rig.daemon(declared(topics), None, kafka.start().addresses) as daemon:
         await_topics(daemon)
@@ -30,7 +39,7 @@ def measure(rig, shots, topics, series):
         stored = sum(len(data.must(daemon, "GET", f"/v1/keys/{name}").json()) for name in daemon.config["topics"])
         assert stored == series + 1, stored
         rig.resident(f"while storing shots up to number {shots:,}", daemon)
-        stopping = seconds_of(daemon.stop)
+        assert daemon.stop() == 0
         later, middle = iter(range(shots, shots + 21)), shots // 2
 
         def list_shots(count, **parameters):
@@ -41,16 +50,18 @@ def measure(rig, shots, topics, series):
             assert data.count_and_sum(daemon, "t0", key="c0", shot=middle) == (10, 10 * middle)
 
         seconds = {
-            "stop": stopping,
             "start, until it is ready": seconds_of(daemon.start),
             "the first read after that": seconds_of(read),
+        }
+        await_verdict(daemon)
+        seconds |= {
             "list the last 20 shots": seconds_of(lambda: list_shots(min(shots, 20), last=20), 21),
             "list all shots": seconds_of(lambda: list_shots(shots), 3),
             "read one channel of one shot": seconds_of(read, 21),
             "announce a shot": seconds_of(lambda: announce(daemon, next(later)), 21),
         }
         if topics > 1:
-            await_topics(daemon)
+            await_verdict(daemon)
             rig.at_most("idle", idle_cores(daemon), 0.05, "cores")
         rig.resident("after the restart", daemon)
         return seconds

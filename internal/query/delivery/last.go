@@ -34,7 +34,7 @@ type judged struct {
 
 // due reports whether to judge the shot again. That happens ever more rarely, and takes a small share of the daemon's time.
 func (j *judged) due(timeline *shot.Timeline, accepted int64, topics int) bool {
-	const rarely, often, share, topicCost = 10 * time.Minute, time.Second, 50, time.Millisecond
+	const rarely, often, share, topicCost = 10 * time.Minute, time.Second, 50, 5 * time.Millisecond
 	wait := rarely
 	switch {
 	case timeline != j.timeline:
