@@ -96,6 +96,8 @@ type Daemon struct {
 	dispatcher  *events.Dispatcher
 	pipes       sync.Map // by topic name
 	pace        publish.Pace
+	// stateTopics counts those whose keepers run.
+	stateTopics atomic.Int64
 	feeds       feeds
 	http        *httpServer
 

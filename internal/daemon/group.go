@@ -24,8 +24,13 @@ func newGroup() *group {
 func (g *group) run(task func(context.Context)) { g.running.Go(func() { task(g.ctx) }) }
 
 func (g *group) every(period time.Duration, task func(context.Context)) {
+	g.everyAfter(func() time.Duration { return period }, task)
+}
+
+// everyAfter is every for a pause that may change.
+func (g *group) everyAfter(pause func() time.Duration, task func(context.Context)) {
 	g.run(func(ctx context.Context) {
-		for task(ctx); sleep.For(ctx, period); {
+		for task(ctx); sleep.For(ctx, pause()); {
 			task(ctx)
 		}
 	})

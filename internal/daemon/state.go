@@ -14,6 +14,7 @@ import (
 	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/config"
+	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/spool/ledger"
 	"github.com/ingestd/ingestd/internal/state"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -38,28 +39,54 @@ func (d *Daemon) keepState(p *pipe) {
 	if len(d.startup.Services) == 0 { // a gate alone, which may read nothing else
 		return
 	}
-	every := func(subject string, work func(context.Context) error) {
-		d.stages.every(time.Second, func(ctx context.Context) {
-			var err error
-			if !d.provisioner.Ready() {
-				return
-			} else if p.keeper.InUse() {
-				err = work(ctx)
-			}
-			if errors.Is(err, archive.ErrAway) && d.archive.Away() != nil { // a cold store that is away is reported separately
-				err = nil
-			}
-			if ctx.Err() == nil {
-				d.health.ReportOnKafka(subject+p.log.Topic(), err)
-			}
-		})
-	}
 	if p.shots != nil {
-		every("reading ", p.shots.Follow)
+		d.stages.every(time.Second, d.keeping(p, "reading ", p.shots.Follow))
 		return
 	}
-	every("reading ", p.keeper.Follow)
-	every("saved state of ", p.keeper.SaveIfDue)
+	d.stateTopics.Add(1)
+	pause := func() time.Duration { return max(time.Second, d.perStateTopic(4*time.Millisecond)) }
+	d.stages.everyAfter(pause, d.keeping(p, "reading ", d.follower(p)))
+	d.stages.everyAfter(pause, d.keeping(p, "saved state of ", p.keeper.SaveIfDue))
+}
+
+// perStateTopic gives the pauses that let thousands of idle state topics cost no more than a few.
+func (d *Daemon) perStateTopic(pause time.Duration) time.Duration {
+	return time.Duration(d.stateTopics.Load()) * pause
+}
+
+// follower asks Kafka less often about a topic that this daemon does not write to. A read does not depend on it.
+func (d *Daemon) follower(p *pipe) func(context.Context) error {
+	var followed time.Time
+	var confirmed spool.Position
+	return func(ctx context.Context) error {
+		now := p.log.Confirmed()
+		if now == confirmed && time.Since(followed) < d.perStateTopic(60*time.Millisecond) {
+			return nil
+		}
+		err := p.keeper.Follow(ctx)
+		if followed, confirmed = time.Now(), now; err != nil {
+			followed = time.Time{}
+		}
+		return err
+	}
+}
+
+// keeping returns a task that does some of a keeper's work, and reports how that went.
+func (d *Daemon) keeping(p *pipe, subject string, work func(context.Context) error) func(context.Context) {
+	return func(ctx context.Context) {
+		var err error
+		if !d.provisioner.Ready() {
+			return
+		} else if p.keeper.InUse() {
+			err = work(ctx)
+		}
+		if errors.Is(err, archive.ErrAway) && d.archive.Away() != nil { // a cold store that is away is reported separately
+			err = nil
+		}
+		if ctx.Err() == nil {
+			d.health.ReportOnKafka(subject+p.log.Topic(), err)
+		}
+	}
 }
 
 // keepers yields the keepers that have state to keep.

@@ -37,18 +37,21 @@ def stalled_readers(rig):
         alone, sockets = seconds_of(lambda: read(0), times=7), daemon.sockets()
         readers = [stalled.enter_context(daemon.connect_http()) for _ in range(200)]
         for reader in readers:
-            reader.sendall(f"GET /v1/samples/{daemon.topic('counts')} HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n".encode())
+            reader.sendall(f"GET /v1/samples/{daemon.topic('counts')} HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n".encode())
         began = time.monotonic()
         eventually(lambda: daemon.cpu_of(lambda: time.sleep(1)) < 0.05)
         rig.grows("alone, and beside them", alone * 1000, seconds_of(lambda: read(0), times=7) * 1000, PART, "ms")
         eventually(lambda: daemon.sockets() <= sockets + 5, 300)
         rig.at_most("all are cut off after", time.monotonic() - began, 120, "s")
-        assert all(map(ends_in_a_reset, readers))
+        assert all(map(refused_or_reset, readers))
         rig.resident("the daemon", daemon)
 
 
-def ends_in_a_reset(connection):
+def refused_or_reset(connection):
+    """One that found no memory is told to come again. No other may take its end for that of the answer."""
     try:
+        if connection.recv(12).endswith(b" 503"):
+            return True
         while connection.recv(1 << 20):
             pass
     except ConnectionResetError:

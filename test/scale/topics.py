@@ -3,7 +3,7 @@
 import time
 
 from harness.brokers import admin
-from harness.daemon import COILS
+from harness.daemon import COILS, PLUG
 from harness.process import eventually
 
 from . import data
@@ -56,4 +56,15 @@ def topics(rig):
     rig.grows("a shot's end to Parquet, with 1 and with 2,000", one[1], large[1], PART, "s")
 
 
-CASES = [topics]
+def state_topics(rig):
+    """The same with 2,000 state topics."""
+    names = [f"t{number}" for number in range(2000)]
+    with rig.own_kafka() as kafka, rig.daemon(dict.fromkeys(names, PLUG), None, kafka.start().addresses) as daemon:
+        await_topics(daemon)
+        rig.at_most("idle", idle_cores(daemon), 0.05, "cores")
+        data.write(daemon, "t0,cell_id=east field=2\n")
+        assert daemon.state("t0", "east")["field"] == 2
+        rig.resident("the daemon", daemon)
+
+
+CASES = [topics, state_topics]
