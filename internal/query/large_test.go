@@ -63,9 +63,11 @@ func TestRunsOfOneSeriesInTwoPartitionsAreBothRead(t *testing.T) {
 	r := daemontest.Start(t, "topics: {m.d.flux: {class: measurement, key: shot_id, aliases: [flux], partitions: 8, fields: {value: {type: int64}}}}\n")
 	r.Call("PUT", "/v1/shots/m/1", `{"start": 1000000000, "end": 2000000000}`)
 	r.Call("PUT", "/v1/shots/m/2", `{"start": "now"}`)
+	var lines []byte
 	for n := 0; n < 100; n += 2 {
-		r.Write(fmt.Sprintf("flux,shot_id=1 value=%d %d\nflux value=%d %d\n", n, second+n, n+1, second+n+1))
+		lines = fmt.Appendf(lines, "flux,shot_id=1 value=%d %d\nflux value=%d %d\n", n, second+n, n+1, second+n+1)
 	}
+	r.Write(string(lines))
 	r.Flush()
 	if files, _ := filepath.Glob(r.Path("data/cold/m.d.flux/*/*")); len(files) != 2 {
 		t.Fatalf("the samples are in %q", files)

@@ -6,7 +6,6 @@ import (
 
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/ingest/socket"
-	"github.com/ingestd/ingestd/internal/wire/frames"
 )
 
 // secondLook is how long a silence is listened to again, since a process that was paused sees one too.
@@ -100,7 +99,7 @@ func (s *Stream) takeTurn() (sameConnection bool) {
 	f.sender, s.sentLast = s, true
 	if capacity := f.findCapacity(); capacity != f.capacity {
 		f.capacity, f.rows = capacity, make([]byte, 0, capacity)
-		f.splitter = frames.Splitter{Sample: f.Sample, Channels: len(f.Channels)}
+		f.splitter.Free()
 	}
 	f.rows = append(f.rows[:0], s.own...)
 	s.own, s.inBurst, s.gaugedAt, s.waited = s.own[:0], true, time.Now(), 0

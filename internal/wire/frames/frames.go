@@ -47,6 +47,9 @@ type Splitter struct {
 // RowSize is the bytes of one row.
 func (s *Splitter) RowSize() int { return s.Channels * s.Sample.Type.Size() }
 
+// Free lets go of the memory of earlier calls.
+func (s *Splitter) Free() { s.planar, s.columns = nil, nil }
+
 // Split returns the little-endian values of each channel of whole rows. They last until the next call.
 func (s *Splitter) Split(rows []byte) [][]byte {
 	// Columns a power of two apart would all compete for the same few cache lines.
