@@ -2,6 +2,7 @@ package query_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ingestd/ingestd/internal/base/testenv"
 	"github.com/ingestd/ingestd/internal/daemon/daemontest"
@@ -102,9 +104,15 @@ func TestAReportOnMoreSeriesThanOneReadHoldsIsMadeInParts(t *testing.T) {
 		r.Write(string(lines))
 	}
 	r.Flush()
+	// The daemon judges the last shot by itself too, and a report may have to come again meanwhile.
+	answer := daemontest.Answer{Status: http.StatusServiceUnavailable}
+	for try := 0; try < 20 && answer.Status == http.StatusServiceUnavailable; try++ {
+		time.Sleep(time.Duration(min(try, 1)) * time.Second)
+		answer = r.Try("GET", fmt.Sprint("/v1/shots/m/", shots), "")
+	}
 	var report struct{ Series []struct{ Count int } }
-	if r.Get(fmt.Sprint("/v1/shots/m/", shots), &report); len(report.Series) != series {
-		t.Errorf("the report has %d series", len(report.Series))
+	if err := json.Unmarshal([]byte(answer.Body), &report); err != nil || len(report.Series) != series {
+		t.Errorf("the report has %d series: %d %.200s", len(report.Series), answer.Status, answer.Body)
 	}
 }
 

@@ -34,14 +34,14 @@ def stalled_readers(rig):
     """200 callers ask for 138 MB of CSV, and read none of it. Another reads the same samples."""
     with rig.daemon({"counts": COUNTS}, {"adc": data.digitizer(48)}) as daemon, contextlib.ExitStack() as stalled:
         read = store_shot(daemon)
-        alone, sockets = seconds_of(lambda: read(0), times=7), daemon.sockets()
+        alone = seconds_of(lambda: read(0), times=7)
         readers = [stalled.enter_context(daemon.connect_http()) for _ in range(200)]
         for reader in readers:
             reader.sendall(f"GET /v1/samples/{daemon.topic('counts')} HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n".encode())
         began = time.monotonic()
         eventually(lambda: daemon.cpu_of(lambda: time.sleep(1)) < 0.05)
         rig.grows("alone, and beside them", alone * 1000, seconds_of(lambda: read(0), times=7) * 1000, PART, "ms")
-        eventually(lambda: daemon.sockets() <= sockets + 5, 300)
+        eventually(lambda: daemon.metric("ingestd_memory_held_bytes", use="reads") == 0, 300)
         rig.at_most("all are cut off after", time.monotonic() - began, 120, "s")
         assert all(map(refused_or_reset, readers))
         rig.resident("the daemon", daemon)

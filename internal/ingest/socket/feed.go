@@ -159,7 +159,7 @@ func (f *Feed) serve(ctx context.Context, c *connection) {
 func (f *Feed) Flush(ctx context.Context) error {
 	time.Sleep(acceptLag)
 	waiting := f.connectionsWait()
-	if err := f.flushOpen(ctx); err != nil || !waiting {
+	if err := f.flushOpen(ctx); err != nil || !waiting && !f.connectionsWait() {
 		return err
 	}
 	for f.connectionsWait() {
