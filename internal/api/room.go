@@ -10,11 +10,8 @@ import (
 	"github.com/ingestd/ingestd/internal/base/memory"
 )
 
-// queuePatience is how long a request waits for memory, before it is told to come again.
-const queuePatience = 30 * time.Second
-
 func (s *Server) awaitTurn(ctx context.Context, use memory.Use, bytes int64) (*memory.Hold, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, queuePatience, memory.ErrBusy)
+	ctx, cancel := memory.WithPatience(ctx)
 	defer cancel()
 	return s.Intake.Memory.Reserve(ctx, use, bytes)
 }

@@ -10,8 +10,6 @@ import (
 )
 
 const (
-	// A read waits so long for its first turn, before its caller is told to come again.
-	queuePatience = 30 * time.Second
 	// A read that has had its turn for so long lets others have theirs.
 	timeSlice = 200 * time.Millisecond
 	// restingBytes is the memory of any read between its turns.
@@ -38,7 +36,7 @@ func (r *Result) begin() error {
 	if r.turn.working != nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeoutCause(r.ctx, queuePatience, memory.ErrBusy)
+	ctx, cancel := memory.WithPatience(r.ctx)
 	defer cancel()
 	for {
 		if err := r.takeTurn(ctx); err != nil || r.turn.pinned.Claim(restingBytes+r.turn.pinnedBytes) {

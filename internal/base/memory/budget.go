@@ -42,6 +42,14 @@ var Uses = []Use{Digitizers, Feeds, Connections, Posts, Reads, Publishing, Tieri
 // ErrBusy refuses work for which there is no room now.
 var ErrBusy = errors.New("the daemon is busy, and has no room within limits.memory: try again, or raise that limit")
 
+// Patience is how long a caller's work waits for memory, before it is refused.
+const Patience = 30 * time.Second
+
+// WithPatience returns a context that ends with ErrBusy once that time is over.
+func WithPatience(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, Patience, ErrBusy)
+}
+
 const unlimited = 1 << 50
 
 // Budget is safe for concurrent use. A nil budget grants everything.

@@ -14,8 +14,6 @@ import (
 const (
 	// So many connections of each feed are taken whatever else holds memory, so that a digitizer is never turned away.
 	alwaysAdmitted = 4
-	// A connection waits for memory, since its sender may never learn of a refusal. Memory that stays short this long is not coming back.
-	memoryPatience = 30 * time.Second
 	askEvery       = 20 * time.Millisecond
 )
 
@@ -84,14 +82,14 @@ func (f *Feed) admit(ctx context.Context, conn net.Conn) (*connection, error) {
 	return c, nil
 }
 
-// awaitMemory reports whether it got the memory of one more connection.
+// awaitMemory reports whether it got the memory of one more connection. It waits, since a sender may never learn of a refusal.
 func (f *Feed) awaitMemory(ctx context.Context, hold *memory.Hold) bool {
 	bytes := ConnectionBytes(f.Guard.TLS != nil) + f.StreamBytes
 	for f.count() >= alwaysAdmitted && !hold.Claim(bytes) {
 		if f.shortSince.IsZero() {
 			f.shortSince = time.Now()
 		}
-		if time.Since(f.shortSince) > memoryPatience {
+		if time.Since(f.shortSince) > memory.Patience {
 			return false
 		}
 		f.lastWait.Store(time.Now().UnixNano())
