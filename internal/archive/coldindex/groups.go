@@ -57,9 +57,6 @@ func cover(group, file block.Extent) block.Extent {
 	return group
 }
 
-// Count is how many files there are.
-func (p *Partition) Count() int { return len(p.files) }
-
 // Last returns the entry of the last file that is there, or nil.
 func (p *Partition) Last() *Entry { return p.last }
 
