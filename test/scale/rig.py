@@ -42,20 +42,15 @@ class Capped(Daemon):
 
     def cpu_of(self, work, times=1):
         """The median of the CPU seconds that the daemon spends while work runs."""
-        spent = []
-        for _ in range(times):
-            before = self.cpu()
-            work()
-            spent.append(self.cpu() - before)
-        return statistics.median(spent)
+        return seconds_of(work, times, self.cpu)
 
 
-def seconds_of(work, times=1):
+def seconds_of(work, times=1, clock=time.monotonic):
     spent = []
     for _ in range(times):
-        began = time.monotonic()
+        began = clock()
         work()
-        spent.append(time.monotonic() - began)
+        spent.append(clock() - began)
     return statistics.median(spent)
 
 
