@@ -147,7 +147,7 @@ def test_the_limit_on_connections_holds_for_http(start):
     daemon = start({"coils": COILS}, limits={"connections": 3})
     held = [daemon.connect_http() for _ in range(3)]
     with daemon.connect_http() as refused:
-        assert b"limits.connections" in refused.recv(1000)
+        assert b"limits.connections" in refused.makefile("rb").read()
     for connection in held:
         connection.shutdown(socket.SHUT_RDWR)
         connection.close()

@@ -104,8 +104,10 @@ func (s *Server) followConnection(conn net.Conn, state http.ConnState) {
 		if err := s.admit(c); err != nil {
 			s.Intake.Metrics.RefusedConnections.WithLabelValues(Feed).Inc()
 			_ = conn.SetDeadline(time.Now().Add(10 * time.Millisecond)) // with TLS, writing waits for the peer
-			fmt.Fprint(conn, "HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nConnection: close\r\nContent-Type: application/json\r\n\r\n")
-			_ = json.NewEncoder(conn).Encode(Failure{Error: err.Error(), Message: err.Error(), Busy: true}) // the caller may be gone
+			// One write, since closing with the request unread resets the connection, which may discard a second packet.
+			body, _ := json.Marshal(Failure{Error: err.Error(), Message: err.Error(), Busy: true})
+			fmt.Fprintf(conn, "HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nConnection: close\r\n"+
+				"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
 			conn.Close()
 		}
 	case http.StateIdle:
