@@ -22,11 +22,16 @@ type ArrowWriter struct {
 
 // NewArrowWriter starts a stream of tables with those fields.
 func NewArrowWriter(out io.Writer, fields []topology.Field) *ArrowWriter {
+	return NewDescribedWriter(out, fields, nil)
+}
+
+// NewDescribedWriter is NewArrowWriter for a stream whose schema has metadata.
+func NewDescribedWriter(out io.Writer, fields []topology.Field, metadata map[string]string) *ArrowWriter {
 	arrowFields := make([]arrow.Field, len(fields))
 	for i := range fields {
 		arrowFields[i] = toArrowField(&fields[i])
 	}
-	return newArrowWriter(out, arrowFields, nil)
+	return newArrowWriter(out, arrowFields, metadata)
 }
 
 // NewCompactWriter starts a stream in which the layout's constant columns are run-end encoded.

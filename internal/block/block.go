@@ -33,6 +33,8 @@ type Series struct {
 	// Feed is the one that took the samples in, and Rate is its rows a second, where it has a rate.
 	Feed string  `json:"feed,omitempty"`
 	Rate float64 `json:"rate_hz,omitempty"`
+	// Version is set for samples that were sent to replace others. Reads leave them out unless a correction makes it current.
+	Version string `json:"version,omitempty"`
 }
 
 // Compare orders series by key and labels, the two things that tell them apart.
@@ -54,6 +56,7 @@ func (s *Series) AppendIdentity(dst []byte) []byte {
 	appendText(s.Feed)
 	dst = binary.AppendVarint(binary.LittleEndian.AppendUint64(dst, math.Float64bits(s.Rate)), s.Trigger)
 	appendText(s.Timing)
+	appendText(s.Version)
 	if s.Burst != nil {
 		dst = binary.AppendVarint(binary.AppendVarint(dst, s.Burst.Arrival), s.Burst.TriggerArrival)
 	}
@@ -260,6 +263,14 @@ func (b *Block) Values() Column {
 	return Column{Field: field, Data: Scale(counts.Data, counts.Type, b.Slope, b.Intercept), Nulls: counts.Nulls}
 }
 
+// WithValues returns a block that has the values in place of the counts.
+func (b *Block) WithValues() *Block {
+	values := *b
+	values.Columns = []Column{b.Values()}
+	values.Schema = &topology.Schema{Key: b.Schema.Key, Labels: b.Schema.Labels, Fields: []topology.Field{values.Columns[0].Field}}
+	return &values
+}
+
 // Sorted returns the block in time order. Samples of equal time keep their order.
 func (b *Block) Sorted() *Block {
 	if b.Even() || slices.IsSorted(b.Times) {
@@ -298,7 +309,7 @@ func (b *Block) Reset() {
 type Table struct {
 	Rows    int
 	Columns []Column
-	// Metadata, in the layout of a compact stream, becomes that of its schema.
+	// Metadata, in the layout of an Arrow stream or a Parquet file, becomes that of the whole.
 	Metadata map[string]string
 }
 

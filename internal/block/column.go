@@ -272,6 +272,29 @@ func Convert(data []byte, from, to topology.Type) []byte {
 	}
 }
 
+// AsFloat64 returns a column of numbers or bools as one of float64, whose numbers share no memory with it.
+func (c *Column) AsFloat64() Column {
+	wide := Column{Field: c.Field, Data: Bytes(AppendAs[float64](nil, c.Type, c.Values())), Nulls: c.Nulls, Constant: c.Constant}
+	wide.Type = topology.Float64
+	for _, offset := range c.Offsets {
+		wide.Offsets = append(wide.Offsets, (offset-c.Offsets[0])/int32(c.Type.Size())*8)
+	}
+	return wide
+}
+
+// Scale multiplies the numbers of a column of float64 in place, and adds an offset to them.
+func (c *Column) Scale(gain, offset float64) {
+	values := View[float64](c.Data)
+	for i, value := range values {
+		values[i] = ScaleOne(value, gain, offset)
+	}
+	for row, null := range c.Nulls {
+		if null {
+			clear(c.Cell(row))
+		}
+	}
+}
+
 // Scale returns counts * slope + intercept as float64 numbers.
 func Scale(counts []byte, t topology.Type, slope, intercept float64) []byte {
 	values := AppendAs[float64](nil, t, counts)

@@ -140,8 +140,26 @@ func (s Span) Within(other Span) Span {
 	return shared
 }
 
-// Moved returns the span at a later time.
-func (s Span) Moved(by int64) Span { return Span{s.First + by, s.Last + by, s.Set} }
+// Overlaps reports whether two spans share a time.
+func (s Span) Overlaps(other Span) bool { return s.Within(other).Set }
+
+// AllTime is the span that holds every time.
+var AllTime = SpanOf(math.MinInt64, math.MaxInt64)
+
+// Moved returns the span at a later time. An end that would pass the range of times stays at its edge.
+func (s Span) Moved(by int64) Span { return Span{Later(s.First, by), Later(s.Last, by), s.Set} }
+
+// Later adds a duration to a time, and stops at the edges of the range of times.
+func Later(at, by int64) int64 {
+	switch later := at + by; {
+	case by > 0 && later < at:
+		return math.MaxInt64
+	case by < 0 && later > at:
+		return math.MinInt64
+	default:
+		return later
+	}
+}
 
 // mostNames keeps an extent small, and quick to add to.
 const mostNames = 32

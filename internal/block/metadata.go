@@ -26,6 +26,7 @@ const (
 	burstKey      = "burst"
 	timingKey     = "timing"
 	feedKey       = "feed"
+	versionKey    = "version"
 )
 
 var errNoValidTimes = fmt.Errorf("%s and %s give no valid times", startKey, rateKey)
@@ -75,6 +76,7 @@ func (b *Block) AppendMetadata(entries Metadata) Metadata {
 	}
 	set("", burstKey, b.Burst.text())
 	set("", timingKey, b.Timing)
+	set("", versionKey, b.Version)
 	if b.Even() {
 		set("", startKey, strconv.FormatInt(b.StartNS, 10))
 		set("", rateKey, strconv.FormatFloat(b.RateHz, 'f', -1, 64))
@@ -115,7 +117,7 @@ func (b *Block) ReadMetadata(m Metadata) error {
 	if b.Schema.Counts {
 		b.Slope, b.Intercept = number(topology.SlopeColumn), number(topology.InterceptColumn)
 	}
-	b.Feed, b.Timing = m.Get(feedKey), m.Get(timingKey)
+	b.Feed, b.Timing, b.Version = m.Get(feedKey), m.Get(timingKey), m.Get(versionKey)
 	if burst := m.Get(burstKey); burst != "" {
 		evidence := new(Burst)
 		b.Burst, errs = evidence, append(errs, json.Unmarshal([]byte(burst), evidence))

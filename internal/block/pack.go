@@ -7,7 +7,7 @@ import (
 
 // Pack appends all that a series says.
 func (s *Series) Pack(w *pack.Writer) {
-	w.Texts(s.Key, s.Shot, s.Unit, s.Timing, s.Feed)
+	w.Texts(s.Key, s.Shot, s.Unit, s.Timing, s.Feed, s.Version)
 	w.Int(len(s.Labels))
 	w.Texts(s.Labels...)
 	w.Bool(s.ShotInferred)
@@ -23,7 +23,7 @@ func (s *Series) Pack(w *pack.Writer) {
 
 // UnpackSeries undoes Series.Pack.
 func UnpackSeries(r *pack.Reader) Series {
-	s := Series{Key: r.Text(), Shot: r.Text(), Unit: r.Text(), Timing: r.Text(), Feed: r.Text()}
+	s := Series{Key: r.Text(), Shot: r.Text(), Unit: r.Text(), Timing: r.Text(), Feed: r.Text(), Version: r.Text()}
 	for range r.Int() {
 		s.Labels = append(s.Labels, r.Text())
 	}

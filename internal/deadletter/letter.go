@@ -95,6 +95,7 @@ const (
 	targetHeader    = "target"
 	fieldHeader     = "field"
 	tagsHeader      = "tags"
+	versionHeader   = "version"
 	storedHeader    = "stored_fields"
 	partHeader      = "part"
 	inputsHeader    = "inputs"
@@ -107,7 +108,9 @@ func (l *Letter) headers() map[string]string {
 		feedHeader:   l.Feed,
 		timeHeader:   block.FormatTime(l.Arrival),
 	}
-	for name, value := range map[string]string{senderHeader: l.Sender, formatHeader: l.Format, targetHeader: l.Target, fieldHeader: l.Field, tagsHeader: l.Tags} {
+	for name, value := range map[string]string{
+		senderHeader: l.Sender, formatHeader: l.Format, targetHeader: l.Target, fieldHeader: l.Field, tagsHeader: l.Tags, versionHeader: l.Version,
+	} {
 		if value != "" {
 			headers[name] = value
 		}
@@ -134,6 +137,7 @@ func fromRecord(topic string, r *kgo.Record) *Letter {
 	l.Reason, l.Detail = Reason(record.Header(r, reasonHeader)), record.Header(r, detailHeader)
 	l.Feed, l.Format, l.Target = record.Header(r, feedHeader), record.Header(r, formatHeader), record.Header(r, targetHeader)
 	l.Field, l.Tags, l.Sender = record.Header(r, fieldHeader), record.Header(r, tagsHeader), record.Header(r, senderHeader)
+	l.Version = record.Header(r, versionHeader)
 	l.Arrival, _ = block.ParseTime(record.Header(r, timeHeader))
 	l.Part, _ = strconv.Atoi(record.Header(r, partHeader))
 	l.Shared, _ = strconv.Atoi(record.Header(r, inputsHeader))

@@ -198,7 +198,7 @@ func (s *Sample) storeUpdate(at int64, input []byte) *deadletter.Refusal {
 			block.FormatTime(at), topology.FormatDuration(furthestAhead))
 	}
 	update := record.Update{State: record.NewState(&topic.Schema, identity.Key), Origin: b.Origin}
-	update.Shot, update.ShotInferred = identity.Shot, identity.ShotInferred
+	update.Shot, update.ShotInferred, update.Version = identity.Shot, identity.ShotInferred, identity.Version
 	size := 0
 	for i := range topic.Fields {
 		if field := &topic.Fields[i]; s.set[i] {

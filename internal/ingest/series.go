@@ -55,7 +55,10 @@ func (b *Batch) Series(id *Identity) (*Series, *deadletter.Refusal) {
 	} else if id.ShotInferred { // only a hint, which ingestd can work out anew
 		id.Shot = ""
 	}
-	id.ShotInferred = false
+	if b.Origin.Version != "" && id.Shot == "" {
+		return nil, deadletter.Refuse(deadletter.MissingKey, "a sample that is to replace others must name its shot_id")
+	}
+	id.ShotInferred, id.Version = false, b.Origin.Version
 	if refusal := id.takeChannelScale(b.rules.Channels); refusal != nil {
 		return nil, refusal
 	}
@@ -259,7 +262,7 @@ func (b *Batch) addBlock(s *Series, samples *block.Block) {
 		s.encoder, s.partition = new(record.Encoder), kafka.PartitionOf(samples.Key, s.pending.topic.Partitions)
 	}
 	b.addEntry(s.pending, &spool.Draft{
-		Kind: record.KindOf(samples.Schema), Partition: s.partition, Samples: samples.Rows, Key: samples.Key,
+		Kind: record.KindOf(samples.Schema), Partition: s.partition, Samples: samples.Rows, Key: samples.Key, Meta: []byte(samples.Version),
 		AppendValue: func(dst []byte) []byte { return s.encoder.Append(dst, samples) },
 		Describe:    func(extent *block.Extent) { extent.AddBlock(samples) },
 	})

@@ -103,7 +103,11 @@ func (g *gatherer) queue(r *kgo.Record, partition int32, stamp record.Stamp) {
 // addBlock halves a block until its parts fit the topic's limit.
 func (g *gatherer) addBlock(entry spool.Entry, stamp record.Stamp, partition int32) error {
 	key, value, r := entry.Key, entry.Value, &g.record
-	if r.Key, r.Value, r.Headers = key, value, g.headers.Of(stamp, record.ContentTypeOf(entry.Kind)); g.producer.Fits(r) {
+	r.Key, r.Value, r.Headers = key, value, g.headers.Of(stamp, record.ContentTypeOf(entry.Kind))
+	if replaces := len(entry.Meta) > 0; replaces {
+		record.DeclareSecondVersion(r)
+	}
+	if g.producer.Fits(r) {
 		if g.queue(r, partition, stamp); record.Incompressible(entry.Kind, value) {
 			g.round.NoteIncompressible(r)
 		}

@@ -188,6 +188,12 @@ func (m *Merger) outcomeOf(entry *spool.Entry, update *record.Update, known keyS
 	}
 	history := m.Keeper.hasHistory()
 	switch {
+	case update.Version != "": // it may never become current
+		return outcome{known.state, update.AsHistory()}, nil
+	case update.Restates && !inEffect:
+		return outcome{restated(known.state, update.State), record.NoRow}, nil
+	case update.Restates:
+		return unchanged, nil
 	case inEffect && history:
 		return outcome{known.state, rowAgain(known.state, update.State)}, nil
 	case inEffect:
@@ -206,6 +212,14 @@ func (m *Merger) outcomeOf(entry *spool.Entry, update *record.Update, known keyS
 		return outcome{merged, update.AsHistory()}, nil
 	}
 	return outcome{state: merged}, nil
+}
+
+// restated returns a key's state once the rows of a shot have been replaced by some that end in another state.
+func restated(known, replacing *record.State) *record.State {
+	if known == nil || known.Shot == replacing.Shot {
+		return replacing
+	}
+	return cmp.Or(Merge(known, replacing), known)
 }
 
 // rowAgain returns the row of an update that is already in effect: its own fields, and those that have not changed since before it.

@@ -16,7 +16,7 @@ import (
 )
 
 // version starts each line. A line of another version is ignored, and its file is indexed again.
-const version = 3
+const version = 4
 
 // The kinds of line. A file has a line for each section of its runs, then one with the series that are new in it, and then its entry.
 const (

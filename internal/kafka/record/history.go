@@ -31,11 +31,7 @@ func SetHistory(r *kgo.Record, row string) {
 	if row == "" {
 		return
 	}
-	for i := range r.Headers {
-		if r.Headers[i].Key == formatHeader {
-			r.Headers[i].Value = secondVersion
-		}
-	}
+	DeclareSecondVersion(r)
 	r.Headers = append(r.Headers, kgo.RecordHeader{Key: historyHeader, Value: []byte(row)})
 }
 

@@ -31,4 +31,6 @@ type Origin struct {
 	Field string `json:"field,omitempty"`
 	// Tags holds the names and values that an MQTT topic gives every sample, encoded as a URL's query.
 	Tags string `json:"tags,omitempty"`
+	// Version is that of the samples, if they were sent to replace others.
+	Version string `json:"version,omitempty"`
 }

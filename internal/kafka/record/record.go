@@ -87,6 +87,15 @@ func (h *HeaderBuffer) Of(s Stamp, contentType string) []kgo.RecordHeader {
 	return h[:]
 }
 
+// DeclareSecondVersion marks a record that a reader of version 1 would misread.
+func DeclareSecondVersion(r *kgo.Record) {
+	for i := range r.Headers {
+		if r.Headers[i].Key == formatHeader {
+			r.Headers[i].Value = secondVersion
+		}
+	}
+}
+
 // Header returns the value of a record's header, or "".
 func Header(r *kgo.Record, name string) string {
 	for _, header := range r.Headers {

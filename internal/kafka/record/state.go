@@ -23,6 +23,8 @@ type State struct {
 	Schema       *topology.Schema `json:"schema"`
 	Shot         string           `json:"shot_id,omitempty"`
 	ShotInferred bool             `json:"shot_inferred,omitempty"`
+	// Version is set only in a row of the history that was sent to replace others.
+	Version string `json:"version,omitempty"`
 	// Times and Values have an entry for each known field.
 	Times  map[string]int64           `json:"times"`
 	Values map[string]json.RawMessage `json:"values,omitempty"`
@@ -114,7 +116,7 @@ func (s *State) Describe(extent *block.Extent) {
 
 // Block returns the state as one sample.
 func (s *State) Block() (*block.Block, error) {
-	b := block.New(s.Schema, block.Series{Key: s.Key, Shot: s.Shot, ShotInferred: s.ShotInferred})
+	b := block.New(s.Schema, block.Series{Key: s.Key, Shot: s.Shot, ShotInferred: s.ShotInferred, Version: s.Version})
 	b.Rows, b.Times = 1, []int64{s.Time()}
 	if s.Schema.HasUnit() {
 		b.Unit = s.Schema.Fields[0].Unit
@@ -140,6 +142,8 @@ type Update struct {
 	*State
 	// Origin is where the update came from, should it turn out to be a dead letter.
 	Origin Origin `json:"origin"`
+	// Restates marks the state that a replacement leaves its key in. It adds no row, since the history has those already.
+	Restates bool `json:"restates,omitempty"`
 }
 
 // Draft returns the update as an entry for a topic's log, with the sender's own bytes.
