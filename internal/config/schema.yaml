@@ -20,6 +20,7 @@ parts:
       type: {enum: [int8, int16, int32, int64, uint8, uint16, uint32, uint64, float32, float64, bool, string]}
       unit: *text
       shape: {type: [array, integer], items: {type: integer}, description: "Of an array; the first length may be -1, for any"}
+      axes: {type: [array, string], items: {type: string}, description: A name for each length of the shape}
   - &word
     <<: *closed
     required: [at, type]

@@ -98,9 +98,11 @@ func readField(n *node, name string) topology.Field {
 		"type":  parsed(&field.Type, topology.ParseType),
 		"unit":  text(&field.Unit),
 		"shape": each(&field.Shape, func(into *int) setter { return integer(into, topology.AnyLength, topology.MaxSampleBytes) }),
+		"axes":  each(&field.Axes, text),
 	}, "type")
 	if len(n.document.problems) == before {
 		n.at("shape").check(field.Validate())
+		n.at("axes").check(field.ValidateAxes())
 	}
 	return field
 }

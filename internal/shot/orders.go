@@ -182,19 +182,30 @@ func (t *Timeline) clone() *Timeline {
 func (t *Timeline) set(s Shot) {
 	old, placed := t.entryOf(s.ID), newEntry(s, math.MaxInt64)
 	t.replace(old, newEntry(s, t.startAfter(placed)))
-	for _, moved := range []*entry{old, placed} {
-		if moved == nil {
-			continue
+	if old != nil {
+		t.mendBefore(old)
+	}
+	t.mendBefore(placed)
+}
+
+// remove is the opposite of set.
+func (t *Timeline) remove(e *entry) {
+	for i := range orders {
+		t.trees[i].Delete(e)
+	}
+	t.mendBefore(e)
+}
+
+// mendBefore works out anew the window of the shot that opens before another.
+func (t *Timeline) mendBefore(e *entry) {
+	before := e
+	for before = range t.descending(byOpening, e) {
+		if before.ID != e.ID {
+			break
 		}
-		for before := range t.descending(byOpening, moved) {
-			if before.ID != s.ID {
-				moved = before
-				break
-			}
-		}
-		if moved.ID != s.ID {
-			t.replace(moved, newEntry(moved.announcedShot(), t.startAfter(moved)))
-		}
+	}
+	if before.ID != e.ID {
+		t.replace(before, newEntry(before.announcedShot(), t.startAfter(before)))
 	}
 }
 

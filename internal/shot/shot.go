@@ -88,5 +88,21 @@ type Span struct {
 	From, To int64
 }
 
+// Times returns the span of a shot with its last time included, and no times between shots.
+func (s Span) Times() block.Span {
+	if s.Shot == "" {
+		return block.Span{}
+	}
+	return block.SpanOf(s.From, s.Last())
+}
+
+// Last is the last time in the span.
+func (s Span) Last() int64 {
+	if s.To == math.MaxInt64 {
+		return s.To
+	}
+	return s.To - 1
+}
+
 // Covers reports whether a time is in the span.
 func (s Span) Covers(t int64) bool { return s.From <= t && (t < s.To || s.To == math.MaxInt64) }

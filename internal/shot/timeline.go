@@ -61,6 +61,17 @@ func (t *Timeline) Backward(from string) iter.Seq[Shot] {
 	return shotsOf(t.descending(byStart, t.entryOf(from)))
 }
 
+// Among yields those of some shots that are known, in the order given.
+func (t *Timeline) Among(ids []string) iter.Seq[Shot] {
+	return func(yield func(Shot) bool) {
+		for _, id := range ids {
+			if e := t.entryOf(id); e != nil && !yield(e.Shot) {
+				return
+			}
+		}
+	}
+}
+
 // Latest yields the last few shots, earliest first.
 func (t *Timeline) Latest(count int) iter.Seq[Shot] {
 	if count == 0 {

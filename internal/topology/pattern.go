@@ -73,3 +73,18 @@ func (t *Topology) Select(pattern Pattern) (selected []*Topic) {
 	}
 	return selected
 }
+
+// KeyMatches reports whether a key fits a pattern that has at least one *, which stands for any text.
+func KeyMatches(pattern, key string) bool {
+	prefix, pattern, _ := strings.Cut(pattern, "*")
+	key, fits := strings.CutPrefix(key, prefix)
+	for fits {
+		part, rest, more := strings.Cut(pattern, "*")
+		if !more {
+			return strings.HasSuffix(key, part)
+		}
+		_, key, fits = strings.Cut(key, part)
+		pattern = rest
+	}
+	return false
+}

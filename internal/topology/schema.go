@@ -109,6 +109,8 @@ type Field struct {
 	Type  Type   `json:"type"`
 	Shape []int  `json:"shape,omitempty"`
 	Unit  string `json:"unit,omitempty"`
+	// Axes names each dimension of an array, or is empty.
+	Axes []string `json:"axes,omitempty"`
 }
 
 // Width is the bytes of one sample of the field, or 0 where that varies.
@@ -163,6 +165,19 @@ func (f *Field) Validate() error {
 			return fmt.Errorf("one array is above the limit of %d bytes a sample", MaxSampleBytes)
 		}
 		size *= length
+	}
+	return nil
+}
+
+// ValidateAxes checks the names of the field's dimensions.
+func (f *Field) ValidateAxes() error {
+	if len(f.Axes) > 0 && len(f.Axes) != len(f.Shape) {
+		return fmt.Errorf("the field has %d dimensions and %d axes: give one name for each length of its shape", len(f.Shape), len(f.Axes))
+	}
+	for i, axis := range f.Axes {
+		if axis == "" || slices.Contains(f.Axes[:i], axis) || slices.Contains([]string{f.Name, TimeColumn, ShotTimeColumn, ShotColumn, UnitColumn}, axis) {
+			return fmt.Errorf("%q cannot name an axis, since it is empty or is the name of something else", axis)
+		}
 	}
 	return nil
 }

@@ -110,7 +110,7 @@ func (t *Topology) Add(topic *Topic) error {
 	added := []*Topic{topic}
 	if machine := topic.Machine(); machine != "" && !slices.Contains(t.machines, machine) {
 		t.machines = append(t.machines, machine)
-		added = append(added, shotsTopic(machine))
+		added = append(added, ShotsTopic(machine))
 	}
 	for _, parent := range added {
 		for _, each := range []*Topic{parent, deadLetterTopic(DeadLetterName(parent.Name), parent)} {
@@ -255,7 +255,8 @@ func (t *Topology) StoredAs(name string) *Topic {
 // IsShots reports whether the topic holds a machine's shots.
 func (t *Topic) IsShots() bool { return t.Class == State && t.Derived }
 
-func shotsTopic(machine string) *Topic {
+// ShotsTopic returns the topic of a machine's shots, as every topology has it.
+func ShotsTopic(machine string) *Topic {
 	return &Topic{
 		Name: ShotsName(machine), Class: State, Partitions: 1, TierAfter: time.Hour, Derived: true,
 		Schema: Schema{Key: ShotColumn, Fields: []Field{

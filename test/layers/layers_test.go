@@ -25,6 +25,7 @@ var layers = [][]string{
 	{"status", "migrate"},
 	{"ingest", "publish", "tiering", "query", "state", "events", "gate"},
 	{"archive"},
+	{"correction"},
 	{"shot", "deadletter"},
 	{"kafka"},
 	{"spool", "wire"},

@@ -57,6 +57,10 @@ const (
 	// Resolve is settling what only a person can: accepting a loss, adopting a cluster or an archive, saying that a series is gone.
 	Resolve Action = "resolve the faults of"
 
+	// Correct is also undoing a correction, and making a version current.
+	Correct Action = "correct"
+	Retire  Action = "retire the files of"
+
 	writeLetters Action = "write the dead letters of"
 )
 
@@ -67,11 +71,15 @@ type Role string
 
 // people act through the daemon, and in Kafka as far as it can tell one action from another.
 var people = map[Role]rights{
-	"sender":   {Write: data},
-	"analyst":  {Read: readable},
-	"proposer": {Read: readable, Write: proposals},
-	"approver": {Read: readable | proposals, Write: commands | audit},
-	"operator": {Read: readable, Write: shots, Flush: data, ListLetters: readable, ReplayLetters: readable, DeleteKey: state, Resolve: readable},
+	"sender":    {Write: data},
+	"analyst":   {Read: readable},
+	"proposer":  {Read: readable, Write: proposals},
+	"approver":  {Read: readable | proposals, Write: commands | audit},
+	"corrector": {Read: readable, Correct: everything},
+	"operator": {
+		Read: readable, Write: shots, Flush: data, ListLetters: readable, ReplayLetters: readable, DeleteKey: state, Resolve: readable,
+		Correct: everything, Retire: everything,
+	},
 	"actuator": {Read: commands},
 	"auditor":  {Read: everything, ListLetters: everything},
 }

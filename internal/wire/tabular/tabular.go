@@ -39,10 +39,10 @@ var formats = map[string]Format{
 	"csv":   {"text/csv; charset=utf-8", newCSV, "\n" + strings.Repeat(",", 256) + `"`},
 	"jsonl": {"application/jsonl", NewJSONLines, "\n{\""},
 	"arrow": {"application/vnd.apache.arrow.stream", func(out io.Writer, layout *block.Table) Writer {
-		return block.NewArrowWriter(out, layout.Fields())
+		return block.NewDescribedWriter(out, layout.Fields(), layout.Metadata)
 	}, "\xff\xff\xff\xff\x00\x00\x10\x00"},
 	"parquet": {"application/vnd.apache.parquet", func(out io.Writer, layout *block.Table) Writer {
-		return parquetWriter{parquet.NewWriter(out, layout)}
+		return parquetWriter{parquet.NewWriter(out, layout), layout.Metadata}
 	}, ""},
 }
 
@@ -60,6 +60,9 @@ func Find(name string, compact bool) (Format, error) {
 	return format, nil
 }
 
-type parquetWriter struct{ *parquet.Writer }
+type parquetWriter struct {
+	*parquet.Writer
+	metadata map[string]string
+}
 
-func (w parquetWriter) Close() error { return w.Writer.Close(nil) }
+func (w parquetWriter) Close() error { return w.Writer.Close(w.metadata) }

@@ -1,0 +1,190 @@
+package correction
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/shot"
+)
+
+// Plan is the corrections of one topic that are in force, set against the shots as they are known. It never changes.
+// A nil plan has none.
+type Plan struct {
+	basis
+	steps []*step
+	// versions has the step that makes each version current.
+	versions map[string]*step
+	// A step that names its keys is in the index of each, and any other is in anyKey.
+	byKey  map[string]*index
+	anyKey index
+	// movers has the steps that give samples another key, time or shot, and shifts is set if some change times.
+	movers []*step
+	shifts bool
+	// sweeping has the steps that take away everything between two times.
+	sweeping []*step
+}
+
+// basis is what a plan was made from.
+type basis struct {
+	count      int
+	last       *Correction
+	asRecorded bool
+	shotKeyed  bool
+	timeline   *shot.Timeline
+}
+
+// step is a correction in a plan.
+type step struct {
+	*Correction
+	// order is its place among the plan's steps, counted from 1.
+	order int
+	// places is sorted by shot. A step that names no shot has one, without a shot.
+	places []place
+}
+
+// place is the times that a step selects in one shot.
+type place struct {
+	shot string
+	// named is for the samples that name the shot, and byTime for those that name none.
+	named, byTime block.Span
+}
+
+func newPlan(basis basis, made []*Correction) *Plan {
+	p := &Plan{basis: basis, versions: map[string]*step{}, byKey: map[string]*index{}}
+	undone := map[ID]bool{}
+	for _, c := range made {
+		undone[c.Change.Undo] = true
+	}
+	for _, c := range made {
+		switch {
+		case p.asRecorded && c.Change.Replace != nil:
+			p.versions[c.Change.Replace.Version] = &step{Correction: c}
+		case !p.asRecorded && !undone[c.ID] && c.Change.Undo == 0 && c.Change.Retire == nil:
+			p.add(c)
+		}
+	}
+	p.anyKey.times.arrange()
+	for _, each := range p.byKey {
+		each.times.arrange()
+	}
+	return p
+}
+
+func (p *Plan) add(c *Correction) {
+	const mostIndexed = 4096 // pairs of a key and a shot
+	selection, change := &c.Selection, &c.Change
+	s := &step{Correction: c, order: len(p.steps) + 1, places: p.placesOf(selection.Shots, &selection.Window)}
+	p.steps, p.shifts = append(p.steps, s), p.shifts || change.Shift != 0
+	if change.Replace != nil {
+		p.versions[change.Replace.Version] = s
+	} else if change.moves() {
+		p.movers = append(p.movers, s)
+	}
+	if (change.Bad || change.ToShot != "") && len(selection.Shots)+len(selection.Keys)+len(selection.Patterns)+len(selection.Labels) == 0 {
+		p.sweeping = append(p.sweeping, s)
+	}
+	if !s.namesItsKeys() || len(s.Selection.Keys) > 1 && len(s.Selection.Keys)*len(s.places) > mostIndexed {
+		p.anyKey.add(s)
+		return
+	}
+	for _, key := range s.Selection.Keys {
+		if p.byKey[key] == nil {
+			p.byKey[key] = &index{}
+		}
+		p.byKey[key].add(s)
+	}
+}
+
+func (p *Plan) placesOf(shots []string, window *Window) (places []place) {
+	if len(shots) == 0 {
+		return []place{{named: window.Bounds(nil), byTime: window.Bounds(nil)}}
+	}
+	for _, id := range slices.Sorted(slices.Values(shots)) {
+		announced, span, _ := p.timeline.Find(id)
+		bounds := window.Bounds(announced.Zero())
+		places = append(places, place{id, bounds, bounds.Within(span.Times())})
+	}
+	return places
+}
+
+// Replaces reports whether any version is current.
+func (p *Plan) Replaces() bool { return p != nil && len(p.versions) > 0 }
+
+// Sweeps reports whether one correction marks all samples of a span as bad, or gives them all to a shot.
+func (p *Plan) Sweeps(span block.Span) bool {
+	return p != nil && slices.ContainsFunc(p.sweeping, func(s *step) bool { return span.Within(s.places[0].named) == span })
+}
+
+func (s *step) namesItsKeys() bool {
+	return len(s.Selection.Keys) > 0 && len(s.Selection.Patterns) == 0
+}
+
+func (s *step) selectsSeries(f *Fragment) bool {
+	return s.Selection.hasKey(f.Series.Key) && s.Selection.hasLabels(f.label)
+}
+
+// index finds the steps that may select some samples, however many others there are.
+type index struct {
+	named map[string][]match
+	times spanTree
+}
+
+// match is one place of a step.
+type match struct {
+	*step
+	place *place
+}
+
+func (x *index) add(s *step) {
+	for i := range s.places {
+		m := match{s, &s.places[i]}
+		if m.place.byTime.Set {
+			x.times.items = append(x.times.items, m)
+		}
+		if m.place.shot == "" {
+			continue
+		} else if x.named == nil {
+			x.named = map[string][]match{}
+		}
+		x.named[m.place.shot] = append(x.named[m.place.shot], m)
+	}
+}
+
+// spanTree is an interval tree in a sorted slice. The middle of each range is the root of that range.
+type spanTree struct {
+	items []match
+	// reach has the latest end below each root.
+	reach []int64
+}
+
+func (t *spanTree) arrange() {
+	slices.SortFunc(t.items, func(a, b match) int { return cmp.Compare(a.place.byTime.First, b.place.byTime.First) })
+	t.reach = make([]int64, len(t.items))
+	t.measure(0, len(t.items))
+}
+
+func (t *spanTree) measure(from, to int) int64 {
+	if from == to {
+		return math.MinInt64
+	}
+	root := (from + to) / 2
+	t.reach[root] = max(t.items[root].place.byTime.Last, t.measure(from, root), t.measure(root+1, to))
+	return t.reach[root]
+}
+
+// visit goes through the items of a range that overlap a span.
+func (t *spanTree) visit(from, to int, span block.Span, visit func(match)) {
+	root := (from + to) / 2
+	if from == to || t.reach[root] < span.First {
+		return
+	}
+	t.visit(from, root, span, visit)
+	if own := t.items[root].place.byTime; own.First <= span.Last {
+		if own.Last >= span.First {
+			visit(t.items[root])
+		}
+		t.visit(root+1, to, span, visit)
+	}
+}
