@@ -13,6 +13,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/archive/coldindex"
@@ -20,6 +21,7 @@ import (
 	"github.com/ingestd/ingestd/internal/base/jsonfile"
 	"github.com/ingestd/ingestd/internal/base/scratch"
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/block/sequence"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -41,6 +43,8 @@ type Options struct {
 	Memory jsonfile.Folder
 	// Writes is set for a daemon that tiers, and so may give the store its id.
 	Writes bool
+	// Retired, if set, returns the numbers of a topic's files that were deleted on purpose, by folder.
+	Retired func(topic string) sequence.Set
 	// Observe, if set, is called with every snapshot that the store gave.
 	Observe func(*Snapshot)
 }
@@ -56,12 +60,14 @@ type Archive struct {
 	latest map[string]*Snapshot
 	// verified is set once every remembered last file has been found in the store since it was last away.
 	verified bool
+	// era counts the times that the store was away or was adopted, after which it may hold something else.
+	era atomic.Int64
 }
 
 // Open returns an archive without contacting the store. The caller must Close the archive.
 func Open(options Options) (*Archive, error) {
 	remembered, err := loadMemory(options.Memory)
-	index := &coldindex.Index{Store: options.Store, Folder: options.IndexFolder, Scratch: cmp.Or(options.Scratch, &scratch.Space{})}
+	index := &coldindex.Index{Store: options.Store, Folder: options.IndexFolder, Scratch: cmp.Or(options.Scratch, &scratch.Space{}), Retired: options.Retired}
 	return &Archive{Options: options, index: index, memory: remembered, latest: map[string]*Snapshot{}}, err
 }
 

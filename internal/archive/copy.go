@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"io"
 	"path"
+	"slices"
 
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/archive/coldstore"
@@ -39,6 +40,7 @@ func Copy(ctx context.Context, from, to coldstore.Store, judge func(Hole) error)
 	if len(c.missing)+c.Present == 0 {
 		return Copied{}, errors.New("the source has no files, so it is not an archive: check its path, and that it is mounted")
 	}
+	slices.SortStableFunc(c.missing, func(a, b disk.Entry) int { return journalsFirst(path.Dir(b.Name), path.Dir(a.Name)) })
 	var faults []error
 	for _, file := range c.missing {
 		err := c.verify(ctx, file)
@@ -140,6 +142,8 @@ func (c *copier) survey(ctx context.Context, folder string) error {
 	for _, entry := range existing {
 		sizes[path.Join(folder, entry.Name)] = entry.Size
 	}
+	// A journal speaks of other files. It is listed before those and copied after them, so that no copy has an entry without its files.
+	slices.SortStableFunc(entries, func(a, b disk.Entry) int { return journalsFirst(a.Name, b.Name) })
 	var lastShared disk.Entry
 	for _, entry := range entries {
 		entry.Name = path.Join(folder, entry.Name)
@@ -161,6 +165,16 @@ func (c *copier) survey(ctx context.Context, folder string) error {
 		}
 	}
 	return c.compareEnds(ctx, lastShared)
+}
+
+func journalsFirst(a, b string) int {
+	switch {
+	case isJournal(a) == isJournal(b):
+		return 0
+	case isJournal(a):
+		return -1
+	}
+	return 1
 }
 
 func differs(name string) error {

@@ -110,6 +110,7 @@ func (a *Archive) noteAway(ctx context.Context, err error) error {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		a.away, a.verified = err, false
+		a.era.Add(1)
 	}
 	return err
 }
@@ -168,6 +169,7 @@ func (a *Archive) Adopt(ctx context.Context, claim func(topic string, claims []s
 	a.mu.Lock()
 	clear(a.latest)
 	a.away = nil
+	a.era.Add(1)
 	a.mu.Unlock()
 	if err := a.memory.erase(); err != nil {
 		return err

@@ -33,6 +33,8 @@ type identity struct {
 	Newest string `json:"newest,omitempty"`
 	// Damaged has, by name, the files that a read found fault with.
 	Damaged map[string]damage `json:"damaged,omitempty"`
+	// Journals has the length of each journal that the store has been asked for.
+	Journals map[string]int64 `json:"journals,omitempty"`
 }
 
 // topicEnds is how far one topic had come. It does not change once it is in a memory.
@@ -96,7 +98,7 @@ func (m *memory) allEnds() map[string]topicEnds {
 	return maps.Clone(m.topics)
 }
 
-// lastFiles returns the name of the last file of every partition and of every state.
+// lastFiles returns the name of the last file of every partition, every state and every journal.
 func (m *memory) lastFiles() (names []string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -104,6 +106,11 @@ func (m *memory) lastFiles() (names []string) {
 		names = append(names, ends.State)
 		for _, last := range ends.Partitions {
 			names = append(names, last.Name)
+		}
+	}
+	for journal, length := range m.known.Journals {
+		if length > 0 {
+			names = append(names, entryName(journal, length))
 		}
 	}
 	slices.Sort(names) // so that a lasting problem keeps its wording
@@ -150,6 +157,21 @@ func (m *memory) advanceState(topic, name string) error {
 	}
 	ends.State = name
 	return m.setLocked(topic, ends, name)
+}
+
+// advanceJournal notes how many entries a journal has in the store.
+func (m *memory) advanceJournal(journal string, length int64) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if known, asked := m.known.Journals[journal]; m.folder == "" || asked && known == length {
+		return nil
+	}
+	journals := map[string]int64{}
+	maps.Copy(journals, m.known.Journals)
+	if journals[journal], m.known.Journals = length, journals; length > 0 {
+		m.known.Newest = entryName(journal, length)
+	}
+	return m.save(identityFile, m.known)
 }
 
 func (m *memory) setLocked(topic string, ends topicEnds, newest string) error {

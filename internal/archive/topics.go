@@ -3,6 +3,7 @@ package archive
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,19 +13,26 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// Topic returns a topic as its latest files show it, for a reader that has no config.
-func (a *Archive) Topic(ctx context.Context, name string) (*topology.Topic, error) {
+// TopicNames returns those that the store has a folder for.
+func (a *Archive) TopicNames(ctx context.Context) (names []string, err error) {
 	entries, err := a.Store.List(ctx, "", "")
-	if err != nil {
-		return nil, err
-	}
-	var names []string
 	for _, entry := range entries {
-		if entry.Folder && !strings.HasPrefix(entry.Name, ".") {
+		if entry.Folder && !strings.HasPrefix(entry.Name, ".") && !isJournal(entry.Name) {
 			names = append(names, entry.Name)
 		}
 	}
-	if !slices.Contains(names, name) {
+	return names, err
+}
+
+// ErrNoSamples is the error of Topic for one that has no Parquet file.
+var ErrNoSamples = errors.New("the archive has no samples")
+
+// Topic returns a topic as its latest files show it, for a reader that has no config.
+func (a *Archive) Topic(ctx context.Context, name string) (*topology.Topic, error) {
+	names, err := a.TopicNames(ctx)
+	if err != nil {
+		return nil, err
+	} else if !slices.Contains(names, name) {
 		return nil, fmt.Errorf("the archive has no topic %.256q%s", name, suggest.Hint(name, names))
 	}
 	snapshot := a.Snapshot(ctx, name, false)
@@ -37,5 +45,5 @@ func (a *Archive) Topic(ctx context.Context, name string) (*topology.Topic, erro
 			}
 		}
 	}
-	return nil, cmp.Or(err, fmt.Errorf("the archive has no samples of %s", name))
+	return nil, cmp.Or(err, fmt.Errorf("%w of %s", ErrNoSamples, name))
 }

@@ -63,7 +63,12 @@ type Ref struct {
 func (r Ref) Folder() string { return path.Join(r.Topic, fmt.Sprintf(folderPattern, r.Partition)) }
 
 // Name is the file's name in the store.
-func (r Ref) Name() string { return path.Join(r.Folder(), fmt.Sprintf(filePattern, r.Number)) }
+func (r Ref) Name() string { return NameIn(r.Folder(), r.Number) }
+
+// NameIn returns the name of the file with a number in a partition's folder.
+func NameIn(folder string, number int64) string {
+	return path.Join(folder, fmt.Sprintf(filePattern, number))
+}
 
 // ParseName undoes Name, and reports whether a name is that of a partition's file.
 func ParseName(name string) (ref Ref, ok bool) {

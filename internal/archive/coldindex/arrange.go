@@ -103,7 +103,22 @@ func (p *partitionIndex) addFile(at int, entry *Entry) {
 	p.groups, p.openGroup = append(p.groups, full), block.Extent{}
 }
 
+// addAbsent makes one absence of each range of retired files, since those can be very many and no read needs their extents.
 func (p *partitionIndex) addAbsent(from, to int64) {
+	var retired []sequence.Range
+	if from < to && p.retired != nil {
+		retired = p.retired(p.ref.Topic)[p.ref.Folder()]
+	}
+	for _, numbers := range retired {
+		if first, end := max(int64(numbers.From), from), min(int64(numbers.To), to); first < end {
+			p.addLost(from, first)
+			p.Absent, from = append(p.Absent, Absence{Numbers: sequence.Range{From: uint64(first), To: uint64(end)}, Extent: block.Everything()}), end
+		}
+	}
+	p.addLost(from, to)
+}
+
+func (p *partitionIndex) addLost(from, to int64) {
 	for number := from; number < to; number++ {
 		absence := Absence{Numbers: sequence.Range{From: uint64(number), To: uint64(number + 1)}}
 		at, found := p.search(number)

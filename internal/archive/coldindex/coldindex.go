@@ -25,6 +25,8 @@ type Index struct {
 	// Folder is where the index is kept. If the folder cannot be written, reads are only slower.
 	Folder  string
 	Scratch *scratch.Space
+	// Retired, if set, returns the numbers of a topic's files that were deleted on purpose, by folder.
+	Retired func(topic string) sequence.Set
 
 	partitions sync.Map // by a partition's folder
 }

@@ -31,6 +31,7 @@ type partitionIndex struct {
 	Partition
 	store   coldstore.Store
 	space   *scratch.Space
+	retired func(topic string) sequence.Set
 	hold    *memory.Hold
 	journal journal
 	loaded  bool
@@ -49,7 +50,7 @@ type partitionIndex struct {
 }
 
 func newPartitionIndex(x *Index, ref coldfile.Ref, path string) *partitionIndex {
-	p := &partitionIndex{turn: make(chan struct{}, 1), store: x.Store, space: x.Scratch, hold: x.Scratch.Budget.Lasting(memory.Index), journal: journal{path: path}}
+	p := &partitionIndex{turn: make(chan struct{}, 1), store: x.Store, space: x.Scratch, retired: x.Retired, hold: x.Scratch.Budget.Lasting(memory.Index), journal: journal{path: path}}
 	p.ref = ref
 	p.reset()
 	return p

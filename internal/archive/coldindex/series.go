@@ -32,6 +32,9 @@ func (n SeriesName) Key() string {
 	return key
 }
 
+// WithKey returns the name of the series that has these labels and another key.
+func (n SeriesName) WithKey(key string) SeriesName { return SeriesName(key) + n[len(n.Key()):] }
+
 // Label returns the value of a label, or "".
 func (n SeriesName) Label(name string) string {
 	_, rest, _ := strings.Cut(string(n), separator+name+"=")

@@ -53,6 +53,14 @@ func (f *Folder) Open(_ context.Context, name string, _ int64) (File, error) {
 	return f.fs.Open(f.path(name))
 }
 
+// Remove implements Store.
+func (f *Folder) Remove(_ context.Context, name string) error {
+	if err := f.fs.Remove(f.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return f.Sync(path.Dir(name))
+}
+
 // Sync implements Store.
 func (f *Folder) Sync(folder string) error { return f.fs.SyncFolder(f.path(folder)) }
 

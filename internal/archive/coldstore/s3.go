@@ -181,6 +181,14 @@ func (o *object) fetch(from, to int64) error {
 	return err
 }
 
+// Remove implements Store.
+func (s *S3) Remove(ctx context.Context, name string) error {
+	ctx, cancel := allow(ctx, 0)
+	defer cancel()
+	_, err := s.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &s.bucket, Key: s.key(name)})
+	return s.explain(name, err)
+}
+
 // Sync has nothing to do, since an object is durable once it is visible.
 func (s *S3) Sync(string) error { return nil }
 

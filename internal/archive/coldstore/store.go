@@ -25,6 +25,8 @@ type Store interface {
 	Open(ctx context.Context, name string, size int64) (File, error)
 	// NewUpload starts a file. The caller must Close it.
 	NewUpload() (Upload, error)
+	// Remove durably deletes a file, if it is there.
+	Remove(ctx context.Context, name string) error
 	// Sync makes a folder's names durable. A file that a killed writer left can be visible before it is durable.
 	Sync(folder string) error
 	// Sweep removes this daemon's unfinished uploads. The daemon must have no upload under way.
