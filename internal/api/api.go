@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/base/formatversion"
@@ -24,6 +25,8 @@ import (
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/migrate"
 	"github.com/ingestd/ingestd/internal/query"
+	"github.com/ingestd/ingestd/internal/query/catalogue"
+	"github.com/ingestd/ingestd/internal/query/correct"
 	"github.com/ingestd/ingestd/internal/query/delivery"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/state"
@@ -48,6 +51,8 @@ type Server struct {
 	Daemon     Daemon
 	Intake     *ingest.Intake
 	Queries    *query.Engine
+	Corrector  *correct.Corrector
+	Catalogues *catalogue.Catalogues
 	Shots      *shot.Registry
 	Deliveries *delivery.Reporter
 	Survey     *loss.Survey
@@ -128,7 +133,8 @@ func statusOf(err error) int {
 		return statusOfCause[incomplete.Cause()]
 	}
 	switch {
-	case errors.Is(err, query.ErrInvalid), errors.Is(err, query.ErrTooMany), errors.Is(err, shot.ErrInvalid):
+	case errors.Is(err, query.ErrInvalid), errors.Is(err, query.ErrTooMany), errors.Is(err, shot.ErrInvalid),
+		errors.Is(err, correct.ErrRefused), errors.Is(err, catalogue.ErrInvalid), errors.Is(err, archive.ErrEntryTooLarge):
 		return http.StatusBadRequest
 	case errors.Is(err, query.ErrNotFound):
 		return http.StatusNotFound
@@ -149,6 +155,17 @@ func writeJSON(out io.Writer, body any) error {
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(body)
+}
+
+// readJSON refuses a member that the body should not have, since a misspelled one would otherwise be left out in silence.
+// The example is of a sound body.
+func readJSON(w http.ResponseWriter, r *http.Request, longest int64, body any, example string) error {
+	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, longest))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(body); err != nil {
+		return failf(http.StatusBadRequest, "the body must be JSON such as %s, of at most %d bytes: %w", example, longest, err)
+	}
+	return nil
 }
 
 func say(text string) route {

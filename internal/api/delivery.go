@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/ingestd/ingestd/internal/base/memory"
@@ -44,8 +45,13 @@ func (s *Server) encodedReport(r *http.Request, machine string) (*bytes.Buffer, 
 	if err != nil {
 		return nil, err
 	}
+	shown, pages := *report, s.Catalogues.Of(machine) // the report may be shared
+	for _, lack := range pages.Lacks(r.Context()) {
+		shown.Warnings = append(slices.Clip(shown.Warnings), lack.Text)
+	}
+	shown.Page = pages.Page(shown.ID)
 	var text bytes.Buffer
-	return &text, writeJSON(&text, report)
+	return &text, writeJSON(&text, shown)
 }
 
 // Gone is the body of a request that marks a feed or some series as gone, so that later shots do not expect them.

@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/correction"
 	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/wire/tabular"
 )
@@ -17,22 +19,58 @@ import (
 // WarningHeader says what a read may lack. The header is repeated for each warning.
 const WarningHeader = "Ingestd-Warning"
 
+// CorrectionsHeader lists the corrections that shaped an answer, and AsOfHeader gives the as_of that repeats it.
+const CorrectionsHeader, AsOfHeader = "Ingestd-Corrections", "Ingestd-As-Of"
+
+// ProgressHeader, in a request, asks for interim answers with the status 102. Each has this header, with the count of cold
+// files that the read has gone through.
+const ProgressHeader = "Ingestd-Progress"
+
 // labelsHeader counts the columns after the key that are labels, which a client could not tell from fields of text.
 const labelsHeader = "Ingestd-Labels"
 
-func (s *Server) queryOf(r *http.Request, others ...string) (q query.Query, err error) {
+func (s *Server) queryOf(w http.ResponseWriter, r *http.Request, others ...string) (query.Query, error) {
 	topic, err := s.topicOf(r)
 	if err != nil {
-		return q, err
+		return query.Query{}, err
 	}
+	q, err := selectionOf(w, r, others...)
+	q.Topic = topic
+	return q, err
+}
+
+// selectionOf returns a request's query without its topic.
+func selectionOf(w http.ResponseWriter, r *http.Request, others ...string) (q query.Query, err error) {
 	parameters, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
 		return q, failf(http.StatusBadRequest, "%w", err)
-	} else if q, err = query.Parse(parameters, others...); err != nil {
-		return q, err
 	}
-	q.Topic = topic
-	return q, nil
+	if q, err = query.Parse(parameters, others...); r.Header.Get(ProgressHeader) != "" {
+		q.Progress = func(files int) {
+			w.Header().Set(ProgressHeader, strconv.Itoa(files))
+			w.WriteHeader(http.StatusProcessing)
+			w.Header().Del(ProgressHeader)
+		}
+	}
+	return q, err
+}
+
+// describeResult sets the headers that say what a result lacks, and what shaped it.
+func describeResult(w http.ResponseWriter, result *query.Result) {
+	warn(w, result.Warnings)
+	w.Header().Set(AsOfHeader, block.FormatTime(result.KnownAt))
+	if len(result.Corrections) > 0 {
+		w.Header().Set(CorrectionsHeader, ListCorrections(result.Corrections))
+	}
+}
+
+// ListCorrections is short enough for a header. It ends in "..." if there are more.
+func ListCorrections(ids []correction.ID) string {
+	const mostListed = 500
+	if len(ids) > mostListed {
+		return correction.JoinIDs(ids[:mostListed]) + ",..."
+	}
+	return correction.JoinIDs(ids)
 }
 
 func warn(w http.ResponseWriter, warnings []string) {
@@ -42,30 +80,49 @@ func warn(w http.ResponseWriter, warnings []string) {
 }
 
 func (s *Server) readSamples(w http.ResponseWriter, r *http.Request) error {
-	q, err := s.queryOf(r, "format")
+	q, err := s.queryOf(w, r, "format")
 	if err != nil {
 		return err
 	}
+	return sendResult(w, r, q, s.Queries.Plan)
+}
+
+func (s *Server) readStats(w http.ResponseWriter, r *http.Request) error {
+	q, err := s.queryOf(w, r, "format", "field", "stat")
+	if err != nil {
+		return err
+	}
+	return sendResult(w, r, q, func(ctx context.Context, q query.Query) (*query.Result, error) {
+		return s.Queries.Stats(ctx, q, query.Stats{Fields: r.URL.Query()["field"], Statistics: r.URL.Query()["stat"]})
+	})
+}
+
+func sendResult(w http.ResponseWriter, r *http.Request, q query.Query, plan func(context.Context, query.Query) (*query.Result, error)) error {
 	format, err := tabular.Find(cmp.Or(r.URL.Query().Get("format"), "csv"), q.Compact != query.SpelledOut)
 	if err != nil {
 		return failf(http.StatusBadRequest, "%w", err)
 	}
-	result, err := s.Queries.Plan(r.Context(), q)
+	result, err := plan(r.Context(), q)
 	if err != nil {
 		return err
 	}
 	defer result.Close()
 	w.Header().Set("Content-Type", format.ContentType)
 	w.Header().Set(labelsHeader, strconv.Itoa(len(result.LabelNames())))
-	warn(w, result.Warnings)
-	if err := result.Write(w, format); err != nil {
-		if r.Context().Err() == nil {
-			slog.Error("a read failed partway", "topic", q.Topic.Name, "error", err)
-		}
-		_ = http.NewResponseController(w).Flush() // the caller may be gone
-		panic(http.ErrAbortHandler)               // breaks the connection, so that a part is not taken for the whole
-	}
+	describeResult(w, result)
+	breakOffIfFailed(w, r, result.Write(w, format))
 	return nil
+}
+
+// breakOffIfFailed breaks the connection of an answer that has begun, so that a part is not taken for the whole.
+func breakOffIfFailed(w http.ResponseWriter, r *http.Request, err error) {
+	if err == nil {
+		return
+	} else if r.Context().Err() == nil {
+		slog.Error("a read failed partway", "path", r.URL.Path, "error", err)
+	}
+	_ = http.NewResponseController(w).Flush() // the caller may be gone
+	panic(http.ErrAbortHandler)
 }
 
 // Series is one series of a topic, as the routes show it. Topic, Feed and Holes are set only for the series of a shot.
@@ -87,7 +144,7 @@ func ShowSeries(t *query.Tally) Series {
 }
 
 func (s *Server) listKeys(w http.ResponseWriter, r *http.Request) error {
-	q, err := s.queryOf(r)
+	q, err := s.queryOf(w, r)
 	if err != nil {
 		return err
 	}
@@ -96,7 +153,7 @@ func (s *Server) listKeys(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	defer result.Close()
-	warn(w, result.Warnings)
+	describeResult(w, result)
 	list := newList(w)
 	for tally, err := range result.Tallies() {
 		if err != nil || !list.add(ShowSeries(tally)) {

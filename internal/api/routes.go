@@ -26,6 +26,10 @@ func (s *Server) endpoints() map[string]endpoint {
 	archives := needs(s.Survey != nil && s.Survey.Reads, "tier or serve")
 	reads, writes := s.onTopic(access.Read), s.onTopic(access.Write)
 	sends := s.onSome(access.Write, topology.Measurement, topology.State) // and then each sample's own topic is checked
+	corrects := s.onTopic(access.Correct)
+	replaces := func(caller *access.Principal, r *http.Request) error {
+		return cmp.Or(writes(caller, r), corrects(caller, r))
+	}
 	sendsEvents := s.onSome(access.Write, topology.Event)
 	metrics := promhttp.HandlerFor(s.Intake.Metrics.Registry, promhttp.HandlerOpts{})
 	return map[string]endpoint{
@@ -48,6 +52,19 @@ func (s *Server) endpoints() map[string]endpoint {
 		"GET /v1/shots/{machine}":           {s.onShots(access.Read), s.streaming(listBytes, s.listShots)},
 		"POST /v1/gone/{machine}":           {s.onShots(access.Resolve), serves(s.markGone)},
 		"PUT /v1/shots/{machine}/{id...}":   {s.onShots(access.Write), ingests(s.announceShot)},
+
+		"GET /v1/stats/{topic}":                       {reads, serves(s.readStats)},
+		"GET /v1/export/{machine}":                    {s.onShots(access.Read), serves(s.export)},
+		"POST /v1/attributes/{machine}":               {s.onShots(access.Write), s.streaming(3*catalogueBody, s.setAttributes)},
+		"POST /v1/notes/{machine}/{id...}":            {s.onShots(access.Write), s.addNote},
+		"POST /v1/corrections/{topic}":                {corrects, serves(s.correct)},
+		"GET /v1/corrections/{machine}":               {s.onSome(access.Read, topology.Measurement, topology.State), serves(s.streaming(listBytes, s.listCorrections))},
+		"POST /v1/corrections/{machine}/{id}/undo":    {s.onSome(access.Correct, topology.Measurement, topology.State), serves(s.undo)},
+		"GET /v1/versions/{topic}":                    {reads, serves(s.streaming(listBytes, s.listVersions))},
+		"POST /v1/versions/{topic}":                   {replaces, ingests(s.beginVersion)},
+		"POST /v1/versions/{topic}/{version}/samples": {replaces, ingests(s.writeRows)},
+		"POST /v1/versions/{topic}/{version}/commit":  {replaces, ingests(s.commitVersion)},
+		"POST /v1/retire/{topic}":                     {s.onTopic(access.Retire), serves(s.retire)},
 
 		"POST /v1/events":                 {sendsEvents, ingests(s.writeEvents)},
 		"POST /v1/legacy-events/{source}": {sendsEvents, ingests(s.writeLegacyEvent)},

@@ -20,6 +20,7 @@ import (
 	"github.com/ingestd/ingestd/internal/ingest/tablefeed"
 	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/query"
+	"github.com/ingestd/ingestd/internal/query/correct"
 	"github.com/ingestd/ingestd/internal/wire/sheet"
 )
 
@@ -92,13 +93,18 @@ func (s *Server) writeRows(w http.ResponseWriter, r *http.Request) error {
 	}
 	target := r.PathValue("topic")
 	origin := record.Origin{Feed: Feed, Format: record.JSONFormat, Target: strings.ToValidUTF8(target[:min(len(target), longestName)], "")}
+	if origin.Version = r.PathValue("version"); origin.Version != "" {
+		if err := correct.CheckVersion(s.topology().Lookup(target), origin.Version); err != nil {
+			return err
+		}
+	}
 	err = s.withBody(r, origin, func(batch *ingest.Batch, body []byte) error {
 		storeBody := func(ctx context.Context) error { return store(ctx, batch, read, body, item) }
 		key, topic := r.Header.Get(IdempotencyHeader), s.topology().Lookup(target)
 		if key == "" || topic == nil || !topic.Fed() || batch.Permit(topic) != nil {
 			return storeBody(r.Context())
 		}
-		return s.Receipts.StoreOnce(r.Context(), topic, key, body, batch, storeBody)
+		return s.Receipts.StoreOnce(r.Context(), topic, origin.Version+key, body, batch, storeBody)
 	})
 	if repeat, isRepeat := errors.AsType[*idempotency.Repeat](err); isRepeat {
 		err = answerRepeat(w, repeat)

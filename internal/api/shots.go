@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/ingestd/ingestd/internal/base/suggest"
 	"github.com/ingestd/ingestd/internal/query"
+	"github.com/ingestd/ingestd/internal/query/catalogue"
 	"github.com/ingestd/ingestd/internal/query/delivery"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -33,24 +35,41 @@ func (s *Server) listShots(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	timeline, lacks := s.Queries.Shots(r.Context(), topic.Machine())
+	parameters, pages := r.URL.Query(), s.Catalogues.Of(topic.Machine())
+	if s.Survey.Reads || parameters.Has("where") { // a daemon that only ingests need not have the cold store
+		lacks = append(lacks, pages.Lacks(r.Context())...)
+	}
 	if err := incomplete(w, r, topic.Name, lacks...); err != nil {
 		return err
 	}
-	shots := timeline.Forward("")
-	if text := r.URL.Query().Get("last"); text != "" {
+	shots, err := pages.Search(timeline, parameters["shot"], parameters["where"])
+	if err != nil {
+		return err
+	}
+	if text := parameters.Get("last"); text != "" {
 		last, err := strconv.ParseUint(text, 10, 31)
 		if err != nil {
 			return failf(http.StatusBadRequest, "last is a count of shots, not %.32q", text)
+		} else if parameters.Has("where") || parameters.Has("shot") {
+			found := slices.Collect(shots)
+			shots = slices.Values(found[max(len(found)-int(last), 0):])
+		} else {
+			shots = timeline.Latest(int(last))
 		}
-		shots = timeline.Latest(int(last))
 	}
 	list := newList(w)
 	for each := range shots {
-		if !list.add(delivery.ShowShot(each)) {
+		if !list.add(showShot(each, pages)) {
 			break
 		}
 	}
 	return list.end(nil)
+}
+
+func showShot(s shot.Shot, pages *catalogue.Catalogue) Shot {
+	shown := delivery.ShowShot(s)
+	shown.Page = pages.Page(s.ID)
+	return shown
 }
 
 func (s *Server) announceShot(w http.ResponseWriter, r *http.Request) error {

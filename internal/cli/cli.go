@@ -29,13 +29,20 @@ type verbs struct {
 	Check  checkVerb  `cmd:"" group:"Run" help:"Check a config, and print its topics."`
 	Broker brokerVerb `cmd:"" group:"Run" help:"Run the embedded broker alone."`
 
-	Read  readVerb  `cmd:"" group:"Get data" help:"Print samples from Parquet and Kafka, series by series in time order."`
-	Keys  keysVerb  `cmd:"" group:"Get data" help:"List the series of a topic, with their units, times and counts."`
-	Tail  tailVerb  `cmd:"" group:"Get data" help:"Follow topics from now on, a JSON line a sample or event."`
-	State stateVerb `cmd:"" group:"Get data" help:"Print the latest state as JSON, or delete a key."`
+	Read   readVerb   `cmd:"" group:"Get data" help:"Print samples from Parquet and Kafka, series by series in time order."`
+	Keys   keysVerb   `cmd:"" group:"Get data" help:"List the series of a topic, with their units, times and counts."`
+	Stats  statsVerb  `cmd:"" group:"Get data" help:"Print the count, extremes, mean and RMS of each shot and series."`
+	Export exportVerb `cmd:"" group:"Get data" help:"Write a shot to a folder, as a corrected Parquet file for each topic and a manifest."`
+	Tail   tailVerb   `cmd:"" group:"Get data" help:"Follow topics from now on, a JSON line a sample or event."`
+	State  stateVerb  `cmd:"" group:"Get data" help:"Print the latest state as JSON, or delete a key."`
+
+	Correct     correctVerb     `cmd:"" group:"Correct" help:"Record a wrong gain, swapped keys, a wrong clock or shot, or bad samples. No file changes."`
+	Corrections correctionsVerb `cmd:"" group:"Correct" help:"List a machine's corrections, or undo one."`
+	Versions    versionsVerb    `cmd:"" group:"Correct" help:"List the versions of the series that were sent with --replace."`
+	Retire      retireVerb      `cmd:"" group:"Correct" help:"Delete a topic's old cold files, and record that."`
 
 	Send   sendVerb   `cmd:"" group:"Operate" help:"Import a file. Sending it again stores nothing twice."`
-	Shot   shotVerb   `cmd:"" group:"Operate" help:"Announce, correct and list shots, and show what one has."`
+	Shot   shotVerb   `cmd:"" group:"Operate" help:"Announce, describe and search shots, and show what one has."`
 	Flush  flushVerb  `cmd:"" group:"Operate" help:"Publish and tier all that was accepted so far, and wait for it."`
 	Status statusVerb `cmd:"" group:"Operate" help:"Show feeds, spool and lag. Exits 1 when something is wrong."`
 	Gaps   gapsVerb   `cmd:"" group:"Operate" help:"List the samples that are lost, and accept their loss."`

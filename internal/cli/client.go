@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
+	"net/textproto"
 	"net/url"
 	"os"
 	"strconv"
@@ -21,7 +23,13 @@ import (
 )
 
 // client talks to a daemon.
-type client struct{ url, token string }
+type client struct {
+	url, token string
+	// showsProgress is set for requests that go through samples, and so can take long.
+	showsProgress bool
+}
+
+func (c *client) withProgress() *client { return &client{c.url, c.token, true} }
 
 // route returns a path under /v1 in which each part stays one segment, whatever its text.
 func route(parts ...string) string {
@@ -43,7 +51,18 @@ func (c *client) open(ctx context.Context, method, path string, body any) (*http
 			return nil, err
 		}
 	}
-	return c.do(ctx, method, path, http.Header{}, encoded.Bytes())
+	header := http.Header{}
+	if c.showsProgress && newProgress().terminal {
+		report, stop := showSearch()
+		defer stop()
+		header.Set(api.ProgressHeader, "true")
+		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{Got1xxResponse: func(_ int, interim textproto.MIMEHeader) error {
+			files, _ := strconv.Atoi(interim.Get(api.ProgressHeader))
+			report(files)
+			return nil
+		}})
+	}
+	return c.do(ctx, method, path, header, encoded.Bytes())
 }
 
 // refusal is a daemon's answer with an error status.
@@ -107,7 +126,7 @@ func (c *client) call(ctx context.Context, method, path string, body, result any
 		return err
 	}
 	defer response.Body.Close()
-	if printWarnings(response.Header.Values(api.WarningHeader)); result == nil {
+	if printRemarks(response.Header); result == nil {
 		return nil
 	}
 	return json.NewDecoder(response.Body).Decode(result)
@@ -117,20 +136,36 @@ var errBrokenOff = errors.New("the result is incomplete, because the read broke 
 
 // print copies an answer to stdout, and its warnings to stderr.
 func (c *client) print(ctx context.Context, path string) error {
+	return c.download(ctx, path, os.Stdout)
+}
+
+// download is print to any place.
+func (c *client) download(ctx context.Context, path string, out io.Writer) error {
 	response, err := c.open(ctx, http.MethodGet, path, nil)
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
-	printWarnings(response.Header.Values(api.WarningHeader))
+	printRemarks(response.Header)
 	var copied byteCount
-	if info, err := os.Stdout.Stat(); err == nil && info.Mode().IsRegular() { // elsewhere it could be mixed with the result
+	if info, err := os.Stdout.Stat(); out != os.Stdout || err == nil && info.Mode().IsRegular() { // elsewhere it could be mixed with the result
 		defer showWhile(func(time.Duration) string { return "Read " + humanize.IBytes(copied.Load()) })()
 	}
-	if _, err := io.Copy(io.MultiWriter(os.Stdout, &copied), response.Body); err != nil {
+	if _, err := io.Copy(io.MultiWriter(out, &copied), response.Body); err != nil {
 		return fmt.Errorf("%w: %w", errBrokenOff, err)
 	}
 	return nil
+}
+
+func printRemarks(answer http.Header) {
+	printWarnings(answer.Values(api.WarningHeader))
+	printCorrected(answer.Get(api.CorrectionsHeader))
+}
+
+func printCorrected(ids string) {
+	if ids != "" {
+		fmt.Fprintf(os.Stderr, "ingestd: corrected by %s: see `ingestd corrections`\n", printable(ids))
+	}
 }
 
 func printWarnings(warnings []string) {

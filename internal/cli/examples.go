@@ -22,8 +22,30 @@ func (*keysVerb) Help() string  { return example("keys breeder.magnetics.mirnov 
 func (*tailVerb) Help() string  { return example("tail 'breeder.diag.>'") }
 func (*stateVerb) Help() string { return example("state burner.plug.field east") }
 
+func (*statsVerb) Help() string {
+	return example("stats breeder.magnetics.mirnov --shot 22400..22471 --key M01 --stat max --format csv")
+}
+
+func (*exportVerb) Help() string { return example("export breeder --shot 22471 --out shot-22471") }
+
+func (*correctVerb) Help() string {
+	return example(`correct breeder.magnetics.mirnov --key M01 --from 2025-03-01 --gain 1.02 --why "calibrated again" --dry-run`,
+		`correct breeder.magnetics.mirnov --shot 22400..22471 --swap M03,M04 --why "the cables were crossed"`)
+}
+
+func (*correctionsVerb) Help() string {
+	return example("corrections breeder", `corrections breeder --undo c17 --why "it was the other probe"`)
+}
+
+func (*versionsVerb) Help() string {
+	return example("versions breeder.plasma.equilibrium --shot 22471")
+}
+func (*retireVerb) Help() string {
+	return example("retire breeder.magnetics.mirnov --before 2020-01-01")
+}
+
 func (*sendVerb) Help() string {
-	return example("send breeder.diag.scope scope.csv --shot 22471 --dry-run")
+	return example("send breeder.diag.scope scope.csv --shot 22471 --dry-run", "send breeder.plasma.equilibrium efit.csv --shot 22471 --replace")
 }
 
 func (*shotVerb) Help() string { return example("shot start breeder 22471", "shot show breeder 22471") }
@@ -36,7 +58,15 @@ func (*shotGoneVerb) Help() string {
 	return example(`shot gone breeder --topic breeder.magnetics.mirnov --key M07 --why "the coil was removed"`)
 }
 
-func (*shotListVerb) Help() string { return example("shot list breeder") }
+func (*shotSetVerb) Help() string {
+	return example("shot set breeder 22471 ip=1.2e6 gas=D2 disrupted=false")
+}
+func (*shotNoteVerb) Help() string {
+	return example(`shot note breeder 22471 "a locked mode from 0.3 s"`)
+}
+func (*shotListVerb) Help() string {
+	return example("shot list breeder --where 'ip>1e6' --where gas=D2")
+}
 func (*shotShowVerb) Help() string { return example("shot show breeder 22471") }
 func (*flushVerb) Help() string    { return example("flush") }
 func (*statusVerb) Help() string   { return example("status --url http://daq1:9470") }

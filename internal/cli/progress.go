@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/ingestd/ingestd/internal/base/sleep"
 )
 
@@ -51,6 +53,14 @@ func showWhile(describe func(waited time.Duration) string) (stop func()) {
 		cancel()
 		showing.Wait()
 	}
+}
+
+// showSearch is showWhile for a read, which reports how many cold files it has gone through.
+func showSearch() (report func(files int), stop func()) {
+	var searched atomic.Int64
+	return func(files int) { searched.Store(int64(files)) }, showWhile(func(waited time.Duration) string {
+		return fmt.Sprintf("Reading: %s, %s", waited, english.Plural(int(searched.Load()), "file", ""))
+	})
 }
 
 // byteCount counts what is written to it.

@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"net/url"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -50,12 +52,17 @@ type sendVerb struct {
 	HeaderLine *int     `group:"File" placeholder:"N" help:"The header's line, or 0 for none."`
 	Missing    []string `group:"File" sep:"none" placeholder:"TEXT" help:"A further spelling of no reading, such as -9999."`
 
-	SkipBadRows bool `help:"Store the other rows, instead of none, if some cannot be read."`
-	Growing     bool `help:"The file is still being written: leave a last line that has no ending to a later run."`
-	DryRun      bool `help:"Show how the file was understood, and store nothing."`
+	SkipBadRows bool   `help:"Store the other rows, instead of none, if some cannot be read."`
+	Growing     bool   `help:"The file is still being written: leave a last line that has no ending to a later run."`
+	Replace     bool   `help:"Store it as a new version of its series within its shot. Reads give the old version until all of it is there."`
+	Why         string `placeholder:"TEXT" help:"The reason for --replace, which is kept with the version."`
+	DryRun      bool   `help:"Show how the file was understood, and store nothing."`
 }
 
 func (v *sendVerb) Run(ctx context.Context, c *client) error {
+	if v.Why != "" && !v.Replace {
+		return usageError{errors.New("--why is the reason for a new version, and so needs --replace")}
+	}
 	options, err := v.options(ctx, c)
 	if err != nil {
 		return err
@@ -76,12 +83,19 @@ func (v *sendVerb) Run(ctx context.Context, c *client) error {
 		return fmt.Errorf("%s: %w\nnothing was stored", v.File, err)
 	}
 	printWarnings(survey.reader.Warnings)
-	if v.DryRun {
+	if v.Replace && survey.shots[""] {
+		return fmt.Errorf("%s: --replace works within a shot, so give --shot, or a shot_id in every row\nnothing was stored", v.File)
+	} else if v.DryRun {
 		return survey.print()
 	}
-	up := &upload{client: c, topic: options.Topic.Name}
-	_, err = file.read(ctx, "Sending", options, func(*sheet.Row, error) error { return nil }, func(chunk sheet.Chunk) error { return up.send(ctx, chunk) })
-	if err != nil {
+	up := &upload{client: c, topic: options.Topic.Name, path: route("samples", options.Topic.Name)}
+	sendAll := func() error {
+		_, err := file.read(ctx, "Sending", options, func(*sheet.Row, error) error { return nil }, func(chunk sheet.Chunk) error { return up.send(ctx, chunk) })
+		return err
+	}
+	if v.Replace {
+		return up.replace(ctx, survey, cmp.Or(v.Why, "sent from "+filepath.Base(v.File)), sendAll)
+	} else if err := sendAll(); err != nil {
 		return fmt.Errorf("%w\n%s samples are stored so far: the same command goes on from there", err, humanize.Comma(up.stored+up.repeated))
 	}
 	if up.changedAt > 0 {
@@ -105,7 +119,7 @@ func (v *sendVerb) options(ctx context.Context, c *client) (*sheet.Options, erro
 		o.Start, err = query.ParseMoment(string(v.Start))
 	} else if v.Shot != "" {
 		var shots []api.Shot
-		_ = c.call(ctx, http.MethodGet, route("shots", topic.Machine()), nil, &shots) // a sender may not read them, and then needs --start
+		_ = c.call(ctx, http.MethodGet, route("shots", topic.Machine())+"?shot="+url.QueryEscape(v.Shot), nil, &shots) // a sender may not read them, and then needs --start
 		if at := slices.IndexFunc(shots, func(s api.Shot) bool { return s.ID == v.Shot }); at >= 0 && cmp.Or(shots[at].Trigger, shots[at].Start) != nil {
 			o.Trigger, err = query.ParseMoment(*cmp.Or(shots[at].Trigger, shots[at].Start))
 		}
@@ -140,11 +154,16 @@ type survey struct {
 	first, last int64
 	bad         int
 	preview     bytes.Buffer
+	// shots has those that the rows name, and "" if some name none. It is nil unless they are needed.
+	shots map[string]bool
 }
 
 func (v *sendVerb) survey(ctx context.Context, file *input, options *sheet.Options) (s *survey, err error) {
 	const mostNamed = 10
 	s = &survey{format: file.format, first: math.MaxInt64, last: math.MinInt64}
+	if v.Replace {
+		s.shots = map[string]bool{}
+	}
 	var causes []error
 	s.reader, err = file.read(ctx, "Checking", options, func(row *sheet.Row, cause error) error {
 		s.bad, cause = s.bad+1, fmt.Errorf("%s %d: %w", map[bool]string{true: "line", false: "row"}[row.Raw != nil], row.Number, cause)
@@ -176,9 +195,22 @@ func (s *survey) add(tables sheet.Chunk) error {
 			lines := tabular.NewJSONLines(&s.preview, start)
 			_ = errors.Join(lines.Write(start), lines.Close()) // a buffer takes all
 		}
-		s.samples += int64(table.Rows)
+		if s.samples += int64(table.Rows); s.shots != nil {
+			s.noteShots(&table.Table)
+		}
 	}
 	return nil
+}
+
+func (s *survey) noteShots(table *block.Table) {
+	at := slices.IndexFunc(table.Columns, func(c block.Column) bool { return c.Name == topology.ShotColumn })
+	if at < 0 {
+		s.shots[""] = true
+		return
+	}
+	for row, column := 0, &table.Columns[at]; row < table.Rows; row = column.RunEnd(row, table.Rows) {
+		s.shots[string(column.Cell(row))] = true
+	}
 }
 
 func (s *survey) summary() string {

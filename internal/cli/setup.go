@@ -61,7 +61,7 @@ func completeLine(parser *kong.Kong) {
 		return complete.PredictFunc(func(complete.Args) []string {
 			ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 			defer cancel()
-			c, found := client{cmp.Or(os.Getenv("INGESTD_URL"), config.DefaultHTTPAddress), os.Getenv("INGESTD_TOKEN")}, api.Topology{}
+			c, found := client{url: cmp.Or(os.Getenv("INGESTD_URL"), config.DefaultHTTPAddress), token: os.Getenv("INGESTD_TOKEN")}, api.Topology{}
 			_ = c.call(ctx, http.MethodGet, route("topology"), nil, &found) // without a daemon there are no names to offer
 			return pick(&found)
 		})

@@ -21,16 +21,18 @@ type shotVerb struct {
 	Start   announceVerb `cmd:"" help:"Start a shot, which ends the open one."`
 	Trigger announceVerb `cmd:"" help:"Set the moment that a shot's t counts from."`
 	End     announceVerb `cmd:"" help:"End a shot, which sends it to Parquet."`
-	List    shotListVerb `cmd:"" help:"List a machine's shots."`
+	Set     shotSetVerb  `cmd:"" help:"Give a shot attributes, by which it can be found."`
+	Note    shotNoteVerb `cmd:"" help:"Add a dated note to a shot."`
+	List    shotListVerb `cmd:"" help:"List a machine's shots, or those that meet some conditions."`
 	Show    shotShowVerb `cmd:"" help:"Show what each feed delivered in a shot, and what is missing."`
 	Gone    shotGoneVerb `cmd:"" help:"Say that a feed or a series is gone, so that later shots do not expect it."`
 }
 
 type announceVerb struct {
-	Machine string `arg:"" predictor:"machine" help:"The first segment of the machine's topics."`
-	ID      string `arg:"" help:"The shot."`
-	At      moment `placeholder:"TIME" help:"When, if not now: RFC 3339 or nanoseconds. Announce again to correct it."`
-	Amend   bool   `help:"Correct this shot even though that looks like another discharge under its number."`
+	machineArgument
+	ID    string `arg:"" help:"The shot."`
+	At    moment `placeholder:"TIME" help:"When, if not now: RFC 3339 or nanoseconds. Announce again to correct it."`
+	Amend bool   `help:"Correct this shot even though that looks like another discharge under its number."`
 	jsonFlag
 }
 
@@ -45,27 +47,12 @@ func (v *announceVerb) Run(ctx context.Context, c *client, command *kong.Context
 	} else if v.JSON {
 		return printJSON(shot)
 	}
-	return printShots(shot)
-}
-
-type shotListVerb struct {
-	Machine string `arg:"" predictor:"machine" help:"The first segment of the machine's topics."`
-	jsonFlag
-}
-
-func (v *shotListVerb) Run(ctx context.Context, c *client) error {
-	var shots []api.Shot
-	if err := c.call(ctx, http.MethodGet, route("shots", v.Machine), nil, &shots); err != nil {
-		return err
-	} else if v.JSON {
-		return printJSON(shots)
-	}
-	return printShots(shots...)
+	return printShots([]api.Shot{shot})
 }
 
 type shotShowVerb struct {
-	Machine string `arg:"" predictor:"machine" help:"The first segment of the machine's topics."`
-	ID      string `arg:"" help:"The shot, or last."`
+	machineArgument
+	ID string `arg:"" help:"The shot, or last."`
 	jsonFlag
 }
 
@@ -75,10 +62,10 @@ func (v *shotShowVerb) Run(ctx context.Context, c *client) error {
 		return err
 	}
 	printWarnings(report.Warnings)
-	if v.JSON {
+	if printCorrected(api.ListCorrections(report.Corrections)); v.JSON {
 		return printJSON(report)
 	}
-	err := printShots(report.Shot)
+	err := printPage(report.Shot)
 	fmt.Println()
 	err = errors.Join(err, printDelivered(&report))
 	fmt.Println()
@@ -135,12 +122,12 @@ func nameFault(fault *delivery.Fault) string {
 }
 
 type shotGoneVerb struct {
-	Machine string            `arg:"" predictor:"machine" help:"The first segment of the machine's topics."`
-	Feed    []string          `sep:"none" placeholder:"NAME" help:"The feed that is gone, or that the series came from."`
-	Topic   []string          `sep:"none" predictor:"topic" placeholder:"TOPIC" help:"The topic of the series."`
-	Key     []string          `sep:"none" placeholder:"KEY" help:"Only the series with this key."`
-	Label   map[string]string `mapsep:"none" placeholder:"N=V" help:"Only the series with this label. Repeatable."`
-	Why     string            `required:"" placeholder:"TEXT" help:"The reason, which is kept."`
+	machineArgument
+	Feed  []string          `sep:"none" placeholder:"NAME" help:"The feed that is gone, or that the series came from."`
+	Topic []string          `sep:"none" predictor:"topic" placeholder:"TOPIC" help:"The topic of the series."`
+	Key   []string          `sep:"none" placeholder:"KEY" help:"Only the series with this key."`
+	Label map[string]string `mapsep:"none" placeholder:"N=V" help:"Only the series with this label. Repeatable."`
+	Why   string            `required:"" placeholder:"TEXT" help:"The reason, which is kept."`
 	jsonFlag
 }
 
@@ -174,11 +161,20 @@ func printLastShots(shots []delivery.LastShot) error {
 	return rows.end()
 }
 
-func printShots(shots ...api.Shot) error {
+// printShots has a column for each of some attributes.
+func printShots(shots []api.Shot, attributes ...string) error {
 	unknown := "-"
-	rows := newTable(os.Stdout, "SHOT", "START", "TRIGGER", "END")
+	headings := []any{"SHOT", "START", "TRIGGER", "END"}
+	for _, name := range attributes {
+		headings = append(headings, name)
+	}
+	rows := newTable(os.Stdout, headings...)
 	for _, shot := range shots {
-		rows.row(shot.ID, *cmp.Or(shot.Start, &unknown), *cmp.Or(shot.Trigger, &unknown), *cmp.Or(shot.End, &unknown))
+		cells := []any{shot.ID, *cmp.Or(shot.Start, &unknown), *cmp.Or(shot.Trigger, &unknown), *cmp.Or(shot.End, &unknown)}
+		for _, name := range attributes {
+			cells = append(cells, cmp.Or(showValue(shot.Attributes[name]), unknown))
+		}
+		rows.row(cells...)
 	}
 	return rows.end()
 }

@@ -7,7 +7,9 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -19,6 +21,7 @@ import (
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/kafka/record"
+	"github.com/ingestd/ingestd/internal/query/correct"
 	"github.com/ingestd/ingestd/internal/wire/sheet"
 )
 
@@ -29,8 +32,9 @@ const uploadPatience = time.Minute
 // row, not of its end: so a file that has grown meets its earlier keys, and the daemon says where those parts ended.
 type upload struct {
 	client *client
-	topic  string
-	body   bytes.Buffer
+	// path is the route that takes the samples.
+	topic, path string
+	body        bytes.Buffer
 	// passed counts the samples before the next part.
 	passed                    int
 	stored, repeated, refused int64
@@ -50,6 +54,39 @@ func (u *upload) send(ctx context.Context, chunk sheet.Chunk) (err error) {
 		chunk, err = u.sendPart(ctx, chunk)
 	}
 	return err
+}
+
+// replace stores all that send sends as a version, and then makes that current.
+func (u *upload) replace(ctx context.Context, sent *survey, why string, send func() error) error {
+	var begun api.NewVersion
+	err := u.client.call(ctx, http.MethodPost, route("versions", u.topic), nil, &begun)
+	if err == nil {
+		u.path = route("versions", u.topic, begun.Version, "samples")
+		err = cmp.Or(send(), u.refusal())
+	}
+	if err != nil {
+		return fmt.Errorf("%w\nnothing was replaced, and reads give the old version", err)
+	}
+	var outcome correct.Outcome
+	commit := correct.Commit{Shots: slices.Sorted(maps.Keys(sent.shots)), Samples: sent.samples, Reason: correct.Reason{Why: why}}
+	for giveUp := time.Now().Add(uploadPatience); ; {
+		err = u.client.call(ctx, http.MethodPost, route("versions", u.topic, begun.Version, "commit"), commit, &outcome)
+		if !retries(ctx, err, giveUp) {
+			break
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%w\nreads give one version whole, and `ingestd versions %s` says which", err, u.topic)
+	}
+	fmt.Printf("%s: %s.\nStored as a new version of %d series, by correction %s.\n", u.topic, sent.summary(), outcome.SeriesCount, outcome.ID)
+	return nil
+}
+
+// retries waits a moment, if a request that can safely be sent again has failed in a way that may pass.
+func retries(ctx context.Context, err error, giveUp time.Time) bool {
+	refused, answered := errors.AsType[*refusal](err)
+	return err != nil && (!answered || refused.status == http.StatusServiceUnavailable) && time.Now().Before(giveUp) &&
+		sleep.For(ctx, cmp.Or(refused, &refusal{}).retryAfter())
 }
 
 // sendPart sends the chunk, or else finds that its start is stored, and returns the rest.
@@ -94,7 +131,7 @@ func (u *upload) post(ctx context.Context, key string, chunk sheet.Chunk) error 
 	}
 	header := http.Header{"Content-Type": {record.Arrow}, api.IdempotencyHeader: {key}}
 	for giveUp := time.Now().Add(uploadPatience); ; {
-		response, err := u.client.do(ctx, http.MethodPost, route("samples", u.topic), header, u.body.Bytes())
+		response, err := u.client.do(ctx, http.MethodPost, u.path, header, u.body.Bytes())
 		refused, answered := errors.AsType[*refusal](err)
 		switch {
 		case err == nil:
@@ -110,10 +147,7 @@ func (u *upload) post(ctx context.Context, key string, chunk sheet.Chunk) error 
 			u.count(refused.header, chunk.Samples(), refused.Refused)
 			u.noteCauses(chunk, refused.Refusals)
 			return nil
-		case answered && refused.status != http.StatusServiceUnavailable, time.Now().After(giveUp):
-			return err
-		}
-		if !sleep.For(ctx, cmp.Or(refused, &refusal{}).retryAfter()) {
+		case !retries(ctx, err, giveUp):
 			return err
 		}
 	}

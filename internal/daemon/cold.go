@@ -10,10 +10,13 @@ import (
 
 	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/archive/coldstore"
+	"github.com/ingestd/ingestd/internal/archive/corrections"
 	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/archive/notes"
 	"github.com/ingestd/ingestd/internal/config"
+	"github.com/ingestd/ingestd/internal/correction"
 	"github.com/ingestd/ingestd/internal/query"
+	"github.com/ingestd/ingestd/internal/query/catalogue"
 	"github.com/ingestd/ingestd/internal/tiering"
 	"github.com/ingestd/ingestd/internal/tiering/retention"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -27,12 +30,19 @@ func (d *Daemon) openArchive(ctx context.Context) error {
 		return fmt.Errorf("cold: %w", err)
 	}
 	tiers := d.startup.Runs(config.Tier)
+	d.corrections, d.catalogues = &corrections.Books{Memory: d.memory}, &catalogue.Catalogues{Memory: d.memory}
 	d.survey = &loss.Survey{
-		Ledger: d.ledger, Spool: d.spool, Topology: d.topology, Timeline: d.shots.Timeline, OfState: d.stateLosses,
+		Corrections: d.corrections,
+		Excuse: func(topic *topology.Topic, lost *loss.Loss) *correction.Correction {
+			return d.queries.Excuse(topic, lost)
+		},
+		Catalogue: func(ctx context.Context, machine string) error { return d.catalogues.Of(machine).Refresh(ctx) },
+		Ledger:    d.ledger, Spool: d.spool, Topology: d.topology, Timeline: d.shots.Timeline, OfState: d.stateLosses,
 		Bookmarks: d.bookmarks, Health: &d.health, Reads: tiers || d.startup.Runs(config.Serve), Tiers: tiers,
 	}
 	d.archive, err = archive.Open(archive.Options{
 		Store: store, IndexFolder: string(d.folder("index")), Memory: d.folder("archive"), Writes: tiers, Observe: d.survey.Observe, Scratch: d.scratch,
+		Retired: d.corrections.Retired,
 	})
 	if err != nil {
 		return err
@@ -46,7 +56,7 @@ func (d *Daemon) openArchive(ctx context.Context) error {
 			return err
 		}
 	}
-	d.survey.Archive, d.survey.Notes = d.archive, d.notes
+	d.survey.Archive, d.survey.Notes, d.corrections.Archive, d.catalogues.Archive = d.archive, d.notes, d.archive, d.archive
 	d.survey.Begin(ctx)
 	d.noteNames()
 	return nil
@@ -100,9 +110,10 @@ func (d *Daemon) newJanitor() *retention.Janitor {
 
 func (d *Daemon) newQueries() *query.Engine {
 	return &query.Engine{
-		Archive: d.archive, Notes: d.notes, RefreshShots: d.RefreshShots, Timeline: d.shots.Timeline, Scratch: d.scratch,
+		Archive: d.archive, Notes: d.notes, Corrections: d.corrections, RefreshShots: d.RefreshShots, Timeline: d.shots.Timeline, Scratch: d.scratch,
 		Running: &query.Running{
 			Cluster: d.cluster, KafkaUp: d.provisioner.Up, Spool: d.spool, Ledger: d.ledger, Elsewhere: d.monitor.Elsewhere, Topology: d.topology,
+			CorrectedElsewhere: d.monitor.CorrectedElsewhere,
 		},
 	}
 }

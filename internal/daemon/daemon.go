@@ -18,6 +18,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/ingestd/ingestd/internal/archive"
+	"github.com/ingestd/ingestd/internal/archive/corrections"
 	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/archive/notes"
 	"github.com/ingestd/ingestd/internal/base/disk"
@@ -39,6 +40,7 @@ import (
 	"github.com/ingestd/ingestd/internal/kafka/schemaregistry"
 	"github.com/ingestd/ingestd/internal/publish"
 	"github.com/ingestd/ingestd/internal/query"
+	"github.com/ingestd/ingestd/internal/query/catalogue"
 	"github.com/ingestd/ingestd/internal/query/delivery"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/spool"
@@ -79,6 +81,8 @@ type Daemon struct {
 	ledger      *ledger.Ledger
 	archive     *archive.Archive
 	notes       *notes.Book
+	corrections *corrections.Books
+	catalogues  *catalogue.Catalogues
 	survey      *loss.Survey
 	coldShots   sync.Map // has the machines whose shots have been read from the archive
 	queries     *query.Engine

@@ -25,7 +25,14 @@ func (d *Daemon) newDeliveries() *delivery.Reporter {
 			d.learnExpected()
 			return d.shots.Timeline(machine), err
 		},
-		Accepted: d.accepted.Load, Topology: d.topology, Notes: d.notes, Bookmarks: d.bookmarks, Metrics: d.metrics, Settling: d.startup.Cold.Settling,
+		Accepted: func() int64 {
+			accepted := d.accepted.Load()
+			for _, count := range d.corrections.Counts() {
+				accepted += int64(count)
+			}
+			return accepted
+		},
+		Topology: d.topology, Notes: d.notes, Bookmarks: d.bookmarks, Metrics: d.metrics, Settling: d.startup.Cold.Settling,
 	}
 }
 

@@ -31,6 +31,19 @@ func (d *Daemon) Flush(ctx context.Context) error {
 	return errors.Join(published, tiered, d.keepHeads(ctx))
 }
 
+// flushTopic is Flush for the samples that have been acknowledged of one topic.
+func (d *Daemon) flushTopic(ctx context.Context, topic *topology.Topic) error {
+	if d.tierer == nil {
+		return cmp.Or(d.publishTopic(ctx, topic.Name), d.network.Ask(ctx, hosts.Tier), d.monitor.Untiered())
+	}
+	for _, each := range topic.WithFormer() {
+		if err := d.tierer.FlushTopic(ctx, each); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (d *Daemon) publishAll(ctx context.Context) error {
 	return errors.Join(d.feeds.flush(ctx, ""), d.publishSpool(ctx))
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ingestd/ingestd/internal/api"
 	"github.com/ingestd/ingestd/internal/config"
+	"github.com/ingestd/ingestd/internal/query/correct"
 )
 
 type httpServer struct {
@@ -51,6 +52,7 @@ func (d *Daemon) URL() string {
 func (d *Daemon) serveHTTP() {
 	routes := &api.Server{
 		Daemon: d, Intake: d.intake, Shots: d.shots, Deliveries: d.deliveries,
+		Corrector: &correct.Corrector{Queries: d.queries, Spool: d.spool, Flush: d.flushTopic}, Catalogues: d.catalogues,
 		Queries: d.queries, Survey: d.survey, Adopter: d.newAdopter(),
 		Cluster: d.cluster, Gate: d.chains.gate, Audit: d.chains.audit, Receipts: d.receipts,
 		Events: d.events, Letters: d.newQueues(),

@@ -136,7 +136,9 @@ func (r *Result) addBacklog(ctx context.Context, p *part, partition *kafka.Parti
 	}
 	var keepErr error
 	visitor := backlog.Visitor{
-		Wanted:   func(key []byte) bool { return len(r.Keys) == 0 || r.keys.note(string(key)) || r.Topic.ShotKeyed() },
+		Wanted: func(key []byte) bool {
+			return len(r.Keys) == 0 || r.keys.note(string(key)) || r.Topic.ShotKeyed() || r.isSwappedIn(string(key))
+		},
 		Unusable: func(int64, *deadletter.Letter) error { return nil }, // tiering makes the dead letter
 		Samples: func(chunks []block.Chunk) error {
 			for _, c := range chunks {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ingestd/ingestd/internal/base/suggest"
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/correction"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -33,6 +34,9 @@ func (r *Result) arrange() error {
 			r.layout = stored // the config has changed since, and the samples are what counts
 		}
 		r.adoptUnits(stored)
+	}
+	if r.layout = widened(r.layout, r.scaled); r.Resample.Step != 0 {
+		r.layout = r.Resample.Layout(r.layout)
 	}
 	for _, label := range r.Labels {
 		if name := label.Name; !slices.Contains(r.layout.Labels, name) {
@@ -116,8 +120,25 @@ func (r *Result) Layout() *block.Table {
 	if r.sendsCounts() {
 		layout.Metadata["scaled"] = "true"
 	}
+	r.describe(layout.Metadata)
 	return layout
 }
+
+// describe adds to a table's metadata the corrections that shaped it, and the names of its arrays' axes.
+func (r *Result) describe(metadata map[string]string) {
+	if len(r.Corrections) > 0 {
+		metadata["corrections"] = correction.JoinIDs(r.Corrections)
+	}
+	for _, field := range r.layout.Fields {
+		if len(field.Axes) > 0 {
+			axes, _ := json.Marshal(field.Axes) // strings always marshal
+			metadata["axes."+field.Name] = string(axes)
+		}
+	}
+}
+
+// Fields returns those of the result's samples.
+func (r *Result) Fields() []topology.Field { return r.layout.Fields }
 
 // LabelNames returns the names of the result's label columns.
 func (r *Result) LabelNames() []string { return r.layout.Labels }

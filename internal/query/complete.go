@@ -12,6 +12,7 @@ import (
 	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/block/sequence"
+	"github.com/ingestd/ingestd/internal/correction"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/spool/ledger"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -23,8 +24,11 @@ type suspects struct {
 	lacks  []loss.Lack
 	losses []loss.Loss
 	// doubtful has the bursts that could belong to more than one shot, each with an extent of its own.
-	doubtful map[shot.BurstID]*block.Extent
-	accepted *loss.Accepted
+	doubtful    map[shot.BurstID]*block.Extent
+	accepted    *loss.Accepted
+	retirements []*correction.Correction
+	// excused is set if the result lacks samples that were retired, or whose loss a correction accepts.
+	excused bool
 }
 
 func (s *suspects) pending(extent block.Extent, format string, args ...any) {
@@ -72,10 +76,7 @@ func (r *Result) suspect(p *part) {
 		return
 	}
 	for i := range p.snapshot.Partitions {
-		partition := &p.snapshot.Partitions[i]
-		for _, absence := range partition.Absent {
-			r.suspects.losses = append(r.suspects.losses, loss.OfAbsence(p.topic.Name, partition.Index, &absence))
-		}
+		r.suspects.losses = append(r.suspects.losses, loss.OfAbsences(p.topic.Name, &p.snapshot.Partitions[i], r.retired)...)
 	}
 	if r.engine.Running == nil {
 		r.suspectGaps(p, p.progress, nil)
@@ -234,16 +235,17 @@ func (r *Result) suspectGaps(p *part, progress map[int32]coldfile.Progress, clai
 
 // judge finds the suspects that touch the result, and fails the query for them unless it allows a partial result.
 func (r *Result) judge() error {
-	matters := func(extent *block.Extent) bool { return r.touches(extent) || r.mayHavePrevious(extent) }
 	for _, lack := range r.suspects.lacks {
-		if matters(&lack.Extent) {
+		if r.matters(&lack.Extent) {
 			r.lack(lack)
 		}
 	}
 	for _, lost := range r.suspects.losses {
 		switch {
-		case !matters(&lost.Extent), r.Topic.IsShots(): // lostShots has judged those of shots
+		case !r.matters(&lost.Extent), r.Topic.IsShots(): // lostShots has judged those of shots
+		case r.excuses(&lost):
 		case r.unaccepted(lost):
+			r.Lost = append(r.Lost, lost)
 			r.lack(lost.Lack())
 		default:
 			r.Accepted = append(r.Accepted, lost)
@@ -251,10 +253,16 @@ func (r *Result) judge() error {
 		}
 	}
 	r.judgeBursts()
+	r.judgeRetired()
 	if len(r.Lacks) > 0 && !r.AllowPartial {
 		return &loss.IncompleteError{Topic: r.Topic.Name, Lacks: r.Lacks}
 	}
 	return nil
+}
+
+// matters reports whether the result could have samples that lie in an extent.
+func (r *Result) matters(extent *block.Extent) bool {
+	return r.touches(extent) || r.mayHavePrevious(extent)
 }
 
 // judgeBursts accepts a burst of uncertain shot only if the result has all its rows, wherever it may be placed. Those rows

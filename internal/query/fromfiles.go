@@ -41,8 +41,8 @@ func (r *Result) addFiles(p *part, place int) error {
 	}
 	for i := range p.snapshot.Partitions {
 		partition := &p.snapshot.Partitions[i]
-		for _, absence := range partition.Absent {
-			if !r.learned.relist && r.touches(&absence.Extent) && r.unaccepted(loss.OfAbsence(p.topic.Name, partition.Index, &absence)) {
+		for _, lost := range loss.OfAbsences(p.topic.Name, partition, r.retired) {
+			if !r.learned.relist && r.touches(&lost.Extent) && r.unaccepted(lost) {
 				return errStale // the files may have been put back
 			}
 		}
@@ -106,8 +106,9 @@ func (r *Result) eachRun(f *visitedFile, backward bool, visit func(*stored, *col
 		if !backward && s.ByTime.Set && !r.touchesTimes(new(block.Anywhere(s.ByTime.First, s.ByTime.Last))) {
 			return false
 		}
-		return f.schema.ShotKeyed() || r.keys.wantsBetween(s.LeastKey, s.GreatestKey)
+		return f.schema.ShotKeyed() || r.storedKeys.wantsBetween(s.LeastKey, s.GreatestKey)
 	}
+	folder := f.Folder()
 	for runs, err := range f.Runs(r.ctx, r.engine.Archive.Store, wanted, backward) {
 		for i := 0; err == nil && i < len(runs); i++ {
 			run := &runs[i]
@@ -115,6 +116,7 @@ func (r *Result) eachRun(f *visitedFile, backward bool, visit func(*stored, *col
 				run = &runs[len(runs)-1-i]
 			}
 			if found, wanted := r.locate(f.schema, run.Series, run.First, run.Last); wanted {
+				found.Folder, found.File = folder, f.Number
 				err = visit(&found, run)
 			}
 		}

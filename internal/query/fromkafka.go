@@ -39,7 +39,10 @@ func (r *Result) keep(b block.Chunk) (err error) {
 	r.eachSelected(&found, func(p piece) {
 		selected = true
 		if r.tallies != nil {
-			p.series.Rate, p.held = b.DeclaredRate(), b.Sorted() // counting needs only the times, so pages stay packed
+			if r.tallies.stats != nil { // counting needs only the times, so its pages stay packed
+				b = block.Chunk{Block: b.Unpack()}
+			}
+			p.series.Rate, p.held = b.DeclaredRate(), b.Sorted()
 			err = errors.Join(err, r.count(&p))
 		}
 	})

@@ -37,6 +37,7 @@ func (r *Result) gather(ctx context.Context) error {
 	unlisted := r.openUnlisted(ctx)
 	r.parts = slices.Concat(parts, unlisted)
 	r.placeBursts(r.parts)
+	r.traceOrigins()
 	for _, p := range parts {
 		if err := r.addKafka(ctx, p); err != nil { // before the files, which will not expire meanwhile
 			return err
@@ -55,6 +56,7 @@ func (r *Result) gather(ctx context.Context) error {
 		r.suspect(p)
 	}
 	r.suspectNames(parts, unlisted)
+	r.suspectCorrections(parts)
 	for _, p := range slices.Backward(parts) {
 		if err := r.addPrevious(p); err != nil {
 			return err

@@ -11,6 +11,7 @@ import (
 	"github.com/ingestd/ingestd/internal/archive/coldindex"
 	"github.com/ingestd/ingestd/internal/base/suggest"
 	"github.com/ingestd/ingestd/internal/shot"
+	"github.com/ingestd/ingestd/internal/topology"
 )
 
 // mostOffered bounds the keys that are kept in order to suggest one for a misspelt key.
@@ -68,7 +69,7 @@ func (c *keyChoice) matching(asked string, partition *coldindex.Partition) iter.
 	}
 	return func(yield func(coldindex.SeriesName) bool) {
 		for name := range partition.SeriesFrom(prefixOf(asked)) {
-			if matches(asked, name.Key()) && !yield(name) {
+			if topology.KeyMatches(asked, name.Key()) && !yield(name) {
 				return
 			}
 		}
@@ -128,7 +129,7 @@ func (c *keyChoice) noteShots(timeline *shot.Timeline) {
 func (c *keyChoice) rank(key string) (place int, wanted bool) {
 	place, wanted = c.literal[key]
 	for _, at := range c.patterns {
-		if (!wanted || at < place) && matches(c.asked[at], key) {
+		if (!wanted || at < place) && topology.KeyMatches(c.asked[at], key) {
 			return at, true
 		}
 	}
@@ -153,7 +154,7 @@ func (c *keyChoice) note(key string) (wanted bool) {
 		if c.asked[at] == key {
 			c.spelled[key], c.respelled = true, true
 		}
-		if matches(c.asked[at], key) {
+		if topology.KeyMatches(c.asked[at], key) {
 			c.found[at], wanted = true, true
 		}
 	}
@@ -189,21 +190,6 @@ func (r *Result) unknownKey() error {
 	}
 	key := c.asked[place]
 	return fmt.Errorf("%w: %s has no key %.256q%s", ErrNotFound, r.Topic.Name, key, suggest.Hint(key, slices.Sorted(maps.Keys(c.others))))
-}
-
-// matches reports whether a key fits a pattern that has at least one *, which stands for any text.
-func matches(pattern, key string) bool {
-	prefix, pattern, _ := strings.Cut(pattern, "*")
-	key, fits := strings.CutPrefix(key, prefix)
-	for fits {
-		part, rest, more := strings.Cut(pattern, "*")
-		if !more {
-			return strings.HasSuffix(key, part)
-		}
-		_, key, fits = strings.Cut(key, part)
-		pattern = rest
-	}
-	return false
 }
 
 // withoutRepeats keeps the first of each name.

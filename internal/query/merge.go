@@ -36,7 +36,9 @@ type cursor struct {
 // stream sends out one series.
 func (r *Result) stream(pieces *pieceReader, plan *thinPlan) error {
 	t := plan.thinner
-	if t == nil {
+	if r.Resample.Step != 0 {
+		return r.streamResampled(pieces, plan)
+	} else if t == nil {
 		return r.merge(pieces, plan, r.output.add)
 	}
 	if plan.previousApart {
@@ -117,7 +119,7 @@ func (r *Result) passEarliest(until int64, add func(*block.Block) error) error {
 		r.spareCounts = c.unpacked
 	}
 	m.settleEarliest()
-	return r.giveWay()
+	return r.passResampled()
 }
 
 // settleEarliest puts a loaded cursor at the heap's root in its place, or closes it if it has no more rows.
@@ -184,6 +186,7 @@ func (r *Result) spillSlices(c *cursor) (err error) {
 	for end := c.samples.Rows; end > c.row && err == nil; end -= rows { // backwards, since each says where the next is
 		place, err = r.spill.add(c.samples.Slice(max(end-rows, c.row), end), place)
 	}
+	c.stored, c.applied = c.samples.Schema, nil // they have been scaled
 	r.merger.unload(c)
 	c.run, c.from, c.to, c.shift = storedRun{source: inSpill, spilled: place}, math.MinInt64, math.MaxInt64, 0
 	c.row, c.sliced = 0, true

@@ -2,7 +2,6 @@ package query
 
 import (
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/topology"
 	"github.com/ingestd/ingestd/internal/wire/tabular"
 )
 
@@ -80,10 +79,7 @@ func (o *output) scaled(b *block.Block) *block.Block {
 	if !b.Schema.Counts || o.gathered.Schema.Counts {
 		return b
 	}
-	values := *b
-	values.Columns = []block.Column{b.Values()}
-	values.Schema = &topology.Schema{Key: b.Schema.Key, Labels: b.Schema.Labels, Fields: []topology.Field{values.Columns[0].Field}}
-	return &values
+	return b.WithValues()
 }
 
 func (o *output) flush() error {

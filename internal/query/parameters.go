@@ -14,7 +14,11 @@ import (
 
 	"github.com/ingestd/ingestd/internal/base/suggest"
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/query/resample"
 )
+
+// listParameters has those of the callers' own parameters that may be repeated.
+var listParameters = []string{"field", "stat", "topic"}
 
 // Parse reads a query from the parameters of a route. Others names the extra parameters that the caller handles.
 func Parse(parameters url.Values, others ...string) (q Query, err error) {
@@ -24,6 +28,8 @@ func Parse(parameters url.Values, others ...string) (q Query, err error) {
 		"from": into(&q.From, ParseMoment), "to": into(&q.To, ParseMoment), "t0": into(&q.T0, parseSeconds), "t1": into(&q.T1, parseSeconds),
 		"raw": into(&q.Raw, ParseTruth), "previous": into(&q.Previous, ParseTruth), "live": into(&q.Live, ParseTruth),
 		"points": into(&q.Points, parsePoints), "compact": into(&q.Compact, parseCompactness), "allow_partial": into(&q.AllowPartial, ParseTruth),
+		"as_of": into(&q.AsOf, ParseMoment), "as_recorded": into(&q.AsRecorded, ParseTruth),
+		"resample": into(&q.Resample.Step, parseStep), "method": into(&q.Resample.Method, resample.ParseMethod),
 	}
 	maps.Copy(readers, repeatable)
 	for _, name := range slices.Sorted(maps.Keys(parameters)) {
@@ -31,7 +37,7 @@ func Parse(parameters url.Values, others ...string) (q Query, err error) {
 		if !known && !slices.Contains(others, name) {
 			return q, fmt.Errorf("%w: unknown parameter %.64q%s", ErrInvalid, name, suggest.Hint(name, append(slices.Sorted(maps.Keys(readers)), others...)))
 		}
-		if _, may := repeatable[name]; !may && len(withoutRepeats(parameters[name])) > 1 {
+		if _, may := repeatable[name]; !may && !slices.Contains(listParameters, name) && len(withoutRepeats(parameters[name])) > 1 {
 			return q, fmt.Errorf("%w: %s is given more than once, and takes one value", ErrInvalid, name)
 		}
 		for i := 0; read != nil && i < len(parameters[name]); i++ {
@@ -41,7 +47,9 @@ func Parse(parameters url.Values, others ...string) (q Query, err error) {
 		}
 	}
 	switch {
-	case cmp.Or(q.T0, q.T1) != nil && len(q.Shots) == 0:
+	case q.Resample.Method != "" && q.Resample.Step == 0:
+		err = fmt.Errorf("%w: method says how to resample, so give the step too, such as resample=1ms", ErrInvalid)
+	case q.NeedsTrigger() && len(q.Shots) == 0:
 		err = fmt.Errorf("%w: t0 and t1 count from the trigger of a shot, so name one", ErrInvalid)
 	case q.Live && q.From == nil:
 		err = fmt.Errorf("%w: live needs from: give the time to start at, such as from=-1m", ErrInvalid)
@@ -115,6 +123,28 @@ func parseSeconds(text string) (*int64, error) {
 	return new(int64(math.Round(seconds * 1e9))), nil
 }
 
+// ParseDuration reads a length of time in nanoseconds, such as -250us, 1h30m or 2d.
+func ParseDuration(text string) (int64, error) {
+	const longest = 250 * 365 * 24 * time.Hour
+	duration, err := time.ParseDuration(text)
+	if days, inDays := strings.CutSuffix(text, "d"); inDays {
+		duration, err = time.ParseDuration(days + "h")
+		duration = 24 * min(max(duration, -longest/24), longest/24)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("%.64q is not a duration with its unit, such as 250us, 1.5ms, 10s, 1h or 2d", text)
+	}
+	return int64(duration), nil
+}
+
+func parseStep(text string) (int64, error) {
+	step, err := ParseDuration(text)
+	if err == nil && step <= 0 {
+		err = fmt.Errorf("a step is at least 1ns, and %.64q is not", text)
+	}
+	return step, err
+}
+
 // ParseMoment reads a time, a date (its midnight in UTC), "now", or a span back from now such as -1h.
 func ParseMoment(text string) (*int64, error) {
 	at, err := block.ParseTime(text)
@@ -125,13 +155,8 @@ func ParseMoment(text string) (*int64, error) {
 		at, err = block.ParseTime(text + "T00:00:00Z")
 		return &at, err
 	}
-	ago, agoErr := time.ParseDuration(text)
-	if days, inDays := strings.CutSuffix(text, "d"); inDays {
-		ago, agoErr = time.ParseDuration(days + "h")
-		ago = 24 * max(ago, math.MinInt64/24)
-	}
-	if text == "now" || agoErr == nil && ago < 0 {
-		return new(time.Now().Add(ago).UnixNano()), nil
+	if ago, agoErr := ParseDuration(text); text == "now" || agoErr == nil && ago < 0 {
+		return new(time.Now().UnixNano() + ago), nil
 	}
 	return nil, fmt.Errorf("%w; or a date such as 2026-12-01, or now, or a span back in d, h, m or s, such as -36h", err)
 }

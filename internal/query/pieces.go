@@ -150,7 +150,7 @@ func (r *Result) measure(p *piece) (first, last int64, rows int, err error) {
 	return b.Time(0), b.Time(b.Rows - 1), b.Rows, nil
 }
 
-// load returns the samples of a piece under the series that the result gives them. Counts are still counts.
+// load returns the samples of a piece under the series that the result gives them. Counts are still counts, unless a correction scales them.
 func (r *Result) load(p *piece) (*block.Block, error) {
 	b, err := r.cut(p)
 	if err != nil {
@@ -161,6 +161,9 @@ func (r *Result) load(p *piece) (*block.Block, error) {
 	b.Schema, b.Series = &schema, p.series
 	if r.Compact != SpelledOut && p.window.shot != "" { // a previous sample goes with the shot that its t counts from
 		b.Shot = p.window.shot
+	}
+	if len(r.scaled) > 0 {
+		r.scale(b, p)
 	}
 	return b, nil
 }

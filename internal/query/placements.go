@@ -2,12 +2,14 @@ package query
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"sync"
 
 	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/correction"
 	"github.com/ingestd/ingestd/internal/shot"
 )
 
@@ -17,8 +19,13 @@ type placedBursts struct {
 	// triggered tells for each burst whether the arrival of its trigger's row was known.
 	triggered map[shot.BurstID]bool
 
+	// rows covers those of every burst, counted from its trigger.
+	rows block.Span
+
 	// They were made from these. The last has the bursts that are in no file.
 	timeline *shot.Timeline
+	plan     *correction.Plan
+	asOf     int64
 	versions []int64
 	others   []block.BurstExtent
 }
@@ -33,7 +40,7 @@ type lastPlaced struct {
 // placeBursts joins every known burst to the shots.
 func (r *Result) placeBursts(parts []*part) {
 	const burstBytes = 250
-	wanted := &placedBursts{timeline: r.timeline, others: slices.Clone(r.learned.bursts)}
+	wanted := &placedBursts{timeline: r.timeline, plan: r.corrections, asOf: *cmp.Or(r.AsOf, new(int64(math.MaxInt64))), others: slices.Clone(r.learned.bursts)}
 	var snapshots []*archive.Snapshot
 	for _, p := range parts {
 		snapshot := p.snapshot
@@ -48,7 +55,11 @@ func (r *Result) placeBursts(parts []*part) {
 			wanted.others = append(wanted.others, claim.Extent.Bursts...)
 		}
 	}
-	found, _ := r.engine.placed.LoadOrStore(r.Topic.Name, &lastPlaced{hold: r.budget().Lasting(memory.Index)})
+	type name struct {
+		topic string
+		usual bool
+	}
+	found, _ := r.engine.placed.LoadOrStore(name{r.Topic.Name, r.View == correction.View{}}, &lastPlaced{hold: r.budget().Lasting(memory.Index)})
 	last := found.(*lastPlaced)
 	last.mu.Lock()
 	defer last.mu.Unlock()
@@ -62,7 +73,8 @@ func (r *Result) placeBursts(parts []*part) {
 
 func (p *placedBursts) isLike(other *placedBursts) bool {
 	sameEvidence := func(a, b block.BurstExtent) bool { return a.Feed == b.Feed && a.Burst == b.Burst && a.Shot == b.Shot }
-	return p.timeline == other.timeline && slices.Equal(p.versions, other.versions) && slices.EqualFunc(p.others, other.others, sameEvidence)
+	return p.timeline == other.timeline && p.plan == other.plan && p.asOf == other.asOf &&
+		slices.Equal(p.versions, other.versions) && slices.EqualFunc(p.others, other.others, sameEvidence)
 }
 
 func (p *placedBursts) join(snapshots []*archive.Snapshot) {
@@ -71,11 +83,35 @@ func (p *placedBursts) join(snapshots []*archive.Snapshot) {
 		bursts = append(bursts, snapshot.Bursts()...)
 	}
 	bursts = append(bursts, p.others...)
-	p.placements, p.triggered = p.timeline.Join(bursts), map[shot.BurstID]bool{}
+	p.triggered = map[shot.BurstID]bool{}
+	rows := map[shot.BurstID]block.Span{}
 	for i := range bursts {
-		id := shot.IDOf(&bursts[i])
-		p.triggered[id] = p.triggered[id] || bursts[i].TriggerArrival != 0
+		id, span := shot.IDOf(&bursts[i]), bursts[i].Rows
+		span.Cover(rows[id])
+		p.triggered[id], rows[id] = p.triggered[id] || bursts[i].TriggerArrival != 0, span
+		p.rows.Cover(span)
 	}
+	came := func(burst block.BurstExtent) bool { return burst.Arrival <= p.asOf || burst.Shot != "" }
+	p.joinOnly(bursts, came)
+	// A burst of no shot that a correction has dealt with is no evidence for or against any other.
+	swept := func(burst block.BurstExtent) bool {
+		id := shot.IDOf(&burst)
+		return p.placements[id].Shot == "" && p.plan.Sweeps(rows[id].Moved(burst.Anchor))
+	}
+	if slices.ContainsFunc(bursts, swept) {
+		p.joinOnly(bursts, func(burst block.BurstExtent) bool { return came(burst) && !swept(burst) })
+	}
+}
+
+// joinOnly joins some of the bursts to the shots, and leaves the others at their arrival.
+func (p *placedBursts) joinOnly(bursts []block.BurstExtent, counts func(block.BurstExtent) bool) {
+	placements := p.timeline.Join(slices.DeleteFunc(slices.Clone(bursts), func(burst block.BurstExtent) bool { return !counts(burst) }))
+	for i := range bursts {
+		if _, placed := placements[shot.IDOf(&bursts[i])]; !placed {
+			placements[shot.IDOf(&bursts[i])] = shot.Placement{Trigger: bursts[i].Anchor}
+		}
+	}
+	p.placements = placements
 }
 
 // isNewEvidence reports whether a series has evidence of its burst that the placements lacked, and saves it for the next

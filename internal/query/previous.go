@@ -2,6 +2,7 @@ package query
 
 import (
 	"cmp"
+	"iter"
 	"math"
 	"slices"
 
@@ -43,7 +44,7 @@ func (r *Result) offerPrevious(p *piece, newer bool) error {
 	if r.previous[id] == nil {
 		err = r.pin(previousBytes + int64(last.Size()))
 	}
-	r.previous[id] = &piece{series: p.series, stored: stored, window: p.window, rank: p.rank, from: at, to: at, held: last, order: orderOfPrevious}
+	r.previous[id] = &piece{series: p.series, stored: stored, window: p.window, rank: p.rank, from: at, to: at, held: last, order: orderOfPrevious, applied: p.applied}
 	return err
 }
 
@@ -89,7 +90,7 @@ func (r *Result) searchBack(partition *coldindex.Partition, w *window) error {
 // mayImprove is false if an extent's own keys all have later samples already. Without it, one series that began late or died
 // early would have each window visit every file.
 func (r *Result) mayImprove(extent *block.Extent, partition *coldindex.Partition, w *window) bool {
-	if extent.Keys.Many || len(extent.Keys.List) == 0 || r.Topic.ShotKeyed() {
+	if extent.Keys.Many || len(extent.Keys.List) == 0 || r.Topic.ShotKeyed() || extent.Keys.Any(r.isSwappedIn) {
 		return true
 	}
 	last := r.placedSpan(extent).Last
@@ -107,17 +108,37 @@ func (r *Result) mayImprove(extent *block.Extent, partition *coldindex.Partition
 func (r *Result) oldestPrevious(partition *coldindex.Partition, w *window) int64 {
 	oldest := int64(math.MaxInt64)
 	for name := range r.wantedSeries(partition) {
-		if oldest = min(oldest, r.lastBefore(seriesID{w.rank, name})); oldest == math.MinInt64 {
-			break
+		for shown := range r.namesOf(name) {
+			if oldest = min(oldest, r.lastBefore(seriesID{w.rank, shown})); oldest == math.MinInt64 {
+				return oldest
+			}
 		}
 	}
 	return oldest
 }
 
+// namesOf yields the names that the samples of a stored series may have in the result.
+func (r *Result) namesOf(name coldindex.SeriesName) iter.Seq[coldindex.SeriesName] {
+	return func(yield func(coldindex.SeriesName) bool) {
+		if r.origins != nil && r.Topic.ShotKeyed() {
+			yield("") // any key at all, so also one of which no sample has been found
+			return
+		} else if !r.isSwappedIn(name.Key()) {
+			yield(name)
+			return
+		}
+		for key := range r.origins.Keys {
+			if r.keys.wants(key) && !yield(name.WithKey(key)) {
+				return
+			}
+		}
+	}
+}
+
 // liesBefore reports whether an extent may have a sample between some time and the start of a window.
 func (r *Result) liesBefore(extent *block.Extent, w *window, after int64) bool {
 	span := r.placedSpan(extent)
-	if r.Topic.ShotKeyed() && w.shot != "" && !extent.ByTime && len(extent.Bursts) == 0 && !extent.Shots.Has(w.shot) {
+	if r.Topic.ShotKeyed() && r.origins == nil && w.shot != "" && !extent.ByTime && len(extent.Bursts) == 0 && !extent.Shots.Has(w.shot) {
 		return false
 	}
 	return span.Set && span.Last > after && span.First < w.start(false) && r.wantsSomeKey(extent)
@@ -144,7 +165,7 @@ func (r *Result) mayHavePrevious(extent *block.Extent) bool {
 				oldest, keys[id.name.Key()] = min(oldest, found.from), true
 			}
 		}
-		if len(keys) == 0 || slices.ContainsFunc(extent.Keys.List, func(key string) bool { return r.keys.wants(key) && !keys[key] }) {
+		if len(keys) == 0 || extent.Keys.Any(r.isSwappedIn) || slices.ContainsFunc(extent.Keys.List, func(key string) bool { return r.keys.wants(key) && !keys[key] }) {
 			oldest = math.MinInt64
 		}
 		return r.liesBefore(extent, w, oldest)

@@ -9,17 +9,24 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/archive/coldindex"
+	"github.com/ingestd/ingestd/internal/archive/corrections"
 	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/archive/notes"
 	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/base/scratch"
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/block/sequence"
+	"github.com/ingestd/ingestd/internal/correction"
 	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/query/resample"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/spool/ledger"
@@ -37,15 +44,20 @@ type Query struct {
 	Topic *topology.Topic
 	// Keys has keys, and patterns with *. Shots has ids, ranges A..B and "last". The result keeps the order of both.
 	Keys, Shots []string
-	Labels      []Label
-	// From and To bound the window. From is included, and To is not.
-	From, To *int64
-	// T0 and T1 bound the window in the same way, in nanoseconds from each shot's trigger.
-	T0, T1 *int64
+	// NoPatterns takes each of the keys as it is spelled.
+	NoPatterns bool
+	Labels     []Label
+	correction.Window
+	// View says which corrections apply. Its AsOf also gives the shots the windows that were known then.
+	correction.View
+	// Version, if set, selects only the samples that were sent as that version, whether or not it is current. No correction applies.
+	Version string
 	// Raw asks for counts instead of values, and Previous for each series' last sample before the window too.
 	Raw, Previous bool
 	// Points, if set, is the most samples of a series in each shot.
 	Points int
+	// Resample, if it has a step, gives a row for each step of time in place of the samples.
+	Resample resample.Rule
 	// Live reads only the records published since From. That is quick, but misses samples that were published before From
 	// and dated after it.
 	Live bool
@@ -53,6 +65,10 @@ type Query struct {
 	Compact Compactness
 	// AllowPartial returns the available samples, with a warning for each lack, where the query would otherwise fail.
 	AllowPartial bool
+	// AnyNames takes a key or a shot that the topic does not have for one with no samples, and not for a slip.
+	AnyNames bool
+	// Progress, if set, is told every so often how many cold files a long query has gone through.
+	Progress func(files int)
 }
 
 // Compactness is a form of a result. Each leaves out what the one before it does.
@@ -78,7 +94,8 @@ type Label struct {
 type Engine struct {
 	Archive *archive.Archive
 	// Notes says which losses have been accepted.
-	Notes *notes.Book
+	Notes       *notes.Book
+	Corrections *corrections.Books
 	// RefreshShots brings a machine's Timeline up to date, and returns an error if there may be older shots than it has.
 	RefreshShots func(ctx context.Context, machine string) error
 	Timeline     func(machine string) *shot.Timeline
@@ -88,6 +105,7 @@ type Engine struct {
 	*Running
 
 	placed sync.Map // has a lastPlaced for each topic that has been read
+	past   sync.Map // has a pastShots for each machine that has been read as of some time
 }
 
 // Running holds the parts of a running daemon that a read uses besides the archive.
@@ -100,23 +118,34 @@ type Running struct {
 	Ledger  *ledger.Ledger
 	// Elsewhere returns what other daemons may have accepted for a topic and not published.
 	Elsewhere func(topic string) []loss.Lack
+	// CorrectedElsewhere returns the most corrections of a machine that another daemon is known to have.
+	CorrectedElsewhere func(machine string) int
 	// backlogs has a backlog.Index for each partition that has been read.
 	backlogs sync.Map
 }
 
-// Doubts says what a result may lack.
+// Cold returns an engine that reads only what is tiered.
+func (e *Engine) Cold() *Engine {
+	return &Engine{Archive: e.Archive, Notes: e.Notes, Corrections: e.Corrections, RefreshShots: e.RefreshShots, Timeline: e.Timeline, Scratch: e.Scratch}
+}
+
+// Doubts says what a result may lack, and what has changed it.
 type Doubts struct {
 	// Warnings has the text of the first few lacks, and of the losses that have been accepted.
 	Warnings []string
 	// Lacks is empty unless the query allows a partial result.
 	Lacks []loss.Lack
-	// Accepted has the losses that touch the result and that an operator has accepted.
-	Accepted []loss.Loss
+	// Accepted has the losses that touch the result and that an operator has accepted, and Lost has those among Lacks.
+	Accepted, Lost []loss.Loss
+	// Corrections has those that changed samples of the result, or took some out of it, in order.
+	Corrections []correction.ID
 }
 
 // Result is a query that is ready to be streamed. The caller must Close it.
 type Result struct {
 	Doubts
+	// KnownAt is a time that, as AsOf, gives the same corrections and shots again.
+	KnownAt int64
 	selection
 	engine *Engine
 	ctx    context.Context // the query's
@@ -129,7 +158,10 @@ type Result struct {
 	// suspects lists the samples that are out of reach or in doubt, whether or not they touch the result.
 	suspects suspects
 	previous map[seriesID]*piece
-	tallies  *tallies // if samples are only counted
+	tallies  *tallies // if samples are only counted, or summed up
+	// shapedBy has the corrections for Doubts, and retired has the numbers of the files that were deleted on purpose, by folder.
+	shapedBy map[correction.ID]bool
+	retired  sequence.Set
 
 	// The selected samples are in these files, and in the spill.
 	sources     []coldindex.Handle
@@ -145,6 +177,8 @@ type Result struct {
 	units map[string]bool
 	// countTypes has the types of the counts that the result's values come from, and 0 if some come from no counts.
 	countTypes map[topology.Type]bool
+	// scaled has the fields that a correction scales in some of the samples, and that are therefore float64 in all.
+	scaled map[string]bool
 	// unverified is set if a plot has pages that are still to be verified.
 	unverified bool
 
@@ -152,6 +186,7 @@ type Result struct {
 	files       fileCache
 	spareCounts []byte
 	merger      merger
+	resampler   resample.Resampler
 	output      *output
 	outbox      *outbox
 }
@@ -160,6 +195,7 @@ func (e *Engine) newResult(ctx context.Context, q Query, known *learned) *Result
 	r := &Result{
 		engine: e, ctx: ctx, learned: known, spill: newSpill(e.Scratch), newBursts: map[shot.BurstID]bool{}, previous: map[seriesID]*piece{},
 		fileSchemas: map[string]*topology.Schema{}, units: map[string]bool{}, countTypes: map[topology.Type]bool{},
+		shapedBy: map[correction.ID]bool{}, scaled: map[string]bool{},
 	}
 	r.Query, r.turn.pinned = q, r.budget().Lasting(memory.Reads)
 	r.pieces = sortedPieces{packed: e.Scratch.NewMap(memory.Reads), labels: q.Topic.Labels}
@@ -206,6 +242,9 @@ func (e *Engine) plan(ctx context.Context, q Query, known *learned, prepare func
 		return nil, err
 	}
 	q.Keys, known.spelledKeys = withoutRepeats(q.Keys), map[string]bool{}
+	for _, key := range q.Keys {
+		known.spelledKeys[key] = q.NoPatterns
+	}
 	for try, relistings := 1, 0; ; try++ {
 		r := e.newResult(ctx, q, known)
 		prepare(r)
@@ -236,17 +275,27 @@ func countWith(names []string, mark string) (count int) {
 	return count
 }
 
-func (q *Query) validate() error {
-	readable := q.Topic.Class.HasSamples() && (q.Topic.Tiered() || q.Live)
+// CheckReadable refuses a topic that keeps no samples.
+func CheckReadable(topic *topology.Topic, live bool) error {
 	switch {
-	case !readable && q.Topic.Class == topology.State:
-		return fmt.Errorf("%w: %s keeps no history: use `ingestd state`, or give it a tier_after", ErrInvalid, q.Topic.Name)
-	case !readable:
-		return fmt.Errorf("%w: %s is of the class %s, which holds no samples: use `ingestd tail`, or `ingestd dlq list` for dead letters", ErrInvalid, q.Topic.Name, q.Topic.Class)
+	case topic.Class.HasSamples() && (topic.Tiered() || live):
+		return nil
+	case topic.Class == topology.State:
+		return fmt.Errorf("%w: %s keeps no history: use `ingestd state`, or give it a tier_after", ErrInvalid, topic.Name)
+	}
+	return fmt.Errorf("%w: %s is of the class %s, which holds no samples: use `ingestd tail`, or `ingestd dlq list` for dead letters", ErrInvalid, topic.Name, topic.Class)
+}
+
+func (q *Query) validate() error {
+	switch err := CheckReadable(q.Topic, q.Live); {
+	case err != nil:
+		return err
 	case q.From != nil && q.To != nil && *q.To < *q.From, q.T0 != nil && q.T1 != nil && *q.T1 < *q.T0:
 		return fmt.Errorf("%w: the window ends before it starts: check the order of from and to, or of t0 and t1", ErrInvalid)
 	case countWith(q.Keys, "*") > mostPatterns || countWith(q.Shots, "..") > mostPatterns:
 		return fmt.Errorf("%w: it has more than %d patterns of keys or ranges of shots, which is the limit", ErrInvalid, mostPatterns)
+	case q.Resample.Step != 0 && (q.Points > 0 || q.Previous):
+		return fmt.Errorf("%w: resample gives a row for each step, so it goes with neither points nor previous", ErrInvalid)
 	}
 	return nil
 }
@@ -264,6 +313,7 @@ func (r *Result) find(ctx context.Context) error {
 	if err := r.judge(); err != nil {
 		return err
 	}
+	r.Corrections = slices.Sorted(maps.Keys(r.shapedBy))
 	if err := r.arrange(); err != nil {
 		return err
 	}
@@ -276,10 +326,15 @@ func (r *Result) find(ctx context.Context) error {
 // resolve works out what the query's shots and keys stand for.
 func (r *Result) resolve(ctx context.Context) (err error) {
 	var lacks []loss.Lack
-	if r.Live {
+	if r.KnownAt = time.Now().UnixNano(); r.Live {
 		r.timeline = r.engine.Timeline(r.Topic.Machine())
 	} else {
 		r.timeline, lacks = r.engine.Shots(ctx, r.Topic.Machine())
+	}
+	if r.AsOf != nil {
+		if err := r.rewindShots(ctx); err != nil {
+			return err
+		}
 	}
 	r.windows, err = newWindows(&r.Query, r.timeline)
 	if len(lacks) > 0 && errors.Is(err, ErrNotFound) {
@@ -287,15 +342,15 @@ func (r *Result) resolve(ctx context.Context) (err error) {
 	}
 	r.suspectShots(lacks)
 	r.keys = newKeyChoice(r.Keys, r.learned.spelledKeys)
-	if r.Topic.ShotKeyed() {
+	if r.storedKeys = &r.keys; r.Topic.ShotKeyed() {
 		r.keys.noteShots(r.timeline)
 	}
-	return cmp.Or(err, r.pin(windowBytes*int64(len(r.windows.list))))
+	return cmp.Or(err, r.resolveCorrections(ctx), r.pin(windowBytes*int64(len(r.windows.list))))
 }
 
 // checkNames refuses a key or a shot that the topic is known not to have, since that is most likely a slip.
 func (r *Result) checkNames() error {
-	if r.Live || len(r.Lacks) > 0 || len(r.Accepted) > 0 {
+	if r.Live || r.AnyNames || len(r.Lacks) > 0 || len(r.Accepted) > 0 || r.suspects.excused {
 		return nil
 	}
 	if err := r.unknownKey(); err != nil && !r.suspects.hideKeys(&r.keys) {
@@ -314,7 +369,7 @@ func (r *Result) endWork() {
 	r.files.close()
 	r.spill.close()
 	r.pieces.packed.Close()
-	r.merger, r.spareCounts, r.gatherer, r.pieces.readers = merger{}, nil, nil, nil
+	r.merger, r.spareCounts, r.gatherer, r.pieces.readers, r.resampler = merger{}, nil, nil, nil, nil
 	r.turn.working.Release()
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/ingestd/ingestd/internal/archive/coldindex"
 	"github.com/ingestd/ingestd/internal/base/pack"
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/correction"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -22,6 +23,8 @@ type piece struct {
 	rank   rank
 	// from and to are the first and the last time of the piece, once shift has been added to the stored times.
 	from, to, shift int64
+	// applied has the corrections that have changed the samples.
+	applied []*correction.Correction
 	// The piece's samples are in a run, unless they are held in memory.
 	run  storedRun
 	held *block.Block
@@ -55,6 +58,10 @@ type selection struct {
 	windows  windows
 	keys     keyChoice
 	*placedBursts
+	corrections *correction.Plan
+	// origins is nil unless corrections may move samples into the result. StoredKeys is the keys with those that they come from.
+	origins    *correction.Sources
+	storedKeys *keyChoice
 }
 
 // rankLabels returns the place of a series' labels among those that the query allows.
@@ -71,7 +78,7 @@ func (s *selection) rankLabels(labelOf func(name string) string) (place int, wan
 
 // wantedSeries yields those of a partition's series that the query may select, some perhaps more than once.
 func (s *selection) wantedSeries(partition *coldindex.Partition) iter.Seq[coldindex.SeriesName] {
-	candidates := s.keys.among(partition)
+	candidates := s.storedKeys.among(partition)
 	if s.Topic.ShotKeyed() {
 		candidates = partition.SeriesFrom("")
 	}
@@ -93,13 +100,8 @@ func (s *selection) wantsSomeSeries(partition *coldindex.Partition) bool {
 
 // stored is a run or a block of a wanted series, moved to where its burst is placed if it is part of one.
 type stored struct {
-	schema    *topology.Schema
-	series    block.Series
-	span      block.Span
-	shift     int64
+	correction.Fragment
 	labelRank int
-	// named is set if the series' shot is final. Other samples belong to whichever shot they lie in.
-	named bool
 }
 
 // locate returns the samples of a series between two stored times, unless the query does not want the series.
@@ -110,58 +112,58 @@ func (s *selection) locate(schema *topology.Schema, series block.Series, first, 
 		}
 		return ""
 	})
-	if !wanted || !schema.ShotKeyed() && !s.keys.wants(series.Key) {
+	if !wanted || !schema.ShotKeyed() && !s.storedKeys.wants(series.Key) {
 		return found, false
 	}
 	if burst, anchored := block.BurstOf(&series); anchored {
 		placement := s.placements[shot.IDOf(&burst)]
-		found.shift, found.named = placement.Apply(schema, &series), true
-		series.Trigger += found.shift
+		found.Shift, found.Named, found.Anchored = placement.Apply(schema, &series), true, true
+		series.Trigger += found.Shift
 	} else {
-		found.named = !series.ShotInferred && (series.Shot != "" || schema.ShotKeyed())
+		found.Named = !series.ShotInferred && (series.Shot != "" || schema.ShotKeyed())
 	}
 	if schema.ShotKeyed() {
 		series.Shot = series.Key
 	}
 	series.ShotInferred = false
-	found.schema, found.series, found.span = schema, series, block.SpanOf(first, last).Moved(found.shift)
+	found.Schema, found.Series, found.Span = schema, series, block.SpanOf(first, last).Moved(found.Shift)
 	return found, true
 }
 
-// eachSelected visits the pieces of a stored run or block that the query selects.
-func (s *selection) eachSelected(found *stored, visit func(piece)) {
+// eachInWindows visits the pieces that the query selects of some samples which have been corrected.
+func (s *selection) eachInWindows(found *stored, visit func(piece)) {
 	if len(s.Shots) == 0 {
 		whole := s.windows.list[0]
-		s.eachByShot(found, whole, found.span.Within(whole.bounds), visit)
+		s.eachByShot(found, whole, found.Span.Within(whole.bounds), visit)
 		return
 	}
-	own := s.windows.byShot[found.series.Shot]
-	if own != nil && (found.named || found.schema.ShotKeyed()) {
-		s.eachByShot(found, own, found.span.Within(own.bounds), func(p piece) {
+	own := s.windows.byShot[found.Series.Shot]
+	if own != nil && (found.Named || found.Schema.ShotKeyed()) {
+		s.eachByShot(found, own, found.Span.Within(own.bounds), func(p piece) {
 			if p.series.Shot == own.shot {
 				visit(p)
 			}
 		})
 	}
-	if found.named {
+	if found.Named {
 		return
 	}
-	for _, w := range s.windows.overlapping(found.span) {
-		if w != own || !found.schema.ShotKeyed() {
-			s.eachByShot(found, w, found.span.Within(w.bounds).Within(w.span), visit)
+	for _, w := range s.windows.overlapping(found.Span) {
+		if w != own || !found.Schema.ShotKeyed() {
+			s.eachByShot(found, w, found.Span.Within(w.bounds).Within(w.span), visit)
 		}
 	}
 }
 
-// eachBefore is like eachSelected, for the samples before a window. They may be in any shot, unless the shot is the topic's
+// eachBeforeWindow is like eachInWindows, for the samples before one. They may be in any shot, unless the shot is the topic's
 // key.
-func (s *selection) eachBefore(found *stored, w *window, visit func(piece)) {
-	start := w.start(found.named && found.series.Shot == w.shot)
-	if found.span.First >= start {
+func (s *selection) eachBeforeWindow(found *stored, w *window, visit func(piece)) {
+	start := w.start(found.Named && found.Series.Shot == w.shot)
+	if found.Span.First >= start {
 		return
 	}
-	s.eachByShot(found, w, found.span.Within(block.SpanOf(math.MinInt64, start-1)), func(p piece) {
-		if w.shot == "" || w.shot == p.series.Shot || !found.schema.ShotKeyed() {
+	s.eachByShot(found, w, found.Span.Within(block.SpanOf(math.MinInt64, start-1)), func(p piece) {
+		if w.shot == "" || w.shot == p.series.Shot || !found.Schema.ShotKeyed() {
 			visit(p)
 		}
 	})
@@ -178,14 +180,14 @@ func (w *window) start(named bool) int64 {
 // eachByShot cuts a span of some samples into pieces of a window, each with its shot as that is known now.
 func (s *selection) eachByShot(found *stored, w *window, span block.Span, visit func(piece)) {
 	for from := span.First; span.Set; {
-		series, to := found.series, span.Last
-		if !found.named {
+		series, to := found.Series, span.Last
+		if !found.Named {
 			var until int64
 			series.Shot, until = s.shotAt(w, from)
 			to = min(to, until)
 		}
-		if found.schema.ShotKeyed() { // outside every shot, a key has to stay what it was
-			series.Shot = cmp.Or(series.Shot, found.series.Key)
+		if found.Schema.ShotKeyed() { // outside every shot, a key has to stay what it was
+			series.Shot = cmp.Or(series.Shot, found.Series.Key)
 			series.Key = series.Shot
 		}
 		if w.zero != nil {
@@ -194,7 +196,10 @@ func (s *selection) eachByShot(found *stored, w *window, span block.Span, visit 
 			series.Trigger = 0
 		}
 		if keyRank, wanted := s.keys.rank(series.Key); wanted {
-			visit(piece{series: series, stored: found.schema, window: w, rank: rank{w.rank, keyRank, series.Key, found.labelRank}, from: from, to: to, shift: found.shift})
+			visit(piece{
+				series: series, stored: found.Schema, window: w, rank: rank{w.rank, keyRank, series.Key, found.labelRank},
+				from: from, to: to, shift: found.Shift, applied: found.Applied,
+			})
 		}
 		if to == span.Last {
 			return
@@ -210,8 +215,5 @@ func (s *selection) shotAt(w *window, at int64) (id string, until int64) {
 		return w.shot, w.span.Last
 	}
 	span := s.timeline.At(at)
-	if span.To == math.MaxInt64 {
-		return span.Shot, span.To
-	}
-	return span.Shot, span.To - 1
+	return span.Shot, span.Last()
 }

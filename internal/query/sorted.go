@@ -9,6 +9,7 @@ import (
 	"github.com/ingestd/ingestd/internal/base/pack"
 	"github.com/ingestd/ingestd/internal/base/scratch"
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/correction"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -21,10 +22,13 @@ type sortedPieces struct {
 	// ofKafka is how many of the first schemas were found in Kafka. numbers has the place of each schema and of its equals.
 	ofKafka int
 	numbers map[*topology.Schema]int
-	readers []*pieceReader
-	count   int
-	key     pack.Key
-	value   pack.Writer
+	// scalings has each list of corrections that scale a piece, and scalingNumbers has their places by their ids.
+	scalings       [][]*correction.Correction
+	scalingNumbers map[string]int
+	readers        []*pieceReader
+	count          int
+	key            pack.Key
+	value          pack.Writer
 }
 
 // A key ends with the piece's first time, its order, and a number of its own, since pieces of two partitions can agree in
@@ -50,7 +54,7 @@ func (r *Result) choose(p *piece) error {
 	s.key.Ints(p.from, int64(p.order), int64(s.count))
 
 	p.series.Pack(&s.value)
-	s.value.Ints(int64(p.window.rank), int64(r.schemaNumber(p.stored)), p.from, p.to, p.shift, int64(p.order))
+	s.value.Ints(int64(p.window.rank), int64(r.schemaNumber(p.stored)), p.from, p.to, p.shift, int64(p.order), int64(s.scalingNumber(r.scalingOf(p))))
 	p.run.pack(&s.value)
 	return s.packed.Put(string(s.key), slices.Clone(s.value))
 }
@@ -61,7 +65,12 @@ func (r *Result) noteColumns(p *piece) {
 	if len(r.units) < 2 { // it only matters whether all are the same
 		r.units[p.series.Unit] = true
 	}
-	if p.stored.Counts {
+	r.noteApplied(p)
+	scaling := r.scalingOf(p)
+	for _, c := range scaling {
+		r.scaled[c.Change.Scale.Field] = true
+	}
+	if p.stored.Counts && scaling == nil && r.Resample.Step == 0 {
 		r.countTypes[p.stored.Fields[0].Type] = true
 	} else {
 		r.countTypes[0] = true
@@ -86,6 +95,22 @@ func (r *Result) schemaNumber(schema *topology.Schema) int {
 		s.numbers = map[*topology.Schema]int{}
 	}
 	s.numbers[schema] = number
+	return number
+}
+
+func (s *sortedPieces) scalingNumber(scaling []*correction.Correction) int {
+	var ids pack.Writer
+	for _, c := range scaling {
+		ids.Ints(int64(c.ID))
+	}
+	number, known := s.scalingNumbers[string(ids)]
+	if !known {
+		if s.scalingNumbers == nil {
+			s.scalingNumbers = map[string]int{}
+		}
+		number, s.scalings = len(s.scalings), append(s.scalings, scaling)
+		s.scalingNumbers[string(ids)] = number
+	}
 	return number
 }
 
@@ -136,7 +161,7 @@ func (p *pieceReader) next() *piece {
 	r := pack.Reader(c.Value())
 	found := &piece{
 		series: block.UnpackSeries(&r), window: result.windows.list[r.Int()], stored: result.pieces.schemas[r.Int()],
-		from: r.Int64(), to: r.Int64(), shift: r.Int64(), order: r.Int(), run: unpackRun(&r),
+		from: r.Int64(), to: r.Int64(), shift: r.Int64(), order: r.Int(), applied: result.pieces.scalings[r.Int()], run: unpackRun(&r),
 	}
 	found.series = found.series.Relabel(found.stored, result.layout)
 	p.key = c.Key() + "\x00"

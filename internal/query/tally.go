@@ -74,14 +74,20 @@ func unpackTally(r pack.Reader) *Tally {
 type tallies struct {
 	*scratch.Map
 	byFeed bool
+	// stats is set if the samples' values are summed up instead.
+	stats *Stats
 }
 
 // Count is Plan for a result whose samples are counted instead of read. A series gets one tally for each of its units, and
 // with byFeed also for each of its feeds and shots.
 func (e *Engine) Count(ctx context.Context, q Query, byFeed bool) (*Result, error) {
+	return e.tally(ctx, q, tallies{byFeed: byFeed})
+}
+
+func (e *Engine) tally(ctx context.Context, q Query, kind tallies) (*Result, error) {
 	// Counting a whole topic opens no file, and so needs a listing to notice that one is gone.
 	known := &learned{relist: len(q.Shots) == 0 && q.From == nil}
-	r, err := e.plan(ctx, q, known, func(r *Result) { r.tallies = &tallies{e.Scratch.NewMap(memory.Reads), byFeed} })
+	r, err := e.plan(ctx, q, known, func(r *Result) { r.tallies = &tallies{e.Scratch.NewMap(memory.Reads), kind.byFeed, kind.stats} })
 	if err == nil {
 		r.endWork()
 	}
@@ -135,10 +141,14 @@ func (e *Engine) Tally(ctx context.Context, q Query, byFeed bool) (all []*Tally,
 }
 
 func (r *Result) count(p *piece) error {
+	if r.tallies.stats != nil {
+		return r.sumUp(p)
+	}
 	first, last, rows, err := r.measure(p)
 	if rows == 0 {
 		return err
 	}
+	r.noteApplied(p)
 	p.window.hasSamples = true
 	t, place := &Tally{Name: p.id().name, Key: p.series.Key, Unit: p.series.Unit, First: first, Last: last}, p.rank
 	if r.tallies.byFeed {

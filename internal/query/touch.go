@@ -2,6 +2,7 @@ package query
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/ingestd/ingestd/internal/block"
@@ -17,13 +18,16 @@ func (s *selection) touches(extent *block.Extent) bool {
 }
 
 func (s *selection) wantsSomeKey(extent *block.Extent) bool {
-	return s.Topic.ShotKeyed() || extent.Keys.Any(s.keys.wants)
+	return s.Topic.ShotKeyed() || extent.Keys.Any(s.storedKeys.wants)
 }
 
 // wantsShot reports whether the query's keys allow a shot, which they limit only where the key is the shot.
 func (s *selection) wantsShot(id string) bool { return !s.Topic.ShotKeyed() || s.keys.wants(id) }
 
 func (s *selection) touchesTimes(extent *block.Extent) bool {
+	if s.origins != nil && s.origins.Touches(extent) {
+		return true
+	}
 	if len(s.Shots) == 0 {
 		span := extent.Times.Within(s.windows.list[0].bounds)
 		if !span.Set || !s.Topic.ShotKeyed() || len(s.Keys) == 0 {
@@ -42,7 +46,7 @@ func (s *selection) touchesTimes(extent *block.Extent) bool {
 func (s *selection) anyKeyInSpan(span block.Span) bool {
 	return len(s.keys.patterns) > 0 || slices.ContainsFunc(s.Keys, func(key string) bool {
 		_, window, _ := s.timeline.Find(key)
-		return spanOf(window).Within(span).Set
+		return window.Times().Within(span).Set
 	})
 }
 
@@ -80,7 +84,9 @@ func (s *selection) selected(burst *block.BurstExtent, r reading) block.Span {
 }
 
 func (s *selection) touchesBurst(burst block.BurstExtent) bool {
-	return slices.ContainsFunc(s.readings(&burst), func(r reading) bool { return s.selected(&burst, r).Set })
+	return slices.ContainsFunc(s.readings(&burst), func(r reading) bool {
+		return s.selected(&burst, r).Set || s.origins != nil && s.origins.HasNamed(r.shot, r.span)
+	})
 }
 
 // hasWholeBurst reports whether the query selects all of a burst under every reading.
@@ -88,11 +94,16 @@ func (s *selection) hasWholeBurst(burst *block.BurstExtent) bool {
 	return !slices.ContainsFunc(s.readings(burst), func(r reading) bool { return s.selected(burst, r) != r.span })
 }
 
-// placedSpan returns the span of an extent, with each burst where it is placed.
+// placedSpan returns the span of an extent, with each burst where it is placed, and with room for corrections to move it.
 func (s *selection) placedSpan(extent *block.Extent) block.Span {
 	span := extent.Times
 	for i := range extent.Bursts {
 		span.Cover(s.readings(&extent.Bursts[i])[0].span)
+	}
+	if s.origins != nil && s.origins.Drift == block.AllTime {
+		span.First, span.Last = math.MinInt64, math.MaxInt64
+	} else if s.origins != nil {
+		span.First, span.Last = block.Later(span.First, s.origins.Drift.First), block.Later(span.Last, s.origins.Drift.Last)
 	}
 	return span
 }

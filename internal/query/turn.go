@@ -25,7 +25,8 @@ type turn struct {
 	pinned  *memory.Hold
 	// pinnedBytes runs ahead of the hold, which grows in steps.
 	pinnedBytes int64
-	since       time.Time
+	// since is when the turn began, and reported when the query was last told of its progress.
+	since, reported time.Time
 }
 
 func (r *Result) budget() *memory.Budget { return r.engine.Scratch.Budget }
@@ -79,6 +80,10 @@ func (r *Result) giveWay() error {
 		return r.rest(r.outbox.drain)
 	} else if time.Since(r.turn.since) <= timeSlice {
 		return nil
+	}
+	if r.Progress != nil && r.outbox == nil && time.Since(r.turn.reported) > timeSlice {
+		r.Progress(len(r.sources))
+		r.turn.reported = time.Now()
 	}
 	if r.engine.Running != nil {
 		r.engine.Spool.AwaitCalm(r.ctx)

@@ -19,7 +19,7 @@ func (r *Result) verify(from *visitedFile, p *piece) (sound bool, err error) {
 	group := p.run.group
 	if sound, verified := from.sound[group]; verified {
 		return sound, nil
-	} else if r.tallies != nil && !r.engine.Archive.KnownDamaged(from.Ref) {
+	} else if r.tallies != nil && r.tallies.stats == nil && !r.engine.Archive.KnownDamaged(from.Ref) {
 		return true, nil
 	}
 	file, err := r.open(from.source)
@@ -29,6 +29,8 @@ func (r *Result) verify(from *visitedFile, p *piece) (sound bool, err error) {
 	pages, err := r.pagesOfRun(p)
 	switch {
 	case err != nil:
+	case pages != nil && r.tallies != nil && r.tallies.stats != nil: // they are checked as they are summed up, which is before the first row too
+		return true, nil
 	case pages != nil && r.Points > 0 && r.tallies == nil && !r.learned.verifyAll:
 		r.unverified = true
 		return true, nil

@@ -74,39 +74,15 @@ func newWindows(q *Query, timeline *shot.Timeline) (windows, error) {
 
 func newWindow(q *Query, timeline *shot.Timeline, id string) (*window, error) {
 	announced, span, known := timeline.Find(id)
-	w := &window{shot: id, announced: known, span: spanOf(span), zero: announced.Zero()}
-	from, to := int64(math.MinInt64), int64(math.MaxInt64)
-	if q.From != nil {
-		from = *q.From
-	}
-	if q.To != nil {
-		to = max(*q.To, math.MinInt64+1) - 1
-	}
-	if (q.T0 != nil || q.T1 != nil) && w.zero == nil {
+	w := &window{shot: id, announced: known, span: span.Times(), zero: announced.Zero()}
+	if q.NeedsTrigger() && w.zero == nil {
 		if !known {
 			return nil, UnknownShot(q.Topic.Machine(), id, timeline)
 		}
 		return nil, fmt.Errorf("%w: shot %s has no trigger and no start to count from: announce one, or use from and to instead of t0 and t1", ErrInvalid, id)
 	}
-	if q.T0 != nil {
-		from = max(from, w.zero.At+*q.T0)
-	}
-	if q.T1 != nil {
-		to = min(to, w.zero.At+*q.T1-1)
-	}
-	w.bounds = block.SpanOf(from, to)
+	w.bounds = q.Bounds(w.zero)
 	return w, nil
-}
-
-// spanOf returns a shot's times with the last one included.
-func spanOf(span shot.Span) block.Span {
-	switch {
-	case span.Shot == "":
-		return block.Span{}
-	case span.To == math.MaxInt64:
-		return block.SpanOf(span.From, span.To)
-	}
-	return block.SpanOf(span.From, span.To-1)
 }
 
 // overlapping returns the windows of the shots that may share a time with a span.
@@ -128,7 +104,7 @@ func expandShots(q *Query, timeline *shot.Timeline) ([]string, error) {
 		if !isRange {
 			first, last = lastShot, lastShot
 		}
-		from, to := knownID(first, timeline), knownID(last, timeline)
+		from, to := KnownID(first, timeline), KnownID(last, timeline)
 		switch {
 		case from == "" && to == "": // it may be a name that only samples give
 			ids = append(ids, asked)
@@ -150,8 +126,8 @@ func expandShots(q *Query, timeline *shot.Timeline) ([]string, error) {
 	return withoutRepeats(ids), nil
 }
 
-// knownID returns the id of the announced shot that a name stands for, or "".
-func knownID(name string, timeline *shot.Timeline) string {
+// KnownID returns the id of the announced shot that a name stands for, or "".
+func KnownID(name string, timeline *shot.Timeline) string {
 	s, _, known := timeline.Find(name)
 	if !known && name == lastShot {
 		return timeline.Last().ID

@@ -26,7 +26,7 @@ func (m *Monitor) Describe() hosts.Report {
 
 // AddFigures completes a report that is about to be sent.
 func (m *Monitor) AddFigures(report *hosts.Report) {
-	report.Problems = m.Health.Problems()
+	report.Problems, report.Corrections = m.Health.Problems(), m.Survey.Corrections.Counts()
 	m.addClaims(report)
 	feeds := m.feeds()
 	for i := range feeds {
@@ -39,6 +39,14 @@ func (m *Monitor) AddFigures(report *hosts.Report) {
 	for topic, records := range metrics.By(m.Metrics.TieringLag, "topic") {
 		report.Lag[topic] = hosts.Lag{Records: int64(records), Seconds: ages[topic]}
 	}
+}
+
+// CorrectedElsewhere returns the most corrections of a machine that another daemon has reported.
+func (m *Monitor) CorrectedElsewhere(machine string) (most int) {
+	for _, p := range m.Network.Peers() {
+		most = max(most, p.Corrections[machine])
+	}
+	return most
 }
 
 // addHosts adds the other daemons to a status, with their problems and lag if they run a service that this daemon does not.

@@ -42,6 +42,11 @@ type Decision struct {
 
 // Refresh has a topic's files listed anew, so that Gaps misses none that has just gone.
 func (s *Survey) Refresh(ctx context.Context, topic *topology.Topic) error {
+	if machine := topic.Machine(); machine != "" && topic.Tiered() {
+		if err := s.Corrections.Of(machine).Refresh(ctx); err != nil {
+			return err
+		}
+	}
 	for _, each := range topic.WithFormer() {
 		if !each.Tiered() {
 			continue
@@ -62,10 +67,12 @@ func (s *Survey) Gaps(topic *topology.Topic) (gaps []Gap) {
 			losses = OfShots(snapshot, s.Timeline(topic.Machine()))
 			continue
 		}
+		retired := s.Corrections.Retired(each.Name)
 		for i := range snapshot.Partitions {
-			losses = append(losses, InPartition(each.Name, &snapshot.Partitions[i])...)
+			losses = append(losses, InPartition(each.Name, &snapshot.Partitions[i], retired)...)
 		}
 	}
+	inFiles := len(losses)
 	if topic.Class == topology.State && !topic.IsShots() {
 		inHistory := sequence.Set{}
 		for _, l := range losses {
@@ -81,8 +88,14 @@ func (s *Survey) Gaps(topic *topology.Topic) (gaps []Gap) {
 		return nil
 	}
 	accepted := AcceptedIn(s.Notes)
-	for _, l := range losses {
-		gaps = append(gaps, showGap(topic.Name, l, accepted.Note(&l)))
+	for i, l := range losses {
+		gap := showGap(topic.Name, l, accepted.Note(&l))
+		if gap.Accepted == nil && i < inFiles && topic.Class == topology.Measurement { // a state lacks its updates whatever its history says
+			if c := s.Excuse(topic, &l); c != nil {
+				gap.Accepted = &Decision{c.By, block.FormatTime(c.At), c.Why + " (correction " + c.ID.String() + ")"}
+			}
+		}
+		gaps = append(gaps, gap)
 	}
 	return gaps
 }

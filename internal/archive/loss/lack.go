@@ -1,10 +1,12 @@
 package loss
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/ingestd/ingestd/internal/archive"
 	"github.com/ingestd/ingestd/internal/block"
 )
 
@@ -35,6 +37,15 @@ type Lack struct {
 // Lack returns a loss as the reason that a read fails.
 func (l *Loss) Lack() Lack {
 	return Lack{Lost, l.String() + "; once that is final, `ingestd gaps accept` lets reads pass over the gap", l.Extent}
+}
+
+// OfJournal returns the lack of a journal that could not be read to its end. The subject is what the journal holds.
+func OfJournal(subject string, unread error) Lack {
+	lack := Lack{Unreadable, fmt.Sprintf("%s are not all known: %v", subject, unread), block.Everything()}
+	if errors.Is(unread, archive.ErrAway) {
+		lack.Cause = Pending
+	}
+	return lack
 }
 
 // IncompleteError refuses an answer that may lack stored samples. It has at least one lack.

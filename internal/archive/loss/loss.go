@@ -25,12 +25,14 @@ type Loss struct {
 	Extent  block.Extent
 	// Samples is how many are gone, or 0 if that is not known.
 	Samples uint64
-	what    string
+	// Estimated is set if the extent's times are those of the samples on either side, which are not lost.
+	Estimated bool
+	what      string
 }
 
 // OfGap returns the loss that a gap of a partition records.
 func OfGap(topic string, partition int32, gap *coldfile.Gap) Loss {
-	l := Loss{Topic: topic, Extent: gap.Where()}
+	l := Loss{Topic: topic, Extent: gap.Where(), Estimated: gap.Extent == nil}
 	switch {
 	case gap.Source != "":
 		l.Counter, l.Numbers = "samples of "+gap.Source, gap.Numbers
@@ -54,6 +56,17 @@ func OfAbsence(topic string, partition int32, absence *coldindex.Absence) Loss {
 		what += fmt.Sprintf(" and the %d after it", more)
 	}
 	return Loss{Topic: topic, Counter: counter(topic, partition, "files"), Numbers: absence.Numbers, Extent: absence.Extent, what: what}
+}
+
+// OfAbsences returns the losses of a partition's files that are gone, but for those that were retired.
+func OfAbsences(topic string, partition *coldindex.Partition, retired sequence.Set) (losses []Loss) {
+	folder := coldfile.Ref{Topic: topic, Partition: partition.Index}.Folder()
+	for _, absence := range partition.Absent {
+		for _, absence.Numbers = range retired.Missing(folder, absence.Numbers) {
+			losses = append(losses, OfAbsence(topic, partition.Index, &absence))
+		}
+	}
+	return losses
 }
 
 // OfState returns the loss of updates that a topic's current state lacks.
@@ -83,10 +96,8 @@ func counter(topic string, partition int32, name string) string {
 }
 
 // InPartition returns the losses that a partition's files show.
-func InPartition(topic string, partition *coldindex.Partition) (losses []Loss) {
-	for i := range partition.Absent {
-		losses = append(losses, OfAbsence(topic, partition.Index, &partition.Absent[i]))
-	}
+func InPartition(topic string, partition *coldindex.Partition, retired sequence.Set) []Loss {
+	losses := OfAbsences(topic, partition, retired)
 	for i := range partition.Progress.Gaps {
 		losses = append(losses, OfGap(topic, partition.Index, &partition.Progress.Gaps[i]))
 	}

@@ -34,7 +34,7 @@ func Extents(snapshot *archive.Snapshot, claims []ledger.Entry) (extents []block
 		for file := range snapshot.Partitions[i].Touching(coldindex.Anything) {
 			extents = append(extents, file.Extent)
 		}
-		for _, lost := range InPartition(snapshot.Topic, &snapshot.Partitions[i]) {
+		for _, lost := range InPartition(snapshot.Topic, &snapshot.Partitions[i], nil) {
 			extents = append(extents, lost.Extent)
 		}
 	}

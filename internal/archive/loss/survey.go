@@ -7,10 +7,12 @@ import (
 	"time"
 
 	"github.com/ingestd/ingestd/internal/archive"
+	"github.com/ingestd/ingestd/internal/archive/corrections"
 	"github.com/ingestd/ingestd/internal/archive/notes"
 	"github.com/ingestd/ingestd/internal/base/health"
 	"github.com/ingestd/ingestd/internal/base/jsonfile"
 	"github.com/ingestd/ingestd/internal/base/sleep"
+	"github.com/ingestd/ingestd/internal/correction"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/spool/ledger"
@@ -29,12 +31,17 @@ const (
 
 // Survey keeps a daemon's ledger in step with the archive, and knows every loss that the two show.
 type Survey struct {
-	Ledger   *ledger.Ledger
-	Spool    *spool.Spool
-	Archive  *archive.Archive
-	Notes    *notes.Book
-	Topology func() *topology.Topology
-	Timeline func(machine string) *shot.Timeline
+	Ledger  *ledger.Ledger
+	Spool   *spool.Spool
+	Archive *archive.Archive
+	Notes   *notes.Book
+	// Corrections says which files were retired, and Excuse returns the correction that marks all of a loss as bad, or nil.
+	Corrections *corrections.Books
+	Excuse      func(*topology.Topic, *Loss) *correction.Correction
+	Topology    func() *topology.Topology
+	Timeline    func(machine string) *shot.Timeline
+	// Catalogue keeps a machine's catalogue current.
+	Catalogue func(ctx context.Context, machine string) error
 	// OfState returns the losses of a state topic's current state.
 	OfState   func(topic string) []Loss
 	Bookmarks jsonfile.Folder
@@ -73,6 +80,18 @@ func (s *Survey) Begin(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
 		s.exchange(ctx)
+		s.followJournals(ctx)
+	}
+}
+
+// followJournals keeps them current for a time when the store is away, and for reads that do not ask it.
+func (s *Survey) followJournals(ctx context.Context) {
+	var err error
+	for _, machine := range s.Topology().Machines() {
+		err = errors.Join(err, s.Corrections.Of(machine).Refresh(ctx), s.Catalogue(ctx, machine))
+	}
+	if ctx.Err() == nil && s.Archive.Away() == nil {
+		s.Health.Report("journals in the cold store", err)
 	}
 }
 
@@ -90,6 +109,9 @@ func (s *Survey) Run(ctx context.Context) {
 		}
 		if s.Archive.Away() != nil {
 			continue
+		}
+		if round%checkEvery == 0 {
+			s.followJournals(ctx)
 		}
 		if round%exchangeEvery == 0 || s.Tiers && !s.claimsTaken {
 			s.exchange(ctx)

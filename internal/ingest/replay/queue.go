@@ -188,7 +188,7 @@ func (r *reading) findLosses(q *queue, progress map[int32]coldfile.Progress) {
 	accepted := loss.AcceptedIn(r.Notes)
 	for _, index := range slices.Sorted(maps.Keys(progress)) {
 		scanned := &coldindex.Partition{Index: index, Absent: q.files.Partition(index).Absent, Progress: progress[index]}
-		for _, lost := range loss.InPartition(q.topic.Name, scanned) {
+		for _, lost := range loss.InPartition(q.topic.Name, scanned, nil) {
 			if accepted.Note(&lost) == nil {
 				r.lacks = append(r.lacks, lost.Lack())
 			}

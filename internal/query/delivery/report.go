@@ -6,6 +6,8 @@ package delivery
 import (
 	"slices"
 
+	"github.com/ingestd/ingestd/internal/correction"
+	"github.com/ingestd/ingestd/internal/query/catalogue"
 	"github.com/ingestd/ingestd/internal/shot"
 )
 
@@ -42,11 +44,12 @@ type Shot struct {
 	Start   *string `json:"start"`
 	Trigger *string `json:"trigger"`
 	End     *string `json:"end"`
+	catalogue.Page
 }
 
 // ShowShot returns a shot as the routes show it.
 func ShowShot(s shot.Shot) Shot {
-	return Shot{s.ID, s.Start.Text(), s.Trigger.Text(), s.End.Text()}
+	return Shot{ID: s.ID, Start: s.Start.Text(), Trigger: s.Trigger.Text(), End: s.End.Text()}
 }
 
 // Report is what a shot has and lacks.
@@ -59,6 +62,8 @@ type Report struct {
 	// Faults has all that is not whole, or not yet.
 	Faults   []Fault  `json:"missing"`
 	Warnings []string `json:"warnings"`
+	// Corrections has those that changed what the shot holds.
+	Corrections []correction.ID `json:"corrections,omitempty"`
 	// HiddenTopics has the machine's topics that the caller may not read, and that the report therefore leaves out.
 	HiddenTopics []string `json:"hidden_topics"`
 	// Uncertain is set if some samples could not be looked at, or could not be given to a shot.

@@ -34,7 +34,7 @@ type Reporter struct {
 	Notes     *notes.Book
 	Bookmarks jsonfile.Folder
 	Metrics   *metrics.Metrics
-	// Accepted counts the samples that the daemon has taken.
+	// Accepted counts the samples that the daemon has taken, and the corrections that it knows.
 	Accepted func() int64
 	// Settling is how long after a shot's end its last samples may still be on their way.
 	Settling time.Duration
@@ -121,7 +121,9 @@ func (r *Reporter) judge(ctx context.Context, machine, id string, visible Visibl
 			return nil, err
 		}
 		counted, allKnown = append(counted, count), allKnown && count.allKnown
+		j.Corrections = append(j.Corrections, count.Corrections...)
 	}
+	slices.Sort(j.Corrections)
 	if !allKnown {
 		j.cannotSee(errNotSurveyed.Error())
 	}

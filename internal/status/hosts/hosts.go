@@ -44,6 +44,8 @@ type Report struct {
 	Quiet bool `json:"quiet,omitempty"`
 	// Expected is the feeds that should deliver in a shot.
 	Expected json.RawMessage `json:"expected,omitempty"`
+	// Corrections has how many the daemon knows of each machine, for one that cannot ask the cold store.
+	Corrections map[string]int `json:"corrections,omitempty"`
 	// Held has, by topic, the extent of the samples that have been waiting in the daemon's spool.
 	Held map[string]block.Extent `json:"held,omitempty"`
 	// Suspect has, by topic, the claims of samples that Kafka may have lost, for a daemon that tiers to audit.
