@@ -37,6 +37,20 @@ def channel_by_duckdb():
     return duckdb.sql(query, params=[f"{cold}/{topic}/**/*.parquet", shot]).to_arrow_table()
 
 
+def maxima():
+    return daq.stats(topic, shot=f"0..{shot}", key="M7", stat="max")
+
+
+def all_stats():
+    return daq.stats(topic, shot=f"0..{shot}", key="M7")
+
+
+def maxima_by_duckdb():
+    query = """select max(counts * slope + intercept) as max from read_parquet(?)
+        where coil_id = 'M7' group by shot_id order by shot_id::int"""
+    return duckdb.sql(query, params=[f"{cold}/{topic}/**/*.parquet"]).to_arrow_table()
+
+
 def counts():
     return daq.read(topic, shot=shot, raw=True).to_numpy()
 
@@ -56,6 +70,9 @@ def counts_by_pyarrow():
 if question == "channel":
     assert np.array_equal(channel().to_numpy()[0], channel_by_duckdb()["value"])
     print(*medians(101, channel), *medians(3, channel_by_duckdb))
+elif question == "maxima":
+    assert maxima()["max"].to_pylist() == all_stats()["max"].to_pylist() == maxima_by_duckdb()["max"].to_pylist()
+    print(*medians(7, maxima, all_stats, maxima_by_duckdb))
 elif question == "kafka":
     assert counts().size == 32_000_000
     print(*medians(9, counts, values))

@@ -59,12 +59,19 @@ func (a *archive) addShot(rows int) {
 
 // newArchive has so many shots, each with the rows that a function gives.
 func newArchive(shots int, rowsOf func(shot int) int) *archive {
-	a := &archive{daemon: start(setup{services: "serve"}), digitizer: bench.NewDigitizer(channels)}
+	return newArchiveOf(setup{services: "serve"}, shots, rowsOf)
+}
+
+// newArchiveOf writes no file for a shot without rows.
+func newArchiveOf(s setup, shots int, rowsOf func(shot int) int) *archive {
+	a := &archive{daemon: start(s), digitizer: bench.NewDigitizer(channels)}
 	schema := &topology.Schema{Key: topology.ShotColumn, Fields: []topology.Field{{Name: topology.ShotStart, Type: topology.Timestamp}}}
 	announcements, finish := a.write(coldfile.Ref{Topic: topology.ShotsName(a.machine)}, schema)
 	defer finish()
 	for shot := range shots {
-		a.addShot(rowsOf(shot))
+		if rows := rowsOf(shot); rows > 0 {
+			a.addShot(rows)
+		}
 		b := block.New(schema, block.Series{Key: fmt.Sprint(shot)})
 		b.Rows, b.Times = 1, []int64{shotStart(shot)}
 		b.Columns[0].Data = block.Bytes(b.Times)

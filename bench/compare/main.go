@@ -84,6 +84,9 @@ func comparisons() []comparison {
 		comparison{"page", comparePage, once},
 		comparison{"send", compareSend, once},
 		comparison{"archive", compareArchives, once},
+		comparison{"many shots", compareManyShots, once},
+		comparison{"corrections", compareCorrections, once},
+		comparison{"catalogue", compareCatalogue, once},
 		comparison{"large result", compareLargeResult, once},
 	)
 }

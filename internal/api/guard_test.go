@@ -32,7 +32,8 @@ var allowed = map[string][]string{
 	"proposer": append(each("read", readable...), "write m.proposals"),
 	"approver": append(each("read", readable...), "read m.proposals", "write m.commands", "write m.audit"),
 	"operator": slices.Concat(each("read", readable...), each("list", readable...), each("replay", readable...),
-		[]string{"list unrouted", "replay unrouted", "write m.shots", "delete m.d.plug", "flush"}),
+		[]string{"list unrouted", "replay unrouted", "write m.shots", "delete m.d.plug", "flush", "correct", "retire"}),
+	"corrector":     append(each("read", readable...), "correct"),
 	"actuator":      {"read m.commands"},
 	"auditor":       slices.Concat(each("read", allTopics...), each("list", allTopics...), []string{"list unrouted"}),
 	"narrow":        {"read m.d.coils", "read m.d.plug", "write m.d.coils", "write m.d.plug"},
@@ -69,11 +70,21 @@ func attempts(commandToken string) (all []attempt) {
 		add("read "+topic, "GET /v1/samples/"+topic, "")
 		add("read "+topic, "GET /v1/keys/"+topic, "")
 		add("read "+topic, "GET /v1/gaps/"+topic, "")
+		add("read "+topic, "GET /v1/stats/"+topic, "")
+		add("read "+topic, "GET /v1/versions/"+topic, "")
+		add("nobody", "POST /v1/versions/"+topic, "") // which takes the rights both to write and to correct
+		add("retire", "POST /v1/retire/"+topic, `{"before": 0, "confirm": true}`)
 	}
 	add("read m.d.plug", "GET /v1/state/m.d.plug", "")
 	add("read m.d.plug", "GET /v1/state/m.d.plug/kept", "")
 	add("delete m.d.plug", "DELETE /v1/state/m.d.plug/a", "")
 	add("write m.shots", "PUT /v1/shots/m/1", `{"start": "2025-03-01T12:00:00Z"}`)
+	add("write m.shots", "POST /v1/attributes/m", `{"1": {"gas": "D2"}}`)
+	add("write m.shots", "POST /v1/notes/m/1", `{"text": "good"}`)
+	add("read m.shots", "GET /v1/export/m?shot=0", "")
+	add("read m.d.plug", "GET /v1/corrections/m", "")
+	add("correct", "POST /v1/corrections/m.d.plug", `{"gain": 2, "why": "a test"}`)
+	add("correct", "POST /v1/corrections/m/c1/undo", `{"dry_run": true}`)
 	add("read m.shots", "GET /v1/shots/m", "")
 	add("read m.shots", "GET /v1/state/m.shots", "")
 	add("flush", "POST /v1/flush", "")
@@ -104,7 +115,7 @@ func attempts(commandToken string) (all []attempt) {
 
 func TestEachRoleMayDoWhatTheTableSaysAndNothingElse(t *testing.T) {
 	s := startSite(t, gateSettings+principals())
-	s.Call(http.MethodPost, "/write", "plug,k=kept value=1", bearer("sender")...)
+	s.Call(http.MethodPost, "/write", "plug,k=kept value=1\ncoils,k=a,shot_id=0 value=1", bearer("sender")...)
 	s.Call(http.MethodPost, "/v1/flush", "", bearer("operator")...)
 	for principal, operations := range allowed {
 		for _, a := range attempts(s.commandToken()) {

@@ -26,6 +26,9 @@ const CorrectionsHeader, AsOfHeader = "Ingestd-Corrections", "Ingestd-As-Of"
 // files that the read has gone through.
 const ProgressHeader = "Ingestd-Progress"
 
+// topicHeader gives the name of a topic that may have been asked for by an alias.
+const topicHeader = "Ingestd-Topic"
+
 // labelsHeader counts the columns after the key that are labels, which a client could not tell from fields of text.
 const labelsHeader = "Ingestd-Labels"
 
@@ -58,6 +61,7 @@ func selectionOf(w http.ResponseWriter, r *http.Request, others ...string) (q qu
 // describeResult sets the headers that say what a result lacks, and what shaped it.
 func describeResult(w http.ResponseWriter, result *query.Result) {
 	warn(w, result.Warnings)
+	w.Header().Set(topicHeader, result.Topic.Name)
 	w.Header().Set(AsOfHeader, block.FormatTime(result.KnownAt))
 	if len(result.Corrections) > 0 {
 		w.Header().Set(CorrectionsHeader, ListCorrections(result.Corrections))

@@ -77,7 +77,9 @@ func (f jsonFlag) printOutcome(outcome *correct.Outcome) error {
 	case f.JSON:
 		return printJSON(outcome)
 	case outcome.ID != 0:
-		fmt.Fprintln(os.Stderr, "ingestd: recorded for", what)
+		if newProgress().terminal {
+			fmt.Fprintln(os.Stderr, "Recorded for", what)
+		}
 		fmt.Println(outcome.ID)
 		return nil
 	}

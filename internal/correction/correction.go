@@ -58,6 +58,9 @@ type Selection struct {
 	Patterns []string            `json:"patterns,omitempty"`
 	Labels   map[string][]string `json:"labels,omitempty"`
 	Window
+	// Bursts, if set, has bursts of no shot that the correction settles. They are then no evidence of which shot another
+	// burst belongs to, and no other burst is selected, even one that so moves into the window.
+	Bursts []shot.BurstID `json:"bursts,omitempty"`
 }
 
 // HasSeries reports whether the keys and the labels select a series.

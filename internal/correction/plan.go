@@ -22,8 +22,8 @@ type Plan struct {
 	// movers has the steps that give samples another key, time or shot, and shifts is set if some change times.
 	movers []*step
 	shifts bool
-	// sweeping has the steps that take away everything between two times.
-	sweeping []*step
+	// settled has the bursts that steps have settled.
+	settled map[shot.BurstID]bool
 }
 
 // basis is what a plan was made from.
@@ -52,7 +52,7 @@ type place struct {
 }
 
 func newPlan(basis basis, made []*Correction) *Plan {
-	p := &Plan{basis: basis, versions: map[string]*step{}, byKey: map[string]*index{}}
+	p := &Plan{basis: basis, versions: map[string]*step{}, byKey: map[string]*index{}, settled: map[shot.BurstID]bool{}}
 	undone := map[ID]bool{}
 	for _, c := range made {
 		undone[c.Change.Undo] = true
@@ -82,8 +82,8 @@ func (p *Plan) add(c *Correction) {
 	} else if change.moves() {
 		p.movers = append(p.movers, s)
 	}
-	if (change.Bad || change.ToShot != "") && len(selection.Shots)+len(selection.Keys)+len(selection.Patterns)+len(selection.Labels) == 0 {
-		p.sweeping = append(p.sweeping, s)
+	for _, id := range selection.Bursts {
+		p.settled[id] = true
 	}
 	if !s.namesItsKeys() || len(s.Selection.Keys) > 1 && len(s.Selection.Keys)*len(s.places) > mostIndexed {
 		p.anyKey.add(s)
@@ -112,16 +112,17 @@ func (p *Plan) placesOf(shots []string, window *Window) (places []place) {
 // Replaces reports whether any version is current.
 func (p *Plan) Replaces() bool { return p != nil && len(p.versions) > 0 }
 
-// Sweeps reports whether one correction marks all samples of a span as bad, or gives them all to a shot.
-func (p *Plan) Sweeps(span block.Span) bool {
-	return p != nil && slices.ContainsFunc(p.sweeping, func(s *step) bool { return span.Within(s.places[0].named) == span })
-}
+// Settles reports whether a correction has marked a burst of no shot as bad, or has given it to a shot.
+func (p *Plan) Settles(id shot.BurstID) bool { return p != nil && p.settled[id] }
 
 func (s *step) namesItsKeys() bool {
 	return len(s.Selection.Keys) > 0 && len(s.Selection.Patterns) == 0
 }
 
 func (s *step) selectsSeries(f *Fragment) bool {
+	if burst, _ := block.BurstOf(&f.Series); f.Anchored && len(s.Selection.Bursts) > 0 && !slices.Contains(s.Selection.Bursts, shot.IDOf(&burst)) {
+		return false
+	}
 	return s.Selection.hasKey(f.Series.Key) && s.Selection.hasLabels(f.label)
 }
 

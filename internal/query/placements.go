@@ -19,8 +19,9 @@ type placedBursts struct {
 	// triggered tells for each burst whether the arrival of its trigger's row was known.
 	triggered map[shot.BurstID]bool
 
-	// rows covers those of every burst, counted from its trigger.
-	rows block.Span
+	// rowsOf has the span of each burst's rows, counted from its trigger, and rows covers them all.
+	rowsOf map[shot.BurstID]block.Span
+	rows   block.Span
 
 	// They were made from these. The last has the bursts that are in no file.
 	timeline *shot.Timeline
@@ -39,7 +40,7 @@ type lastPlaced struct {
 
 // placeBursts joins every known burst to the shots.
 func (r *Result) placeBursts(parts []*part) {
-	const burstBytes = 250
+	const burstBytes = 320
 	wanted := &placedBursts{timeline: r.timeline, plan: r.corrections, asOf: *cmp.Or(r.AsOf, new(int64(math.MaxInt64))), others: slices.Clone(r.learned.bursts)}
 	var snapshots []*archive.Snapshot
 	for _, p := range parts {
@@ -83,35 +84,39 @@ func (p *placedBursts) join(snapshots []*archive.Snapshot) {
 		bursts = append(bursts, snapshot.Bursts()...)
 	}
 	bursts = append(bursts, p.others...)
-	p.triggered = map[shot.BurstID]bool{}
-	rows := map[shot.BurstID]block.Span{}
-	for i := range bursts {
-		id, span := shot.IDOf(&bursts[i]), bursts[i].Rows
-		span.Cover(rows[id])
-		p.triggered[id], rows[id] = p.triggered[id] || bursts[i].TriggerArrival != 0, span
-		p.rows.Cover(span)
+	p.triggered, p.rowsOf = map[shot.BurstID]bool{}, map[shot.BurstID]block.Span{}
+	var counted, others []block.BurstExtent
+	for _, burst := range bursts {
+		id, rows := shot.IDOf(&burst), burst.Rows
+		rows.Cover(p.rowsOf[id])
+		p.triggered[id], p.rowsOf[id] = p.triggered[id] || burst.TriggerArrival != 0, rows
+		p.rows.Cover(rows)
+		if cameLater := burst.Arrival > p.asOf && burst.Shot == ""; cameLater || p.plan.Settles(id) {
+			others = append(others, burst)
+		} else {
+			counted = append(counted, burst)
+		}
 	}
-	came := func(burst block.BurstExtent) bool { return burst.Arrival <= p.asOf || burst.Shot != "" }
-	p.joinOnly(bursts, came)
-	// A burst of no shot that a correction has dealt with is no evidence for or against any other.
-	swept := func(burst block.BurstExtent) bool {
-		id := shot.IDOf(&burst)
-		return p.placements[id].Shot == "" && p.plan.Sweeps(rows[id].Moved(burst.Anchor))
-	}
-	if slices.ContainsFunc(bursts, swept) {
-		p.joinOnly(bursts, func(burst block.BurstExtent) bool { return came(burst) && !swept(burst) })
+	p.placements = p.timeline.Join(counted)
+	for _, burst := range others {
+		p.placements[shot.IDOf(&burst)] = shot.Placement{Trigger: burst.Anchor}
 	}
 }
 
-// joinOnly joins some of the bursts to the shots, and leaves the others at their arrival.
-func (p *placedBursts) joinOnly(bursts []block.BurstExtent, counts func(block.BurstExtent) bool) {
-	placements := p.timeline.Join(slices.DeleteFunc(slices.Clone(bursts), func(burst block.BurstExtent) bool { return !counts(burst) }))
-	for i := range bursts {
-		if _, placed := placements[shot.IDOf(&bursts[i])]; !placed {
-			placements[shot.IDOf(&bursts[i])] = shot.Placement{Trigger: bursts[i].Anchor}
+// LoneBursts returns the bursts that a query selects, if it selects by time alone, and each of them is whole and of no shot.
+func (r *Result) LoneBursts() (ids []shot.BurstID) {
+	if len(r.Shots)+len(r.Keys)+len(r.Labels) > 0 || r.To == nil {
+		return nil
+	}
+	for id, placement := range r.placements {
+		span := r.rowsOf[id].Moved(placement.Trigger)
+		if selected := span.Within(r.windows.list[0].bounds); selected == span && placement.Shot == "" {
+			ids = append(ids, id)
+		} else if selected.Set {
+			return nil
 		}
 	}
-	p.placements = placements
+	return ids
 }
 
 // isNewEvidence reports whether a series has evidence of its burst that the placements lacked, and saves it for the next

@@ -27,7 +27,8 @@ func eitherShot(burst *evidence) string {
 		burst.when(), burst.earlier.ID, burst.later.ID)
 }
 
-const leaveOne = ": announce the shot that is missing, or correct this one's start, trigger or end so that it holds one"
+const leaveOne = ": announce the shot that is missing, correct this one's start, trigger or end so that it holds one, " +
+	"or mark a test as bad by its times, with `ingestd correct`"
 
 func twoBursts(s *Shot, a, b *evidence) string {
 	if b.came() < a.came() {

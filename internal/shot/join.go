@@ -11,8 +11,8 @@ import (
 
 // BurstID names a burst.
 type BurstID struct {
-	Feed    string
-	Arrival int64
+	Feed    string `json:"feed"`
+	Arrival int64  `json:"arrival_ns"`
 }
 
 // IDOf returns the name of a burst.

@@ -131,6 +131,9 @@ func (c *Corrector) try(ctx context.Context, q query.Query, made *correction.Cor
 			outcome.Series = append(outcome.Series, Touched{t.Key, t.Labels, block.FormatTime(t.First), block.FormatTime(t.Last), t.Count})
 		}
 	}
+	if made.Change.Bad || made.Change.ToShot != "" {
+		made.Selection.Bursts = result.LoneBursts()
+	}
 	if made.Change.Bad {
 		gaps = result.Lost
 	}

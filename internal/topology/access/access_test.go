@@ -51,11 +51,15 @@ func kindsWhere(passes func(name string) bool) string {
 func TestWhatEachRoleMayDoThroughTheDaemon(t *testing.T) {
 	topics := site(t)
 	want := map[Role]map[Action]string{
-		"sender":   {Write: allData},
-		"analyst":  {Read: allOpen},
-		"proposer": {Read: allOpen, Write: "proposal"},
-		"approver": {Read: allData + " proposal own", Write: "command audit"},
-		"operator": {Read: allOpen, Write: "shots", Flush: allData, ListLetters: allOpen, ReplayLetters: allOpen, DeleteKey: "state", Resolve: allOpen},
+		"sender":    {Write: allData},
+		"analyst":   {Read: allOpen},
+		"proposer":  {Read: allOpen, Write: "proposal"},
+		"approver":  {Read: allData + " proposal own", Write: "command audit"},
+		"corrector": {Read: allOpen, Correct: allTopics},
+		"operator": {
+			Read: allOpen, Write: "shots", Flush: allData, ListLetters: allOpen, ReplayLetters: allOpen, DeleteKey: "state", Resolve: allOpen,
+			Correct: allTopics, Retire: allTopics,
+		},
 		"actuator": {Read: "command"},
 		"auditor":  {Read: allTopics, ListLetters: allTopics},
 		// A daemon's roles count only in Kafka.
@@ -66,7 +70,7 @@ func TestWhatEachRoleMayDoThroughTheDaemon(t *testing.T) {
 	}
 	for role, rights := range want {
 		p := &Principal{Roles: []Role{role}}
-		for _, action := range []Action{Read, Write, DeleteKey, Flush, ListLetters, ReplayLetters, Resolve} {
+		for _, action := range []Action{Read, Write, DeleteKey, Flush, ListLetters, ReplayLetters, Resolve, Correct, Retire} {
 			if got := kindsWhere(func(name string) bool { return p.May(action, topics.Lookup(name)) }); got != rights[action] {
 				t.Errorf("%s may %s %q, want %q", role, action, got, rights[action])
 			}

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import json
 import os
-import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from . import compact
-from .refusals import Refusals
-from .result import Asked, Result
-from .tables import Moment, encode_moment, encode_table, make_table, split
-from .transport import Error, RefusedRowsError, Transport
+from . import compact, exports, grids
+from .corrections import Corrections
+from .result import Asked, Origin, Result
+from .selection import Duration, Text, Texts, chosen, encode_duration, select, view
+from .shots import Shots
+from .tables import Moment
+from .transport import Error, NotFoundError, Transport
+from .writing import Writing
 
-Text = str | int
-Texts = Text | Iterable[Text]
+if TYPE_CHECKING:
+    import xarray
 
 
 def connect(url: str | None = None, token: str | None = None, *, timeout: float = 300, patience: float = 60) -> Client:
@@ -26,48 +29,11 @@ def connect(url: str | None = None, token: str | None = None, *, timeout: float 
     return Client(Transport(url, token or os.environ.get("INGESTD_TOKEN", ""), timeout, patience))
 
 
-def _several(values: Texts | None) -> list[Text]:
-    if values is None:
-        return []
-    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-
-
-def _selection(
-    shot: Texts | None,
-    key: Texts | None,
-    labels: Mapping[str, Texts] | None,
-    start: Moment | None,
-    end: Moment | None,
-) -> dict[str, Any]:
-    """The parameters that select samples."""
-
-    def chosen(name: str, values: Texts | None) -> list[str]:
-        listed = [str(value) for value in _several(values)]
-        if values is not None and not listed:  # the daemon would take no parameter to mean all
-            raise ValueError(f"{name} is empty; leave it out to read every {name}")
-        return listed
-
-    return {
-        "shot": chosen("shot", shot),
-        "key": chosen("key", key),
-        "label": [f"{name}={value}" for name, values in (labels or {}).items() for value in chosen(name, values)],
-        "from": encode_moment(start),
-        "to": encode_moment(end),
-    }
-
-
-class Client:
+class Client(Writing, Shots, Corrections):
     """A call that reads raises IncompleteError if its answer may lack something, unless `allow_partial` is set."""
-
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
 
     def __repr__(self) -> str:
         return f"<ingestd.Client {self._transport.url}>"
-
-    def topics(self) -> list[dict[str, Any]]:
-        """Each topic, with its class, key, labels and fields."""
-        return [topic for topic in self._transport.json("topology")["topics"] if not topic["name"].startswith("dlq.")]
 
     def keys(
         self,
@@ -78,19 +44,13 @@ class Client:
         labels: Mapping[str, Texts] | None = None,
         start: Moment | None = None,
         end: Moment | None = None,
+        as_of: Moment | None = None,
+        as_recorded: bool = False,
         allow_partial: bool = False,
     ) -> list[dict[str, Any]]:
         """Each series that `read` would give, with its key, labels, unit, first and last time, and count."""
-        selection = _selection(shot, key, labels, start, end)
-        return list(self._transport.json("keys", topic, **selection, allow_partial=allow_partial))
-
-    def shots(self, machine: str, *, allow_partial: bool = False) -> list[dict[str, Any]]:
-        """Each shot's id, start, trigger and end, earliest first."""
-        return list(self._transport.json("shots", machine, allow_partial=allow_partial))
-
-    def shot(self, machine: str, shot: Text) -> dict[str, Any]:
-        """What each feed delivered in a shot, and what is missing. Only the `verdict` "whole" means complete."""
-        return dict(self._transport.json("shots", machine, shot))
+        parameters = select(shot, key, labels, start, end) | view(as_of, as_recorded, allow_partial)
+        return list(self._transport.json("keys", topic, **parameters))
 
     def state(self, topic: str, key: Text | None = None, *, allow_partial: bool = False) -> Any:
         """The latest state of a key, or a list of every key's."""
@@ -109,16 +69,21 @@ class Client:
         t1: float | None = None,
         previous: bool = False,
         points: int | None = None,
+        resample: Duration | None = None,
+        method: str | None = None,
         raw: bool = False,
+        as_of: Moment | None = None,
+        as_recorded: bool = False,
         allow_partial: bool = False,
     ) -> Result:
         """Samples from `start` up to `end`, or from `t0` up to `t1` seconds after each shot's trigger.
 
         A shot is an id, a range such as "11..14", or "last". A key may be a pattern with `*`. Both take a list, and
-        the result has that order.
+        the result has that order. `resample` is a step, in seconds or as text such as "1ms".
         """
-        selection = _selection(shot, key, labels, start, end) | {"t0": t0, "t1": t1}
-        options: dict[str, Any] = {"previous": previous, "points": points, "raw": raw, "allow_partial": allow_partial}
+        selection = select(shot, key, labels, start, end, t0, t1) | view(as_of, as_recorded, allow_partial)
+        options: dict[str, Any] = {"previous": previous, "points": points, "raw": raw}
+        options |= {"resample": encode_duration(resample), "method": method}
         with self._transport.get("samples", topic, **selection, **options, format="arrow", compact=2) as response:
             stream = compact.Stream(response)
         values: dict[str, list[str]] = {}
@@ -126,7 +91,108 @@ class Client:
             name, _, value = label.partition("=")
             values.setdefault(name, []).append(value)
         asked = Asked(stream.shots, selection["key"], values)
-        return Result(stream, stream.batches, int(response.headers["Ingestd-Labels"]), asked)
+        name = response.headers["Ingestd-Topic"]
+        origin = Origin(name, response.headers["Ingestd-As-Of"], lambda shots: self._describe_shots(name, shots))
+        return Result(stream, stream.batches, int(response.headers["Ingestd-Labels"]), asked, origin)
+
+    def _describe_shots(self, topic: str, shots: list[str]) -> list[dict[str, Any]]:
+        """A shot that was never announced, or that the caller may not see, has only its id."""
+        at_once = 200
+        found: dict[str, dict[str, Any]] = {}
+        try:
+            for first in range(0, len(shots), at_once):
+                listed = self._transport.json("shots", topic.partition(".")[0], shot=shots[first : first + at_once])
+                found |= {shot["shot_id"]: shot for shot in listed}
+        except Error as error:
+            if error.status != 403:
+                raise
+        return [found.get(shot, {"shot_id": shot}) for shot in shots]
+
+    def stats(
+        self,
+        topic: str,
+        *,
+        shot: Texts | None = None,
+        key: Texts | None = None,
+        labels: Mapping[str, Texts] | None = None,
+        start: Moment | None = None,
+        end: Moment | None = None,
+        t0: float | None = None,
+        t1: float | None = None,
+        field: str | Iterable[str] | None = None,
+        stat: str | Iterable[str] | None = None,
+        raw: bool = False,
+        as_of: Moment | None = None,
+        as_recorded: bool = False,
+        allow_partial: bool = False,
+    ) -> pa.Table:
+        """A row for each shot, series and field, with its count, min, max, mean and rms, or with those in `stat`."""
+        selection = select(shot, key, labels, start, end, t0, t1) | view(as_of, as_recorded, allow_partial)
+        options: dict[str, Any] = {"field": chosen("field", field), "stat": chosen("stat", stat), "raw": raw}
+        with self._transport.get("stats", topic, **selection, **options, format="arrow") as response:
+            return pa.ipc.open_stream(response.read()).read_all()
+
+    def dataset(
+        self,
+        machine: str,
+        shot: Text,
+        *,
+        topic: str | Iterable[str] | None = None,
+        t0: float | None = None,
+        t1: float | None = None,
+        resample: Duration | None = None,
+        method: str | None = None,
+        as_of: Moment | None = None,
+        as_recorded: bool = False,
+        allow_partial: bool = False,
+    ) -> xarray.Dataset:
+        """Every signal of a shot, or of some of its topics, side by side. Each is a variable over times of its own."""
+        names = chosen("topic", topic) or [
+            each["name"]
+            for each in self.topics()
+            if each["name"].startswith(f"{machine}.") and each["name"] != f"{machine}.shots" and each.get("tiered")
+        ]
+        results, unknown = [], NotFoundError(f"no topic of {machine} keeps samples", 404)
+        for name in names:
+            options: dict[str, Any] = {"t0": t0, "t1": t1, "resample": resample, "method": method}
+            try:
+                result = self.read(name, shot=shot, **options, **view(as_of, as_recorded, allow_partial))
+            except (
+                NotFoundError
+            ) as error:  # a shot that was never announced is known only to topics whose samples name it
+                if topic is not None:
+                    raise
+                unknown = error
+            else:
+                results.append(result)
+                as_of = result.as_of
+        if not results:
+            raise unknown
+        traces = [trace for result in results for trace in result.traces(result.topic.partition(".")[2])]
+        corrections = sorted({each for result in results for each in result.corrections}, key=lambda c: int(c[1:]))
+        attrs = results[0].attributes() | {"ingestd_corrections": ",".join(corrections)}
+        return grids.side_by_side(traces, {name: value for name, value in attrs.items() if name != "ingestd_topic"})
+
+    def export(
+        self,
+        machine: str,
+        *,
+        shot: Texts,
+        out: str | os.PathLike[str],
+        topic: str | Iterable[str] | None = None,
+        key: Texts | None = None,
+        labels: Mapping[str, Texts] | None = None,
+        start: Moment | None = None,
+        end: Moment | None = None,
+        t0: float | None = None,
+        t1: float | None = None,
+        as_of: Moment | None = None,
+        as_recorded: bool = False,
+        allow_partial: bool = False,
+    ) -> dict[str, Any]:
+        """Writes a corrected Parquet file for each topic of a shot to a folder, and returns their manifest."""
+        selection = select(shot, key, labels, start, end, t0, t1) | view(as_of, as_recorded, allow_partial)
+        return exports.download(self._transport, machine, Path(out), selection | {"topic": chosen("topic", topic)})
 
     def tail(self, pattern: str) -> Iterator[dict[str, Any]]:
         """Each sample and event of some topics, from this call on."""
@@ -139,85 +205,6 @@ class Client:
             yield {}
             yield from map(json.loads, response)
         raise Error("the daemon ended the tail")
-
-    def write(
-        self,
-        topic: str,
-        data: Any,
-        *,
-        key: Texts | None = None,
-        labels: Mapping[str, Text] | None = None,
-        shot: Text | None = None,
-        time: Any = None,
-        start: Moment | None = None,
-        rate: float | None = None,
-    ) -> None:
-        """Stores a data frame, an Arrow table, a dict of arrays, or the array of a topic's only field.
-
-        With a list of keys, an array has a column for each. Times come from a column or index named `time`, from
-        `time`, or from `start` and `rate`. It returns once all is on the daemon's disk, and stores nothing twice.
-        """
-        described = next((t for t in self.topics() if topic in (t["name"], *t.get("aliases", []))), None)
-        if described is None or "fields" not in described:
-            self._transport.json("keys", topic)  # for the daemon's error, which offers a near name
-            raise Error(f"{topic} takes no samples")
-        constants = {"shot_id": shot, **(labels or {})}
-        keys = _several(key)
-        columns = [data] if key is None or keys == [key] else list(data.T)
-        if len(columns) != max(len(keys), 1):
-            raise ValueError(f"there are {len(keys)} keys for {len(columns)} columns")
-        tables = [
-            make_table(column, described["fields"], constants | _keyed(described, keys, at), time, start, rate)
-            for at, column in enumerate(columns)
-        ]
-        refusals = Refusals()
-        for at, table in enumerate(tables):
-            self._store(topic, table, keys[at] if keys else None, refusals)
-        refusals.raise_if_any(sum(table.num_rows for table in tables))
-
-    def _store(self, topic: str, table: pa.Table, key: Text | None, refusals: Refusals) -> None:
-        rows_before = 0
-        for part in split(table):
-            headers = {"Content-Type": "application/vnd.apache.arrow.stream", "Idempotency-Key": str(uuid.uuid4())}
-            try:
-                self._transport.post("samples", topic, body=encode_table(part), headers=headers)
-            except RefusedRowsError as error:
-                refusals.add(error, key, rows_before, part.num_rows)
-            rows_before += part.num_rows
-
-    def announce(
-        self,
-        machine: str,
-        shot: Text,
-        *,
-        start: Moment | None = None,
-        trigger: Moment | None = None,
-        end: Moment | None = None,
-        amend: bool = False,
-    ) -> dict[str, Any]:
-        """Gives a shot some of its moments, each of which may be "now", and returns the shot.
-
-        Moments that look like a second use of the shot's id are refused, unless `amend` is set.
-        """
-        moments = {"start": encode_moment(start), "trigger": encode_moment(trigger), "end": encode_moment(end)}
-        body = moments | ({"amend": True} if amend else {})
-        return dict(self._transport.call("PUT", "shots", machine, shot, body=body))
-
-    def mark_gone(
-        self,
-        machine: str,
-        *,
-        why: str,
-        feed: str | None = None,
-        topic: str | None = None,
-        key: Text | None = None,
-        labels: Mapping[str, Text] | None = None,
-    ) -> list[dict[str, Any]]:
-        """Says that a feed or some series that the last shot lacks are no longer expected, and returns them."""
-        named = {"feed": feed, "topic": topic, "key": key}
-        body: dict[str, Any] = {name: str(value) for name, value in named.items() if value is not None}
-        body |= {"why": why, "labels": {name: str(value) for name, value in (labels or {}).items()}}
-        return list(self._transport.call("POST", "gone", machine, body=body))
 
     def dead_letters(self, topic: str, *, allow_partial: bool = False) -> dict[str, Any]:
         """The counts of a topic's dead letters by reason, and the latest with their senders. "unrouted" is a topic."""
@@ -249,7 +236,3 @@ class Client:
     def adopt_archive(self) -> dict[str, Any]:
         """Has the daemon go on with its cold store as that now is. What only the old one holds becomes gaps."""
         return dict(self._transport.call("POST", "adopt", "archive", body={}))
-
-
-def _keyed(topic: Mapping[str, Any], keys: list[Text], at: int) -> dict[str, Text | None]:
-    return {topic["key"]: keys[at]} if keys else {}

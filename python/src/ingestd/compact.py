@@ -76,7 +76,8 @@ class Stream:
         reader = pa.ipc.open_stream(_WholeReads(response))
         metadata = reader.schema.metadata or {}
         self.shots: list[str] = json.loads(metadata.get(b"shots", "[]"))
-        self._scaled = b"scaled" in metadata
+        self.corrections: list[str] = [each for each in metadata.get(b"corrections", b"").decode().split(",") if each]
+        self._metadata, self._scaled = metadata, b"scaled" in metadata
         # The period, and before it any slope and intercept, follow the columns of the result.
         self.schema = pa.schema(map(self._plain_field, list(reader.schema)[: -3 if self._scaled else -1]))
         self.batches = [Batch(batch, self) for batch in reader if batch.num_rows]
@@ -90,6 +91,11 @@ class Stream:
         if pa.types.is_run_end_encoded(field.type):
             return field.with_type(pa.float64() if field.name == "t" else field.type.value_type)
         return field.with_name("value").with_type(pa.float64()) if self._scaled else field
+
+    def axes(self, field: str, count: int) -> list[str]:
+        """The names of the dimensions of an array."""
+        named = json.loads(self._metadata.get(f"axes.{field}".encode(), "[]"))
+        return named if len(named) == count else [f"{field}_{number}" for number in range(count)]
 
     def is_scaled(self, name: str) -> bool:
         """Whether a column came as counts."""

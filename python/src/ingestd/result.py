@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import itertools
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from . import grids
 from .compact import Batch, Stream, joined_spacings
 
 if TYPE_CHECKING:
@@ -32,10 +33,23 @@ class Asked(NamedTuple):
     labels: Mapping[str, Sequence[str]]
 
 
+class Origin(NamedTuple):
+    """Where a result came from."""
+
+    topic: str
+    as_of: str
+    # Asks the daemon for the moments, attributes and notes of some shots.
+    describe_shots: Callable[[list[str]], list[dict[str, Any]]]
+
+
 class Result:
     """A row a sample: shot by shot and series by series as they were asked for, and then in time order (UTC)."""
 
-    def __init__(self, stream: Stream, batches: list[Batch], labels: int, asked: Asked) -> None:
+    def __init__(self, stream: Stream, batches: list[Batch], labels: int, asked: Asked, origin: Origin) -> None:
+        self._origin, self.topic = origin, origin.topic
+        # The ids of the corrections that shaped the read, and the as_of that repeats it.
+        self.corrections: list[str] = stream.corrections
+        self.as_of: str = origin.as_of
         self._stream, self._schema, self._batches = stream, stream.schema, batches
         names = self._schema.names
         self._naming, self._asked = names[1 : 2 + labels], asked
@@ -65,7 +79,7 @@ class Result:
             asked = self._asked._replace(shots=[] if shot is None else [shot])
             if shot is not None and "shot_id" in self._naming:  # the keys name the other shots too
                 asked = asked._replace(keys=[])
-            results[shot] = Result(self._stream, batches, len(self._naming) - 1, asked)
+            results[shot] = Result(self._stream, batches, len(self._naming) - 1, asked, self._origin)
         return results
 
     @property
@@ -110,34 +124,67 @@ class Result:
         self._series_units()  # which refuses a series whose unit changes
         return self._grid(field or self.fields[0])
 
-    def to_xarray(self) -> xarray.Dataset:
+    def to_xarray(self, *, separate: bool = False) -> xarray.Dataset:
         """Each field over series and over `t`, or `time` without a shot. Units are in `attrs["units"]`.
 
-        Samples of several shots that were asked for have `shot_id` as their first dimension.
+        Samples of several shots that were asked for have `shot_id` as their first dimension. With `separate`, each
+        series is a variable over times of its own, which suits series of different rates.
         """
         import xarray
 
+        if separate:
+            return grids.side_by_side(self.traces(), self.attributes())
         axis, (ticks, places) = self._axis, self._alignment
         names = {column: [name[at] for name in self._names] for at, column in enumerate(self._naming)}
         varying = [column for column, values in names.items() if len(set(values)) > 1] or self._naming[:1]
         series = varying[0] if len(varying) == 1 else "series"
-        coordinates: dict[str, Any] = {column: (series, values) for column, values in names.items()}
+        coordinates: dict[str, Any] = {column: (series, grids.texts(values)) for column, values in names.items()}
         coordinates[axis] = (axis, ticks, {"units": "s"} if axis == "t" else {})
         if series == "series":
-            coordinates[series] = [" ".join(filter(None, name)) for name in self._names]
+            coordinates[series] = grids.texts(" ".join(filter(None, name)) for name in self._names)
         if "unit" in self._schema.names:
-            coordinates["unit"] = (series, self._series_units())
+            coordinates["unit"] = (series, grids.texts(self._series_units()))
         if axis == "t" and places is None and self._is_shared("time"):
             coordinates["time"] = (axis, self._first_row("time"))
         outer = [series]
         if len(self._layers) > 1:
-            outer, coordinates["shot_id"] = ["shot_id", series], list(self._batches_by_shot)
+            outer, coordinates["shot_id"] = ["shot_id", series], grids.texts(self._batches_by_shot)
         variables = {}
         for name in self.fields:
             grid = self._grid(name)
-            dimensions = (*outer, axis, *(f"{name}_{number}" for number in range(grid.ndim - len(outer) - 1)))
+            dimensions = (*outer, axis, *self._stream.axes(name, grid.ndim - len(outer) - 1))
             variables[name] = (dimensions, grid, {"units": self.units[name]} if name in self.units else {})
-        return xarray.Dataset(variables, coordinates)
+        if len(self._asked.shots) > 1 and "shot_id" in coordinates:
+            along, shots = (series, names["shot_id"]) if "shot_id" in names else ("shot_id", coordinates["shot_id"])
+            taken = {*coordinates, *variables, *(each for variable in variables.values() for each in variable[0])}
+            for name, values in grids.along_shots(self._origin.describe_shots([str(shot) for shot in shots])).items():
+                coordinates[f"shot_{name}" if name in taken else name] = (along, values)
+        return xarray.Dataset(variables, coordinates, self.attributes())
+
+    def attributes(self) -> dict[str, Any]:
+        """Where the result came from, and if it is of one shot, all that the catalogue has of that now."""
+        known = {"topic": self.topic, "as_of": self.as_of, "corrections": ",".join(self.corrections)}
+        shots = self._asked.shots or (self.shots if "shot_id" in self._naming else [])
+        own = grids.shot_attributes(self._origin.describe_shots([shots[0]])[0]) if len(shots) == 1 else {}
+        return own | {f"ingestd_{name}": value for name, value in known.items()}
+
+    def traces(self, prefix: str = "") -> Iterator[grids.Trace]:
+        """Each field of each series, with its own times and a name that starts with the prefix."""
+        if len(self._layers) > 1:
+            raise ValueError(f"each series would mix the shots {self.shots}: use by_shot()")
+        shot_is_plain = "shot_id" in self._naming and len(self.shots) == 1
+        for name, batches in self._layers[0].items():
+            ticks = _distinct(_numbers(self._column(batches, self._axis)))
+            named = {column: value for column, value in zip(self._naming, name, strict=True) if value is not None}
+            unit = self._unit_of(name) if "unit" in self._schema.names else None
+            for field in self.fields:
+                parts = [prefix, *name[shot_is_plain:], field if len(self.fields) > 1 else None]
+                units = {"units": found} if (found := unit or self.units.get(field)) else {}
+                values = self._values(batches, field)
+                axes = self._stream.axes(field, values.ndim - 1)
+                yield grids.Trace(
+                    ".".join(filter(None, parts)) or field, self._axis, ticks, values, axes, named | units
+                )
 
     @functools.cached_property
     def _table(self) -> pa.Table:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 Moment = str | int | datetime.date | np.datetime64
 
@@ -30,12 +31,26 @@ def encode_moment(moment: Moment | None) -> str | int | None:
     return moment
 
 
-def _nanoseconds(moment: Moment) -> int:
+def nanoseconds(moment: Moment) -> int:
     encoded = encode_moment(moment)
     return int(pa.scalar(encoded).cast(pa.timestamp("ns", "UTC")).value)
 
 
+def times_after(zero: int, t: Any) -> NDArray[np.int64]:
+    """The times that lie so many seconds, or so many timedeltas, after one."""
+    offsets = np.asarray(t)
+    if offsets.dtype.kind not in "mfiu" or np.isnan(offsets).any():
+        raise ValueError("t is seconds or timedeltas, none of which is missing")
+    if offsets.dtype.kind == "m":
+        return zero + offsets.astype("timedelta64[ns]").astype(np.int64)
+    if (np.abs(offsets) > 1e9).any():
+        raise ValueError("t counts from a trigger, and some of it is decades away: for times since 1970, give time=")
+    return zero + np.round(offsets.astype(np.float64) * 1e9).astype(np.int64)
+
+
 def _column(values: Any) -> pa.Array:
+    if isinstance(getattr(values, "dtype", None), np.dtype) and not hasattr(values, "to_numpy"):
+        values = np.asanyarray(values)  # such as a dataset of h5py
     if not isinstance(values, np.ndarray):
         return pa.array(values)
     flat = values.ravel() if values.dtype.isnative else values.ravel().astype(values.dtype.newbyteorder())
@@ -53,6 +68,15 @@ def _from_pandas(frame: Any) -> pa.Table:
     return pa.table({str(name): pa.array(frame[name], from_pandas=not floats[name]) for name in frame})
 
 
+def frame_as_table(frame: Any) -> pa.Table:
+    """Takes a dict of arrays, a frame of pandas or polars, or a table."""
+    if isinstance(frame, Mapping):
+        return pa.table({name: _column(values) for name, values in frame.items()})
+    if hasattr(frame, "to_arrow"):
+        return frame.to_arrow()
+    return frame if isinstance(frame, pa.Table) else _from_pandas(frame)
+
+
 def make_table(
     data: Any,
     fields: Sequence[Mapping[str, Any]],
@@ -61,14 +85,10 @@ def make_table(
     start: Moment | None,
     rate: float | None,
 ) -> pa.Table:
-    if isinstance(data, Mapping):
-        table = pa.table({name: _column(values) for name, values in data.items()})
-    elif hasattr(data, "to_arrow"):
-        table = data.to_arrow()
-    elif isinstance(data, pa.Table):
-        table = data
-    elif hasattr(data, "columns"):
-        table = _from_pandas(data)
+    if isinstance(data, Mapping) or hasattr(data, "to_arrow") or hasattr(data, "columns"):
+        table = frame_as_table(data)
+    elif names := getattr(getattr(data, "dtype", None), "names", None):  # a compound array, as HDF5 has them
+        table = frame_as_table({name: data[name] for name in names})
     elif len(fields) == 1:
         table = pa.table({fields[0]["name"]: _column(np.asanyarray(data))})
     else:
@@ -80,13 +100,15 @@ def make_table(
     if start is not None and rate is not None:
         if not 0 < rate <= 1e9:
             raise ValueError(f"a rate of {rate} is not above 0 and at most 1e9")
-        time = _nanoseconds(start) + np.round(np.arange(table.num_rows) * 1e9 / rate).astype("int64")
+        time = nanoseconds(start) + np.round(np.arange(table.num_rows) * 1e9 / rate).astype("int64")
     if time is not None:
         table = table.append_column("time", _column(time))
     if "time" not in table.schema.names and table.num_rows > 1:
-        raise ValueError("the rows would all have the time of their arrival: give time=, or start= with rate=")
+        raise ValueError("the rows would all have the time of their arrival: give time=, t=, or start= with rate=")
     if "time" in table.schema.names and pa.types.is_floating(table["time"].type):
-        raise ValueError("times are datetimes or integer nanoseconds since 1970, and not floats")
+        raise ValueError(
+            "times are datetimes or integer nanoseconds since 1970, and not floats: for seconds in a shot, give t="
+        )
     for name, value in constants.items():
         if value is not None:
             table = table.select([other for other in table.schema.names if other != name])

@@ -47,7 +47,7 @@ class IncompleteError(Error):
 
 
 class IncompleteWarning(UserWarning):
-    """An answer lacks samples, and either the caller allowed that or an operator has accepted the loss."""
+    """An answer lacks samples, and the caller allowed that, or an operator accepted their loss or retired them."""
 
 
 class Transport:
@@ -81,14 +81,15 @@ class Transport:
         with self._answer(request, self.timeout) as response:
             return json.loads(response.read() or "null")
 
-    def post(self, *parts: object, body: bytes, headers: Mapping[str, str]) -> None:
-        """Tries again for as long as its patience lasts, so the headers must have an Idempotency-Key."""
+    def post(self, *parts: object, body: bytes, headers: Mapping[str, str]) -> bytes:
+        """Tries again for as long as its patience lasts, so a repeat of the request must change nothing."""
         request, give_up = self._request(parts, {}, body), time.monotonic() + self.patience
         for name, value in headers.items():
             request.add_header(name, value)
         while True:
             try:
-                return self._open_once(request, self.timeout).close()
+                with self._open_once(request, self.timeout) as response:
+                    return response.read()
             except Error as error:
                 if error.status not in (None, 502, 503, 504) or time.monotonic() > give_up:
                     raise
@@ -126,6 +127,17 @@ class Transport:
         except (HTTPException, OSError) as cause:
             raise Error(f"no answer from a daemon at {self.url}: {cause}") from cause
         return response
+
+
+class Calls:
+    """What every group of a client's calls has."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+
+    def topics(self) -> list[dict[str, Any]]:
+        """Each topic, with its class, key, labels and fields."""
+        return [topic for topic in self._transport.json("topology")["topics"] if not topic["name"].startswith("dlq.")]
 
 
 def _warn(text: str) -> None:

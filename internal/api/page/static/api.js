@@ -23,7 +23,8 @@ export const get = async (parts, parameters) => JSON.parse(await (await call(par
 export async function readSamples(topic, parameters) {
   const response = await call(["samples", topic], [...parameters, ["format", "jsonl"], ["allow_partial", true]]);
   const lines = (await response.text()).split("\n").filter(Boolean);
-  return { rows: lines.map((line) => JSON.parse(line)), warning: response.headers.get("Ingestd-Warning") };
+  const [warning, corrections] = ["Ingestd-Warning", "Ingestd-Corrections"].map((name) => response.headers.get(name));
+  return { rows: lines.map((line) => JSON.parse(line)), warning, corrections: corrections?.split(",") };
 }
 
 export const machineOf = (topicName) => topicName.split(".")[0];

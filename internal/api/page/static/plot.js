@@ -210,7 +210,8 @@ class View {
       text: field.type === "string",
     });
     const total = traces.reduce((sum, { points }) => sum + points.length, 0);
-    const distinct = (name) => [...new Set(traces.map((trace) => trace[name]).filter(Boolean))];
+    const distinct = (name) => [...new Set(traces.flatMap((trace) => trace[name]).filter(Boolean))];
+    const corrections = distinct("corrections");
     const warnings = distinct("warning");
     const none = warnings.length ? "No samples could be read." : "No samples in this window.";
     const some = `${counted(total, "real sample")}, ${warnings.length ? "of those that could be read" : "with every extreme"}.`;
@@ -219,6 +220,7 @@ class View {
       ...warnings.map((warning) => h("p.bad", h("b", "This plot may be partial: "), warning)),
       note(
         shown,
+        corrections.length > 0 && ` Corrected by ${corrections.join(", ")}.`,
         " Drag to zoom. ",
         this.range && chip("Reset zoom", false, () => this.change({ range: null })),
         " ",

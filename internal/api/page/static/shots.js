@@ -76,6 +76,7 @@ function detail(delivery, topics) {
     card(
       [`Shot ${shot} `, !end && delivery.verdict === "pending" ? badge("warn", "under way") : verdict(delivery)],
       note(`Start ${moment(start)} · trigger ${moment(trigger)} · end ${moment(end)} UTC`),
+      delivery.corrections && note(`Corrected by ${delivery.corrections.join(", ")}.`),
       missingList(delivery, 50),
       table(["Feed", "Result", "#Series", "#Samples"], feeds),
     ),

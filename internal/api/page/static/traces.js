@@ -14,13 +14,14 @@ export async function fetchTraces({ topic, field, series, shots, origin }, windo
     const parameters = [...Object.entries(window), ...labels.map((pair) => ["label", pair.join("=")])];
     if (key) parameters.push(["key", key]);
     if (shot) parameters.push(["shot", shot]);
-    const { rows, warning, unknown } = await readSamples(topic.name, parameters).catch((error) => {
+    const { rows, warning, corrections, unknown } = await readSamples(topic.name, parameters).catch((error) => {
       if (error.status !== 404) throw error;
       return { rows: [], unknown: error.message };
     });
     const name = seriesName({ key, labels: Object.fromEntries(labels.filter(([, value]) => value)) }) || field.name;
     const unit = rows.at(-1)?.unit ?? field.unit ?? "";
-    return { name: shot ? `${name}, shot ${shot}` : name, unit, warning, unknown, points: pointsOf(rows, field, shot ? null : origin) };
+    const points = pointsOf(rows, field, shot ? null : origin);
+    return { name: shot ? `${name}, shot ${shot}` : name, unit, warning, corrections, unknown, points };
   };
   return Promise.all(wanted.map(fetchOne));
 }

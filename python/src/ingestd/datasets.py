@@ -1,0 +1,119 @@
+"""An xarray dataset, taken apart into the series of a topic."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+_SECONDS = {"s": 1.0, "sec": 1.0, "second": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
+
+
+class Signal(NamedTuple):
+    """The samples of one series. It may have its times, or its seconds from a trigger."""
+
+    data: Any
+    # The key, the labels, the shot and the unit, as far as they are known.
+    names: dict[str, Any]
+    time: Any = None
+    t: Any = None
+    units: Mapping[str, str] = {}
+
+
+def is_xarray(data: Any) -> bool:
+    return hasattr(data, "coords") and hasattr(data, "dims")
+
+
+def signals_of(data: Any, topic: Mapping[str, Any], key: object) -> list[Signal]:
+    """The variables are the topic's fields. Where it has only one, they may also be its series, named by their keys."""
+    fields = {field["name"]: field for field in topic["fields"]}
+    variables = dict(data.data_vars) if hasattr(data, "data_vars") else {data.name: data}
+    given = {} if key is None else {topic["key"]: key}
+    if set(variables) <= set(fields):
+        return list(_split(variables, topic, {}, given))
+    if len(fields) > 1:
+        raise ValueError(
+            f"{topic['name']} has the fields {list(fields)}, and not {sorted(map(str, variables - fields.keys()))}"
+        )
+    if given and len(variables) > 1 and topic["key"] != "shot_id":
+        raise ValueError(f"one key cannot stand for the variables {list(variables)}")
+    signals: list[Signal] = []
+    for name, variable in variables.items():
+        own = {column: variable.attrs[column] for column in _naming(topic) if column in variable.attrs}
+        if topic["key"] != "shot_id":
+            own.setdefault(topic["key"], name)
+        signals += _split({next(iter(fields)): variable}, topic, own, given)
+    if len({tuple(sorted(signal.names.items())) for signal in signals}) < len(signals):
+        raise ValueError(
+            f"the variables {list(variables)} would be one series of {topic['name']}: write each by itself"
+        )
+    return signals
+
+
+def _naming(topic: Mapping[str, Any]) -> list[str]:
+    return [topic["key"], *topic.get("labels", []), "shot_id"]
+
+
+def _split(
+    variables: Mapping[Any, Any], topic: Mapping[str, Any], assumed: Mapping[str, Any], given: Mapping[str, Any]
+) -> Iterator[Signal]:
+    """Yields a signal for each place along the dimensions that tell series or shots apart."""
+    first = next(iter(variables.values()))
+    naming = [name for name in (*_naming(topic), "unit") if name in first.coords]
+    outer = list(dict.fromkeys(dimension for name in naming for dimension in first[name].dims))
+    clock = _clock(first, outer)
+    if clock in outer:
+        raise ValueError(f"the series changes along {clock}, so write data.to_dataframe().reset_index()")
+    if given and topic["key"] in naming and first[topic["key"]].size > 1:
+        raise ValueError(f"the data has several keys in {topic['key']}, so leave out key=")
+    units = {name: variable.attrs["units"] for name, variable in variables.items() if variable.attrs.get("units")}
+    for place in itertools.product(*(range(first.sizes[dimension]) for dimension in outer)):
+        chosen = {name: variable.isel(dict(zip(outer, place, strict=True))) for name, variable in variables.items()}
+        one = next(iter(chosen.values()))
+        names = {name: one[name].item() for name in naming}
+        names = {name: value for name, value in names.items() if value == value and value not in (None, "")}
+        arrays = {name: _in_order(variable, clock, topic, name) for name, variable in chosen.items()}
+        yield Signal(arrays, {**assumed, **names, **given}, *_times(one, clock), units)
+
+
+def _clock(variable: Any, outer: list[Any]) -> Any:
+    """The dimension of time, which its name or its type tells."""
+    for dimension in variable.dims:
+        if re.fullmatch(r"(t|time)(_.*)?", str(dimension)) or variable[dimension].dtype.kind in "mM":
+            return dimension
+    if others := [dimension for dimension in variable.dims if dimension not in outer]:
+        return others[0]
+    raise ValueError(f"{variable.name} has no dimension of time")
+
+
+def _in_order(variable: Any, clock: Any, topic: Mapping[str, Any], name: str) -> Any:
+    """Puts time first, and then the axes in the topic's order if the variable has their names."""
+    axes = next(field.get("axes", []) for field in topic["fields"] if field["name"] == name)
+    return variable.transpose(clock, *(axes if set(axes) <= set(variable.dims) else []), ...).values
+
+
+def _times(variable: Any, clock: Any) -> tuple[Any, Any]:
+    """Returns the times, or else the seconds from a trigger, or neither."""
+    if clock not in variable.coords:
+        return None, None
+    axis = variable[clock]
+    if axis.dtype.kind == "M":
+        return axis.values, None
+    if axis.dtype.kind == "m":
+        return None, axis.values
+    unit = axis.attrs.get("units", "s" if re.fullmatch(r"t(_.*)?", str(clock)) else None)
+    if unit not in _SECONDS:
+        return None, None
+    return None, axis.values.astype(np.float64) * _SECONDS[unit]
+
+
+def with_units(table: pa.Table, units: Mapping[str, str]) -> pa.Table:
+    """The daemon then keeps each unit or checks it."""
+    fields = [
+        field.with_metadata({"unit": units[field.name]}) if field.name in units else field for field in table.schema
+    ]
+    return pa.Table.from_arrays(table.columns, schema=pa.schema(fields)) if units else table
