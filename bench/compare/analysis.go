@@ -48,7 +48,7 @@ func compareCorrections() []row {
 		a := newArchiveOf(setup{services: "serve, tier"}, shots, func(int) int { return 40_000 })
 		defer a.stop()
 		for n := range count {
-			other := n / 5 % read
+			other := (read + 49 + n/5%50) % shots // from 99 round to 48, since a shift in the shot just before would reach into the read
 			selection, change := fmt.Sprintf("shot=%d&key=M%d", other, 7+n/250), ""
 			switch n % 5 {
 			case 0:
@@ -75,7 +75,7 @@ func compareCorrections() []row {
 func compareCatalogue() []row {
 	const shots, atOnce = 100_000, 2000
 	a := newArchiveOf(setup{services: "serve, tier"}, shots, func(int) int { return 0 })
-	defer a.stop()
+	defer a.end()
 	for first := 0; first < shots; first += atOnce {
 		attributes := map[int]map[string]any{}
 		for shot := first; shot < first+atOnce; shot++ {
@@ -93,5 +93,8 @@ func compareCatalogue() []row {
 	if len(found) != 1000 {
 		panic(fmt.Sprint("the search found ", len(found), " shots"))
 	}
-	return []row{{"a search of 100,000 shots that finds 1,000", took[0], "a second", 1000, "ms", 0, 0.5}}
+	return []row{
+		{"a search of 100,000 shots that finds 1,000", took[0], "a second", 1000, "ms", 0, 0.5},
+		{"memory with that catalogue", peakOf(a.process), "limits.memory", 512, "MiB resident", 0, 1},
+	}
 }

@@ -88,6 +88,11 @@ func (d *daemon) stop() {
 		peakMiB = peak
 		fmt.Printf("  the most memory so far: %.0f MiB\n", peak)
 	}
+	d.end()
+}
+
+// end is stop for a daemon whose memory has a row of its own.
+func (d *daemon) end() {
 	check(errors.Join(d.process.Process.Signal(syscall.SIGTERM), d.process.Wait(), os.RemoveAll(d.folder)))
 	syscall.Sync() // or the disk would still be busy with it in the next measurement
 }

@@ -99,7 +99,7 @@ func main() {
 			rows = append(rows, medians(each)...)
 		}
 	}
-	rows = append(rows, row{work: "memory, the most in any row", ours: peakMiB, baseline: "the limit", theirs: 256, unit: "MiB resident", atMost: 1})
+	rows = append(rows, row{work: "memory, the most in any other row", ours: peakMiB, baseline: "the limit", theirs: 256, unit: "MiB resident", atMost: 1})
 
 	fmt.Println()
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)

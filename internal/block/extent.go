@@ -105,6 +105,15 @@ func (e Extent) Union(other Extent) Extent {
 	return e
 }
 
+// TimesAlone returns the span of the samples if that alone tells their shots, since none names one or is part of a burst.
+// Otherwise it returns no span.
+func (e *Extent) TimesAlone() Span {
+	if len(e.Bursts)+len(e.Shots.List) > 0 || e.Shots.Many {
+		return Span{}
+	}
+	return e.Times
+}
+
 // Overall returns the span of all the samples, with each burst at the time that it arrived.
 func (e *Extent) Overall() Span {
 	overall := e.Times

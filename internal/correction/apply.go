@@ -151,7 +151,7 @@ func (p *Plan) hits(order int, f *Fragment) (hits []hit) {
 		if x == nil {
 			continue
 		}
-		x.times.visit(0, len(x.times.items), f.Span, func(m match) {
+		x.during(f.Span, func(m match) {
 			if !f.Named || m.place.shot == "" {
 				add(m, m.place.byTime)
 			}

@@ -1,8 +1,6 @@
 package correction
 
 import (
-	"cmp"
-	"math"
 	"slices"
 
 	"github.com/ingestd/ingestd/internal/block"
@@ -19,9 +17,10 @@ type Plan struct {
 	// A step that names its keys is in the index of each, and any other is in anyKey.
 	byKey  map[string]*index
 	anyKey index
-	// movers has the steps that give samples another key, time or shot, and shifts is set if some change times.
-	movers []*step
-	shifts bool
+	// movers has the steps that give samples another key, time or shot, by where they leave them, and anyShotMovers has
+	// those of them that name no shot. shifts is set if some change times.
+	movers, anyShotMovers index
+	shifts                bool
 	// settled has the bursts that steps have settled.
 	settled map[shot.BurstID]bool
 }
@@ -66,6 +65,8 @@ func newPlan(basis basis, made []*Correction) *Plan {
 		}
 	}
 	p.anyKey.times.arrange()
+	p.movers.times.arrange()
+	p.anyShotMovers.times.arrange()
 	for _, each := range p.byKey {
 		each.times.arrange()
 	}
@@ -80,20 +81,23 @@ func (p *Plan) add(c *Correction) {
 	if change.Replace != nil {
 		p.versions[change.Replace.Version] = s
 	} else if change.moves() {
-		p.movers = append(p.movers, s)
+		destinations := p.destinationsOf(s)
+		if p.movers.add(s, destinations); destinations[0].shot == "" {
+			p.anyShotMovers.add(s, destinations)
+		}
 	}
 	for _, id := range selection.Bursts {
 		p.settled[id] = true
 	}
 	if !s.namesItsKeys() || len(s.Selection.Keys) > 1 && len(s.Selection.Keys)*len(s.places) > mostIndexed {
-		p.anyKey.add(s)
+		p.anyKey.add(s, s.places)
 		return
 	}
 	for _, key := range s.Selection.Keys {
 		if p.byKey[key] == nil {
 			p.byKey[key] = &index{}
 		}
-		p.byKey[key].add(s)
+		p.byKey[key].add(s, s.places)
 	}
 }
 
@@ -124,68 +128,4 @@ func (s *step) selectsSeries(f *Fragment) bool {
 		return false
 	}
 	return s.Selection.hasKey(f.Series.Key) && s.Selection.hasLabels(f.label)
-}
-
-// index finds the steps that may select some samples, however many others there are.
-type index struct {
-	named map[string][]match
-	times spanTree
-}
-
-// match is one place of a step.
-type match struct {
-	*step
-	place *place
-}
-
-func (x *index) add(s *step) {
-	for i := range s.places {
-		m := match{s, &s.places[i]}
-		if m.place.byTime.Set {
-			x.times.items = append(x.times.items, m)
-		}
-		if m.place.shot == "" {
-			continue
-		} else if x.named == nil {
-			x.named = map[string][]match{}
-		}
-		x.named[m.place.shot] = append(x.named[m.place.shot], m)
-	}
-}
-
-// spanTree is an interval tree in a sorted slice. The middle of each range is the root of that range.
-type spanTree struct {
-	items []match
-	// reach has the latest end below each root.
-	reach []int64
-}
-
-func (t *spanTree) arrange() {
-	slices.SortFunc(t.items, func(a, b match) int { return cmp.Compare(a.place.byTime.First, b.place.byTime.First) })
-	t.reach = make([]int64, len(t.items))
-	t.measure(0, len(t.items))
-}
-
-func (t *spanTree) measure(from, to int) int64 {
-	if from == to {
-		return math.MinInt64
-	}
-	root := (from + to) / 2
-	t.reach[root] = max(t.items[root].place.byTime.Last, t.measure(from, root), t.measure(root+1, to))
-	return t.reach[root]
-}
-
-// visit goes through the items of a range that overlap a span.
-func (t *spanTree) visit(from, to int, span block.Span, visit func(match)) {
-	root := (from + to) / 2
-	if from == to || t.reach[root] < span.First {
-		return
-	}
-	t.visit(from, root, span, visit)
-	if own := t.items[root].place.byTime; own.First <= span.Last {
-		if own.Last >= span.First {
-			visit(t.items[root])
-		}
-		t.visit(root+1, to, span, visit)
-	}
 }

@@ -2,73 +2,9 @@ package correction
 
 import (
 	"slices"
-	"sort"
 
 	"github.com/ingestd/ingestd/internal/block"
 )
-
-// Region says where samples lie, whatever their keys.
-type Region struct {
-	// byTime is for the samples that name no shot. Its spans are in order, and do not overlap.
-	byTime []block.Span
-	// named is for those that name each shot, and anyNamed for those that name any. allNamed covers both.
-	named              map[string]block.Span
-	anyNamed, allNamed block.Span
-}
-
-// Add covers the samples that name a shot between some times, and those that name none between others. The shot "" is any.
-func (r *Region) Add(shot string, named, byTime block.Span) {
-	if r.allNamed.Cover(named); shot == "" {
-		r.anyNamed.Cover(named)
-	} else if named.Set {
-		if r.named == nil {
-			r.named = map[string]block.Span{}
-		}
-		named.Cover(r.named[shot])
-		r.named[shot] = named
-	}
-	if !byTime.Set {
-		return
-	}
-	from, to := r.overlapping(byTime)
-	for _, span := range r.byTime[from:to] {
-		byTime.Cover(span)
-	}
-	r.byTime = slices.Replace(r.byTime, from, to, byTime)
-}
-
-// overlapping returns the range of byTime that shares times with a span.
-func (r *Region) overlapping(span block.Span) (from, to int) {
-	if !span.Set {
-		return 0, 0
-	}
-	from = sort.Search(len(r.byTime), func(i int) bool { return r.byTime[i].Last >= span.First })
-	return from, sort.Search(len(r.byTime), func(i int) bool { return r.byTime[i].First > span.Last })
-}
-
-func (r *Region) hasByTime(span block.Span) bool {
-	from, to := r.overlapping(span)
-	return from < to
-}
-
-// timesOf returns those at which the region has samples that name a shot, or any shot for "".
-func (r *Region) timesOf(shot string) block.Span {
-	if shot == "" {
-		return r.allNamed
-	}
-	span := r.named[shot]
-	span.Cover(r.anyNamed)
-	return span
-}
-
-// HasNamed reports whether the region may have some of the samples of a span that name a shot.
-func (r *Region) HasNamed(shot string, span block.Span) bool { return r.timesOf(shot).Overlaps(span) }
-
-// Touches reports whether the region may have some of an extent's samples, leaving aside its bursts.
-func (r *Region) Touches(extent *block.Extent) bool {
-	return extent.ByTime && r.hasByTime(extent.Times) || extent.Shots.Many && r.allNamed.Overlaps(extent.Times) ||
-		slices.ContainsFunc(extent.Shots.List, func(shot string) bool { return r.HasNamed(shot, extent.Times) })
-}
 
 // Sources is where the samples are stored that corrections may move into a read. It may cover more than that, and never less.
 type Sources struct {
@@ -80,14 +16,47 @@ type Sources struct {
 }
 
 // Moves reports whether any correction gives samples another key, time or shot.
-func (p *Plan) Moves() bool { return p != nil && len(p.movers) > 0 }
+func (p *Plan) Moves() bool { return p != nil && len(p.movers.named)+len(p.movers.times.items) > 0 }
+
+// originsOf returns the places that a step selects, which are its keys' own shots where the key is the shot.
+func (p *Plan) originsOf(s *step) []place {
+	if p.shotKeyed && s.namesItsKeys() && len(s.Selection.Shots) == 0 {
+		return p.placesOf(s.Selection.Keys, &s.Selection.Window)
+	}
+	return s.places
+}
+
+// destinationsOf returns places that cover those where a step leaves the samples that it moves.
+func (p *Plan) destinationsOf(s *step) (places []place) {
+	switch change := &s.Change; {
+	case change.ToShot != "":
+		return []place{{shot: change.ToShot}}
+	case p.shotKeyed && change.Swap != nil:
+		return []place{{shot: change.Swap[0]}, {shot: change.Swap[1]}}
+	case p.shotKeyed: // a sample that has only a shot's key may lie anywhere
+		return []place{{byTime: block.AllTime}}
+	}
+	for _, from := range s.places {
+		places = append(places, place{shot: from.shot, byTime: from.byTime.Moved(s.Change.Shift)})
+	}
+	return places
+}
 
 // Sources works back from the last correction to the first, and returns nil if none can move anything into a read.
 // It may change the wanted region. BurstRows covers the rows of the topic's bursts, counted from their triggers.
 func (p *Plan) Sources(wanted *Region, wantsKey func(string) bool, burstRows block.Span) *Sources {
 	search := &sourceSearch{Plan: p, wanted: wanted, burstRows: burstRows, found: Sources{Keys: map[string]bool{}, Drift: block.SpanOf(0, 0)}}
 	needsKey := func(key string) bool { return search.found.Keys[key] || wantsKey(key) }
-	for _, s := range slices.Backward(p.movers) {
+	search.before = len(p.steps) + 1
+	search.consider(place{named: wanted.anyNamed})
+	for _, span := range wanted.byTime {
+		search.consider(place{byTime: span})
+	}
+	for shot := range wanted.named {
+		search.considerNamed(shot)
+	}
+	search.considerAnyShot(wanted.allNamed)
+	for s := search.next(); s != nil; s = search.next() {
 		if p.shotKeyed || !s.namesItsKeys() || slices.ContainsFunc(s.Selection.Keys, needsKey) {
 			search.trace(s)
 		}
@@ -106,15 +75,60 @@ type sourceSearch struct {
 	found     Sources
 	// added is what the current step takes its samples from.
 	added []place
+	// candidates has the orders of the steps that may leave samples where they are wanted, and that come before the current step.
+	candidates []int
+	sorted     bool
+	before     int
+	// hasAllNamed is set once every step that leaves samples in a shot has been considered.
+	hasAllNamed bool
+}
+
+func (s *sourceSearch) offer(m match) {
+	if m.order < s.before {
+		s.candidates, s.sorted = append(s.candidates, m.order), false
+	}
+}
+
+// consider finds the steps that may leave samples in a place.
+func (s *sourceSearch) consider(wanted place) {
+	s.movers.during(wanted.byTime, s.offer)
+	if s.considerAnyShot(wanted.named); wanted.named.Set && wanted.shot != "" {
+		s.considerNamed(wanted.shot)
+	} else if wanted.named.Set && !s.hasAllNamed {
+		s.hasAllNamed = true
+		for shot := range s.movers.named {
+			s.considerNamed(shot)
+		}
+	}
+}
+
+func (s *sourceSearch) considerNamed(shot string) {
+	for _, m := range s.movers.named[shot] {
+		s.offer(m)
+	}
+}
+
+// considerAnyShot finds the steps that go by times alone, and so also move samples that name a shot.
+func (s *sourceSearch) considerAnyShot(span block.Span) { s.anyShotMovers.during(span, s.offer) }
+
+// next returns the latest candidate, or nil.
+func (s *sourceSearch) next() *step {
+	if !s.sorted {
+		slices.Sort(s.candidates)
+		s.candidates, s.sorted = slices.Compact(s.candidates), true
+	}
+	last := len(s.candidates) - 1
+	if last < 0 {
+		return nil
+	}
+	s.before, s.candidates = s.candidates[last], s.candidates[:last]
+	return s.steps[s.before-1]
 }
 
 func (s *sourceSearch) trace(mover *step) {
-	change, places := &mover.Change, mover.places
-	if s.shotKeyed && mover.namesItsKeys() && len(mover.Selection.Shots) == 0 {
-		places = s.placesOf(mover.Selection.Keys, &mover.Selection.Window)
-	}
+	change := &mover.Change
 	s.added = s.added[:0]
-	for _, from := range places {
+	for _, from := range s.originsOf(mover) {
 		switch {
 		case change.Shift != 0:
 			s.traceShift(from, change.Shift)
@@ -128,6 +142,9 @@ func (s *sourceSearch) trace(mover *step) {
 		}
 	}
 	for _, each := range s.added {
+		if !s.wanted.has(each) {
+			s.consider(each)
+		}
 		s.wanted.Add(each.shot, each.named, each.byTime)
 		s.found.Add(each.shot, each.named, each.byTime)
 	}

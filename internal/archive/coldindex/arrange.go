@@ -43,7 +43,7 @@ func (p *partitionIndex) learnSeries(s *summary) {
 // learn takes in a file. The partitions that readers already have stay as they are, but for Progress.Seen, which the caller has cloned.
 func (p *partitionIndex) learn(s *summary) {
 	s.stale, p.shelf.journal, p.Version = &p.stale, p.journal.file, versions.Add(1)
-	f := file{number: s.Number, size: s.Size, line: s.line}
+	f := file{number: s.Number, size: s.Size, line: s.line, times: s.Extent.TimesAlone()}
 	if s.journal == nil {
 		f.held = s.Entry
 	}
@@ -151,7 +151,7 @@ func (p *partitionIndex) guessExtent(oldest bool, following int64) block.Extent 
 
 // publish makes what has been learned a part of the partition that readers get, and tells the budget of it.
 func (p *partitionIndex) publish() {
-	const partitionBytes, fileBytes, absenceBytes, burstBytes = 4 << 10, 80, 1 << 10, 200
+	const partitionBytes, fileBytes, absenceBytes, burstBytes = 4 << 10, 100, 1 << 10, 200
 	if p.published == p.Version {
 		return
 	}

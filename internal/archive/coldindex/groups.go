@@ -24,6 +24,14 @@ type file struct {
 	line line
 	// held is the entry of a file that is not in the journal.
 	held *Entry
+	// times is set if that alone says where the samples lie, since none names a shot or is part of a burst.
+	times block.Span
+}
+
+// mayPass spares a read the entries of most files in a group, which take a while to parse.
+func (f *file) mayPass(touches func(*block.Extent) bool, scratch *block.Extent) bool {
+	*scratch = block.Anywhere(f.times.First, f.times.Last)
+	return !f.times.Set || touches(scratch)
 }
 
 // shelf is where a partition's entries are.
@@ -89,9 +97,12 @@ func Anything(*block.Extent) bool { return true }
 // Touching yields, in order, the files whose extents pass a test. An extent must pass if one that it covers does.
 func (p *Partition) Touching(touches func(*block.Extent) bool) iter.Seq[*Entry] {
 	return func(yield func(*Entry) bool) {
+		var coarse block.Extent
 		for at := 0; at < len(p.files); at++ {
 			if at%groupSize == 0 && !touches(p.groupOf(at)) {
 				at += groupSize - 1
+			} else if !p.files[at].mayPass(touches, &coarse) {
+				continue
 			} else if entry := p.entryAt(at); touches(&entry.Extent) && !yield(entry) {
 				return
 			}
@@ -102,9 +113,12 @@ func (p *Partition) Touching(touches func(*block.Extent) bool) iter.Seq[*Entry] 
 // TouchingBackward is Touching from the last file to the first. The test may grow stricter meanwhile.
 func (p *Partition) TouchingBackward(touches func(*block.Extent) bool) iter.Seq[*Entry] {
 	return func(yield func(*Entry) bool) {
+		var coarse block.Extent
 		for at := len(p.files) - 1; at >= 0; at-- {
 			if !touches(p.groupOf(at)) {
 				at -= at % groupSize
+			} else if !p.files[at].mayPass(touches, &coarse) {
+				continue
 			} else if entry := p.entryAt(at); touches(&entry.Extent) && !yield(entry) {
 				return
 			}

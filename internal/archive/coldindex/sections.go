@@ -40,9 +40,7 @@ func packSections(sum string, schema *topology.Schema, runs []coldfile.Run) (sec
 			run.Pack(&w)
 			w.Ints(int64(run.Number), int64(run.Group), int64(run.Offset), int64(run.Rows), run.First, run.Last)
 		}
-		if len(extent.Bursts) == 0 && len(extent.Shots.List) == 0 && !extent.Shots.Many {
-			section.ByTime = extent.Times
-		}
+		section.ByTime = extent.TimesAlone()
 		sections, packed = append(sections, section), append(packed, w)
 	}
 	return sections, packed
