@@ -1,14 +1,21 @@
-"""The commands of the README and the tutorial, as they are printed but for their ports."""
+"""The commands of the README and the manual, as they are printed but for their ports."""
 
+import contextlib
 import os
 import signal
 import subprocess
+import sys
 
+import h5py
 import pyarrow.parquet as pq
+import xarray as xr
 
 from harness.demo import Demo
 from harness.docs import blocks
-from harness.process import BINARY, free_port
+from harness.process import BINARY, ROOT, eventually, free_port
+
+sys.path.insert(0, str(ROOT / "python" / "src"))
+import ingestd
 
 
 def run_script(script, folder, url):
@@ -44,3 +51,24 @@ def test_the_tutorial(tmp_path):
     output = run_script(script, tmp_path, f"http://127.0.0.1:{http}")
     assert all(f"Z,{line}\n" in output for line in shown.splitlines()), output
     assert (output.count("10100"), "Every expected feed" in output) == (2, True)
+
+
+def test_corrections_and_analysis(tmp_path):
+    with Demo(tmp_path) as demo:
+        daq = ingestd.connect(demo.url)
+        eventually(lambda: daq.shot("breeder", 1)["verdict"] == "whole")
+        shown = run_script("".join(blocks("docs/corrections.md", "sh")), tmp_path, demo.url)
+        assert all(
+            text in shown for text in ("Nothing was recorded", "corrected by c1", "(undone by c2)", "2 (current)")
+        )
+        shown = run_script("".join(blocks("docs/analysis.md", "sh")), tmp_path, demo.url)
+        assert all(text in shown for text in ("a locked mode", "RMS", "shot-1/breeder.magnetics.mirnov.parquet"))
+
+        xr.Dataset({"PF1": ("t", [1.0, 2.0], {"units": "A"})}, {"t": [0, 0.5]}).to_netcdf(tmp_path / "901.nc")
+        with h5py.File(tmp_path / "901.h5", "w") as old:
+            old["tf/current"], old["tf/time"] = [3.0, 4.0], [0, 0.5]
+        with contextlib.chdir(tmp_path):
+            for example in blocks("docs/python.md", "python")[2:4]:
+                exec(example, {"daq": daq})
+        assert xr.load_dataset(tmp_path / "shot.nc").attrs["gas"] == "D2"
+        assert daq.read("breeder.magnetics.coil_current", shot=901).to_numpy().tolist() == [[1, 2], [3, 4]]

@@ -19,10 +19,13 @@ import (
 // WarningHeader says what a read may lack. The header is repeated for each warning.
 const WarningHeader = "Ingestd-Warning"
 
-// CorrectionsHeader lists the corrections that shaped an answer, and AsOfHeader gives the as_of that repeats it.
-const CorrectionsHeader, AsOfHeader = "Ingestd-Corrections", "Ingestd-As-Of"
+// CorrectionsHeader lists the corrections that shaped an answer.
+const CorrectionsHeader = "Ingestd-Corrections"
 
-// ProgressHeader, in a request, asks for interim answers with the status 102. Each has this header, with the count of cold
+// asOfHeader gives the as_of that repeats an answer.
+const asOfHeader = "Ingestd-As-Of"
+
+// ProgressHeader in a request asks for interim answers with the status 102. Each has this header, with the count of cold
 // files that the read has gone through.
 const ProgressHeader = "Ingestd-Progress"
 
@@ -62,7 +65,7 @@ func selectionOf(w http.ResponseWriter, r *http.Request, others ...string) (q qu
 func describeResult(w http.ResponseWriter, result *query.Result) {
 	warn(w, result.Warnings)
 	w.Header().Set(topicHeader, result.Topic.Name)
-	w.Header().Set(AsOfHeader, block.FormatTime(result.KnownAt))
+	w.Header().Set(asOfHeader, block.FormatTime(result.KnownAt))
 	if len(result.Corrections) > 0 {
 		w.Header().Set(CorrectionsHeader, ListCorrections(result.Corrections))
 	}

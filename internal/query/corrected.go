@@ -78,7 +78,7 @@ func (r *Result) traceOrigins() {
 	if !r.corrections.Moves() {
 		return
 	}
-	r.origins = r.corrections.Sources(r.wantedRegion(), r.keys.wants, r.placedBursts.rows)
+	r.origins = r.corrections.Sources(r.wantedRegion(), r.keys.wants, r.burstRows)
 	if r.origins == nil || len(r.origins.Keys) == 0 || len(r.Keys) == 0 {
 		return
 	}

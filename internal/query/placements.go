@@ -19,9 +19,9 @@ type placedBursts struct {
 	// triggered tells for each burst whether the arrival of its trigger's row was known.
 	triggered map[shot.BurstID]bool
 
-	// rowsOf has the span of each burst's rows, counted from its trigger, and rows covers them all.
-	rowsOf map[shot.BurstID]block.Span
-	rows   block.Span
+	// rowsOf has the span of each burst's rows, counted from its trigger, and burstRows covers them all.
+	rowsOf    map[shot.BurstID]block.Span
+	burstRows block.Span
 
 	// They were made from these. The last has the bursts that are in no file.
 	timeline *shot.Timeline
@@ -90,7 +90,7 @@ func (p *placedBursts) join(snapshots []*archive.Snapshot) {
 		id, rows := shot.IDOf(&burst), burst.Rows
 		rows.Cover(p.rowsOf[id])
 		p.triggered[id], p.rowsOf[id] = p.triggered[id] || burst.TriggerArrival != 0, rows
-		p.rows.Cover(rows)
+		p.burstRows.Cover(rows)
 		if cameLater := burst.Arrival > p.asOf && burst.Shot == ""; cameLater || p.plan.Settles(id) {
 			others = append(others, burst)
 		} else {

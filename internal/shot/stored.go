@@ -17,6 +17,17 @@ func (s *Shot) moments() map[string]**Moment {
 	return map[string]**Moment{topology.ShotStart: &s.Start, topology.ShotTrigger: &s.Trigger, topology.ShotEnd: &s.End}
 }
 
+// Moment returns the start, the trigger or the end, by its name as a field.
+func (s *Shot) Moment(name string) *Moment {
+	switch name {
+	case topology.ShotStart:
+		return s.Start
+	case topology.ShotTrigger:
+		return s.Trigger
+	}
+	return s.End
+}
+
 func (s *Shot) update(topic *topology.Topic) *record.Update {
 	state := record.NewState(&topic.Schema, s.ID)
 	state.Shot = s.ID

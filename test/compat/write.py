@@ -13,7 +13,7 @@ from pathlib import Path
 
 from harness import records
 from harness.brokers import Embedded, admin
-from harness.daemon import COUNTS, FLOAT, PLUG, Daemon, frames, run
+from harness.daemon import COILS, COUNTS, FLOAT, PLUG, Daemon, frames, run
 from harness.process import eventually
 
 LONG = {"retention": "5000d", "partitions": 1}
@@ -29,6 +29,7 @@ TOPICS = {
     "pages": COUNTS | LONG,
     "mixed": {"class": "measurement", "key": "probe", "labels": ["side"], "fields": FIELDS} | LONG,
     "plug": PLUG | {"partitions": 1},
+    "fit": COILS | LONG,
     "proposals": {"class": "proposal", "key": "shot_id"} | LONG,
     "commands": {"class": "command", "key": "actuator_id"},
     "audit": {"class": "audit", "key": "event_id"},
@@ -43,8 +44,14 @@ QUESTIONS = [
     "/v1/samples/m.diag.mixed?format=jsonl",
     "/v1/samples/m.diag.plug?format=jsonl",
     "/v1/state/m.diag.plug",
-    "/v1/shots/m",
+    "/v1/shots/m?shot=2&shot=3",
     *(f"/v1/records/{topic}?from=0" for topic in ("m.proposals", "m.commands", "m.audit", "events.cryostat.cooled")),
+]
+# These need the journals in the cold store too.
+CORRECTED = [
+    "/v1/shots/m",
+    "/v1/corrections/m",
+    *(f"/v1/samples/m.diag.fit?format=jsonl&as_recorded={flag}" for flag in ("false", "true")),
 ]
 PAGED = 20_000
 ROW = {"probe": "é", "side": "left", "f": "NaN", "n": 2**64 - 1, "s": "", "b": False, "a": [[1, 0.1]]}
@@ -63,6 +70,20 @@ def store_a_shot(daemon, shot):
         assert daemon.request("POST", f"/v1/{route}/m.{route}/{shot}", json={"shot": shot}).ok
     for topic, count in ("counts", 6), ("pages", PAGED):
         eventually(lambda t=topic, n=count: daemon.metric("ingestd_samples_accepted_total", topic=t) == n * shot)
+
+
+def correct_in_every_way(daemon, folder):
+    daemon.post("fit", {"coil_id": "old", "value": 0, "time": 1})
+    daemon.flush()
+    daemon.cli("retire", "fit", "--before", 2, "--yes")
+    daemon.post("fit", [{"coil_id": key, "shot_id": "1", "value": n, "time": 10 + n} for n, key in enumerate("abcabc")])
+    (folder / "fit.csv").write_text("time,value\n2025-03-01T12:00:00Z,9\n")
+    daemon.cli("send", "fit", folder / "fit.csv", "--key", "c", "--shot", 1, "--replace")
+    for change in "--gain 2", "--swap a,b", "--shift 1us", "--key a --to 1012 --bad", "--key b --to-shot 2", "--bad":
+        assert daemon.run("correct", "fit", *change.split(), "--why", "a sample").returncode == 0
+    daemon.cli("corrections", "m", "--undo", "c8", "--why", "a sample")
+    daemon.cli("shot", "set", "m", 1, "ip=1.5e6", "gas=D2", "good=true")
+    daemon.cli("shot", "note", "m", 1, "a note")
 
 
 def command(daemon, keys):
@@ -95,6 +116,7 @@ def main(folder, scratch):
         # Shot 1 is in Parquet, shot 2 only in Kafka, and shot 3 only in the spool.
         store_a_shot(daemon, 1)
         command(daemon, keys)
+        correct_in_every_way(daemon, keys)
         daemon.post("mixed", {"probe": "p", "f": "oops"}, expect=400)
         daemon.flush()
         daemon.read("counts")
@@ -115,7 +137,7 @@ def main(folder, scratch):
         broker.start()
         daemon.start().flush()
         (folder / "everything.json").write_text(
-            json.dumps({path: daemon.get(path).text for path in QUESTIONS}, indent=1)
+            json.dumps({path: daemon.get(path).text for path in QUESTIONS + CORRECTED}, indent=1)
         )
         (folder / "ingestd.yaml").write_text(daemon.file.read_text() + "\n")
     finally:

@@ -118,12 +118,7 @@ func momentCondition(name, operator, typed string) (condition, error) {
 		return nil, fmt.Errorf("a date is its midnight, so give a day as two conditions, %s>=DATE and %[1]s<DATE", name)
 	}
 	return func(s shot.Shot, _ entry) bool {
-		moment := s.End
-		if name == topology.ShotStart {
-			moment = s.Start
-		} else if name == topology.ShotTrigger {
-			moment = s.Trigger
-		}
+		moment := s.Moment(name)
 		return moment != nil && holds(operator, cmp.Compare(moment.At, *at))
 	}, nil
 }

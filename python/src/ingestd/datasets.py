@@ -28,23 +28,23 @@ def is_xarray(data: Any) -> bool:
     return hasattr(data, "coords") and hasattr(data, "dims")
 
 
-def signals_of(data: Any, topic: Mapping[str, Any], key: object) -> list[Signal]:
-    """The variables are the topic's fields. Where it has only one, they may also be its series, named by their keys."""
+def signals_of(data: Any, topic: Mapping[str, Any], given: Mapping[str, Any]) -> list[Signal]:
+    """The variables are the topic's fields. Where it has only one, they may also be its series, named by their keys.
+
+    A key, a label or a shot that is given counts in place of the data's own.
+    """
     fields = {field["name"]: field for field in topic["fields"]}
     variables = dict(data.data_vars) if hasattr(data, "data_vars") else {data.name: data}
-    given = {} if key is None else {topic["key"]: key}
     if set(variables) <= set(fields):
         return list(_split(variables, topic, {}, given))
     if len(fields) > 1:
         raise ValueError(
             f"{topic['name']} has the fields {list(fields)}, and not {sorted(map(str, variables - fields.keys()))}"
         )
-    if given and len(variables) > 1 and topic["key"] != "shot_id":
-        raise ValueError(f"one key cannot stand for the variables {list(variables)}")
     signals: list[Signal] = []
     for name, variable in variables.items():
         own = {column: variable.attrs[column] for column in _naming(topic) if column in variable.attrs}
-        if topic["key"] != "shot_id":
+        if topic["key"] != "shot_id" and name is not None:
             own.setdefault(topic["key"], name)
         signals += _split({next(iter(fields)): variable}, topic, own, given)
     if len({tuple(sorted(signal.names.items())) for signal in signals}) < len(signals):
@@ -68,8 +68,9 @@ def _split(
     clock = _clock(first, outer)
     if clock in outer:
         raise ValueError(f"the series changes along {clock}, so write data.to_dataframe().reset_index()")
-    if given and topic["key"] in naming and first[topic["key"]].size > 1:
-        raise ValueError(f"the data has several keys in {topic['key']}, so leave out key=")
+    for name in given:
+        if name in naming and len(set(first[name].values.ravel())) > 1:
+            raise ValueError(f"the data has several of {name}, which the one that is given would merge: leave that out")
     units = {name: variable.attrs["units"] for name, variable in variables.items() if variable.attrs.get("units")}
     for place in itertools.product(*(range(first.sizes[dimension]) for dimension in outer)):
         chosen = {name: variable.isel(dict(zip(outer, place, strict=True))) for name, variable in variables.items()}

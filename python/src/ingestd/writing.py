@@ -42,19 +42,19 @@ class Writing(Calls):
         With `replace`, the samples are a new version of their series in their shot, and it returns the correction's id.
         """
         described = self._describe(topic)
-        constants = {"shot_id": shot, **(labels or {})}
+        given = {name: value for name, value in {"shot_id": shot, **(labels or {})}.items() if value is not None}
         parts = []
-        for signal in _signals(data, described, key):
-            named = {name: value for name, value in constants.items() if value is not None} | signal.names
-            own_time, own_t, own_start = (signal.time, signal.t, start)
+        for signal in _signals(data, described, key, given):
             if time is not None or t is not None or rate is not None:
-                own_time, own_t = time, t
-            if own_t is not None:
-                if own_time is not None:
-                    raise ValueError("give one of time= and t=")
-                zero = self._zero(described, named.get("shot_id")) if start is None else nanoseconds(start)
-                own_time, own_start = times_after(zero, own_t), None
-            table = make_table(signal.data, described["fields"], named, own_time, own_start, rate)
+                signal = signal._replace(time=time, t=t)
+            if signal.t is None:
+                table = make_table(signal.data, described["fields"], signal.names, signal.time, start, rate)
+            elif signal.time is None:
+                zero = self._zero(described, signal.names.get("shot_id")) if start is None else nanoseconds(start)
+                times = times_after(zero, signal.t)
+                table = make_table(signal.data, described["fields"], signal.names, times, None, rate)
+            else:
+                raise ValueError("give one of time= and t=")
             parts.append((datasets.with_units(table, signal.units), signal.names.get(described["key"])))
         if replace:
             return self._replace(topic, parts, why)
@@ -109,15 +109,15 @@ class Writing(Calls):
         return str(json.loads(answer)["id"])
 
 
-def _signals(data: Any, topic: Mapping[str, Any], key: Texts | None) -> list[datasets.Signal]:
+def _signals(data: Any, topic: Mapping[str, Any], key: Texts | None, given: dict[str, Any]) -> list[datasets.Signal]:
     keys = several(key)
     if datasets.is_xarray(data):
         if len(keys) > 1:
             raise ValueError(f"an xarray dataset names its keys itself, in a coordinate {topic['key']}")
-        return datasets.signals_of(data, topic, keys[0] if keys else None)
+        return datasets.signals_of(data, topic, given | ({topic["key"]: keys[0]} if keys else {}))
     if key is None or keys == [key]:
-        return [datasets.Signal(data, {topic["key"]: key} if keys else {})]
+        return [datasets.Signal(data, given | ({topic["key"]: key} if keys else {}))]
     columns = list(np.moveaxis(np.asanyarray(data), 1, 0)) if np.ndim(data) > 1 else list(data)
     if len(columns) != len(keys):
         raise ValueError(f"there are {len(keys)} keys for {len(columns)} columns")
-    return [datasets.Signal(column, {topic["key"]: each}) for column, each in zip(columns, keys, strict=True)]
+    return [datasets.Signal(column, given | {topic["key"]: each}) for column, each in zip(columns, keys, strict=True)]

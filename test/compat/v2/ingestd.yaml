@@ -1,6 +1,6 @@
 {
  "http": {
-  "listen": "127.0.0.1:17335"
+  "listen": "127.0.0.1:31665"
  },
  "topics": {
   "m.diag.counts": {
@@ -79,6 +79,21 @@
    "tier_after": "4h",
    "partitions": 1
   },
+  "m.diag.fit": {
+   "aliases": [
+    "fit"
+   ],
+   "class": "measurement",
+   "key": "coil_id",
+   "fields": {
+    "value": {
+     "type": "float64",
+     "unit": "A"
+    }
+   },
+   "retention": "5000d",
+   "partitions": 1
+  },
   "m.proposals": {
    "class": "proposal",
    "key": "shot_id",
@@ -101,11 +116,11 @@
  },
  "feeds": {
   "lines": {
-   "listen": "tcp://127.0.0.1:17336",
+   "listen": "tcp://127.0.0.1:31666",
    "type": "line_protocol"
   },
   "adc": {
-   "listen": "tcp://127.0.0.1:17337",
+   "listen": "tcp://127.0.0.1:31667",
    "type": "frames",
    "topic": "counts",
    "sample": "int16le",
@@ -123,7 +138,7 @@
    "pretrigger": 1
   },
   "fast": {
-   "listen": "tcp://127.0.0.1:17338",
+   "listen": "tcp://127.0.0.1:31668",
    "type": "frames",
    "topic": "pages",
    "sample": "int16le",
@@ -147,7 +162,7 @@
  },
  "kafka": {
   "brokers": [
-   "127.0.0.1:17334"
+   "127.0.0.1:31664"
   ]
  }
 }
