@@ -7,7 +7,6 @@ import (
 	"math"
 	"math/big"
 	"strconv"
-	"time"
 
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -141,31 +140,3 @@ func integerBits(value *Scalar, signed bool) (bits uint64, ok bool) {
 }
 
 const timeLayout = "2006-01-02T15:04:05.000000000Z"
-
-// FormatTime writes nanoseconds as RFC 3339 in UTC, with nine digits.
-func FormatTime(ns int64) string { return string(appendTime(nil, ns)) }
-
-func appendTime(dst []byte, ns int64) []byte {
-	return time.Unix(0, ns).UTC().AppendFormat(dst, timeLayout)
-}
-
-// ParseTime reads RFC 3339 or integer nanoseconds.
-func ParseTime(text string) (int64, error) {
-	if ns, err := strconv.ParseInt(text, 10, 64); err == nil {
-		return ns, nil
-	}
-	parsed, err := time.Parse(time.RFC3339Nano, text)
-	if err != nil {
-		return 0, fmt.Errorf("%.64q is not a time: give RFC 3339 with a zone, as in 2025-03-01T12:00:00.5Z, or integer nanoseconds", text)
-	}
-	return Nanoseconds(parsed)
-}
-
-// Nanoseconds returns a time as a sample has it.
-func Nanoseconds(at time.Time) (int64, error) {
-	ns := at.UnixNano()
-	if !time.Unix(0, ns).Equal(at) {
-		return 0, fmt.Errorf("%s is outside the years 1678 to 2261, which 64-bit nanoseconds span", at.Format(time.RFC3339Nano))
-	}
-	return ns, nil
-}

@@ -105,7 +105,7 @@ func (in *input) findFormat() (string, error) {
 	}
 	for line := range bytes.Lines(head[:n]) {
 		if line = bytes.TrimSpace(line); !lineproto.Blank(line) {
-			if new(lineproto.Parser).Parse(line) == nil && !strings.EqualFold(filepath.Ext(in.Name()), ".csv") {
+			if (&lineproto.Parser{Precision: 1}).Parse(line) == nil && !strings.EqualFold(filepath.Ext(in.Name()), ".csv") {
 				return "lp", nil
 			}
 			break

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/alecthomas/kong"
 	"github.com/dustin/go-humanize"
 
 	"github.com/ingestd/ingestd/internal/api"
@@ -39,24 +40,34 @@ type sendVerb struct {
 	Zone      string  `group:"Times" placeholder:"ZONE" help:"Of dates that name none: UTC, Europe/Prague or +01:00."`
 	DateOrder string  `group:"Times" placeholder:"ORDER" help:"dmy, mdy or ymd, where the dates do not tell."`
 
-	Column    []string `group:"Columns, by heading or number" sep:"none" placeholder:"COL=NAME" help:"Store a column as time, the key, a label or a field."`
+	Column    []string `group:"Columns, by heading or number" sep:"none" placeholder:"COL=NAME" help:"Store a column as time, a part of it such as hour, the key, a label or a field."`
 	Channel   []string `group:"Columns, by heading or number" sep:"none" placeholder:"COL[=KEY]" help:"Store a column as a series of its own; * is all that are left."`
 	Ignore    []string `group:"Columns, by heading or number" sep:"none" placeholder:"COL" help:"Leave a column out; * is all that are left."`
 	Scale     []string `group:"Columns, by heading or number" sep:"none" placeholder:"COL=FACTOR" help:"Multiply a column, into the declared unit."`
 	KeepUnits bool     `group:"Columns, by heading or number" help:"Give each series the unit that the file has for it."`
 
-	Format     string   `group:"File" enum:",csv,json,jsonl,lp,arrow,parquet" default:"" placeholder:"NAME" help:"csv, json, jsonl, lp, arrow or parquet, if its content does not tell."`
-	Encoding   string   `group:"File" placeholder:"NAME" help:"Of text that is not UTF-8, such as latin1."`
-	Separator  string   `group:"File" placeholder:"C" help:"One character, tab or space."`
-	Decimal    string   `group:"File" placeholder:"MARK" help:"point or comma."`
-	HeaderLine *int     `group:"File" placeholder:"N" help:"The header's line, or 0 for none."`
-	Missing    []string `group:"File" sep:"none" placeholder:"TEXT" help:"A further spelling of no reading, such as -9999."`
+	Format     string `group:"File" enum:",csv,json,jsonl,lp,arrow,parquet" default:"" placeholder:"NAME" help:"csv, json, jsonl, lp, arrow or parquet, if its content does not tell."`
+	Encoding   string `group:"File" placeholder:"NAME" help:"Of text that is not UTF-8, such as latin1."`
+	Separator  string `group:"File" placeholder:"C" help:"One character, tab or space."`
+	Decimal    string `group:"File" placeholder:"MARK" help:"point or comma."`
+	HeaderLine *int   `group:"File" placeholder:"N" help:"The header's line, or 0 for none."`
+	Missing    marks  `group:"File" sep:"none" placeholder:"TEXT" help:"A further spelling of no reading, such as -9999."`
 
 	SkipBadRows bool   `help:"Store the other rows, instead of none, if some cannot be read."`
 	Growing     bool   `help:"The file is still being written: leave a last line that has no ending to a later run."`
 	Replace     bool   `help:"Store it as a new version of its series within its shot. Reads give the old version until all of it is there."`
 	Why         string `placeholder:"TEXT" help:"The reason for --replace, which is kept with the version."`
-	DryRun      bool   `help:"Show how the file was understood, and store nothing."`
+	DryRun      bool   `help:"Show how each column, unit and time is read, with the first rows, and store nothing."`
+}
+
+// marks is a flag's values, which may start with a minus, as those of a plain list may not.
+type marks []string
+
+func (m *marks) Decode(ctx *kong.DecodeContext) error {
+	var mark string
+	err := ctx.Scan.PopValueInto("text", &mark)
+	*m = append(*m, mark)
+	return err
 }
 
 func (v *sendVerb) Run(ctx context.Context, c *client) error {
@@ -115,16 +126,32 @@ func (v *sendVerb) options(ctx context.Context, c *client) (*sheet.Options, erro
 		Columns: v.Column, Channels: v.Channel, Ignore: v.Ignore, Scales: v.Scale, KeepUnits: v.KeepUnits, Missing: v.Missing,
 		TimeUnit: v.TimeUnit, Zone: v.Zone, DateOrder: v.DateOrder, Separator: v.Separator, Decimal: v.Decimal, HeaderLine: v.HeaderLine,
 	}
-	if v.Start != "" {
+	if v.Shot != "" {
+		err = v.findShot(ctx, c, o)
+	}
+	if v.Start != "" && err == nil {
 		o.Start, err = query.ParseMoment(string(v.Start))
-	} else if v.Shot != "" {
-		var shots []api.Shot
-		_ = c.call(ctx, http.MethodGet, route("shots", topic.Machine())+"?shot="+url.QueryEscape(v.Shot), nil, &shots) // a sender may not read them, and then needs --start
-		if at := slices.IndexFunc(shots, func(s api.Shot) bool { return s.ID == v.Shot }); at >= 0 && cmp.Or(shots[at].Trigger, shots[at].Start) != nil {
-			o.Trigger, err = query.ParseMoment(*cmp.Or(shots[at].Trigger, shots[at].Start))
-		}
 	}
 	return o, err
+}
+
+// findShot gives the options the shot's id and its trigger, as far as the caller may know them.
+func (v *sendVerb) findShot(ctx context.Context, c *client, o *sheet.Options) (err error) {
+	var shots []api.Shot
+	parameters := url.Values{"shot": {v.Shot}}
+	if v.Shot == "last" {
+		parameters = url.Values{"last": {"1"}}
+	}
+	o.NoTrigger = c.call(ctx, http.MethodGet, route("shots", o.Topic.Machine())+"?"+parameters.Encode(), nil, &shots)
+	switch {
+	case len(shots) == 0 && (v.Shot == "last" || strings.Contains(v.Shot, "..")):
+		return cmp.Or(o.NoTrigger, fmt.Errorf("--shot takes one shot, and %q is none that has been announced", v.Shot))
+	case len(shots) > 0:
+		if o.Shot = shots[0].ID; cmp.Or(shots[0].Trigger, shots[0].Start) != nil {
+			o.Trigger, err = query.ParseMoment(*cmp.Or(shots[0].Trigger, shots[0].Start))
+		}
+	}
+	return err
 }
 
 // describe returns a topic that takes samples, as the daemon has it.
@@ -166,7 +193,7 @@ func (v *sendVerb) survey(ctx context.Context, file *input, options *sheet.Optio
 	}
 	var causes []error
 	s.reader, err = file.read(ctx, "Checking", options, func(row *sheet.Row, cause error) error {
-		s.bad, cause = s.bad+1, fmt.Errorf("%s %d: %w", map[bool]string{true: "line", false: "row"}[row.Raw != nil], row.Number, cause)
+		s.bad, cause = s.bad+1, fmt.Errorf("%s: %w", row.Place(), cause)
 		if v.SkipBadRows {
 			fmt.Fprintln(os.Stderr, "ingestd: skipped", printable(cause.Error()))
 		} else if causes = append(causes, cause); s.bad == mostNamed {
@@ -174,7 +201,9 @@ func (v *sendVerb) survey(ctx context.Context, file *input, options *sheet.Optio
 		}
 		return nil
 	}, s.add)
-	if len(causes) > 0 && s.samples == 0 && err != nil { // every row says the same
+	if _, ofFile := errors.AsType[*sheet.LayoutError](err); ofFile {
+		return nil, err
+	} else if len(causes) > 0 && s.samples == 0 && err != nil { // every row says the same
 		return nil, causes[0]
 	} else if len(causes) > 0 {
 		return nil, errors.Join(append(causes, err, errors.New("mend those, or give --skip-bad-rows"))...)
@@ -226,9 +255,9 @@ func (s *survey) summary() string {
 
 func (s *survey) print() error {
 	fmt.Printf("%s.\n\n", printable(strings.Join(append([]string{"The format is " + s.format}, s.reader.Notes...), "; ")))
-	uses := newTable(os.Stdout, "FROM", "TO")
+	uses := newTable(os.Stdout, "FROM", "FIRST CELL", "TO", "UNIT")
 	for _, use := range s.reader.Describe() {
-		uses.row(use[0], use[1])
+		uses.row(use.Column, use.First, use.Target, use.Unit)
 	}
 	err := uses.end()
 	fmt.Printf("\n%s\n%s. Nothing was stored.\n", &s.preview, s.summary())

@@ -10,13 +10,26 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/ingestd/ingestd/internal/base/suggest"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
 var truths = map[string]byte{"true": 1, "false": 0, "t": 1, "f": 0, "yes": 1, "no": 0, "on": 1, "off": 0, "1": 1, "0": 0}
 
-func (r *Reader) convertCell(c *column, cell Cell) (err error) {
+// Truth reads the usual words for true and false.
+func Truth(text []byte) (truth, known bool) {
+	value, known := truths[strings.ToLower(string(text))]
+	return value == 1, known
+}
+
+func (r *Reader) convertCell(c *column, row *Row) (err error) {
+	cell := row.cell(c.index)
+	if c.role == fieldName || c.role == measurement {
+		return r.checkPivot(c, cell.Text)
+	} else if c.namedBy != nil && string(row.cell(c.namedBy.index).Text) != c.target {
+		cell = Cell{}
+	}
 	text, isText := cell.Text, c.role != unused && (c.field == nil || c.field.Type == topology.String)
 	c.cell = c.cell[:0]
 	if isText {
@@ -30,6 +43,8 @@ func (r *Reader) convertCell(c *column, cell Cell) (err error) {
 		return fmt.Errorf("%s is empty, and is the key", c)
 	case c.absent:
 		return nil
+	case c.problem != nil && !r.isStray(c):
+		return &LayoutError{c.problem}
 	case c.problem != nil:
 		return c.problem
 	case isText:
@@ -50,10 +65,37 @@ func (r *Reader) convertCell(c *column, cell Cell) (err error) {
 	default:
 		err = r.convertNumber(c, text)
 	}
-	if err != nil {
+	if err != nil && c.inferred && !c.seen && !isNumber(text) && r.hasOnlyWords(c) {
+		remedy := fmt.Sprintf("give --ignore %s, or --missing if that stands for none", r.flagFor(c, ""))
+		if near := suggest.Nearest(c.name, r.targets()); near != "" {
+			remedy += fmt.Sprintf(", or --column %s if that is meant", r.flagFor(c, near))
+		}
+		return &LayoutError{fmt.Errorf("%s has text such as %.64q, and no readings: %s", c, text, remedy)}
+	} else if err != nil {
 		return fmt.Errorf("%s: %w", c, err)
 	}
 	return nil
+}
+
+// hasOnlyWords knows a column of comments, whose rows must not be skipped as bad ones.
+func (r *Reader) hasOnlyWords(c *column) bool {
+	if !c.judged {
+		c.judged, c.onlyWords = true, !slices.ContainsFunc(r.grid.readings(c.index), func(text []byte) bool {
+			_, known := Truth(text)
+			return isNumber(text) || known && c.field.Type == topology.Bool
+		})
+	}
+	return c.onlyWords && len(c.field.Shape) == 0
+}
+
+// missingNumbers returns those of the marks of no reading that are numbers, which a file can spell in many ways.
+func missingNumbers(marks []string) (numbers []float64) {
+	for _, mark := range marks {
+		if number, err := strconv.ParseFloat(strings.Replace(mark, ",", ".", 1), 64); err == nil {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers
 }
 
 func (r *Reader) plainText(c *column, cell Cell) []byte {
@@ -72,7 +114,7 @@ func (r *Reader) convertNumber(c *column, text []byte) error {
 	switch {
 	case err != nil:
 		return err
-	case value.Kind == block.Words && string(value.Text) == "NaN" && !c.field.Type.Float():
+	case value.Kind == block.Words && string(value.Text) == "NaN" && !c.field.Type.Float(), value.Kind != block.Words && slices.Contains(r.missing, value.Number):
 		c.absent = true
 		return nil
 	case c.scale != 1 && value.Kind != block.Words:

@@ -25,6 +25,10 @@ const (
 	field
 	channel
 	undeclared
+	// The last three are of a table that has a row for each field.
+	fieldName
+	fieldValue
+	measurement
 )
 
 // column is one of a file's columns, and what becomes of it.
@@ -38,6 +42,11 @@ type column struct {
 	scale  float64
 	// scaled is set by --scale, and guessed where the column is the field only because no other is left.
 	scaled, guessed bool
+	// inferred is set if neither a flag nor its name says that it has readings. onlyWords is known once judged is set.
+	inferred, judged, onlyWords bool
+	// timing is set for a channel that has times of its own, and namedBy for a field that only has the rows which name it.
+	timing  *timing
+	namedBy *column
 	// problem keeps it from having a value. It is no error while it has none.
 	problem error
 
@@ -61,11 +70,24 @@ func (r *Reader) listColumns() {
 			c.heading = r.grid.Names[index]
 		}
 		c.name, c.unit = splitUnit(c.heading)
-		if index < len(r.grid.Units) && !isMissing([]byte(r.grid.Units[index])) {
-			c.unit = r.grid.Units[index]
+		c.unit = cmp.Or(r.grid.unitOf(index), c.unit)
+		if r.grid.states(c.heading) && len(r.grid.readings(index)) == 0 {
+			c.role = ignored
 		}
 		r.columns = append(r.columns, c)
 	}
+}
+
+// flagFor spells a flag's value for a column, with a target unless that is "", so that it can be pasted into a shell.
+func (r *Reader) flagFor(c *column, target string) string {
+	source := c.heading
+	if byHeading, _ := r.indexColumns(); source == "" || len(source) > 64 || len(byHeading[source]) > 1 || strings.ContainsAny(source, "'=*") {
+		source = fmt.Sprintf("#%d", c.index+1)
+	}
+	if target != "" {
+		source += "=" + target
+	}
+	return "'" + source + "'"
 }
 
 // find returns the column that a flag names.
@@ -109,7 +131,8 @@ func (r *Reader) having(wanted role) []*column {
 }
 
 func (r *Reader) isTaken(target string) bool {
-	return slices.ContainsFunc(r.columns, func(c *column) bool { return c.target == target && c.role != channel })
+	takes := func(c *column) bool { return c.target == target && c.role != channel }
+	return slices.ContainsFunc(r.columns, takes) || slices.ContainsFunc(r.pivoted, takes)
 }
 
 // targets returns every name that a column can be stored under.
@@ -129,16 +152,19 @@ func (r *Reader) targets() []string {
 
 func (r *Reader) assign(c *column, target string) error {
 	topic := r.options.Topic
-	if r.isTaken(target) {
+	if target != topology.TimeColumn && r.isTaken(target) {
 		return fmt.Errorf("%s and another would both be %s: give --ignore '#%d', or --column", c, target, c.index+1)
 	}
 	switch at := topic.FieldIndex(target); {
 	case target == topology.TimeColumn:
-		c.role, r.timeColumn = timeRole, c
+		r.addTimeColumn(c)
 	case at >= 0:
 		c.role, c.field = field, &topic.Fields[at]
+		r.settleUnit(c, c.field.Unit)
 	case topic.Identifies(target):
 		c.role = identity
+	case slices.Contains(partNames(), target):
+		r.timings[0].addPart(c, slices.Index(partNames(), target))
 	default:
 		return fmt.Errorf("--column: %s has no %.64q%s", topic.Name, target, suggest.Hint(target, r.targets()))
 	}
@@ -154,7 +180,8 @@ func (r *Reader) applyFlags() error {
 		for _, mapping := range mappings {
 			source, target := cutLast(mapping)
 			byHeading, _ := r.indexColumns()
-			if len(errs) == mostNamed || source == "*" && target == "" && len(byHeading[source]) != 1 {
+			stated := flag == "--ignore" && byHeading[source] == nil && r.grid.states(source)
+			if len(errs) == mostNamed || stated || source == "*" && target == "" && len(byHeading[source]) != 1 {
 				continue
 			}
 			c, err := r.find(flag, source)
@@ -184,8 +211,9 @@ func (r *Reader) applyFlags() error {
 
 func (r *Reader) makeChannel(c *column, key string) error {
 	topic := r.options.Topic
-	c.role, c.target, c.field = channel, cmp.Or(key, c.name), &topic.Fields[0]
-	if len(topic.Fields) > 1 {
+	c.role, c.field = channel, &topic.Fields[0]
+	r.settleUnit(c, c.field.Unit)
+	if c.target = cmp.Or(key, c.name); len(topic.Fields) > 1 {
 		return fmt.Errorf("--channel is for a topic of one field, and %s has %d: use --key and --column", topic.Name, len(topic.Fields))
 	} else if c.target == "" {
 		return fmt.Errorf("%s has no heading, so give its key: --channel %d=KEY", c, c.index+1)
@@ -219,31 +247,6 @@ func (r *Reader) matchNames() error {
 	return nil
 }
 
-func (r *Reader) findTimes() {
-	named := func(name string) *column {
-		return cmp.Or(r.where(func(c *column) bool { return c.role == unused && fold(c.name) == name })...)
-	}
-	for _, name := range timeNames {
-		if c := named(name); c != nil && r.timeColumn == nil {
-			_ = r.assign(c, topology.TimeColumn) // no other is
-		}
-	}
-	if first := cmp.Or(r.columns[:min(len(r.columns), 1)]...); r.timeColumn == nil && first != nil && first.role == unused {
-		if texts := r.grid.readings(0); timeUnits[symbolOf(first.unit)] > 0 || len(texts) > 0 && dateLike.Match(texts[0]) {
-			_ = r.assign(first, topology.TimeColumn)
-		}
-	}
-	if r.timeColumn == nil {
-		return
-	}
-	if day := named("date"); day != nil && !slices.ContainsFunc(r.grid.readings(r.timeColumn.index), datePattern.Match) {
-		day.role, r.dateColumn = timeRole, day
-	}
-	if seconds := named(topology.ShotTimeColumn); seconds != nil && seconds.heading == topology.ShotTimeColumn {
-		seconds.role = ignored // a read adds it, and works it out anew
-	}
-}
-
 // channelName is what the channels of a wide table differ in: the key, or the first label where the shot is the key.
 func (r *Reader) channelName() string {
 	if topic := r.options.Topic; topic.ShotKeyed() && len(topic.Labels) > 0 {
@@ -258,20 +261,25 @@ func (r *Reader) settleRest() error {
 	rest := r.where(func(c *column) bool {
 		return c.role == unused && (c.heading != "" || len(r.grid.Names) == 0 && len(r.grid.readings(c.index)) > 0)
 	})
-	misspelt := slices.ContainsFunc(rest, func(c *column) bool { return len(c.name) > 3 && suggest.Nearest(c.name, r.targets()) != "" })
 	_, fixed := r.constants[r.channelName()]
-	guess := !o.Posted && !misspelt && len(topic.Fields) == 1 && len(r.having(field))+len(r.having(channel)) == 0
+	guess := !o.Posted && len(topic.Fields) == 1 && len(r.fields())+len(r.having(channel)) == 0
 	switch {
 	case slices.Contains(o.Channels, "*"), guess && !fixed && !r.isTaken(r.channelName()):
 		for _, c := range rest {
 			if err := r.makeChannel(c, ""); err != nil {
 				return err
 			}
-			c.guessed = fold(c.name) == topology.ValueColumn
+			c.guessed, c.inferred = fold(c.name) == topology.ValueColumn, true
 		}
 	case guess && len(rest) == 1:
 		_ = r.assign(rest[0], topic.Fields[0].Name) // no other is
-		rest[0].guessed = true
+		rest[0].guessed, rest[0].inferred = true, true
+	}
+	if inferred := r.where(func(c *column) bool { return c.inferred }); len(inferred) > 0 {
+		repeats := r.repeatedTimes()
+		for _, c := range inferred {
+			c.problem = r.doubtGuess(c, repeats)
+		}
 	}
 	// A posted row is stored without its unknown columns, unless so many channels would each have to carry them to its dead letter.
 	carried := o.Posted && len(r.having(channel))*len(r.having(unused)) <= mostCopies/2
@@ -284,29 +292,19 @@ func (r *Reader) settleRest() error {
 		case c.heading == "" && len(r.grid.Names) > 0:
 			c.problem = fmt.Errorf("%s has a value and no heading: check --separator and --decimal, or give --ignore %d", c, c.index+1)
 		default:
-			c.problem = fmt.Errorf("%s is not a field, label or key of %s%s. Give --column '%s=NAME', --channel or --ignore",
-				c, topic.Name, suggest.Hint(c.name, r.targets()), cmp.Or(c.name, strconv.Itoa(c.index+1)))
+			c.problem = fmt.Errorf("%s is not a field, label or key of %s%s. Give --column %s, --channel or --ignore",
+				c, topic.Name, strings.TrimSuffix(suggest.Hint(c.name, r.targets()), "?"), r.flagFor(c, "NAME"))
 		}
 	}
 	return nil
 }
 
-func (r *Reader) checkUnits() {
-	if r.options.Topic.Counts {
-		r.checkCounts()
-		return
-	}
-	keepsUnits := r.keepsUnits()
-	for _, c := range r.where(func(c *column) bool { return c.field != nil && c.field.Unit != "" && c.unit != "" }) {
-		if !SameUnit(c.unit, c.field.Unit) && !keepsUnits {
-			c.problem = fmt.Errorf("%s is in %.32q, and %s is declared in %q: convert it with --scale '%s=FACTOR' (1 if only the spelling differs)%s",
-				c, c.unit, c.field.Name, c.field.Unit, c.name, map[bool]string{true: ", or give --keep-units"}[r.options.Topic.Identifies(topology.UnitColumn)])
-		}
-	}
-}
+// fields returns the columns that are stored as fields of a long table.
+func (r *Reader) fields() []*column { return append(r.having(field), r.pivoted...) }
 
-func (r *Reader) keepsUnits() bool {
-	return r.options.KeepUnits && r.options.Topic.Identifies(topology.UnitColumn) && !r.isTaken(topology.UnitColumn)
+// isStray reports whether a column has no heading among others that have, so that a value in it is its row's fault.
+func (r *Reader) isStray(c *column) bool {
+	return c.role == unused && c.heading == "" && len(r.grid.Names) > 0
 }
 
 // checkComplete says what the rows lack to be samples.
@@ -314,8 +312,7 @@ func (r *Reader) checkComplete() error {
 	topic, channels := r.options.Topic, r.having(channel)
 	var errs []error
 	for _, c := range r.columns {
-		stray := c.heading == "" && len(r.grid.Names) > 0 // which is its row's fault
-		if c.problem != nil && !stray && len(r.grid.readings(c.index)) > 0 && len(errs) < mostNamed {
+		if c.problem != nil && !r.isStray(c) && len(r.grid.readings(c.index)) > 0 && len(errs) < mostNamed {
 			errs = append(errs, c.problem)
 		}
 	}
@@ -323,9 +320,9 @@ func (r *Reader) checkComplete() error {
 	_, fixed := r.constants[r.channelName()]
 	switch {
 	case len(errs) > 0 || r.options.Posted && len(channels) == 0 || len(r.grid.sample) == 0:
-	case len(channels) > 0 && (fixed || r.isTaken(r.channelName()) || len(r.having(field)) > 0):
+	case len(channels) > 0 && (fixed || r.isTaken(r.channelName()) || len(r.fields()) > 0):
 		errs = append(errs, fmt.Errorf("with a column a channel, %s and %s come from nowhere else", r.channelName(), topic.Fields[0].Name))
-	case len(channels)+len(r.having(field)) == 0:
+	case len(channels)+len(r.fields()) == 0:
 		errs = append(errs, fmt.Errorf("no column is a field of %s: name one with --column NAME=%s", topic.Name, topic.Fields[0].Name))
 	case len(channels) == 0 && !keyed && !r.isTaken(topic.Key) && !topic.ShotKeyed():
 		errs = append(errs, fmt.Errorf("no column is the key, %s: give --key KEY, or --column NAME=%[1]s", topic.Key))

@@ -34,6 +34,7 @@ func (r *Reader) checkCounts() {
 		// In ingestd's own files, counts carry the unit that they have once they are scaled.
 		exported := saysCounts && (scaled || hasUnits) && (r.grid.typed || !PhysicalUnit(c.unit))
 		switch {
+		case c.problem != nil:
 		case c.scaled:
 			c.problem = r.notCounts(c, "is converted by --scale", "leave --scale out if it holds counts")
 		case exported && !scaled: // `read --raw` leaves the slope out

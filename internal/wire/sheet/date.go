@@ -17,6 +17,7 @@ import (
 var (
 	datePattern = regexp.MustCompile(`(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?:(\d{4})(\d\d)(\d\d)|(\d{1,4}|[a-z]{3,9})([-/. ]) ?(\d{1,2}|[a-z]{3,9})[-/., ]+(\d{1,4}))(?:[T_, ]+|$)(.*)$`)
 	timePattern = regexp.MustCompile(`(?i)^(?:(\d{1,2}):?(\d\d)(?::?(\d\d)(?:[.,](\d+))?)?)? ?([ap]m)? ?(z|utc|gmt)?(?:([-+]\d\d?):?(\d\d)?)?$`)
+	clockLike   = regexp.MustCompile(`\d{1,2}:\d\d(:\d\d([.,]\d)?)?`)
 	dateOrders  = []string{"ymd", "dmy", "mdy"}
 
 	errNoDate = errors.New("it is no date and time, such as 2025-03-01 12:00:00.5")
@@ -26,21 +27,7 @@ var (
 type dates struct {
 	// order is one of dateOrders, for the dates that do not tell, or "".
 	order string
-	zone  *time.Location
-}
-
-func parseZone(name string) (*time.Location, error) {
-	for _, layout := range []string{"-07:00", "-0700", "-07"} {
-		if offset, err := time.Parse(layout, name); err == nil {
-			_, seconds := offset.Zone()
-			return time.FixedZone(name, seconds), nil
-		}
-	}
-	zone, err := time.LoadLocation(name)
-	if err != nil {
-		return nil, fmt.Errorf("unknown zone %.64q: give UTC, a name such as Europe/Prague, or an offset such as +01:00", name)
-	}
-	return zone, nil
+	zone  *zone
 }
 
 // learnOrder settles day or month first, if only one reading makes every sampled date valid.
@@ -93,8 +80,9 @@ func (d *dates) dayOf(parts []string) (year, month, day int, err error) {
 	return year, monthOf(fields[strings.Index(order, "m")]), number(fields[strings.Index(order, "d")]), nil
 }
 
-func (d *dates) parse(text string) (int64, error) {
-	if len(text) > len("2006-01-02T") && text[len("2006-01-02")] == 'T' {
+// parse reads a row's date and time, to which other columns add the finer parts.
+func (d *dates) parse(text string, finer time.Duration, row *Row) (int64, error) {
+	if len(text) > len("2006-01-02T") && text[len("2006-01-02")] == 'T' && finer == 0 {
 		if ns, err := block.ParseTime(text); err == nil {
 			return ns, nil
 		}
@@ -108,37 +96,34 @@ func (d *dates) parse(text string) (int64, error) {
 	if err != nil || clock == nil {
 		return 0, cmp.Or(err, errors.New("its time of day or zone is not understood; a zone is Z, UTC or an offset"))
 	}
+	wall := time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC)
+	if int(wall.Month()) != month || wall.Day() != day {
+		return 0, fmt.Errorf("month %d of %d has no day %d", month, year, day)
+	}
+	sinceMidnight, err := clockTime(clock)
+	switch wall = wall.Add(sinceMidnight + finer); {
+	case err != nil:
+		return 0, err
+	case clock[6]+clock[7] != "":
+		offset := number(clock[7])*3600 + number(clock[7][:min(len(clock[7]), 1)]+clock[8])*60
+		return block.Nanoseconds(wall.Add(-time.Duration(offset) * time.Second))
+	case d.zone == nil:
+		return 0, errors.New("it has no zone: give --zone, as UTC, Europe/Prague or +01:00")
+	}
+	return d.zone.resolve(wall, row)
+}
+
+// clockTime takes what timePattern matched. 24:00 is the end of its day.
+func clockTime(clock []string) (time.Duration, error) {
 	hour, minute, second := number(clock[1]), number(clock[2]), number(clock[3])
 	if half := strings.ToLower(clock[5]); half != "" && hour <= 12 {
 		hour = hour%12 + map[string]int{"pm": 12}[half]
 	}
-	wall := time.Date(year, time.Month(month), day, hour, minute, second, number((clock[4] + "000000000")[:9]), time.UTC)
-	if int(wall.Month()) != month || wall.Day() != day || wall.Minute() != minute || wall.Second() != second {
-		return 0, errors.New("there is no such day or time: see --date-order")
+	since := time.Duration(hour*3600+minute*60+second)*time.Second + time.Duration(number((clock[4] + "000000000")[:9]))
+	if second == 60 && minute < 60 {
+		return 0, errors.New("it is a leap second, which times counted since 1970 have no place for")
+	} else if minute >= 60 || second >= 60 || since > dayLength {
+		return 0, errors.New("there is no such time of day")
 	}
-	offset := number(clock[7])*3600 + number(clock[7][:min(len(clock[7]), 1)]+clock[8])*60
-	if clock[6]+clock[7] == "" {
-		if offset, err = d.offsetOf(wall); err != nil {
-			return 0, err
-		}
-	}
-	return block.Nanoseconds(wall.Add(-time.Duration(offset) * time.Second))
-}
-
-// offsetOf returns the zone's offset at a time on its clocks, which summer time can skip or repeat.
-func (d *dates) offsetOf(wall time.Time) (int, error) {
-	if d.zone == nil {
-		return 0, errors.New("it has no zone: give --zone, as UTC, Europe/Prague or +01:00")
-	}
-	offsetAt := func(at time.Time) int {
-		_, offset := at.In(d.zone).Zone()
-		return offset
-	}
-	offsets := slices.DeleteFunc(slices.Compact([]int{offsetAt(wall.AddDate(0, 0, -1)), offsetAt(wall.AddDate(0, 0, 1))}), func(offset int) bool {
-		return offsetAt(wall.Add(-time.Duration(offset)*time.Second)) != offset
-	})
-	if len(offsets) != 1 {
-		return 0, fmt.Errorf("summer time skips or repeats it in %s: give --zone a fixed offset, such as +01:00", d.zone)
-	}
-	return offsets[0], nil
+	return since, nil
 }

@@ -6,6 +6,7 @@ package sheet
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 )
@@ -31,6 +32,16 @@ type Row struct {
 	Number int
 	// Raw is its line, where it has one.
 	Raw []byte
+	// fault is why a line could not be cut into cells.
+	fault error
+}
+
+// Place says where the row is, for a message.
+func (r *Row) Place() string {
+	if r.Raw != nil {
+		return fmt.Sprintf("line %d", r.Number)
+	}
+	return fmt.Sprintf("row %d", r.Number)
 }
 
 func (r *Row) cell(column int) Cell {
@@ -75,7 +86,7 @@ func (c *rowCopier) copyRow(row *Row) *Row {
 	for _, cell := range row.Cells {
 		c.cells = append(c.cells, Cell{c.copyText(cell.Text), cell.Quoted})
 	}
-	return &Row{slices.Clip(c.cells[len(c.cells)-len(row.Cells):]), row.Number, c.copyText(row.Raw)}
+	return &Row{slices.Clip(c.cells[len(c.cells)-len(row.Cells):]), row.Number, c.copyText(row.Raw), row.fault}
 }
 
 // rows returns the next row, or io.EOF.
@@ -94,6 +105,9 @@ type Grid struct {
 	splitter *splitter
 	// zoneless marks the columns of timestamps that name no zone, and are written as UTC.
 	zoneless map[int]bool
+	// describing has the rows between the header and the data, and statements what they and the preamble say of the times.
+	describing []*Row
+	statements []statement
 	// doubted is a line that was taken for no data, though nothing shows what else it is.
 	doubted  int
 	sample   []*Row
@@ -127,6 +141,14 @@ func (g *Grid) next() (*Row, error) {
 		return g.sample[g.replayed-1], nil
 	}
 	return g.rest()
+}
+
+// unitOf returns the unit that a column has apart from its heading, or "".
+func (g *Grid) unitOf(column int) string {
+	if column < len(g.Units) && !isMissing([]byte(g.Units[column])) {
+		return g.Units[column]
+	}
+	return ""
 }
 
 func (g *Grid) width() int {

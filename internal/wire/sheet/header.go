@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -14,31 +13,9 @@ import (
 const tallestHeading = 4
 
 var (
-	numberLike = regexp.MustCompile(`^[-+−]?[\d.,]*\d[\d.,' \x{a0}\x{202f}]*([eE][-+]?\d+)?$`)
+	numberLike = regexp.MustCompile(`^([-+−] *)?[\d.,]*\d[\d.,' \x{a0}\x{202f}]*([eEdD][-+]?\d+)?$`)
 	dateLike   = regexp.MustCompile(`^(\d{1,4}[-/.:]\d{1,2}[-/.:]\d|\d{8}T\d|\d{1,2}[- ][A-Za-z]{3,9}[- ,]+\d|[A-Za-z]{3,9} \d{1,2},? \d{4})`)
-	unitInName = regexp.MustCompile(`^(.*\S)\s*(?:\(([^()]*)\)|\[([^\[\]]*)\])$`)
 )
-
-// timeNames are what a column of times is called, the surest first.
-var timeNames = strings.Fields("time timestamp datetime date t x xaxis xvalue elapsed elapsedtime epoch")
-
-// fold makes names alike that differ only in case, spaces and punctuation.
-func fold(name string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) {
-			return unicode.ToLower(r)
-		}
-		return -1
-	}, name)
-}
-
-// splitUnit takes a heading such as "Current (kA)" apart.
-func splitUnit(heading string) (name, unit string) {
-	if parts := unitInName.FindStringSubmatch(heading); parts != nil {
-		return parts[1], parts[2] + parts[3]
-	}
-	return heading, ""
-}
 
 func dataColumns(row *Row) (columns []int) {
 	for column, cell := range row.Cells {
@@ -132,21 +109,47 @@ func (g *Grid) findHeader(o *Options) error {
 		g.Names[0] = strings.TrimSpace(name)
 	}
 	g.Notes = append(g.Notes, fmt.Sprintf("the header is line %d", rows[header].Number))
+	g.readPreamble(rows[:header])
 	last := header
 	for last+1 < min(len(rows), header+tallestHeading) && s.describes(rows[last+1], rows[header], o) {
 		last++
 		if last == header+1 {
-			for _, cell := range rows[last].Cells {
+			g.Units = nil
+			for column, cell := range rows[last].Cells {
 				g.Units = append(g.Units, strings.Trim(string(cell.Text), "()[] "))
+				g.noteStatement(cellText(rows[header].cell(column)), cell)
 			}
 		}
+		g.describing = append(g.describing, rows[last])
 		g.Notes = append(g.Notes, fmt.Sprintf("line %d describes the columns", rows[last].Number))
-		if !slices.ContainsFunc(rows[last].Cells, func(cell Cell) bool { return isUnit(string(cell.Text)) }) {
+		if !slices.ContainsFunc(rows[last].Cells, func(cell Cell) bool { return isUnitCell(cell) }) {
 			g.doubted = rows[last].Number
 		}
 	}
 	g.sample = g.sample[slices.Index(g.sample, rows[last])+1:]
 	return nil
+}
+
+func isUnitCell(cell Cell) bool { return isUnit(strings.Trim(string(cell.Text), "()[] ")) }
+
+// readPreamble takes what the rows above the header, and the header itself, state of the times and the units.
+func (g *Grid) readPreamble(rows []*Row) {
+	for _, row := range rows {
+		label := cellText(row.cell(0))
+		g.noteStatement(label, row.Cells[1:]...)
+		if strings.Contains(fold(label), "unit") && row.filled() > 1 && !slices.ContainsFunc(row.Cells[1:], func(cell Cell) bool {
+			return len(cell.Text) > 0 && (!isUnitCell(cell) || durationOf(cellText(cell)) > 0)
+		}) {
+			g.Units = []string{""}
+			for _, cell := range row.Cells[1:] {
+				g.Units = append(g.Units, cellText(cell))
+			}
+			g.Notes = append(g.Notes, fmt.Sprintf("line %d has the units", row.Number))
+		}
+	}
+	for _, name := range g.Names {
+		g.noteStatement(name)
+	}
 }
 
 // describes reports whether a row under the header has words where the data has numbers, as units are. Missing readings are no words.
@@ -166,7 +169,7 @@ func (s signature) describes(row, header *Row, o *Options) bool {
 func guessHeader(rows []*Row, s signature, o *Options) int {
 	const longestPreamble = 500
 	rows = rows[:min(len(rows), longestPreamble)]
-	data := slices.IndexFunc(rows, func(row *Row) bool { return s.leads(row) && s.hits(row) >= min(len(s), 2) })
+	data := s.firstData(rows)
 	for at, row := range rows {
 		// A line of a preamble can look like data of one number, but hardly like data of two.
 		if o.knownNames(row) > 1 && !s.leads(row) && (data < 0 || at < data || len(s) < 2) {
@@ -185,16 +188,38 @@ func guessHeader(rows []*Row, s signature, o *Options) int {
 	}
 	header, best := -1, -1
 	for at := max(data-tallestHeading, 0); at < data; at++ {
-		score := 4 * o.knownNames(rows[at])
-		if !slices.ContainsFunc(s, func(column int) bool { return len(rows[at].cell(column).Text) == 0 }) {
-			score += 2
-		}
-		if !slices.ContainsFunc(s, func(column int) bool { return isUnit(string(rows[at].cell(column).Text)) }) {
-			score++
-		}
-		if score >= best {
+		if score := 6*o.knownNames(rows[at]) + s.headerScore(rows[at]); score >= best {
 			header, best = at, score
 		}
 	}
 	return header
+}
+
+// firstData returns the place of the first row that looks like data, or -1.
+func (s signature) firstData(rows []*Row) int {
+	isData := func(row *Row) bool { return s.leads(row) && s.hits(row) >= min(len(s), 2) }
+	first := slices.IndexFunc(rows, isData)
+	if first < 0 || len(rows[len(rows)-1].cell(0).Text) > 0 {
+		return first
+	}
+	// Where the data leaves its first column empty, numbers that have a label there belong to a preamble, if a header follows them.
+	unlabelled := slices.IndexFunc(rows, func(row *Row) bool { return isData(row) && len(row.cell(0).Text) == 0 })
+	if unlabelled > first && s[0] > 0 && s.hits(rows[unlabelled-1]) == 0 && !s.lacksReadings(rows[unlabelled-1]) {
+		return unlabelled
+	}
+	return first
+}
+
+// headerScore prefers a row that has a heading for each column of numbers, but perhaps for the very first, and is no row of units.
+func (s signature) headerScore(row *Row) (score int) {
+	empty := slices.DeleteFunc(slices.Clone(s), func(column int) bool { return len(row.cell(column).Text) > 0 })
+	if len(empty) == 0 {
+		score = 3
+	} else if len(empty) == 1 && empty[0] == 0 && len(s) > 1 {
+		score = 2
+	}
+	if units := slices.DeleteFunc(slices.Clone(s), func(column int) bool { return !isUnitCell(row.cell(column)) }); 2*len(units) < len(s) {
+		score += 2
+	}
+	return score
 }

@@ -115,7 +115,7 @@ func readObject(tokens *jsontext.Decoder, n *named) error {
 func Lines(open func() (io.Reader, error)) (g *Grid, measurements []string, err error) {
 	const mostMeasurements = 8
 	g, err = readNamed(open, func(source io.Reader, n *named) rows {
-		lines, parser, number := bufio.NewScanner(source), lineproto.Parser{Now: noTime}, 1
+		lines, parser, number := bufio.NewScanner(source), lineproto.Parser{Now: noTime, Precision: 1}, 1
 		lines.Buffer(nil, MaxRowBytes)
 		lines.Split(scanLine)
 		return func() (*Row, error) {
@@ -125,8 +125,14 @@ func Lines(open func() (io.Reader, error)) (g *Grid, measurements []string, err 
 				n.row.Raw = lines.Bytes()
 				if lineproto.Blank(n.row.Raw) {
 					continue
-				} else if err := cmp.Or(checkText(n.row.Raw, n.row.Number), parser.Parse(n.row.Raw)); err != nil {
-					return nil, fmt.Errorf("line %d: %w", n.row.Number, err)
+				} else if err := checkText(&n.row); err != nil {
+					return nil, err
+				}
+				if n.row.fault == nil {
+					n.row.fault = parser.Parse(n.row.Raw)
+				}
+				if n.row.fault != nil {
+					return &n.row, nil //nolint:nilerr // the row carries its fault
 				}
 				if len(measurements) < mostMeasurements && !slices.Contains(measurements, string(parser.Measurement)) {
 					measurements = append(measurements, string(parser.Measurement))

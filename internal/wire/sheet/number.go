@@ -33,6 +33,9 @@ var (
 	grouped    = regexp.MustCompile(`^[-+]?[1-9]\d{0,2}([.,' \x{a0}\x{202f}]\d{3})+$`)
 	marks      = regexp.MustCompile(`[.,]`)
 	notDigits  = regexp.MustCompile(`[^-+\d]`)
+
+	spacedSign      = regexp.MustCompile(`^([-+]) +`)
+	fortranExponent = regexp.MustCompile(`[dD]`)
 )
 
 // numbers reads numbers as one file writes them.
@@ -117,9 +120,12 @@ func (n *numbers) parse(text []byte) (block.Scalar, error) {
 	return value, fmt.Errorf("%.64q is no number; if it stands for no reading, give it to --missing", text)
 }
 
-// tidy takes out a typographer's minus and what parts thousands.
+// tidy takes out a typographer's minus, spaces after the sign, Fortran's D for an exponent, and what parts thousands.
 func (n *numbers) tidy(text []byte) []byte {
 	text = bytes.ReplaceAll(bytes.TrimSpace(text), []byte("−"), []byte("-"))
+	if numberLike.Match(text) {
+		text = fortranExponent.ReplaceAll(spacedSign.ReplaceAll(text, []byte("$1")), []byte("e"))
+	}
 	whole, _, _ := bytes.Cut(text, []byte{n.decimal})
 	if grouped.Match(whole) && (n.grouping || !eitherMark.Match(text)) {
 		return append(notDigits.ReplaceAll(whole, nil), text[len(whole):]...)

@@ -14,7 +14,9 @@ type Options struct {
 	Labels    []string
 	// Relative times count from Start, or else from Trigger, which is the shot's.
 	Start, Trigger *int64
-	Rate           float64
+	// NoTrigger is why the shot's trigger could not be asked for.
+	NoTrigger error
+	Rate      float64
 
 	// Each of these names a column by its heading or its number: COLUMN=TARGET, COLUMN[=KEY], COLUMN and COLUMN=FACTOR.
 	Columns, Channels, Ignore, Scales []string

@@ -69,6 +69,7 @@ type plainRows struct {
 	// inName marks the bytes of a plain name: visible ASCII but for quotes and the separator.
 	inName [256]bool
 	row    Row
+	times  *timing
 	// The series of one moment mostly come together, with the same text for their time.
 	lastTimeText []byte
 	lastTime     int64
@@ -82,18 +83,18 @@ func (r *Reader) planPlainRows() *plainRows {
 	holdsNumbers := func(c *column) bool {
 		return c.role == field && c.field != nil && c.field.Type.Numeric() && len(c.field.Shape) == 0 && c.scale == 1
 	}
-	separator := r.grid.separator
+	separator, times := r.grid.separator, r.timings[0]
 	switch {
 	case r.grid.splitter == nil || !strings.ContainsRune("\t;|,", rune(separator)) || separator == r.numbers.decimal:
 		return nil
-	case r.timer == nil || r.timeColumn == nil || r.dateColumn != nil || r.counts || len(r.options.Missing) > 0:
+	case times.read == nil || times.column == nil || times.date != nil || len(times.parts)+len(r.zones)+len(r.pivoted) > 0 || r.counts || len(r.options.Missing) > 0:
 		return nil
 	case len(r.tables) > 1 || r.tables[0].channel != nil || !slices.Equal(r.tables[0].sources, r.read) || !slices.ContainsFunc(r.read, holdsNumbers):
 		return nil
 	case slices.ContainsFunc(r.read, func(c *column) bool { return c.problem != nil || !holdsNames(c) && !holdsNumbers(c) }):
 		return nil
 	}
-	p := &plainRows{Reader: r, row: Row{Cells: make([]Cell, len(r.columns))}}
+	p := &plainRows{Reader: r, times: times, row: Row{Cells: make([]Cell, len(r.columns))}}
 	for char := byte('!'); char <= '~'; char++ {
 		p.inName[char] = char != '"' && char != separator
 	}
@@ -148,7 +149,7 @@ func (p *plainRows) split(data []byte) int {
 
 // nameLength measures the plain text that starts some data. It may have single spaces inside, as a date with a time does.
 func (p *plainRows) nameLength(c *column, data []byte) (length int) {
-	if c == p.timeColumn {
+	if c == p.times.column {
 		if p.timeRepeats = bytes.HasPrefix(data, p.lastTimeText); p.timeRepeats {
 			length = len(p.lastTimeText)
 		}
@@ -160,11 +161,11 @@ func (p *plainRows) nameLength(c *column, data []byte) (length int) {
 }
 
 func (p *plainRows) findTime() bool {
-	text := p.row.Cells[p.timeColumn.index].Text
+	text := p.row.Cells[p.times.column.index].Text
 	if p.timeRepeats && len(text) == len(p.lastTimeText) {
 		return true
 	}
-	at, err := p.timer(&p.row, 0)
+	at, err := p.times.read(&p.row, 0)
 	if err == nil {
 		p.lastTime, p.lastTimeText = at, append(p.lastTimeText[:0], text...)
 	}

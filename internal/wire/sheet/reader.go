@@ -33,9 +33,13 @@ type Table struct {
 	sources []*column
 	// channel is the source without which a row is left out, in a wide table.
 	channel *column
+	timing  *timing
 	// rowWeight is the bytes of a row's time and constants.
 	rowWeight int
 }
+
+// LayoutError is a fault of a whole file that shows in one of its rows. To skip that row would not mend it.
+type LayoutError struct{ error }
 
 // Reader turns a grid into tables.
 type Reader struct {
@@ -46,13 +50,17 @@ type Reader struct {
 	// Rows counts those that were read, and Skipped the empty ones, comments and repeated headers.
 	Rows, Skipped int
 
-	grid                   *Grid
-	options                *Options
-	columns, read          []*column
-	timeColumn, dateColumn *column
+	grid    *Grid
+	options *Options
+	// pivoted has a column for each field of a table whose rows name theirs.
+	columns, read, pivoted []*column
 	constants              map[string]string
 	numbers                numbers
-	timer                  timer
+	missing                []float64
+	timings                []*timing
+	zones                  []*zone
+	later                  laterHeaders
+	lettered               map[string]bool
 	// counts is set if a row's time comes from how many of its series came before.
 	counts  bool
 	counted map[string]int64
@@ -67,16 +75,18 @@ type Reader struct {
 
 // NewReader works out what a grid's columns are, or says why it cannot.
 func NewReader(g *Grid, o *Options) (r *Reader, err error) {
-	r = &Reader{grid: g, options: o, counted: map[string]int64{}, channelKeys: map[string]*column{}}
+	r = &Reader{grid: g, options: o, counted: map[string]int64{}, channelKeys: map[string]*column{}, timings: []*timing{{}}, missing: missingNumbers(o.Missing)}
 	r.listColumns()
-	for _, step := range []func() error{r.takeConstants, r.applyFlags, r.matchNames, r.overrideColumns, r.settleRest} {
+	for _, step := range []func() error{r.takeConstants, r.applyFlags, r.findPivot, r.matchNames, r.overrideColumns, r.settleRest, r.shareTimings} {
 		if err := step(); err != nil {
 			return nil, err
 		}
 	}
 	r.checkUnits()
 	var numeric []int
-	for _, c := range r.where(func(c *column) bool { return c.role == timeRole || c.field != nil && c.field.Type.Numeric() }) {
+	for _, c := range r.where(func(c *column) bool {
+		return c.role == timeRole || c.role == fieldValue || c.field != nil && c.field.Type.Numeric()
+	}) {
 		if !slices.ContainsFunc(g.readings(c.index), isDate) {
 			numeric = append(numeric, c.index)
 		}
@@ -88,7 +98,7 @@ func NewReader(g *Grid, o *Options) (r *Reader, err error) {
 	if err := errors.Join(r.planTimes(), r.checkComplete()); err != nil {
 		return nil, err
 	}
-	r.read = r.where(func(c *column) bool { return c.role != ignored && c.role != timeRole })
+	r.read = append(r.where(func(c *column) bool { return c.role != ignored && c.role != timeRole && c.role != fieldValue }), r.pivoted...)
 	if err := r.planTables(); err != nil {
 		return nil, err
 	}
@@ -99,7 +109,10 @@ func NewReader(g *Grid, o *Options) (r *Reader, err error) {
 }
 
 func (r *Reader) note(format string, args ...any) {
-	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
+	const most = 20 // of a file with times for each of many channels
+	if text := fmt.Sprintf(format, args...); len(r.Notes) < most && !slices.Contains(r.Notes, text) {
+		r.Notes = append(r.Notes, text)
+	}
 }
 
 func (r *Reader) takeConstants() error {
@@ -137,33 +150,19 @@ func (r *Reader) overrideColumns() error {
 	return nil
 }
 
-// Describe returns what becomes of each column: its heading, and its use.
-func (r *Reader) Describe() (uses [][2]string) {
-	for _, c := range r.columns {
-		use := map[role]string{ignored: "ignored", timeRole: "time", unused: "empty", channel: r.channelName() + "=" + c.target}[c.role]
-		use = cmp.Or(use, c.target)
-		if c.scale != 1 {
-			use += fmt.Sprintf(", times %g", c.scale)
-		}
-		if c.role != unused || c.heading != "" {
-			uses = append(uses, [2]string{c.String(), use})
-		}
-	}
-	return uses
-}
-
 // planTables makes one table of a long file, and one a channel of a wide one. All have the same columns.
 func (r *Reader) planTables() error {
 	shared, channels := r.where(func(c *column) bool { return c.role == identity || c.role == field || c.role == undeclared }), r.having(channel)
-	if len(channels) == 0 {
+	if shared = append(shared, r.pivoted...); len(channels) == 0 {
 		channels = []*column{nil}
 	} else if others := len(shared) + len(r.constants); len(channels)*others > mostCopies {
 		return fmt.Errorf("%d channels would each have %d other columns, and the limit is %d in all: send fewer channels at once", len(channels), others, mostCopies)
 	}
 	keepsUnits := r.keepsUnits()
 	for _, own := range channels {
-		t, constants := &Table{sources: shared, channel: own}, maps.Clone(r.constants)
+		t, constants := &Table{sources: shared, channel: own, timing: r.timings[0]}, maps.Clone(r.constants)
 		if own != nil {
+			t.timing = cmp.Or(own.timing, t.timing)
 			t.sources, constants[r.channelName()] = append(slices.Clip(shared), own), own.target
 		}
 		for _, c := range t.sources {
@@ -179,7 +178,7 @@ func (r *Reader) planTables() error {
 			}
 			t.Columns = append(t.Columns, block.Column{Field: stored})
 		}
-		if r.timer != nil {
+		if t.timing.read != nil {
 			t.Columns = append(t.Columns, block.Column{Field: topology.Field{Name: topology.TimeColumn, Type: topology.Timestamp}})
 		}
 		t.rowWeight = 8
@@ -209,19 +208,13 @@ func (r *Reader) Next() (tables Chunk, err error) {
 	}
 	for r.size, r.unseen = 0, 0; r.size < chunkBytes && r.unseen < mostUnseen && err == nil; {
 		var row *Row
-		if row, err = r.grid.next(); err != nil {
-			break
-		} else if row == nil { // plainRows has added some
-			continue
-		} else if r.isFiller(row) {
-			r.Skipped++
-			if row.filled() == 0 && r.Rows > 0 {
-				r.grid.doubted = cmp.Or(r.grid.doubted, row.Number)
-			}
-		} else if at, cause := r.convert(row); cause != nil {
-			err = r.Refuse(row, cause)
-		} else {
-			r.add(row, at)
+		if row, err = r.grid.next(); err == nil && row != nil { // with no row, plainRows has added some
+			err = r.take(row)
+		}
+	}
+	for _, z := range r.zones {
+		if errors.Is(err, io.EOF) {
+			err = cmp.Or(z.finish(), err)
 		}
 	}
 	tables = slices.DeleteFunc(slices.Clone(r.tables), func(t *Table) bool { return t.Rows == 0 })
@@ -231,35 +224,59 @@ func (r *Reader) Next() (tables Chunk, err error) {
 	return tables, err
 }
 
+// take adds a row, skips it or has it refused.
+func (r *Reader) take(row *Row) error {
+	if row.fault == nil && (r.isFiller(row) || !r.grid.typed && r.takeHeader(row)) {
+		r.Skipped++
+		if row.filled() == 0 && r.Rows > 0 {
+			r.grid.doubted = cmp.Or(r.grid.doubted, row.Number)
+		}
+		return nil
+	}
+	cause := r.convert(r.inOrder(row))
+	if _, ofFile := errors.AsType[*LayoutError](cause); cause != nil && r.mayBeHeader(row) {
+		r.noteForeignHeader(row)
+	} else if err := r.checkHeader(); err != nil && (cause == nil || ofFile) {
+		return err
+	} else if ofFile {
+		return fmt.Errorf("%s: %w", row.Place(), cause)
+	} else if cause == nil {
+		r.add(row)
+		return nil
+	}
+	return r.Refuse(row, cause)
+}
+
 func (r *Reader) isFiller(row *Row) bool {
-	first, names := row.cell(0).Text, r.grid.Names
-	switch {
+	switch first := row.cell(0).Text; {
 	case len(first) == 0 && row.filled() == 0:
 		return true
 	case r.grid.typed:
 		return false
 	case isMissing(first):
 		return !r.counts && row.blank()
-	case first[0] == '#':
-		return row.filled() == 1 && len(r.columns) > 1 || r.columns[0].role == timeRole
+	default:
+		return first[0] == '#' && (row.filled() == 1 && len(r.columns) > 1 || r.columns[0].role == timeRole || r.isStray(r.columns[0]))
 	}
-	return len(names) > 1 && string(first) == names[0] &&
-		slices.EqualFunc(row.Cells, names, func(cell Cell, name string) bool { return strings.TrimSpace(string(cell.Text)) == name })
 }
 
-// convert leaves each column's cell in it, and returns the row's time.
-func (r *Reader) convert(row *Row) (at int64, err error) {
-	if extra := (Row{Cells: row.Cells[min(len(row.Cells), len(r.columns)):]}); extra.filled() > 0 && !slices.Contains(r.options.Ignore, "*") {
-		return 0, fmt.Errorf("it has %d cells, and the rows before it had %d", len(row.Cells), len(r.columns))
+// convert leaves each column's cell in it, and each timing's time.
+func (r *Reader) convert(row *Row) (err error) {
+	if row.fault != nil && r.counts {
+		return &LayoutError{fmt.Errorf("%w, so the rows after it cannot be counted", row.fault)}
+	} else if row.fault != nil {
+		return row.fault
+	} else if extra := (Row{Cells: row.Cells[min(len(row.Cells), len(r.columns)):]}); extra.filled() > 0 && !slices.Contains(r.options.Ignore, "*") {
+		return fmt.Errorf("it has %d cells, and the rows before it had %d", len(row.Cells), len(r.columns))
 	} else if r.grid.separator == ' ' && len(row.Cells) < len(r.grid.Names) {
-		return 0, fmt.Errorf("it has %d of %d cells, and spaces do not tell which are empty", len(row.Cells), len(r.grid.Names))
+		return fmt.Errorf("it has %d of %d cells, and spaces do not tell which are empty", len(row.Cells), len(r.grid.Names))
 	}
 	if line := r.grid.doubted; r.counts && line > 0 && len(r.Warnings) == 0 {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("line %d, and any like it, was not counted as a row: if it stands for missing readings, write NA there, or later times are early", line))
 	}
 	r.series = r.series[:0]
 	for _, c := range r.read {
-		if cause := r.convertCell(c, row.cell(c.index)); cause != nil && err == nil {
+		if cause := r.convertCell(c, row); cause != nil && err == nil {
 			err = cause
 		} else if c.role == identity && r.counts {
 			r.series = append(append(r.series, c.cell...), 0)
@@ -270,14 +287,18 @@ func (r *Reader) convert(row *Row) (at int64, err error) {
 		count = r.counted[string(r.series)]
 		r.counted[string(r.series)]++
 	}
-	if r.timer == nil {
-		return 0, err
+	for _, t := range r.timings {
+		// Channels with times of their own may end on different rows.
+		if t.read != nil && (t.channels == nil || slices.ContainsFunc(t.channels, func(c *column) bool { return !c.absent })) {
+			var timeErr error
+			t.at, timeErr = t.read(row, count)
+			err = cmp.Or(timeErr, err)
+		}
 	}
-	at, timeErr := r.timer(row, count)
-	return at, cmp.Or(timeErr, err)
+	return err
 }
 
-func (r *Reader) add(row *Row, at int64) {
+func (r *Reader) add(row *Row) {
 	r.Rows++
 	for _, t := range r.tables {
 		if t.channel != nil && t.channel.absent {
@@ -296,13 +317,13 @@ func (r *Reader) add(row *Row, at int64) {
 				t.Columns[i].AppendCell(c.cell)
 			}
 		}
-		r.endRow(t, row.Number, at)
+		r.endRow(t, row.Number, t.timing.at)
 	}
 }
 
 // endRow completes a row whose cells are in a table.
 func (r *Reader) endRow(t *Table, number int, at int64) {
-	if r.timer != nil {
+	if t.timing.read != nil {
 		times := &t.Columns[len(t.sources)]
 		times.Data = binary.LittleEndian.AppendUint64(times.Data, uint64(at))
 	}

@@ -140,7 +140,7 @@ func TestTablesAsPeopleSaveThem(t *testing.T) {
 		"no header":           {"0.0,1.5\n0.5,2\n", Options{Start: noon, Columns: []string{"1=time"}, Key: "a"}, one + " | a " + at + ".5 2"},
 		"no times":            {"a\n1.5\n2\n", Options{Start: noon, Rate: 4}, one + " | a " + at + ".25 2"},
 		"a mark of no value":  {"time,a\n0.0,1.5\n0.5,-9999\n", Options{Start: noon, Missing: []string{"-9999"}}, one},
-		"another unit":        {"time,a (mV)\n0.0,1500\n", Options{Start: noon}, "error: --scale 'a=FACTOR'"},
+		"another unit":        {"time,a (mV)\n0.0,1500\n", Options{Start: noon}, "error: --scale 'a (mV)=0.001'"},
 		"a unit converted":    {"time,a (mV)\n0.0,1500\n", Options{Start: noon, Scales: []string{"a=0.001"}}, one},
 		"a unit kept":         {"time,a (mV)\n0.0,1500\n", Options{Start: noon, KeepUnits: true}, "a " + at + " mV 1500"},
 		"a shot for all":      {"time,k,shot_id,value\n0.0,a,1,1.5\n", Options{Start: noon, Shot: "7"}, "a 7 " + at + " 1.5"},
@@ -236,5 +236,5 @@ func TestAChunkIsCutBetweenRowsOfTheFile(t *testing.T) {
 	testenv.Must(t, err)
 	head, rest := chunk.Cut(1)
 	checkSamples(t, fmt.Sprint(head.Samples(), head.LastNumber(), rest.Samples(), rest.LastNumber(), len(rest.Filled())), "2 2 3 4 2")
-	checkSamples(t, fmt.Sprint(r.Describe()), `[[column "time" time] [column "a" k=a] [column "b" k=b]]`)
+	checkSamples(t, fmt.Sprint(r.Describe()), `[{column "time" 0.0 time s} {column "a" 1 k=a V, as declared} {column "b" 2 k=b V, as declared}]`)
 }

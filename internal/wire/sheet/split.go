@@ -109,12 +109,23 @@ func (s *splitter) next() (*Row, error) {
 	if s.spans {
 		s.nextLine += bytes.Count(s.row.Raw, []byte("\n"))
 	}
-	return &s.row, checkText(s.row.Raw, s.row.Number)
+	return &s.row, checkText(&s.row)
 }
 
-func checkText(text []byte, line int) error {
-	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
-		return fmt.Errorf("line %d is not UTF-8 text: name its encoding, as in --encoding latin1", line)
+var errNULs = errors.New("it has NUL bytes, as a power cut leaves them, and may be cut")
+
+// checkText fails for a file in another encoding. NULs after the first line spoil only their own row.
+func checkText(row *Row) error {
+	row.fault = nil
+	if hasNULs := bytes.IndexByte(row.Raw, 0) >= 0; hasNULs && row.Number > 1 {
+		for i := range row.Cells {
+			row.Cells[i] = Cell{}
+		}
+		row.fault = errNULs
+	} else if hasNULs {
+		return errors.New("line 1 has NUL bytes: if the file is UTF-16, give --encoding utf-16le or utf-16be")
+	} else if !utf8.Valid(row.Raw) {
+		return fmt.Errorf("line %d is not UTF-8 text: name its encoding, as in --encoding latin1", row.Number)
 	}
 	return nil
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/big"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,40 +18,52 @@ import (
 // timer returns a row's time. Count is how many rows of its series came before.
 type timer func(row *Row, count int64) (int64, error)
 
-// A count from 1970 that gives less than this, in 1973, is taken for one from some other start.
-const earliestEpoch = 1e17
+var errOutOfRange = errors.New("the time is outside the years 1678 to 2261: see --time-unit")
 
-// planTimes works out how rows get their times. It leaves none where they take their arrival.
-func (r *Reader) planTimes() (err error) {
-	o, times := r.options, r.timeColumn
-	if o.Rate != 0 && (o.Rate < block.MinRateHz || o.Rate > block.MaxRateHz || math.IsNaN(o.Rate)) {
-		return fmt.Errorf("--rate is between %g and %g rows a second", block.MinRateHz, block.MaxRateHz)
+// planTimes works out how rows get their times.
+func (r *Reader) planTimes() error {
+	if rate := r.options.Rate; rate != 0 && (rate < block.MinRateHz || rate > block.MaxRateHz || math.IsNaN(rate)) {
+		return fmt.Errorf("--rate is between %g and %g rows a second, since times are whole nanoseconds", block.MinRateHz, block.MaxRateHz)
 	}
+	for _, t := range r.timings {
+		if err := r.planTiming(t); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Reader) planTiming(t *timing) error {
+	o, times := r.options, t.column
 	var texts [][]byte
 	if times != nil {
 		texts = r.grid.readings(times.index)
 	}
 	switch {
 	case times != nil && times.scale != 1:
-		err = fmt.Errorf("%s has the times, whose unit is given by --time-unit and not by --scale", times)
-	case len(texts) == 0 && o.Rate == 0 && o.Posted && o.Start == nil:
-	case len(texts) == 0 && o.Rate == 0 && len(r.grid.sample) > 0:
-		err = errors.New("no column has times: name one with --column NAME=time, or give --start and --rate")
+		return fmt.Errorf("%s has the times, whose unit is given by --time-unit and not by --scale", times)
+	case times == nil && len(t.parts) > 0:
+		return r.planDates(t)
+	case len(texts) == 0 && len(r.timings) > 1:
+		t.read = func(*Row, int64) (int64, error) { return 0, fmt.Errorf("%s has no times in its first rows", times) }
+		return nil
+	case len(texts) == 0 && o.Rate == 0 && (o.Posted && o.Start == nil || len(r.grid.sample) == 0):
+		return nil
 	case len(texts) == 0 && o.Rate == 0:
+		return fmt.Errorf("no column has times: name one with --column NAME=time, or give --start and %s", r.rateFlag())
 	case len(texts) == 0:
-		err = r.planRate(nil)
+		return r.planRate(t, nil)
 	case 2*countFunc(texts, func(text []byte) bool { return isDate(text) || !isNumber(text) }) > len(texts):
-		err = r.planDates(texts)
-	case r.dateColumn != nil:
-		err = fmt.Errorf("%s has dates, and %s numbers that are no time of day: --ignore one of them", r.dateColumn, times)
-	case o.Rate != 0 && timeUnits[symbolOf(times.unit)] == 0 && !slices.ContainsFunc(texts, isFractional):
-		err = r.planRate(times)
+		return r.planDates(t)
+	case t.date != nil:
+		return fmt.Errorf("%s has dates, and %s numbers that are no time of day: if they count from midnight, give their unit, as in --column %s, and else --ignore %s",
+			t.date, times, r.flagFor(times, "hour"), r.flagFor(t.date, ""))
+	case o.Rate != 0 && durationOf(times.unit) == 0 && !slices.ContainsFunc(texts, isFractional) && len(t.parts) == 0:
+		return r.planRate(t, times)
 	case o.Rate != 0:
-		err = fmt.Errorf("%s has times, so leave out --rate, or --ignore that column", times)
-	default:
-		err = r.planNumbers(texts)
+		return fmt.Errorf("%s has times, so leave out --rate; if it has readings, give --channel %s", times, r.flagFor(times, ""))
 	}
-	return err
+	return r.planNumbers(t, texts)
 }
 
 func countFunc(texts [][]byte, is func([]byte) bool) int {
@@ -61,76 +72,86 @@ func countFunc(texts [][]byte, is func([]byte) bool) int {
 
 func isFractional(text []byte) bool {
 	_, digits := decimal.Digits(0, text)
-	return bytes.ContainsAny(text[digits:], ".,eE")
+	return bytes.ContainsAny(text[digits:], ".,eEdD")
 }
 
 func (r *Reader) zero(need string) (int64, error) {
 	zero := cmp.Or(r.options.Start, r.options.Trigger)
-	if zero == nil {
+	if zero == nil && r.options.NoTrigger != nil {
+		return 0, fmt.Errorf("%s, and the shot's trigger is not known (%w): give --start TIME", need, r.options.NoTrigger)
+	} else if zero == nil {
 		return 0, fmt.Errorf("%s: give --start TIME, or --shot with a shot that has been announced", need)
 	}
 	r.note("times count from %s", block.FormatTime(*zero))
 	return *zero, nil
 }
 
-// planRate counts rows, or takes their numbers from a column.
-func (r *Reader) planRate(indexes *column) error {
-	zero, err := r.zero("--rate needs the time of row 0")
-	clock := block.NewClock(r.options.Rate)
-	r.counts = indexes == nil
-	if indexes != nil {
-		r.note("%s numbers the rows, at %g a second", indexes, r.options.Rate)
-	}
-	r.timer = func(row *Row, count int64) (_ int64, err error) {
-		if indexes != nil {
-			if count, err = strconv.ParseInt(string(row.cell(indexes.index).Text), 10, 64); err != nil {
-				return 0, fmt.Errorf("%s: %.64q is no number of a row", indexes, row.cell(indexes.index).Text)
+// dateText returns a function that spells a row's date and time of day, from however many columns they are in.
+func (r *Reader) dateText(t *timing) func(*Row) string {
+	cell := func(row *Row, c *column) string { return string(row.cell(c.index).Text) }
+	switch {
+	case t.column == nil:
+		return func(row *Row) string {
+			return cell(row, t.parts[0].column) + "-" + cell(row, t.parts[1].column) + "-" + cell(row, t.parts[2].column)
+		}
+	case t.date != nil:
+		return func(row *Row) string {
+			date := cell(row, t.date)
+			if parts := datePattern.FindStringSubmatch(date); parts != nil && strings.Trim(parts[8], "0:.") == "" {
+				date = strings.TrimRight(strings.TrimSuffix(date, parts[8]), "T_, ")
 			}
+			return date + " " + cmp.Or(cell(row, t.column), "?")
 		}
-		if math.Abs(float64(zero)+float64(count)*1e9/r.options.Rate) >= math.MaxInt64 {
-			return 0, errOutOfRange
-		} else if count < 0 {
-			return zero - clock.Elapsed(-count), nil
-		}
-		return zero + clock.Elapsed(count), nil
+	case r.options.Zone != "" && r.grid.zoneless[t.column.index]:
+		return func(row *Row) string { return strings.TrimSuffix(cell(row, t.column), "Z") }
 	}
-	return err
+	return func(row *Row) string { return cell(row, t.column) }
 }
 
-var errOutOfRange = errors.New("the time is outside the years 1678 to 2261: see --time-unit")
-
-func (r *Reader) planDates(texts [][]byte) (err error) {
-	o, times, day := r.options, r.timeColumn, r.dateColumn
-	if o.Start != nil || o.Rate != 0 {
-		return fmt.Errorf("%s has dates, so leave out --start and --rate, or --ignore that column", times)
+func (r *Reader) newDates(t *timing) (d *dates, err error) {
+	o, d := r.options, &dates{order: "ymd"}
+	zone := o.Zone
+	if t.column != nil {
+		d.order, zone = o.DateOrder, cmp.Or(zone, map[string]string{"utc": "UTC", "gmt": "UTC"}[fold(t.column.unit)])
+		if o.DateOrder == "" {
+			d.learnOrder(r.grid.readings(cmp.Or(t.date, t.column).index))
+		} else if !slices.Contains(dateOrders, o.DateOrder) {
+			return nil, fmt.Errorf("--date-order is one of %v", dateOrders)
+		}
+		if d.order != "" {
+			r.note("dates are in the order %s", d.order)
+		}
 	}
-	reader := dates{order: o.DateOrder}
-	if zone := cmp.Or(o.Zone, map[string]string{"utc": "UTC", "gmt": "UTC"}[fold(times.unit)]); zone != "" {
-		if reader.zone, err = parseZone(zone); err != nil {
+	if zone != "" {
+		r.note("dates that name no zone are in %s", zone)
+		d.zone, err = r.newZone(zone)
+	}
+	return d, err
+}
+
+func (r *Reader) planDates(t *timing) error {
+	if main := cmp.Or(t.date, t.column); main != nil && t.date == nil && r.mostly(main, timeOfDay.Match) {
+		return fmt.Errorf("%s has times of day, and no column has their date: add one", main)
+	} else if main == nil && (r.options.Start != nil || r.options.Rate != 0) {
+		return fmt.Errorf("%s and the columns after it have dates, so leave out --start and --rate", t.parts[0].column)
+	} else if r.options.Start != nil || r.options.Rate != 0 {
+		return fmt.Errorf("%s has dates, so leave out --start and --rate", main)
+	}
+	within := map[int]time.Duration{secondPart: time.Minute, firstFraction: time.Second}[r.firstLackingPart(t)]
+	if within = cmp.Or(within, dayLength); len(t.parts) > 0 {
+		if err := r.checkParts(t, within); err != nil {
 			return err
 		}
 	}
-	if day != nil {
-		texts = r.grid.readings(day.index)
-	}
-	if o.DateOrder == "" {
-		reader.learnOrder(texts)
-	} else if !slices.Contains(dateOrders, o.DateOrder) {
-		return fmt.Errorf("--date-order is one of %v", dateOrders)
-	}
-	if reader.order != "" {
-		r.note("dates are in the order %s", reader.order)
-	}
-	zoneless := o.Zone != "" && r.grid.zoneless[times.index]
-	r.timer = func(row *Row, _ int64) (int64, error) {
-		text := string(row.cell(times.index).Text)
-		if zoneless {
-			text = strings.TrimSuffix(text, "Z")
+	reader, err := r.newDates(t)
+	spell := r.dateText(t)
+	t.read = func(row *Row, _ int64) (int64, error) {
+		text := spell(row)
+		finer, err := r.sumParts(t, row, within)
+		if err != nil {
+			return 0, err
 		}
-		if day != nil {
-			text = string(row.cell(day.index).Text) + " " + text
-		}
-		at, err := reader.parse(text)
+		at, err := reader.parse(text, finer, row)
 		if err != nil {
 			// Rows of one table may differ, as JSON's can.
 			if at, err := strconv.ParseInt(text, 10, 64); err == nil && at >= earliestEpoch {
@@ -140,83 +161,5 @@ func (r *Reader) planDates(texts [][]byte) (err error) {
 		}
 		return at, nil
 	}
-	return nil
-}
-
-func (r *Reader) planNumbers(texts [][]byte) error {
-	o, times := r.options, r.timeColumn
-	first, _ := r.numbers.parse(texts[slices.IndexFunc(texts, numberLike.Match)])
-	unit, err := r.timeUnit(texts, math.Abs(first.Number))
-	if err != nil {
-		return err
-	}
-	var zero int64
-	switch epochal := math.Abs(first.Number)*float64(unit) >= earliestEpoch; {
-	case epochal && o.Start != nil:
-		return fmt.Errorf("%s counts from 1970, so leave out --start", times)
-	case epochal:
-	case unit == time.Nanosecond && o.Start == nil && (o.TimeUnit != "" || times.unit == ""):
-		if !o.Posted && o.TimeUnit == "" {
-			r.Warnings = append(r.Warnings, fmt.Sprintf("%s was taken as nanoseconds since 1970; if it is not, give --time-unit and --start", times))
-		}
-	default:
-		if zero, err = r.zero(fmt.Sprintf("%s has times that count from an unknown start", times)); err != nil {
-			return err
-		}
-	}
-	r.note("%s is in units of %s", times, unit)
-	latestCount := uint64(9e18 / unit)
-	r.timer = func(row *Row, _ int64) (int64, error) {
-		text := row.cell(times.index).Text
-		if count, digits := decimal.Digits(0, text); digits == len(text) && digits > 0 && digits <= decimal.MostDigits && zero == 0 && count < latestCount {
-			return int64(count) * int64(unit), nil // a whole count since 1970, as most are
-		}
-		value, err := r.numbers.parse(text)
-		if err != nil || value.Kind == block.Words {
-			return 0, fmt.Errorf("the time %.64q is no number", text)
-		} else if math.Abs(value.Number*float64(unit)) > 9.2e18 || math.Abs(float64(zero)+value.Number*float64(unit)) > 9.2e18 {
-			return 0, errOutOfRange
-		}
-		return zero + nanoseconds(&value, unit), nil
-	}
-	return nil
-}
-
-func (r *Reader) timeUnit(texts [][]byte, size float64) (time.Duration, error) {
-	o, times := r.options, r.timeColumn
-	whole := !slices.ContainsFunc(texts, isFractional)
-	nowIn := func(unit float64) bool { return size*unit > 5e17 && size*unit < 5e18 }
-	switch given := cmp.Or(o.TimeUnit, times.unit); {
-	case timeUnits[symbolOf(given)] > 0:
-		return timeUnits[symbolOf(given)], nil
-	case o.TimeUnit != "":
-		return 0, errors.New("--time-unit is ns, us, ms, s, min, h or d")
-	case given != "" && fold(given) != "utc" && !isMissing([]byte(given)):
-		return 0, fmt.Errorf("%s is in %.32q, which is no unit of time: give --rate if it numbers the rows, or else --time-unit", times, given)
-	case whole && (o.Posted && o.Start == nil || size >= earliestEpoch):
-		return time.Nanosecond, nil
-	case nowIn(1e9) || nowIn(1e6) || nowIn(1e3) || nowIn(1):
-		return 0, fmt.Errorf("%s looks like a count since 1970, as in %.32s, and has no unit: give --time-unit s, ms, us or ns", times, texts[0])
-	case !whole:
-		return time.Second, nil
-	case o.Start == nil && o.Trigger == nil && fold(times.name) == "time":
-		return time.Nanosecond, nil
-	}
-	return 0, fmt.Errorf("%s has whole numbers and no unit: give --time-unit, or --rate if it numbers the rows", times)
-}
-
-// nanoseconds is exact, although a float is not for a count since 1970.
-func nanoseconds(value *block.Scalar, unit time.Duration) int64 {
-	const exactBelow = 1 << 50
-	if ns := value.Number * float64(unit); math.Abs(ns) < exactBelow {
-		return int64(math.Round(ns))
-	} else if whole, err := strconv.ParseInt(string(value.Text), 10, 64); err == nil {
-		return whole * int64(unit)
-	}
-	exact, ok := new(big.Rat).SetString(string(value.Text))
-	if !ok {
-		return int64(value.Number * float64(unit))
-	}
-	ns, _ := strconv.ParseInt(exact.Mul(exact, big.NewRat(int64(unit), 1)).FloatString(0), 10, 64) // its range has been checked
-	return ns
+	return err
 }
