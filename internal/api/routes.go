@@ -35,7 +35,7 @@ func (s *Server) endpoints() map[string]endpoint {
 	return map[string]endpoint{
 		"POST /write":           {sends, ingests(s.writeLines)},
 		"POST /api/v2/write":    {sends, ingests(s.writeLines)},
-		"POST /api/v3/write_lp": {sends, ingests(s.writeLines)},
+		"POST /api/v3/write_lp": {sends, ingests(s.writeLinesV3)},
 		"GET /ping":             {anyPrincipal, influxPing},
 		"GET /health":           {anyPrincipal, influxHealth},
 		"GET /ready":            {anyPrincipal, influxReady},

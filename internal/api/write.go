@@ -2,10 +2,12 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
@@ -23,12 +25,37 @@ import (
 const Feed = record.HTTPFeed
 
 func (s *Server) writeLines(w http.ResponseWriter, r *http.Request) error {
-	w.Header().Set(influxVersionHeader, influxVersion)
 	precision, err := lineproto.ParsePrecision(r.URL.Query().Get("precision"))
-	if err != nil {
-		return failf(http.StatusBadRequest, "%w", err)
+	return s.writeLinesAs(w, r, precision, true, err)
+}
+
+// writeLinesV3 has the two rules that InfluxDB 3 adds: it guesses the precision, and can store all of a body or none.
+func (s *Server) writeLinesV3(w http.ResponseWriter, r *http.Request) (err error) {
+	precision := time.Duration(lineproto.AutoPrecision)
+	if name := r.URL.Query().Get("precision"); name != "" && name != "auto" {
+		precision, err = lineproto.ParsePrecision(name)
 	}
-	return s.write(w, r, linefeed.ReadBody, "line", record.Origin{Feed: Feed, Format: record.LineProtocolFormat, Precision: int64(precision)})
+	partial, badFlag := strconv.ParseBool(cmp.Or(r.URL.Query().Get("accept_partial"), "true"))
+	if badFlag != nil {
+		err = errors.New("accept_partial is true or false")
+	}
+	return s.writeLinesAs(w, r, precision, partial, err)
+}
+
+func (s *Server) writeLinesAs(w http.ResponseWriter, r *http.Request, precision time.Duration, partial bool, badParameter error) error {
+	w.Header().Set(influxVersionHeader, influxVersion)
+	if badParameter != nil {
+		return failf(http.StatusBadRequest, "%w", badParameter)
+	}
+	origin := record.Origin{Feed: Feed, Format: record.LineProtocolFormat, Precision: int64(precision)}
+	err := s.withBody(r, origin, func(batch *ingest.Batch, body []byte) error {
+		batch.AllOrNothing = !partial
+		return store(r.Context(), batch, linefeed.ReadBody, body, "line")
+	})
+	if errors.Is(err, ingest.ErrTooMuch) {
+		err = failf(http.StatusRequestEntityTooLarge, "%w", err)
+	}
+	return noContent(w, err)
 }
 
 // senderOf returns the principal to record in a request's dead letters, or "" on a daemon without principals.
@@ -100,6 +127,12 @@ func store(ctx context.Context, batch *ingest.Batch, read bodyReader, body []byt
 	if err := read(ctx, batch, bytes.TrimPrefix(body, []byte("\uFEFF")), time.Now()); err != nil {
 		return err
 	}
+	if batch.AllOrNothing && batch.Refused > 0 {
+		refusal := deadletter.Refuse(batch.Refusals[0].Reason, "accept_partial=false asks for all or nothing%s", listRefusals(batch, item))
+		batch.Discard()
+		batch.Item, batch.Origin.Format = 0, "" // its sender mends it and sends it again, so no replay may store it too
+		batch.Refuse(nil, "", body, refusal)
+	}
 	return commit(ctx, batch, item)
 }
 
@@ -125,10 +158,13 @@ func describeRefusals(batch *ingest.Batch, item string) error {
 	if first := batch.Refusals[0]; first.Item == 0 {
 		return fmt.Errorf("nothing was stored, and the whole body is a dead letter: %s", first.Detail)
 	}
+	return fmt.Errorf("partial write: %d set aside as dead letters, and the rest stored%s", batch.Refused, listRefusals(batch, item))
+}
+
+func listRefusals(batch *ingest.Batch, item string) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "partial write: %d set aside as dead letters, and the rest stored", batch.Refused)
 	for _, refusal := range batch.Refusals {
 		fmt.Fprintf(&text, "; %s %d: %s", item, refusal.Item, refusal.Detail)
 	}
-	return errors.New(text.String())
+	return text.String()
 }

@@ -2,6 +2,7 @@ package block
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -15,8 +16,6 @@ import (
 
 	"github.com/ingestd/ingestd/internal/topology"
 )
-
-const arrowFileMagic = "ARROW1\x00\x00"
 
 // ArrowReader reads the Arrow IPC of any writer. Dictionaries are spelled out, times of any unit
 // become nanoseconds in UTC, and lists become JSON text.
@@ -35,7 +34,13 @@ func NewArrowReader(source io.Reader, largestBatch int) (r *ArrowReader, err err
 	defer recoverArrowPanic(&err)
 	buffered := bufio.NewReader(source)
 	if start, _ := buffered.Peek(len(arrowFileMagic)); string(start) == arrowFileMagic {
-		_, _ = buffered.Discard(len(start)) // a file is a stream with a footer
+		file, seekable := source.(arrowFile)
+		if !seekable {
+			return nil, errors.New("an Arrow file is read from its end, which a pipe does not allow")
+		} else if source, err = streamOfFile(file); err != nil {
+			return nil, fmt.Errorf("not valid Arrow: %s", err.Error())
+		}
+		buffered.Reset(source)
 	}
 	r = &ArrowReader{Zoneless: map[int]bool{}, memory: memoryLimit{limit: largestBatch}}
 	if r.stream, err = ipc.NewReader(&checkedSource{source: buffered}, ipc.WithAllocator(&r.memory)); err != nil {

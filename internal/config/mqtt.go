@@ -101,8 +101,8 @@ func (r *feedReader) readSubscription(n *node) (s mqttfeed.Subscription) {
 	switch {
 	case (payload == linePayload) != (s.Topic == ""):
 		n.at("topic").fail("a payload of number or json needs a topic, and one of line_protocol takes none, because each line names its own")
-	case s.Field != "" && payload != "number", s.Precision != 0 && payload != linePayload:
-		n.fail("field applies only to the payload number, and precision only to line_protocol")
+	case s.Field != "" && payload != "number", s.Precision != 0 && payload == "number":
+		n.fail("field applies only to the payload number, and precision only to the others")
 	case s.Topic != "" && len(mqttfeed.Names(s.Topic)) == 0:
 		var topic *topology.Topic
 		r.topic(&topic)(n.child("topic"))

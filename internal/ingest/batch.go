@@ -3,6 +3,7 @@ package ingest
 import (
 	"context"
 	"errors"
+	"iter"
 	"log/slog"
 	"slices"
 	"time"
@@ -39,6 +40,8 @@ type Batch struct {
 	Permit func(*topology.Topic) error
 	// Receipt, if set, makes the batch of one topic be written all at once, behind the receipt that it returns.
 	Receipt func() []byte
+	// AllOrNothing keeps a request from being written in parts, so that it can still be discarded at its end.
+	AllOrNothing bool
 	// Turn, if set, is a request's memory, of which its body has BodyRoom. Written is called once the batch needs neither any more.
 	Turn     *memory.Hold
 	BodyRoom int64
@@ -152,6 +155,15 @@ func (b *Batch) forget() {
 	b.largest, b.cramped, b.sample = 0, false, Sample{}
 	b.borrowed.Release()
 	b.era++
+}
+
+// Topics yields those that the batch has lately had samples for.
+func (b *Batch) Topics() iter.Seq[*topology.Topic] {
+	return func(yield func(*topology.Topic) bool) {
+		for i := 0; i < len(b.topics) && yield(b.topics[i].topic); {
+			i++
+		}
+	}
 }
 
 // Era changes whenever the batch forgets its series.

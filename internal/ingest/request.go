@@ -29,12 +29,12 @@ const largestPart, largestAtOnce = 16 << 20, 64 << 20
 
 // ErrTooMuch refuses a request that would have to be written in parts, and must not be.
 var ErrTooMuch = errors.New("its samples take more than 64 MiB, or than limits.memory has room for, " +
-	"and with an Idempotency-Key they are written at once: send it in parts")
+	"and with an Idempotency-Key or accept_partial=false they are written at once: send it in parts")
 
 // OfferIfLarge calls Offer if the batch has outgrown what a request may hold in memory.
 func (b *Batch) OfferIfLarge(ctx context.Context) error {
 	outgrown, err := b.fitTurn()
-	switch atOnce := b.Receipt != nil || b.replay; {
+	switch atOnce := b.Receipt != nil || b.replay || b.AllOrNothing; {
 	case err != nil:
 		return err
 	case atOnce && (outgrown || b.Size()+b.remembered > largestAtOnce):

@@ -121,6 +121,9 @@ func (s *Sample) Finish(at int64, input []byte) { s.FinishFrom(at, func() []byte
 // FinishFrom is Finish for input that has to be made first, and mostly is not needed.
 func (s *Sample) FinishFrom(at int64, input func() []byte) {
 	refusal, stored := s.refusal, s.batch.Stored
+	if refusal == nil && len(s.undeclared) > 0 {
+		refusal = s.checkArrivalTime(at)
+	}
 	if refusal == nil && s.mentioned {
 		if refusal = s.store(at, input); refusal == nil && len(s.undeclared) == 0 {
 			return

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -41,7 +42,7 @@ type member struct {
 // The body is one object, an array of them, or JSON Lines, unless the origin says that it is a lone value.
 func ReadBody(ctx context.Context, batch *ingest.Batch, body []byte, arrival time.Time) error {
 	batch.Arrive(arrival)
-	batch.Item = 1
+	batch.Item, body = 1, bytes.TrimRight(body, "\x00") // with which a client in C may end its text
 	topic, refusal := batch.Topic(batch.Origin.Target)
 	if refusal != nil {
 		batch.Refuse(nil, "", body, refusal)
@@ -128,11 +129,12 @@ func (r *reader) readValues(ctx context.Context, text []byte) error {
 
 func (r *reader) addMembers(row []byte, refusal *deadletter.Refusal) {
 	id, at := ingest.NewIdentity(r.topic), r.batch.Origin.Arrival
-	fields := r.members[:0]
+	fields, timeName := r.members[:0], r.timeName()
 	for _, m := range r.members {
 		switch name := string(m.name); {
-		case name == topology.TimeColumn:
-			refusal = cmp.Or(refusal, readTime(m.value, &at))
+		case name == timeName:
+			refusal = cmp.Or(refusal, r.readTime(m, &at))
+		case name == topology.TimeColumn: // it is null
 		case name == topology.ShotTimeColumn: // a read adds it, and works it out anew
 		case r.topic.Identifies(name):
 			refusal = cmp.Or(refusal, readTag(&id, name, m.value))
@@ -197,19 +199,28 @@ func (r *reader) nextValue(row jsontext.Value) (jsontext.Value, error) {
 	return bytes.TrimLeft(row[start:r.tokens.InputOffset()], ",: \t\r\n"), nil
 }
 
-func readTime(value jsontext.Value, at *int64) *deadletter.Refusal {
-	if value.Kind() == 'n' {
+// timeName returns the member that has the row's time. Without one named time, that is one which `send` would take.
+func (r *reader) timeName() string {
+	if !slices.ContainsFunc(r.members, func(m member) bool { return string(m.name) == topology.TimeColumn && m.value.Kind() != 'n' }) {
+		for _, m := range r.members {
+			if m.value.Kind() != 'n' && r.batch.Origin.Format != record.ValueFormat && ingest.MayBeTime(r.topic, string(m.name)) {
+				return string(m.name)
+			}
+		}
+	}
+	return topology.TimeColumn
+}
+
+func (r *reader) readTime(m member, at *int64) (refusal *deadletter.Refusal) {
+	if m.value.Kind() == 'n' {
 		return nil
 	}
-	text := []byte(value)
-	if scalar, ok := block.ScalarFromJSON(value); ok {
+	text := []byte(m.value)
+	if scalar, ok := block.ScalarFromJSON(m.value); ok {
 		text = scalar.Text
 	}
-	var err error
-	if *at, err = block.ParseTime(string(text)); err != nil {
-		return deadletter.Refuse(deadletter.WrongType, "time: %v", err)
-	}
-	return nil
+	*at, refusal = r.batch.ReadTime(string(m.name), string(text))
+	return refusal
 }
 
 // readTag takes a number as its digits, so that shot 22471 and shot "22471" are one.

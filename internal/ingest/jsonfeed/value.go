@@ -12,6 +12,7 @@ import (
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/ingestd/ingestd/internal/wire/sheet"
 )
 
 // addValue adds a body that is nothing but the value of one field.
@@ -25,7 +26,9 @@ func (r *reader) addValue(body []byte) {
 		return
 	}
 	at := r.topic.FieldIndex(name)
-	if isText := at >= 0 && r.topic.Fields[at].Type == topology.String; isText || !value.IsValid() {
+	if truth, known := sheet.Truth(value); known && at >= 0 && r.topic.Fields[at].Type == topology.Bool {
+		value = strconv.AppendBool(nil, truth)
+	} else if isText := at >= 0 && r.topic.Fields[at].Type == topology.String; isText || !value.IsValid() {
 		// Devices also write +1.5, 021.5 and nan.
 		if number, err := strconv.ParseFloat(string(value), 64); !isText && err == nil && (math.Abs(number) < 1<<53 || number-number != 0) {
 			column := block.Float64(name, number)

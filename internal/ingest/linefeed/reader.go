@@ -2,6 +2,7 @@
 package linefeed
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -39,6 +40,7 @@ func ReadBody(ctx context.Context, batch *ingest.Batch, body []byte, arrival tim
 	const linesPerCheck = 16
 	r := reader{batch: batch}
 	r.arrive(arrival)
+	body = bytes.TrimRight(body, "\x00") // with which a client in C may end its text
 	for batch.Item = 1; len(body) > 0; batch.Item++ {
 		body = body[r.addFirst(body):]
 		if batch.Item%linesPerCheck == 0 {
@@ -87,7 +89,9 @@ func (r *reader) parse(line, head []byte) *ingest.Series {
 	}
 	if err := r.parser.Parse(line); err != nil {
 		refusal := noFields
-		if !errors.Is(err, lineproto.ErrNoFields) {
+		if errors.Is(err, lineproto.ErrNoPrecision) {
+			refusal = deadletter.Refuse(deadletter.WrongType, "%v", err)
+		} else if !errors.Is(err, lineproto.ErrNoFields) {
 			refusal = badSyntax(err)
 		}
 		r.batch.Refuse(r.parsedTopic(), "", line, refusal)

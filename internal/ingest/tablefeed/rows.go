@@ -37,9 +37,10 @@ type rows struct {
 
 func addTable(ctx context.Context, batch *ingest.Batch, topic *topology.Topic, table *block.Table, number func(row int) int) error {
 	r := &rows{batch: batch, topic: topic, table: table, turns: map[*ingest.Series]*turn{}}
+	timeName := timeColumnOf(topic, table)
 	for i := range table.Columns {
 		switch column := &table.Columns[i]; {
-		case column.Name == topology.TimeColumn:
+		case column.Name == timeName:
 			r.times = column
 		case column.Name == topology.ShotTimeColumn: // a read adds it, and works it out anew
 		case topic.Identifies(column.Name):
@@ -77,6 +78,18 @@ func addTable(ctx context.Context, batch *ingest.Batch, topic *topology.Topic, t
 		batch.Item = number(r.row - 1)
 	}
 	return batch.OfferIfLarge(ctx)
+}
+
+// timeColumnOf returns the column that has the times. Without one named time, that is one which `send` would take.
+func timeColumnOf(topic *topology.Topic, table *block.Table) string {
+	if !hasColumn(table, topology.TimeColumn) {
+		for _, column := range table.Columns {
+			if ingest.MayBeTime(topic, column.Name) {
+				return column.Name
+			}
+		}
+	}
+	return topology.TimeColumn
 }
 
 // A table can take far more room in a batch than it has itself, with many series or few of its topic's fields.
@@ -147,7 +160,7 @@ func (r *rows) noteTurn(runEnd int) {
 
 // readyFields returns the columns in the order of the topic's fields, if their rows can be stored as they are. Mostly they can.
 func (r *rows) readyFields() (ready []*block.Column) {
-	if r.topic.Class != topology.Measurement || len(r.fields) != len(r.topic.Fields) || r.times == nil || !r.timesAreNumbers() || r.times.HasNulls() {
+	if r.topic.Class != topology.Measurement || len(r.fields) != len(r.topic.Fields) || r.times == nil || r.times.HasNulls() || !r.timesAreReady() {
 		return nil
 	}
 	for i := range r.topic.Fields {
@@ -189,21 +202,25 @@ func (r *rows) addRow(ofSeries *deadletter.Refusal) {
 	sample.FinishFrom(at, r.json)
 }
 
-func (r *rows) timesAreNumbers() bool {
-	return r.times.Type == topology.Timestamp || r.times.Type == topology.Int64
+// timesAreReady reports whether all times are nanoseconds beyond doubt.
+func (r *rows) timesAreReady() bool {
+	doubtful := func(count int64) bool { return block.CheckBareCount(count) != nil }
+	return r.times.Type == topology.Timestamp || r.holdsNanoseconds() && !slices.ContainsFunc(block.View[int64](r.times.Data), doubtful)
+}
+
+func (r *rows) holdsNanoseconds() bool {
+	return r.times.Type == topology.Int64 && r.times.Name == topology.TimeColumn && r.batch.Origin.Precision == 0
 }
 
 func (r *rows) time() (int64, *deadletter.Refusal) {
 	if r.times == nil || r.times.Null(r.row) {
 		return r.batch.Origin.Arrival, nil
-	} else if r.timesAreNumbers() {
-		return int64(binary.LittleEndian.Uint64(r.times.Cell(r.row))), nil
+	} else if stamped := r.times.Type == topology.Timestamp; stamped || r.holdsNanoseconds() {
+		if at := int64(binary.LittleEndian.Uint64(r.times.Cell(r.row))); stamped || block.CheckBareCount(at) == nil {
+			return at, nil
+		}
 	}
-	at, err := block.ParseTime(string(block.AppendCellText(nil, r.times.Type, r.times.Cell(r.row))))
-	if err != nil {
-		return 0, deadletter.Refuse(deadletter.WrongType, "time: %v", err)
-	}
-	return at, nil
+	return r.batch.ReadTime(r.times.Name, string(block.AppendCellText(nil, r.times.Type, r.times.Cell(r.row))))
 }
 
 func (r *rows) findSeries() (refusal *deadletter.Refusal) {

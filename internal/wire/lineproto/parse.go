@@ -25,7 +25,7 @@ type Field struct {
 
 // Parser holds the last line parsed. Its slices last until the next one, or until that line's memory changes.
 type Parser struct {
-	// Precision is the unit of times, in nanoseconds; 0 means 1.
+	// Precision is the unit of times, in nanoseconds, or AutoPrecision. With 0 it is not declared, and is 1 for a time that leaves no doubt.
 	Precision int64
 	// Now is the time of a line that has none, before it is cut to the precision.
 	Now int64
@@ -41,6 +41,9 @@ type Parser struct {
 
 // ErrNoFields is the error of a line without any space.
 var ErrNoFields = errors.New("it has no fields, which follow the measurement and its tags after a space")
+
+// ErrNoPrecision ends the error of a line whose time is likely not in nanoseconds.
+var ErrNoPrecision = errors.New("declare the unit as the precision of the request or the feed")
 
 // Parse reads one line that is not blank, with InfluxData's decoder.
 // After an error, Measurement is still set if that much could be read.
@@ -69,7 +72,9 @@ func (p *Parser) Parse(line []byte) error {
 	}
 	if digits == nil {
 		p.setNoTime()
-	} else if units, err := strconv.ParseInt(string(digits), 10, 64); err != nil || !p.setTime(units) {
+	} else if units, err := strconv.ParseInt(string(digits), 10, 64); err == nil && p.Precision == 0 && !p.setTime(units) {
+		return fmt.Errorf("%w: %w", block.CheckBareCount(units), ErrNoPrecision)
+	} else if err != nil || !p.setTime(units) {
 		return fmt.Errorf("the time %.64s is not valid at this precision: 64-bit nanoseconds span the years 1678 to 2261", digits)
 	}
 	if decoder.Next() {
@@ -134,12 +139,15 @@ func (p *Parser) keep(token []byte) []byte {
 }
 
 func (p *Parser) setTime(units int64) bool {
-	if p.Precision <= 1 {
-		p.Time = units
-		return true
+	precision := p.Precision
+	switch p.Time = units; precision {
+	case 0:
+		return block.CheckBareCount(units) == nil
+	case AutoPrecision:
+		precision = guessPrecision(units)
 	}
-	p.Time = units * p.Precision
-	return units <= math.MaxInt64/p.Precision && units >= math.MinInt64/p.Precision
+	p.Time *= precision
+	return precision == 1 || units <= math.MaxInt64/precision && units >= math.MinInt64/precision
 }
 
 func (p *Parser) setNoTime() { p.Time = p.Now - p.Now%max(p.Precision, 1) }
