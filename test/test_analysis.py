@@ -4,11 +4,12 @@ import io
 import sys
 import warnings
 
+import h5py
 import numpy as np
 import pyarrow.csv
 import pytest
 
-from harness.daemon import frames
+from harness.daemon import COILS, frames
 from harness.process import ROOT
 from harness.recordings import RECORDINGS, Recording
 
@@ -143,3 +144,30 @@ def test_nan_holes_and_arrays(start):
         assert np.array_equal(offsets_of(result, NOON), starts)
         np.testing.assert_allclose(result.to_numpy("ne")[0], np.interp(starts, offsets, ne), atol=1e-14)
         np.testing.assert_allclose(result.to_numpy("te")[0, :, 2], np.interp(starts, offsets, te[:, 2]), atol=1e-14)
+
+
+def test_what_python_hands_over_keeps_its_meaning(start, tmp_path):
+    daemon = start({"coils": COILS})
+    daq, machine = ingestd.connect(daemon.url), daemon.machine
+    for shot in 1, 2:
+        daq.announce(machine, shot, trigger=NOON + shot * 10**12)
+    with h5py.File(tmp_path / "old.h5", "w") as old:
+        old.create_dataset("current", data=[1.0, 2.0]).attrs["units"] = np.bytes_(b"kA")
+        old.create_dataset("t", data=[0, 100]).attrs["units"] = "milliseconds"
+        daq.write("coils", old["current"], key="a", shot=1, t=old["t"])
+    first = daq.read("coils", shot=1)
+    assert daemon.read("coils", "--shot", "1").select(["t", "unit"]).to_pydict() == {"t": [0, 0.1], "unit": ["kA"] * 2}
+    daq.announce(machine, 1, trigger=NOON + 10**12 - 10**8, amend=True)
+    assert daq.read("coils", shot=1, as_of=first.as_of).attributes()["trigger"] == "2025-03-01T12:16:40.000000000Z"
+
+    with pytest.raises(ValueError, match="less than a nanosecond"):
+        daq.write("coils", [1.0, 2.0], key="a", shot=1, t=[0, 2e-10])
+    with pytest.raises(ValueError, match="in 1970"):
+        daq.write("coils", [1.0, 2.0], key="a", start=NOON // 10**9, rate=1)
+    with pytest.raises(ingestd.Error, match="in 1970"):
+        daq.write("coils", [1.0], key="a", time=[NOON // 10**6])
+
+    daq.set_attributes(machine, 1, ip=1.5e6)
+    daq.set_attributes(machine, 2, ip="unknown")
+    daq.set_catalogue(machine, daq.catalogue(machine).to_pandas())
+    assert [shot["shot_id"] for shot in daq.shots(machine, where="ip>1e6")] == ["1"]

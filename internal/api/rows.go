@@ -20,7 +20,7 @@ import (
 	"github.com/ingestd/ingestd/internal/ingest/tablefeed"
 	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/query"
-	"github.com/ingestd/ingestd/internal/query/correct"
+	"github.com/ingestd/ingestd/internal/wire/lineproto"
 	"github.com/ingestd/ingestd/internal/wire/sheet"
 )
 
@@ -93,8 +93,12 @@ func (s *Server) writeRows(w http.ResponseWriter, r *http.Request) error {
 	}
 	target := r.PathValue("topic")
 	origin := record.Origin{Feed: Feed, Format: record.JSONFormat, Target: strings.ToValidUTF8(target[:min(len(target), longestName)], "")}
+	unit, err := lineproto.ParsePrecision(r.URL.Query().Get("time-unit"))
+	if origin.Precision = int64(unit); err != nil && item == "row" { // a table of text has more units, and its reader checks them
+		return failf(http.StatusBadRequest, "time-unit: %w", err)
+	}
 	if origin.Version = r.PathValue("version"); origin.Version != "" {
-		if err := correct.CheckVersion(s.topology().Lookup(target), origin.Version); err != nil {
+		if err := s.Corrector.CheckOpen(s.topology().Lookup(target), origin.Version); err != nil {
 			return err
 		}
 	}

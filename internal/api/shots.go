@@ -35,6 +35,14 @@ func (s *Server) listShots(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	timeline, lacks := s.Queries.Shots(r.Context(), topic.Machine())
+	if asOf := r.URL.Query().Get("as_of"); asOf != "" {
+		at, err := query.ParseMoment(asOf)
+		if err != nil {
+			return failf(http.StatusBadRequest, "as_of: %w", err)
+		} else if timeline, err = s.Queries.ShotsAsOf(r.Context(), topic, *at); err != nil {
+			return err
+		}
+	}
 	parameters, pages := r.URL.Query(), s.Catalogues.Of(topic.Machine())
 	if s.Survey.Reads || parameters.Has("where") { // a daemon that only ingests need not have the cold store
 		lacks = append(lacks, pages.Lacks(r.Context())...)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"strconv"
 
 	"github.com/ingestd/ingestd/internal/api"
 	"github.com/ingestd/ingestd/internal/query"
@@ -19,6 +20,8 @@ type moment string
 func (m moment) Validate() error {
 	if m == "" {
 		return nil
+	} else if year, err := strconv.Atoi(string(m)); err == nil && year > 2000 && year < 2100 {
+		return fmt.Errorf("a number is nanoseconds since 1970, so write the year as %d-01-01", year)
 	}
 	_, err := query.ParseMoment(string(m))
 	return err

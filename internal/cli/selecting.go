@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/url"
@@ -33,7 +34,7 @@ func (s *selecting) parameters() url.Values {
 // parseQuery checks a route's parameters here, so that a mistake is wrong usage.
 func parseQuery(parameters url.Values) (query.Query, error) {
 	q, err := query.Parse(parameters, "format", "field", "stat", "topic")
-	if err != nil {
+	if err = cmp.Or(err, moment(parameters.Get("from")).Validate(), moment(parameters.Get("to")).Validate()); err != nil {
 		err = usageError{err}
 	}
 	return q, err

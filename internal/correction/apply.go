@@ -24,6 +24,8 @@ type Fragment struct {
 	File   int64
 	// Applied has the corrections that have changed the fragment, in order.
 	Applied []*Correction
+	// Unsettled is a replacement of its series of which it cannot be told whether the samples came before or after.
+	Unsettled *Correction
 }
 
 func (f *Fragment) label(name string) string {
@@ -63,6 +65,8 @@ type Visitor struct {
 	Keep func(*Fragment)
 	// Take gets each part that a correction drops or moves, as it was until then. That correction is the last of its Applied.
 	Take func(*Fragment)
+	// HasEnds, if set, reports whether the files are known, and are still those that a replacement was made on.
+	HasEnds func(*Replacement) bool
 }
 
 // Apply passes a fragment through the corrections.
@@ -82,13 +86,26 @@ func (p *Plan) applyToVersion(f Fragment, v Visitor) {
 		return
 	}
 	switch s := p.versions[f.Series.Version]; {
-	case s == nil:
+	case s == nil || s.Change.Replace.find(f.Series.Shot, &f) == nil:
 	case !p.asRecorded:
 		f.Applied = []*Correction{s.Correction}
 		p.applyAfter(s.order, f, v)
-	default:
-		if replaced := s.Change.Replace.find(f.Series.Shot, &f); replaced != nil && replaced.Recorded == 0 {
-			v.Keep(&f)
+	case s.Change.Replace.find(f.Series.Shot, &f).Recorded == 0:
+		v.Keep(&f)
+	}
+}
+
+// ApplyToLost is Apply for a stand-in of lost samples. They may also be of a version, which earlier corrections say nothing about.
+// A shot or a key that is unknown could be any.
+func (p *Plan) ApplyToLost(f *Fragment, unknown string, mayHold func(*Replacement) bool, v Visitor) {
+	p.Apply(f, v)
+	fits := func(r Replaced) bool {
+		return (f.Series.Shot == unknown || f.Series.Shot == r.Shot) && (f.Series.Key == unknown || f.Series.Key == r.Key)
+	}
+	for _, s := range slices.Backward(p.steps) {
+		if r := s.Change.Replace; r != nil && f.Named && slices.ContainsFunc(r.Series, fits) && mayHold(r) {
+			p.applyAfter(s.order, *f, v)
+			return
 		}
 	}
 }
@@ -113,6 +130,15 @@ func (p *Plan) applyAfter(order int, f Fragment, v Visitor) {
 
 func (p *Plan) applyToSeries(order int, f Fragment, v Visitor) {
 	for _, hit := range p.hits(order, &f) {
+		if r := hit.Change.Replace; r != nil && f.Series.Version == "" {
+			if v.HasEnds != nil && !v.HasEnds(r) {
+				f.Unsettled = hit.Correction
+				continue
+			} else if f.File >= r.Ends[f.Folder].Files { // it came afterwards, and so after any earlier replacement too
+				f.Unsettled = nil
+				continue
+			}
+		}
 		if hit.span == f.Span && hit.Change.Scale != nil {
 			if hit.order > order {
 				order, f.Applied = hit.order, append(slices.Clip(f.Applied), hit.Correction)
@@ -166,10 +192,10 @@ func (p *Plan) hits(order int, f *Fragment) (hits []hit) {
 	return hits
 }
 
-// mayReplace is false for a replacement that has no new version of a fragment, or that the fragment came after.
+// mayReplace is false for a replacement that has no new version of a fragment.
 func (m match) mayReplace(f *Fragment) bool {
 	r := m.Change.Replace
-	return r == nil || (f.Series.Version != "" || f.File < r.Files[f.Folder]) && r.find(m.place.shot, f) != nil
+	return r == nil || r.find(m.place.shot, f) != nil
 }
 
 // change applies a step to a fragment that it selects whole, and then the steps after it.

@@ -166,8 +166,16 @@ type Replacement struct {
 	Version string `json:"version"`
 	// Series is sorted by shot and key.
 	Series []Replaced `json:"series"`
-	// Files has, by folder, how many files each partition had. Samples in later ones came after the replacement, and are added to it.
-	Files map[string]int64 `json:"files"`
+	// Ends has, by folder, where each partition's files ended. Samples in later ones came after the replacement, and are added to it.
+	Ends map[string]End `json:"ends"`
+	// Lost names the losses that its shots had already, which so have nothing of the version.
+	Lost sequence.Set `json:"lost,omitempty"`
+}
+
+// End is how many files a partition had, and the checksum of the last. That shows if a restored store has given their numbers to others.
+type End struct {
+	Files int64  `json:"files"`
+	Sum   string `json:"sum,omitempty"`
 }
 
 // Replaced is one series of one shot that a version holds.
@@ -188,6 +196,9 @@ func (r Replaced) Compare(other Replaced) int {
 // find returns the entry of a fragment's series in a shot, or nil.
 func (r *Replacement) find(shot string, f *Fragment) *Replaced {
 	wanted := Replaced{Shot: shot, Key: f.Series.Key}
+	if f.Schema.ShotKeyed() { // where shots overlap, a sample lies in more than the one that is its key
+		wanted.Key = shot
+	}
 	at, _ := slices.BinarySearchFunc(r.Series, wanted, Replaced.Compare)
 	for ; at < len(r.Series) && r.Series[at].Compare(wanted) == 0; at++ {
 		if f.hasLabels(r.Series[at].Labels) {

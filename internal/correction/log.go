@@ -21,7 +21,9 @@ type Log struct {
 	undone  map[ID]ID
 	// retirements is by topic.
 	retirements map[string][]*Correction
-	plans       map[planName]*Plan
+	// retired has the numbers of their files, by folder.
+	retired sequence.Set
+	plans   map[planName]*Plan
 }
 
 // planName tells apart the plans that are kept: for each topic, that of the usual read and that of the latest other one.
@@ -45,6 +47,10 @@ func (l *Log) Add(c *Correction) error {
 		l.undone[c.Change.Undo] = c.ID
 	} else if c.Change.Retire != nil {
 		l.retirements[c.Topic] = append(l.retirements[c.Topic], c)
+		retired := sequence.Set{} // callers hold the old one
+		retired.Include(l.retired)
+		retired.Include(c.Change.Retire.Files)
+		l.retired = retired
 	}
 	return nil
 }
@@ -53,7 +59,7 @@ func (l *Log) Add(c *Correction) error {
 func (l *Log) Reset() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.all, l.byTopic, l.undone, l.retirements, l.plans = nil, nil, nil, nil, nil
+	l.all, l.byTopic, l.undone, l.retirements, l.retired, l.plans = nil, nil, nil, nil, nil, nil
 }
 
 // All returns every correction. The caller must not change the slice.
@@ -96,13 +102,11 @@ func (l *Log) Retirements(names []string) []*Correction {
 	return gather(l.retirements, names)
 }
 
-// Retired returns the numbers of the files that were deleted on purpose under one name, by folder.
-func (l *Log) Retired(name string) sequence.Set {
-	files := sequence.Set{}
-	for _, c := range l.Retirements([]string{name}) {
-		files.Include(c.Change.Retire.Files)
-	}
-	return files
+// Retired returns the numbers of the files that were deleted on purpose, by folder. The caller must not change them.
+func (l *Log) Retired() sequence.Set {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.retired
 }
 
 func gather(byTopic map[string][]*Correction, names []string) (found []*Correction) {

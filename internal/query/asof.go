@@ -2,11 +2,14 @@ package query
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"sync"
 
 	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/correction"
 	"github.com/ingestd/ingestd/internal/shot"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -58,6 +61,36 @@ func (p *pastShots) of(now *shot.Timeline, asOf int64) *shot.Timeline {
 		return nil
 	}
 	return p.then
+}
+
+// ShotsAsOf returns a machine's shots with the moments that they had at a time.
+func (e *Engine) ShotsAsOf(ctx context.Context, shots *topology.Topic, at int64) (*shot.Timeline, error) {
+	r := e.newResult(ctx, Query{Topic: shots, View: correction.View{AsOf: &at}}, &learned{})
+	defer r.Close()
+	r.timeline = e.Timeline(shots.Machine())
+	if err := r.rewindShots(ctx); err != nil {
+		return nil, err
+	} else if len(r.suspects.lacks) > 0 {
+		return nil, &loss.IncompleteError{Topic: shots.Name, Lacks: r.suspects.lacks}
+	}
+	return r.timeline, nil
+}
+
+// explainLaterShots tells of the query's shots that are announced now, and were not yet at the time that it is as of.
+func (r *Result) explainLaterShots(unresolved error) error {
+	now := r.engine.Timeline(r.Topic.Machine())
+	for _, id := range r.Shots {
+		_, _, known := now.Find(id)
+		if _, _, knownThen := r.timeline.Find(id); !known || knownThen {
+			continue
+		}
+		text := fmt.Sprintf("shot %s had not been announced by %s, so it has no times as of then", id, block.FormatTime(*r.AsOf))
+		if errors.Is(unresolved, ErrNotFound) {
+			return fmt.Errorf("%w: %s", ErrNotFound, text)
+		}
+		r.warn(text)
+	}
+	return unresolved
 }
 
 // shotHistory returns the announcements of some shots up to a time, shot by shot and in order.

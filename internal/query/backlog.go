@@ -35,7 +35,10 @@ func (r *Result) addKafka(ctx context.Context, p *part) error {
 	}
 	for i := range p.partitions {
 		partition := &p.partitions[i]
-		if err := r.checkExpired(ctx, p, partition); err != nil {
+		if partition.Away != nil {
+			r.suspectPartition(partition, len(p.partitions))
+			continue
+		} else if err := r.checkExpired(ctx, p, partition); err != nil {
 			return err
 		}
 		if err := r.addBacklog(ctx, p, partition); err != nil {
@@ -76,7 +79,7 @@ func (r *Result) findPartitions(ctx context.Context, p *part) error {
 	}
 	err := r.learned.kafkaAway
 	if err == nil {
-		p.partitions, err = r.engine.Cluster.Partitions(asking, p.topic.Name)
+		p.partitions, err = r.engine.Cluster.Reachable(asking, p.topic.Name)
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -88,6 +91,15 @@ func (r *Result) findPartitions(ctx context.Context, p *part) error {
 	}
 	p.kafkaAway, r.learned.kafkaAway = err, err
 	return nil
+}
+
+// suspectPartition notes a lack if a partition that is away may have samples of the result. Only their keys can rule that out.
+func (r *Result) suspectPartition(away *kafka.Partition, count int) {
+	keys := r.storedKeys.asked
+	liesThere := func(key string) bool { return kafka.PartitionOf(key, count) == away.Index }
+	if len(keys) == 0 || len(r.storedKeys.patterns) > 0 || r.Topic.ShotKeyed() || count != r.Topic.Partitions || slices.ContainsFunc(keys, liesThere) {
+		r.suspects.pending(block.Everything(), "Kafka may hold samples that are not yet in Parquet, and a part of it cannot be read: %v", away.Away)
+	}
 }
 
 // needsFiles reports whether a cold store that is away may have samples of the result.

@@ -198,6 +198,8 @@ func (r *Result) suspectClaims(p *part, progress map[int32]coldfile.Progress) ma
 		switch {
 		case p.kafkaAway != nil:
 			r.suspects.pending(claim.Extent, "accepted samples are not yet in Parquet, and Kafka cannot be read: %v", p.kafkaAway)
+		case int(index) < len(p.partitions) && p.partitions[index].Away != nil:
+			r.suspects.pending(claim.Extent, "accepted samples are not yet in Parquet, and a part of Kafka cannot be read: %v", p.partitions[index].Away)
 		case claim.To > log.Oldest():
 			r.suspects.pending(claim.Extent, "accepted samples still wait in the spool for Kafka: see `ingestd status`")
 		case p.snapshot.Away != nil:

@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/archive/corrections"
 	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/block"
@@ -179,6 +180,9 @@ func (r *Result) eachCorrected(found *stored, cut func(*stored, func(piece)), vi
 				if len(p.applied) > 0 {
 					r.keys.note(p.series.Key)
 				}
+				if part.Unsettled != nil {
+					r.suspectUnsettled(part)
+				}
 				visit(p)
 			})
 		},
@@ -189,7 +193,45 @@ func (r *Result) eachCorrected(found *stored, cut func(*stored, func(piece)), vi
 				r.noteApplied(&p)
 			})
 		},
+		HasEnds: r.hasEnds,
 	})
+}
+
+// hasEnds reports whether the files are known, and are those that a replacement was made on. They are not once an older copy of the store has been adopted.
+func (r *Result) hasEnds(replacement *correction.Replacement) bool {
+	same, known := r.ends[replacement]
+	if known {
+		return same
+	}
+	same = !slices.ContainsFunc(r.parts, func(p *part) bool {
+		for folder, end := range replacement.Ends {
+			if ref, named := coldfile.ParseName(coldfile.NameIn(folder, end.Files-1)); named && end.Files > 0 && ref.Topic == p.topic.Name {
+				partition := p.snapshot.Partition(ref.Partition)
+				if last := partition.File(ref.Number); partition.Next < end.Files || last != nil && last.Unreadable == nil && end.Sum != "" && last.Sum != end.Sum {
+					return true
+				}
+			}
+		}
+		return p.snapshot.Away != nil
+	})
+	if r.ends == nil {
+		r.ends = map[*correction.Replacement]bool{}
+	}
+	r.ends[replacement] = same
+	return same
+}
+
+func (r *Result) suspectUnsettled(f *correction.Fragment) {
+	cause := "the cold store has since been restored from an older copy: send that version again"
+	for _, p := range r.parts {
+		if p.snapshot.Away != nil {
+			cause = p.snapshot.Away.Error()
+		}
+	}
+	text := fmt.Sprintf("some samples may be among those that %s replaced, and %s", f.Unsettled.ID, cause)
+	if !slices.ContainsFunc(r.suspects.lacks, func(lack loss.Lack) bool { return lack.Text == text }) {
+		r.suspects.pending(*extentOf(f), "%s", text)
+	}
 }
 
 // noteApplied counts the corrections of a piece among those that shaped the result.

@@ -54,8 +54,9 @@ func (r *Result) excuses(lost *loss.Loss) bool {
 
 // subtractBad returns the corrections that mark some of a loss as bad, and where the rest of it lies.
 func (r *Result) subtractBad(lost *loss.Loss) (marks []*correction.Correction, left []*block.Extent) {
+	mayHold := func(version *correction.Replacement) bool { return !version.Lost.Contains(lost.Counter, lost.Numbers) }
 	for f := range r.fragmentsOf(lost) {
-		r.corrections.Apply(&f, correction.Visitor{
+		r.corrections.ApplyToLost(&f, unknownName, mayHold, correction.Visitor{
 			Keep: func(part *correction.Fragment) { left = append(left, extentOf(part)) },
 			Take: func(part *correction.Fragment) {
 				if c := part.Applied[len(part.Applied)-1]; c.Change.Bad && !slices.Contains(marks, c) {
@@ -128,22 +129,6 @@ func extentOf(f *correction.Fragment) *block.Extent {
 	return extent
 }
 
-// suspectCorrections notes a lack where Kafka stands in for a store that is away. Only the files tell which samples a
-// replacement came after.
-func (r *Result) suspectCorrections(parts []*part) {
-	for _, p := range parts {
-		if p.snapshot.Away == nil || !r.corrections.Replaces() {
-			continue
-		}
-		for i := range p.snapshot.Partitions {
-			for entry := range p.snapshot.Partitions[i].Touching(r.matters) {
-				r.suspects.pending(entry.Extent, "some samples may have been replaced, and %v", p.snapshot.Away)
-				break
-			}
-		}
-	}
-}
-
 // judgeRetired warns of retired samples that the result would have had. A read as of a time before they were retired lacks them.
 func (r *Result) judgeRetired() {
 	for _, c := range r.suspects.retirements {
@@ -158,7 +143,7 @@ func (r *Result) judgeRetired() {
 		} else {
 			r.warn(text)
 		}
-		r.suspects.excused = true
+		r.suspects.excused, r.Retired = true, true
 	}
 }
 

@@ -56,7 +56,6 @@ func (r *Result) gather(ctx context.Context) error {
 		r.suspect(p)
 	}
 	r.suspectNames(parts, unlisted)
-	r.suspectCorrections(parts)
 	for _, p := range slices.Backward(parts) {
 		if err := r.addPrevious(p); err != nil {
 			return err

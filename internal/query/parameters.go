@@ -25,7 +25,7 @@ func Parse(parameters url.Values, others ...string) (q Query, err error) {
 	q = Query{Keys: parameters["key"], Shots: parameters["shot"]}
 	repeatable := map[string]func(text string) error{"label": q.addLabel, "key": nil, "shot": checkShot}
 	readers := map[string]func(text string) error{
-		"from": into(&q.From, ParseMoment), "to": into(&q.To, ParseMoment), "t0": into(&q.T0, parseSeconds), "t1": into(&q.T1, parseSeconds),
+		"from": into(&q.From, parseBound), "to": into(&q.To, parseBound), "t0": into(&q.T0, parseSeconds), "t1": into(&q.T1, parseSeconds),
 		"raw": into(&q.Raw, ParseTruth), "previous": into(&q.Previous, ParseTruth), "live": into(&q.Live, ParseTruth),
 		"points": into(&q.Points, parsePoints), "compact": into(&q.Compact, parseCompactness), "allow_partial": into(&q.AllowPartial, ParseTruth),
 		"as_of": into(&q.AsOf, ParseMoment), "as_recorded": into(&q.AsRecorded, ParseTruth),
@@ -143,6 +143,14 @@ func parseStep(text string) (int64, error) {
 		err = fmt.Errorf("a step is at least 1ns, and %.64q is not", text)
 	}
 	return step, err
+}
+
+// parseBound is ParseMoment for a window, which a program may well ask for in 1970, where a device's uptime lies.
+func parseBound(text string) (*int64, error) {
+	if at, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return &at, nil
+	}
+	return ParseMoment(text)
 }
 
 // ParseMoment reads a time, a date (its midnight in UTC), "now", or a span back from now such as -1h.

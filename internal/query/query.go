@@ -137,6 +137,8 @@ type Doubts struct {
 	Lacks []loss.Lack
 	// Accepted has the losses that touch the result and that an operator has accepted, and Lost has those among Lacks.
 	Accepted, Lost []loss.Loss
+	// Retired is set if the result would have had samples that were retired.
+	Retired bool
 	// Corrections has those that changed samples of the result, or took some out of it, in order.
 	Corrections []correction.ID
 }
@@ -153,6 +155,8 @@ type Result struct {
 	// learned outlasts this attempt at the query.
 	learned *learned
 	parts   []*part
+	// ends has, for each replacement that the read has met, whether the files are those that it was made on.
+	ends map[*correction.Replacement]bool
 	// newBursts is like the triggered of the placements, for bursts that those lack.
 	newBursts map[shot.BurstID]bool
 	// suspects lists the samples that are out of reach or in doubt, whether or not they touch the result.
@@ -341,11 +345,19 @@ func (r *Result) resolve(ctx context.Context) (err error) {
 		return &loss.IncompleteError{Topic: r.Topic.Name, Lacks: lacks}
 	}
 	r.suspectShots(lacks)
+	if r.AsOf != nil {
+		err = r.explainLaterShots(err)
+	}
 	r.keys = newKeyChoice(r.Keys, r.learned.spelledKeys)
 	if r.storedKeys = &r.keys; r.Topic.ShotKeyed() {
 		r.keys.noteShots(r.timeline)
 	}
-	return cmp.Or(err, r.resolveCorrections(ctx), r.pin(windowBytes*int64(len(r.windows.list))))
+	if err = cmp.Or(err, r.resolveCorrections(ctx)); err == nil && r.Live && r.corrections.Replaces() {
+		// Only the files tell which samples a version stands for.
+		r.Live, r.AnyNames, r.AllowPartial = false, true, true
+		return r.resolve(ctx)
+	}
+	return cmp.Or(err, r.pin(windowBytes*int64(len(r.windows.list))))
 }
 
 // checkNames refuses a key or a shot that the topic is known not to have, since that is most likely a slip.

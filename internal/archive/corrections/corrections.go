@@ -37,7 +37,7 @@ func (b *Books) Of(machine string) *Book {
 func (b *Books) Retired(topic string) sequence.Set {
 	machine, _, _ := strings.Cut(topic, ".")
 	if book, known := b.books.Load(machine); known {
-		return book.(*Book).Log.Retired(topic)
+		return book.(*Book).Log.Retired()
 	}
 	return nil
 }

@@ -38,7 +38,7 @@ func TestShotsAreFoundByWhatIsSaidOfThem(t *testing.T) {
 
 	for conditions, want := range map[string]string{
 		"ip>1e6": "9 10", "ip > 1e6;gas = D2": "10", "ip=1.2e6": "10", "ip<=1200000": "10 x", "ip!=1.2e6": "9 x", "ip<0": "x",
-		"gas!=D2": "9", "gas~d": "10 x", "gas>E": "9", "good=true": "9", "good=FALSE": "10", "good!=true": "10",
+		"gas!=D2": "9", "gas!='D2'": "9", "gas~d": "10 x", "gas>E": "9", "good=true": "9", "good=FALSE": "10", "good!=true": "10",
 		"probe=007": "9", "probe=7": "10 x", "probe>5": "10", "remark=a=b, c": "10", "stray=1": "",
 		"stamp=9007199254740992": "", "stamp>9007199254740992": "9", "note~locked": "11",
 		"shot_id>=10": "10 11", "shot_id<x": "9 10", "shot_id=x": "x", "start>=2025-03-02;start<2025-03-03": "10", "trigger>0": "",
@@ -62,6 +62,7 @@ func TestShotsAreFoundByWhatIsSaidOfThem(t *testing.T) {
 	}
 	for command, text := range map[string]string{
 		"list m --where ipp>1": `did you mean "ip"`, "list m --where ip>1MA": "no unit", "list m --where ip=1MA": "no unit", "list m --where ip": "in quotes",
+		"list m --where probe>1MA": "no unit", "list m --where gas=D2&ip>1": "each condition by itself",
 		"list m --where ip=>1": "a condition is", "list m --where start=2025-03-02": "two conditions", "list m --where gas>5": "no shot has",
 		"set m 12 ip=1": "announce it first", "set m 9 start=1": "another name", "set m 9 a>b=1": "starts with a letter", "set m 9 ip": "NAME=VALUE",
 		"note m 12 text": "announce it first",

@@ -23,6 +23,12 @@ type condition func(shot.Shot, entry) bool
 
 var conditionForm = regexp.MustCompile(`(?s)^\s*([^=!<>~]+?)\s*(==|!=|<=|>=|=|<|>|~)\s*(.*?)\s*$`)
 
+// joinedConditions finds a second condition in what would be the value of the first.
+var joinedConditions = regexp.MustCompile(`(?i)^[^"].*(\s(and|or)\s|&&?|\|\|?|,)\s*[\pL][\pL\pN_.-]*\s*[=!<>~]`)
+
+// numberWithUnit is text such as 1MA, which is no number.
+var numberWithUnit = regexp.MustCompile(`^[-+]?[\d.]+ ?\pL`)
+
 const contains = "~"
 
 // NameIn returns what a condition is about, or "" if it has not the form of one.
@@ -69,6 +75,11 @@ func (c *Catalogue) parseCondition(typed string, timeline *shot.Timeline) (condi
 		return nil, errors.New("a condition is a name, then one of = != < <= > >= ~, and a value, such as 'ip>1e6' (in quotes, for the shell)")
 	}
 	name, operator := parts[1], parts[2]
+	if joinedConditions.MatchString(parts[3]) {
+		return nil, errors.New(`give each condition by itself, and all must hold; text that has such words goes in double quotes`)
+	} else if inner, quoted := strings.CutPrefix(parts[3], "'"); quoted && strings.HasSuffix(inner, "'") {
+		parts[3] = `"` + strings.TrimSuffix(inner, "'") + `"`
+	}
 	wanted, err := parseValue(Spelled(parts[3]))
 	if err != nil {
 		return nil, err
@@ -88,7 +99,7 @@ func (c *Catalogue) parseCondition(typed string, timeline *shot.Timeline) (condi
 			return slices.ContainsFunc(known.notes, func(note Note) bool { return containsFolded(note.Text, wanted) })
 		}, nil
 	}
-	return c.attributeCondition(name, operator, wanted)
+	return c.attributeCondition(name, operator, wanted, parts[3][0] == '"')
 }
 
 func containsFolded(whole string, part value) bool {
@@ -144,13 +155,16 @@ func idCondition(operator string, wanted value, timeline *shot.Timeline) (condit
 }
 
 // attributeCondition never holds of a shot that lacks the attribute.
-func (c *Catalogue) attributeCondition(name, operator string, wanted value) (condition, error) {
+func (c *Catalogue) attributeCondition(name, operator string, wanted value, quoted bool) (condition, error) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	place, known := c.places[name]
 	switch {
 	case !known:
 		return nil, fmt.Errorf("no shot of %s has the attribute %.64q%s", c.machine, name, suggest.Hint(name, slices.Concat(c.names, ownNames)))
+	case isOrdering(operator) && wanted.kind == text && c.kinds[place]&number != 0,
+		operator != contains && wanted.kind == text && c.kinds[place]&number != 0 && numberWithUnit.Match(wanted.spelling) && !quoted:
+		return nil, fmt.Errorf("some shots have a number as %s, and this value is text: a number has no unit, as in 1e6", name)
 	case isOrdering(operator) && (c.kinds[place]&wanted.kind == 0 || wanted.kind == truth):
 		return nil, fmt.Errorf("no shot has a %s that can be set against this value: a number has no unit, as in 1e6", name)
 	case operator != contains && c.kinds[place]&(wanted.kind|text) == 0:

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/ingestd/ingestd/internal/archive/loss"
@@ -93,6 +94,9 @@ func (c *Corrector) Correct(ctx context.Context, q query.Query, request Request)
 	if err != nil {
 		return nil, err
 	}
+	if change.ToShot != "" {
+		change.ToShot = cmp.Or(query.KnownID(change.ToShot, c.Queries.Timeline(q.Topic.Machine())), change.ToShot)
+	}
 	var outcome *Outcome
 	var gaps []loss.Loss
 	made, err := c.record(ctx, q.Topic.Machine(), request.Reason, func() (*correction.Correction, error) {
@@ -127,6 +131,8 @@ func (c *Corrector) try(ctx context.Context, q query.Query, made *correction.Cor
 	for t, err := range result.Tallies() {
 		if err != nil {
 			return nil, nil, err
+		} else if shift := float64(made.Change.Shift); max(math.Abs(float64(t.First)+shift), math.Abs(float64(t.Last)+shift)) > 9.2e18 {
+			return nil, nil, refuse("the shift would move samples outside the years 1678 to 2261, which 64-bit nanoseconds span")
 		} else if outcome.SeriesCount, outcome.Samples = outcome.SeriesCount+1, outcome.Samples+t.Count; outcome.SeriesCount <= mostListed {
 			outcome.Series = append(outcome.Series, Touched{t.Key, t.Labels, block.FormatTime(t.First), block.FormatTime(t.Last), t.Count})
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/archive/coldindex"
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/block/sequence"
 	"github.com/ingestd/ingestd/internal/correction"
 	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/query"
@@ -39,6 +40,27 @@ func CheckVersion(topic *topology.Topic, version string) error {
 	return checkCorrectable(topic)
 }
 
+// CheckOpen refuses samples for a version that is current already, which must not change.
+func (c *Corrector) CheckOpen(topic *topology.Topic, version string) error {
+	if err := CheckVersion(topic, version); err != nil {
+		return err
+	} else if made, _ := c.committed(topic, version); made != nil {
+		return refuse("the version was committed as %s, and takes no more samples", made.ID)
+	}
+	return nil
+}
+
+// committed returns the correction that made a version current, or nil, and whether that is the topic's latest.
+func (c *Corrector) committed(topic *topology.Topic, version string) (made *correction.Correction, latest bool) {
+	all := c.Queries.Corrections.Of(topic.Machine()).Log.Of(c.Queries.Names(topic))
+	for at, made := range slices.Backward(all) {
+		if made.Change.Replace != nil && made.Change.Replace.Version == version {
+			return made, at == len(all)-1
+		}
+	}
+	return nil, true
+}
+
 // Commit says what was sent as a version.
 type Commit struct {
 	Shots   []string `json:"shots"`
@@ -57,18 +79,17 @@ func (c *Corrector) CommitVersion(ctx context.Context, topic *topology.Topic, ve
 	}
 	commit.Why = cmp.Or(commit.Why, "a new version was sent")
 	q := query.Query{Topic: topic, Shots: commit.Shots, Version: version, AllowPartial: true, AnyNames: true}
-	made, err := c.record(ctx, topic.Machine(), commit.Reason, func() (*correction.Correction, error) {
-		for _, made := range slices.Backward(c.Queries.Corrections.Of(topic.Machine()).Log.Of(c.Queries.Names(topic))) {
-			if made.Change.Replace != nil && made.Change.Replace.Version == version {
-				return made, nil
-			}
+	var latest bool
+	made, err := c.record(ctx, topic.Machine(), commit.Reason, func() (made *correction.Correction, _ error) {
+		if made, latest = c.committed(topic, version); made != nil {
+			return made, nil
 		}
 		return c.replacement(ctx, q, commit.Samples)
 	})
 	if err != nil {
 		return nil, err
 	}
-	if topic.Class == topology.State && !commit.DryRun {
+	if topic.Class == topology.State && !commit.DryRun && latest {
 		if err := c.restate(ctx, q); err != nil {
 			return nil, fmt.Errorf("the new version is current as %s, but `ingestd state` may still give the old one: %w", made.ID, err)
 		}
@@ -78,14 +99,18 @@ func (c *Corrector) CommitVersion(ctx context.Context, topic *topology.Topic, ve
 
 // replacement describes the version that a query selects, going by the cold store alone.
 func (c *Corrector) replacement(ctx context.Context, q query.Query, sent int64) (*correction.Correction, error) {
-	replacement, cold := &correction.Replacement{Version: q.Version, Files: map[string]int64{}}, c.Queries.Cold()
+	replacement, cold := &correction.Replacement{Version: q.Version, Ends: map[string]correction.End{}, Lost: sequence.Set{}}, c.Queries.Cold()
 	for _, each := range q.Topic.WithFormer() {
 		snapshot := cold.Archive.Snapshot(ctx, each.Name, false)
 		if snapshot.Away != nil {
 			return nil, snapshot.Away
 		}
 		for _, partition := range snapshot.Partitions {
-			replacement.Files[coldfile.Ref{Topic: each.Name, Partition: partition.Index}.Folder()] = partition.Next
+			end := correction.End{Files: partition.Next}
+			if last := partition.File(partition.Next - 1); last != nil {
+				end.Sum = last.Sum
+			}
+			replacement.Ends[coldfile.Ref{Topic: each.Name, Partition: partition.Index}.Folder()] = end
 		}
 	}
 	stored, _, err := countByShot(ctx, cold, q)
@@ -93,14 +118,17 @@ func (c *Corrector) replacement(ctx context.Context, q query.Query, sent int64) 
 		return nil, err
 	}
 	q.Version, q.AsRecorded = "", true
-	recorded, allKnown, err := countByShot(ctx, cold, q)
+	recorded, doubts, err := countByShot(ctx, cold, q)
 	if err != nil {
 		return nil, err
+	}
+	for _, lost := range slices.Concat(doubts.Lost, doubts.Accepted) {
+		replacement.Lost.Add(lost.Counter, lost.Numbers)
 	}
 	shots, keys, total := map[string]bool{}, map[string]bool{}, int64(0)
 	for id, count := range stored {
 		series := correction.Replaced{Shot: id.shot, Key: id.name.Key(), Labels: id.name.Labels(), Samples: count, Recorded: recorded[id]}
-		if series.Recorded == 0 && !allKnown {
+		if series.Recorded == 0 && len(doubts.Lacks) > 0 {
 			series.Recorded = -1
 		}
 		replacement.Series = append(replacement.Series, series)
@@ -111,6 +139,9 @@ func (c *Corrector) replacement(ctx context.Context, q query.Query, sent int64) 
 	}
 	slices.SortFunc(replacement.Series, correction.Replaced.Compare)
 	selection := correction.Selection{Shots: slices.Sorted(maps.Keys(shots)), Keys: slices.Sorted(maps.Keys(keys))}
+	if q.Topic.ShotKeyed() { // the shots say it all, and take in a sample whose key is a shot that overlaps them
+		selection.Keys = nil
+	}
 	return &correction.Correction{Topic: q.Topic.Name, Selection: selection, Change: correction.Change{Replace: replacement}}, nil
 }
 
@@ -119,13 +150,13 @@ type seriesOfShot struct {
 	name coldindex.SeriesName
 }
 
-func countByShot(ctx context.Context, engine *query.Engine, q query.Query) (counts map[seriesOfShot]int64, allKnown bool, err error) {
+func countByShot(ctx context.Context, engine *query.Engine, q query.Query) (counts map[seriesOfShot]int64, doubts query.Doubts, err error) {
 	tallies, doubts, err := engine.Tally(ctx, q, true)
 	counts = map[seriesOfShot]int64{}
 	for _, t := range tallies {
 		counts[seriesOfShot{t.Shot, t.Name}] += t.Count
 	}
-	return counts, len(doubts.Lacks) == 0, err
+	return counts, doubts, err
 }
 
 // restate gives each key of a state topic the state that its new version ends in.

@@ -139,7 +139,7 @@ func (e *Export) survey(ctx context.Context, q *query.Query, shotsFound map[stri
 }
 
 func (e *Export) note(doubts query.Doubts) {
-	e.Complete = e.Complete && len(doubts.Lacks) == 0
+	e.Complete = e.Complete && len(doubts.Lacks)+len(doubts.Accepted) == 0 && !doubts.Retired
 	for _, warning := range doubts.Warnings {
 		if !slices.Contains(e.Warnings, warning) {
 			e.Warnings = append(e.Warnings, warning)

@@ -92,16 +92,18 @@ class Client(Writing, Shots, Corrections):
             values.setdefault(name, []).append(value)
         asked = Asked(stream.shots, selection["key"], values)
         name = response.headers["Ingestd-Topic"]
-        origin = Origin(name, response.headers["Ingestd-As-Of"], lambda shots: self._describe_shots(name, shots))
+        known_at = response.headers["Ingestd-As-Of"]
+        origin = Origin(name, known_at, lambda shots: self._describe_shots(name, shots, known_at))
         return Result(stream, stream.batches, int(response.headers["Ingestd-Labels"]), asked, origin)
 
-    def _describe_shots(self, topic: str, shots: list[str]) -> list[dict[str, Any]]:
+    def _describe_shots(self, topic: str, shots: list[str], as_of: str) -> list[dict[str, Any]]:
         """A shot that was never announced, or that the caller may not see, has only its id."""
         at_once = 200
         found: dict[str, dict[str, Any]] = {}
         try:
             for first in range(0, len(shots), at_once):
-                listed = self._transport.json("shots", topic.partition(".")[0], shot=shots[first : first + at_once])
+                some = shots[first : first + at_once]
+                listed = self._transport.json("shots", topic.partition(".")[0], shot=some, as_of=as_of)
                 found |= {shot["shot_id"]: shot for shot in listed}
         except Error as error:
             if error.status != 403:

@@ -10,7 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-_SECONDS = {"s": 1.0, "sec": 1.0, "second": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
+_SECONDS = {
+    spelling: seconds
+    for seconds, spellings in {
+        1e-9: "ns nsec nanosecond",
+        1e-6: "us µs μs usec microsecond",
+        1e-3: "ms msec millisecond",
+        1.0: "s sec second",
+        60.0: "min minute",
+        3600.0: "h hr hour",
+        86400.0: "d day",
+    }.items()
+    for spelling in spellings.split()
+}
 
 
 class Signal(NamedTuple):
@@ -71,7 +83,7 @@ def _split(
     for name in given:
         if name in naming and len(set(first[name].values.ravel())) > 1:
             raise ValueError(f"the data has several of {name}, which the one that is given would merge: leave that out")
-    units = {name: variable.attrs["units"] for name, variable in variables.items() if variable.attrs.get("units")}
+    units = {name: unit_of(variable) for name, variable in variables.items() if unit_of(variable)}
     for place in itertools.product(*(range(first.sizes[dimension]) for dimension in outer)):
         chosen = {name: variable.isel(dict(zip(outer, place, strict=True))) for name, variable in variables.items()}
         one = next(iter(chosen.values()))
@@ -106,10 +118,31 @@ def _times(variable: Any, clock: Any) -> tuple[Any, Any]:
         return axis.values, None
     if axis.dtype.kind == "m":
         return None, axis.values
-    unit = axis.attrs.get("units", "s" if re.fullmatch(r"t(_.*)?", str(clock)) else None)
-    if unit not in _SECONDS:
-        return None, None
-    return None, axis.values.astype(np.float64) * _SECONDS[unit]
+    return None, (axis if unit_of(axis) or re.fullmatch(r"t(_.*)?", str(clock)) else None)
+
+
+def unit_of(array: Any) -> str:
+    """The unit among the attributes of an array of xarray or h5py, or ""."""
+    attributes = getattr(array, "attrs", {})
+    unit = attributes.get("units", attributes.get("unit", ""))
+    return (unit.decode() if isinstance(unit, bytes) else str(unit)).strip()
+
+
+def in_seconds(t: Any) -> Any:
+    """Heeds the unit that an array of times may have."""
+    unit = unit_of(t)
+    if not unit or np.asarray(t).dtype.kind == "m":
+        return t
+    seconds = _SECONDS.get(unit.lower(), _SECONDS.get(unit.lower().removesuffix("s")))
+    if seconds is None:
+        raise ValueError(f"t is in {unit!r}, which is no known unit of time: convert it to seconds")
+    return np.asarray(t, np.float64) * seconds
+
+
+def signal_of(data: Any, topic: Mapping[str, Any], names: dict[str, Any], whole: Any) -> Signal:
+    """Takes data that is no xarray, with the units of its arrays. It may be one column of a whole array."""
+    arrays = data if isinstance(data, Mapping) else {topic["fields"][0]["name"]: whole}
+    return Signal(data, names, units={name: unit_of(array) for name, array in arrays.items() if unit_of(array)})
 
 
 def with_units(table: pa.Table, units: Mapping[str, str]) -> pa.Table:

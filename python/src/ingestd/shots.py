@@ -72,11 +72,15 @@ class Shots(Calls):
         The shots' moments and notes, which `catalogue` has too, are left aside.
         """
         part: dict[str, dict[str, Attribute]] = {}
-        size = 0
-        for row in frame_as_table(table).to_pylist():
+        size, rows = 0, frame_as_table(table)
+        # `catalogue` makes text of a column that has text and numbers. Those numbers must stay numbers.
+        has_text = any(pa.types.is_string(t) or pa.types.is_large_string(t) for t in rows.drop("shot_id").schema.types)
+        stored = {shot["shot_id"]: shot.get("attributes", {}) for shot in (self.shots(machine) if has_text else [])}
+        for row in rows.to_pylist():
             shot = str(row.pop("shot_id"))
             given = {name: _plain(value) for name, value in row.items() if name not in (*_MOMENTS, "notes")}
-            if given := {name: value for name, value in given.items() if value is not None}:
+            spelled = {name: json.dumps(value) for name, value in stored.get(shot, {}).items()}
+            if given := {name: value for name, value in given.items() if value not in (None, spelled.get(name))}:
                 part.setdefault(shot, {}).update(given)
                 size += len(json.dumps({shot: given}))
             if size > _BODY_BYTES:

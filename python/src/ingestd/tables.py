@@ -27,12 +27,15 @@ def encode_moment(moment: Moment | None) -> str | int | None:
     if isinstance(moment, np.integer):
         return int(moment)
     if isinstance(moment, np.datetime64):
-        return int(moment.astype("datetime64[ns]").astype("int64"))
+        return f"{moment.astype('datetime64[ns]')}Z"
     return moment
 
 
 def nanoseconds(moment: Moment) -> int:
     encoded = encode_moment(moment)
+    now = datetime.datetime.now(datetime.timezone.utc).timestamp()
+    if isinstance(moment, int | np.integer) and any(1.01e9 < moment / each < now + 1e8 for each in (1, 1e3, 1e6)):
+        raise ValueError(f"{moment} is in 1970 as nanoseconds, and recent in a coarser unit: give a datetime")
     return int(pa.scalar(encoded).cast(pa.timestamp("ns", "UTC")).value)
 
 
@@ -45,7 +48,11 @@ def times_after(zero: int, t: Any) -> NDArray[np.int64]:
         return zero + offsets.astype("timedelta64[ns]").astype(np.int64)
     if (np.abs(offsets) > 1e9).any():
         raise ValueError("t counts from a trigger, and some of it is decades away: for times since 1970, give time=")
-    return zero + np.round(offsets.astype(np.float64) * 1e9).astype(np.int64)
+    exact = offsets.astype(np.float64) * 1e9
+    rounded = np.round(exact)
+    if exact.ndim == 1 and ((np.diff(rounded) == 0) & (np.abs(np.diff(exact)) > 1e-3)).any():
+        raise ValueError("some of t is less than a nanosecond apart: store such a record as one sample of an array")
+    return zero + rounded.astype(np.int64)
 
 
 def _column(values: Any) -> pa.Array:
@@ -102,7 +109,9 @@ def make_table(
             raise ValueError(f"a rate of {rate} is not above 0 and at most 1e9")
         time = nanoseconds(start) + np.round(np.arange(table.num_rows) * 1e9 / rate).astype("int64")
     if time is not None:
-        table = table.append_column("time", _column(time))
+        column = _column(time)
+        # Times that were worked out here are nanoseconds beyond doubt, which a user's integers are not.
+        table = table.append_column("time", column.cast(pa.timestamp("ns", "UTC")) if rate is not None else column)
     if "time" not in table.schema.names and table.num_rows > 1:
         raise ValueError("the rows would all have the time of their arrival: give time=, t=, or start= with rate=")
     if "time" in table.schema.names and pa.types.is_floating(table["time"].type):

@@ -51,8 +51,8 @@ class Writing(Calls):
                 table = make_table(signal.data, described["fields"], signal.names, signal.time, start, rate)
             elif signal.time is None:
                 zero = self._zero(described, signal.names.get("shot_id")) if start is None else nanoseconds(start)
-                times = times_after(zero, signal.t)
-                table = make_table(signal.data, described["fields"], signal.names, times, None, rate)
+                times = times_after(zero, datasets.in_seconds(signal.t))
+                table = make_table(signal.data, described["fields"], signal.names, times.astype("M8[ns]"), None, rate)
             else:
                 raise ValueError("give one of time= and t=")
             parts.append((datasets.with_units(table, signal.units), signal.names.get(described["key"])))
@@ -116,8 +116,9 @@ def _signals(data: Any, topic: Mapping[str, Any], key: Texts | None, given: dict
             raise ValueError(f"an xarray dataset names its keys itself, in a coordinate {topic['key']}")
         return datasets.signals_of(data, topic, given | ({topic["key"]: keys[0]} if keys else {}))
     if key is None or keys == [key]:
-        return [datasets.Signal(data, given | ({topic["key"]: key} if keys else {}))]
+        return [datasets.signal_of(data, topic, given | ({topic["key"]: key} if keys else {}), data)]
     columns = list(np.moveaxis(np.asanyarray(data), 1, 0)) if np.ndim(data) > 1 else list(data)
     if len(columns) != len(keys):
         raise ValueError(f"there are {len(keys)} keys for {len(columns)} columns")
-    return [datasets.Signal(column, given | {topic["key"]: each}) for column, each in zip(columns, keys, strict=True)]
+    named = zip(columns, keys, strict=True)
+    return [datasets.signal_of(column, topic, given | {topic["key"]: each}, data) for column, each in named]

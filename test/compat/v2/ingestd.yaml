@@ -1,6 +1,6 @@
 {
  "http": {
-  "listen": "127.0.0.1:31665"
+  "listen": "127.0.0.1:27747"
  },
  "topics": {
   "m.diag.counts": {
@@ -116,11 +116,11 @@
  },
  "feeds": {
   "lines": {
-   "listen": "tcp://127.0.0.1:31666",
+   "listen": "tcp://127.0.0.1:27748",
    "type": "line_protocol"
   },
   "adc": {
-   "listen": "tcp://127.0.0.1:31667",
+   "listen": "tcp://127.0.0.1:27749",
    "type": "frames",
    "topic": "counts",
    "sample": "int16le",
@@ -138,7 +138,7 @@
    "pretrigger": 1
   },
   "fast": {
-   "listen": "tcp://127.0.0.1:31668",
+   "listen": "tcp://127.0.0.1:27750",
    "type": "frames",
    "topic": "pages",
    "sample": "int16le",
@@ -162,7 +162,7 @@
  },
  "kafka": {
   "brokers": [
-   "127.0.0.1:31664"
+   "127.0.0.1:27746"
   ]
  }
 }
