@@ -40,7 +40,9 @@ func (f *clusterFlags) connect() (*config.Config, *kafka.Cluster, error) {
 		if os.Getenv(passwordVariable) == "" || options.SASL == nil {
 			return nil, nil, usageError{errors.New("--user needs a password in " + passwordVariable + ", and kafka.sasl in the config")}
 		}
-		if options.SASL, err = kafka.NewSASL(c.Kafka.SASL.Mechanism, f.User, os.Getenv(passwordVariable)); err != nil {
+		login := c.Kafka.SASL
+		login.User, login.Password = f.User, os.Getenv(passwordVariable)
+		if options.SASL, err = login.SASL(); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -122,7 +124,9 @@ func (v *planVerb) show(plan provision.Plan) error {
 	for _, step := range plan {
 		fmt.Println(step.Kind, printable(step.Subject+": "+step.Detail))
 	}
-	if changes(plan) == 0 {
+	if unmended := plan.Count(provision.Unmended); changes(plan) == 0 && unmended > 0 {
+		fmt.Printf("\nNothing to apply, but %d of the topics differ from the config in what only Kafka's own tools can change.\n", unmended)
+	} else if changes(plan) == 0 {
 		fmt.Println("No changes: all is as the config says.")
 	} else {
 		fmt.Printf("\n%d to add, %d to change, %d to remove.\n", plan.Count(provision.Add), plan.Count(provision.Alter), plan.Count(provision.Remove))

@@ -14,7 +14,7 @@ type Kafka struct {
 	Compression string
 	Replication int
 	TLS         ClientTLS
-	SASL        struct{ Mechanism, User, Password string }
+	SASL        kafka.Login
 }
 
 // Embedded is the embedded broker's settings.
@@ -51,12 +51,22 @@ func (c *Config) readKafka(n *node) {
 
 func (c *Config) readSASL(n *node) {
 	login := &c.Kafka.SASL
-	n.read(settings{"mechanism": text(&login.Mechanism), "user": text(&login.User), "password": text(&login.Password)},
-		"mechanism", "user", "password")
+	required := []string{"mechanism", "user", "password"}
+	if n.child("keytab") != nil {
+		required = required[:2]
+	}
+	n.read(settings{
+		"mechanism": text(&login.Mechanism), "user": text(&login.User), "password": text(&login.Password),
+		"token_url": checked(&login.TokenURL, func(address string) error {
+			_, err := parseHTTPURL(address)
+			return err
+		}),
+		"scope": text(&login.Scope), "keytab": path(&login.Keytab), "service": text(&login.Service), "krb5_config": path(&login.Krb5Config),
+	}, required...)
 	if login.Mechanism == "" {
 		return
 	}
-	mechanism, err := kafka.NewSASL(login.Mechanism, login.User, login.Password)
+	mechanism, err := login.SASL()
 	if n.at("mechanism").check(err) {
 		c.Connection.SASL = mechanism
 	}

@@ -50,8 +50,16 @@ properties:
       tls: *clientTLS
       sasl:
         <<: *closed
-        required: [mechanism, user, password]
-        properties: {mechanism: {type: string, examples: [plain, scram-sha-256, scram-sha-512]}, user: *text, password: *text}
+        required: [mechanism, user]
+        properties:
+          mechanism: {type: string, examples: [plain, scram-sha-256, scram-sha-512, oauthbearer, gssapi]}
+          user: *text
+          password: *text
+          token_url: *text
+          scope: *text
+          keytab: *text
+          service: *text
+          krb5_config: *text
   spool:
     <<: *closed
     properties:
@@ -152,6 +160,7 @@ properties:
                 lost: {<<: *word, properties: {<<: *place, when: {enum: [before, after]}}}
                 channel: {<<: *word, properties: {<<: *place, first: *number}}
         addresses: {<<: *texts, description: Where to search for PVs}
+        deadband: {enum: [archive, monitor], default: archive, description: Which of a record's deadbands decides the updates}
         pvs:
           type: [array, string]
           items: {<<: *closed, type: [object, string], required: [pv], properties: {pv: *text, topic: *text, key: *text, labels: *labels, field: *text}}

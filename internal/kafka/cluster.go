@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -37,6 +39,8 @@ type Cluster struct {
 	options Options
 	client  *kgo.Client
 	pool    clientPool
+	// throttledUntil is when a quota lets this client fetch again, in nanoseconds since 1970.
+	throttledUntil atomic.Int64
 }
 
 // Connect returns a cluster. It needs no broker to be up.
@@ -61,10 +65,10 @@ type Overview struct {
 	Topics   map[string]TopicOverview
 }
 
-// TopicOverview is a topic's partition count, or why it is not known.
+// TopicOverview is a topic's count of partitions, and the fewest replicas that one of them has, or why those are not known.
 type TopicOverview struct {
-	Partitions int
-	Err        error
+	Partitions, Replicas int
+	Err                  error
 }
 
 // Existing returns the topics that were found.
@@ -89,8 +93,12 @@ func (c *Cluster) Overview(ctx context.Context, topics ...string) (Overview, err
 		Topics:   map[string]TopicOverview{},
 	}
 	for _, topic := range response.Topics {
+		found := TopicOverview{Partitions: len(topic.Partitions), Err: topicError(topic.ErrorCode)}
+		for _, partition := range topic.Partitions {
+			found.Replicas = min(cmp.Or(found.Replicas, math.MaxInt), len(partition.Replicas))
+		}
 		if topic.Topic != nil {
-			overview.Topics[*topic.Topic] = TopicOverview{len(topic.Partitions), topicError(topic.ErrorCode)}
+			overview.Topics[*topic.Topic] = found
 		}
 	}
 	return overview, nil

@@ -78,7 +78,7 @@ func TestTopicsAreDescribedAsTheyAre(t *testing.T) {
 	}
 
 	var seen []kafka.Partition
-	watched := brokertest.Connect(t, kafka.Options{Brokers: b.Fake.ListenAddrs(), Saw: func(p []kafka.Partition) { seen = p }})
+	watched := brokertest.Connect(t, kafka.Options{Brokers: b.Fake.ListenAddrs(), Saw: func(p *kafka.Partition) { seen = append(seen, *p) }})
 	partitions := watched.Topic("t")
 	expect(t, "start and end", []int64{seen[2].Start, seen[2].End}, []int64{1, 3})
 	later, err := b.OffsetsAt(t.Context(), partitions, time.Now().Add(time.Hour))
@@ -161,14 +161,14 @@ func TestALoginNeedsItsPassword(t *testing.T) {
 			t.Parallel()
 			b := brokertest.Start(t, kfake.EnableSASL(), kfake.Superuser(mechanism, "daq", "right"))
 			for password, accepted := range map[string]bool{"right": true, "wrong": false} {
-				login, err := kafka.NewSASL(mechanism, "daq", password)
+				login, err := kafka.Login{Mechanism: mechanism, User: "daq", Password: password}.SASL()
 				testenv.Must(t, err)
 				_, err = brokertest.Connect(t, kafka.Options{Brokers: b.Fake.ListenAddrs(), SASL: login}).Overview(t.Context())
 				expect(t, "the login with the password "+password, err == nil, accepted)
 			}
 		})
 	}
-	if _, err := kafka.NewSASL("plane", "", ""); err == nil || !strings.Contains(err.Error(), `"plain"`) {
+	if _, err := (kafka.Login{Mechanism: "plane"}).SASL(); err == nil || !strings.Contains(err.Error(), `"plain"`) {
 		t.Errorf("a misspelled mechanism gave %v", err)
 	}
 }

@@ -29,7 +29,7 @@ func (c *Cluster) Follow(ctx context.Context, topics map[string]int) (*Follower,
 			ends[topic][int32(index)] = kgo.NewOffset().At(partition.End)
 		}
 	}
-	client, err := c.options.newClient(kgo.ConsumePartitions(ends), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+	client, err := c.options.newClient(kgo.ConsumePartitions(ends), kgo.ConsumeResetOffset(kgo.NoResetOffset()), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.FetchMaxBytes(2*fetchSize), kgo.MaxConcurrentFetches(3), kgo.FetchMaxWait(250*time.Millisecond))
 	return &Follower{client}, err
 }

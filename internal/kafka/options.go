@@ -3,17 +3,11 @@ package kafka
 
 import (
 	"crypto/tls"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl"
-	"github.com/twmb/franz-go/pkg/sasl/plain"
-	"github.com/twmb/franz-go/pkg/sasl/scram"
-
-	"github.com/ingestd/ingestd/internal/base/suggest"
 )
 
 // Options says how to reach a cluster.
@@ -24,22 +18,8 @@ type Options struct {
 	Compression string
 	// Identity, if set, makes every request fail while the brokers are another cluster than the one that it names.
 	Identity *Identity
-	// Saw, if set, is called with a topic's partitions whenever they have been fetched.
-	Saw func([]Partition)
-}
-
-// NewSASL returns the mechanism of that name.
-func NewSASL(mechanism, user, password string) (sasl.Mechanism, error) {
-	switch strings.ToLower(mechanism) {
-	case "plain":
-		return plain.Auth{User: user, Pass: password}.AsMechanism(), nil
-	case "scram-sha-256":
-		return scram.Auth{User: user, Pass: password}.AsSha256Mechanism(), nil
-	case "scram-sha-512":
-		return scram.Auth{User: user, Pass: password}.AsSha512Mechanism(), nil
-	}
-	return nil, fmt.Errorf("unknown mechanism %q%s", mechanism,
-		suggest.Hint(mechanism, []string{"plain", "scram-sha-256", "scram-sha-512"}))
+	// Saw, if set, is called with each partition whose offsets have been fetched.
+	Saw func(*Partition)
 }
 
 func (o *Options) newClient(extra ...kgo.Opt) (*kgo.Client, error) {

@@ -118,11 +118,21 @@ func (p *Producer) send(ctx context.Context, round *Round, again bool) error {
 			if !sleep.For(ctx, resendAfter) {
 				return fmt.Errorf("%w: %w", context.Cause(ctx), err)
 			}
-			if err := p.findLeaders(ctx); err != nil {
+			if err := cmp.Or(p.findLeaders(ctx), p.lacksLeader(waiting)); err != nil {
 				return err
 			}
 		}
 		waiting = slices.DeleteFunc(waiting, func(b *batch) bool { return b.stored })
+	}
+	return nil
+}
+
+// lacksLeader ends a round that waits for one partition while others could go on.
+func (p *Producer) lacksLeader(waiting []*batch) error {
+	for _, b := range waiting {
+		if away := p.partitions[b.partition].Away; away != nil && !b.stored && slices.ContainsFunc(p.partitions, func(p Partition) bool { return p.Away == nil }) {
+			return away
+		}
 	}
 	return nil
 }
@@ -136,7 +146,7 @@ func (p *Producer) findLeaders(ctx context.Context) error {
 		return err
 	case err == nil && (partitions[0].topicID != p.partitions[0].topicID || len(partitions) < len(p.partitions)):
 		return errors.New("the topic was created anew")
-	case err == nil:
+	case slices.ContainsFunc(partitions, func(p Partition) bool { return p.Away == nil }):
 		p.partitions = partitions
 	}
 	return nil

@@ -6,8 +6,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -35,37 +35,42 @@ func (a *arena) Decompress(src []byte, kind kgo.CompressionCodecType) (records [
 // ErrStop is how a visitor ends a scan early and without error.
 var ErrStop = errors.New("stop scanning")
 
-// Scan visits a partition's records from an offset up to its End, and returns the offset to go on from.
+// Scan visits a partition's committed records from an offset up to its End, and returns the offset to go on from.
 // It fetches by hand because a consumer hides what the callers must know: where a
 // partition ends, and that an offset is gone. A record's bytes last until visit returns.
 func (c *Cluster) Scan(ctx context.Context, partition *Partition, from int64, visit func(*kgo.Record) error) (int64, error) {
-	return c.scan(ctx, partition, from, fetchSize, visit)
+	return c.scan(ctx, partition, from, fetching{size: fetchSize, committed: true}, visit)
 }
 
 // First returns the first record at or after an offset, or nil if the partition has none before its End.
+// It is for telling a log's age and identity, so the record may be of any transaction.
 func (c *Cluster) First(ctx context.Context, partition *Partition, from int64) (first *kgo.Record, err error) {
 	const oneBatch = 1 // a broker always sends at least one whole batch
-	_, err = c.scan(ctx, partition, from, oneBatch, func(record *kgo.Record) error {
+	_, err = c.scan(ctx, partition, from, fetching{size: oneBatch}, func(record *kgo.Record) error {
 		first = record
 		return ErrStop
 	})
 	return first, err
 }
 
-func (c *Cluster) scan(ctx context.Context, partition *Partition, from int64, size int32, visit func(*kgo.Record) error) (int64, error) {
+func (c *Cluster) scan(ctx context.Context, partition *Partition, from int64, how fetching, visit func(*kgo.Record) error) (int64, error) {
 	var memory arena
 	for from < partition.End {
-		answer, err := c.fetch(ctx, partition, from, size)
+		answer, err := c.fetchSettled(ctx, partition, from, how)
 		asked := from
 		// One batch at a time, since a fetch of short blocks expands to a hundred times its size.
 		for left := answer.RecordBatches; err == nil && len(left) > 0 && from < partition.End; {
 			answer.RecordBatches, left = cutBatch(left)
 			memory.data = memory.data[:0]
 			options := kgo.ProcessFetchPartitionOpts{Offset: from, Topic: partition.Topic, Partition: partition.Index}
+			if how.committed {
+				options.IsolationLevel = kgo.ReadCommitted()
+			}
 			fetched, next := kgo.ProcessFetchPartition(options, &answer, &memory, nil)
 			if err = fetched.Err; err != nil {
 				break
 			}
+			forgetEndedTransaction(&answer)
 			for _, record := range fetched.Records {
 				if record.Offset >= partition.End {
 					break
@@ -94,27 +99,14 @@ func cutBatch(batches []byte) (first, rest []byte) {
 	return batches[:end], batches[end:]
 }
 
-func (c *Cluster) fetch(ctx context.Context, partition *Partition, from int64, size int32) (answer kmsg.FetchResponseTopicPartition, err error) {
-	wanted := kmsg.NewFetchRequestTopicPartition()
-	wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = partition.Index, from, size
-	request := kmsg.NewPtrFetchRequest()
-	request.SessionEpoch = -1
-	request.Topics = []kmsg.FetchRequestTopic{
-		{Topic: partition.Topic, TopicID: partition.topicID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}},
+// forgetEndedTransaction takes a transaction off a fetch's list of aborted ones once the batch is its end. Its producer's next may be committed.
+func forgetEndedTransaction(answer *kmsg.FetchResponseTopicPartition) {
+	const isMarker = 1 << 5
+	var batch kmsg.RecordBatch
+	if len(answer.AbortedTransactions) == 0 || batch.ReadFrom(answer.RecordBatches) != nil || batch.Attributes&isMarker == 0 {
+		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	response, err := request.RequestWith(ctx, retrying{c.client.Broker(int(partition.leader))})
-	switch {
-	case err != nil:
-		return answer, err
-	case response.ErrorCode != 0:
-		return answer, kerr.ErrorForCode(response.ErrorCode)
-	case len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1:
-		return answer, errNoProgress
-	}
-	answer = response.Topics[0].Partitions[0]
-	return answer, kerr.ErrorForCode(answer.ErrorCode)
+	answer.AbortedTransactions = slices.DeleteFunc(answer.AbortedTransactions, func(t kmsg.FetchResponseTopicPartitionAbortedTransaction) bool {
+		return t.ProducerID == batch.ProducerID && t.FirstOffset <= batch.FirstOffset
+	})
 }
-
-var errNoProgress = errors.New("the broker sent no records")

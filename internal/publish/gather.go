@@ -22,6 +22,8 @@ type round struct {
 	memory  *memory.Hold
 	upTo    spool.Position
 	samples uint64
+	// ahead is set if it comes after an entry that was left out, and so confirms nothing.
+	ahead bool
 	// lastStamps has the stamp of each partition's last record.
 	lastStamps []record.Stamp
 	// found has the end of each partition in which entries were found to have arrived before.
@@ -38,6 +40,8 @@ type gatherer struct {
 	round   *round
 	// merging is set once the merger has begun. A log without state never needs it.
 	merging bool
+	// ahead is set once an entry has been left out because its partition is away.
+	ahead bool
 
 	source     spool.Source
 	sourceText string
@@ -122,7 +126,9 @@ func (g *gatherer) finishRound(ctx context.Context, upTo spool.Position) error {
 	if err := g.letters.Sync(ctx); err != nil {
 		return err
 	}
-	g.lettersUpTo, g.round.upTo = max(g.lettersUpTo, upTo), upTo
+	if g.round.upTo, g.round.ahead = upTo, g.ahead; !g.ahead {
+		g.lettersUpTo = max(g.lettersUpTo, upTo)
+	}
 	g.producer.Seal(g.round.Round)
 	g.round.memory.Resize(g.round.Memory())
 	select {

@@ -72,6 +72,8 @@ type Publisher struct {
 	rewinding *semaphore.Weighted
 	// inDoubt is set while Kafka may have entries past the confirmed position.
 	inDoubt atomic.Bool
+	// wentAhead is set while that may be much, because rounds were sent past entries whose partition was away.
+	wentAhead atomic.Bool
 	// checkNow has the session verify its resume point without waiting for its turn.
 	checkNow     chan struct{}
 	failingSince time.Time
@@ -205,7 +207,7 @@ func (p *Publisher) askForCheck() {
 }
 
 func (p *Publisher) holds(ctx context.Context, point resumePoint) (bool, error) {
-	partitions, err := p.Cluster.Partitions(ctx, p.Log.Topic())
+	partitions, err := p.Cluster.Reachable(ctx, p.Log.Topic())
 	if err != nil {
 		return false, err
 	}

@@ -20,6 +20,9 @@ func (g *gatherer) add(ctx context.Context, entry *spool.Entry) error {
 	stamp, partition, err := g.place(entry)
 	if err != nil {
 		return err
+	} else if g.partitions[partition].Away != nil && entry.Kind != spool.Receipt {
+		g.ahead = true
+		return nil
 	}
 	if arrived := &g.arrived[partition]; arrived.numbers != nil && stamp.Numbers.Len() > 0 && arrived.numbers.Contains(stamp.Source, stamp.Numbers) {
 		g.round.found[partition] = arrived.last
@@ -41,7 +44,9 @@ func (g *gatherer) add(ctx context.Context, entry *spool.Entry) error {
 }
 
 func (g *gatherer) addState(ctx context.Context, entry *spool.Entry, stamp record.Stamp, partition int32) error {
-	if !g.merging {
+	if g.away != nil { // the state of the keys is known only from all partitions
+		return g.away
+	} else if !g.merging {
 		g.round.memory.Release() // the merger may wait for a store that hangs
 		if err := g.Merger.Begin(ctx); err != nil {
 			return err

@@ -3,6 +3,7 @@ package publish
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -26,9 +27,13 @@ type resumePoint struct {
 	Survivors map[int32]record.Place `json:"survivors,omitempty"`
 }
 
-// heldBy reports whether a topic's partitions still have the point's records.
+// heldBy reports whether a topic's partitions still have the point's records. One that is away counts as having them.
 func (p resumePoint) heldBy(ctx context.Context, cluster *kafka.Cluster, partitions []kafka.Partition) (bool, error) {
 	for _, places := range []map[int32]record.Place{p.LastRecords, p.Survivors} {
+		places = maps.Clone(places)
+		maps.DeleteFunc(places, func(index int32, _ record.Place) bool {
+			return int(index) < len(partitions) && partitions[index].Away != nil
+		})
 		if held, err := record.AllHold(ctx, cluster, partitions, places); err != nil || !held {
 			return false, err
 		}

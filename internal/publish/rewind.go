@@ -122,7 +122,7 @@ func (s *session) learnArrivals(ctx context.Context, byPartition []arrivals) err
 			from = max(from, last.Offset+1)
 		}
 		_, err := s.Cluster.Scan(ctx, partition, from, func(r *kgo.Record) error {
-			if time.Now().After(deadline) {
+			if time.Now().After(deadline) && !s.wentAhead.Load() {
 				return kafka.ErrStop
 			}
 			if stamp, err := record.ReadStamp(r); err == nil {

@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -24,9 +25,10 @@ const (
 )
 
 var (
-	errRecordsLost = errors.New("the broker no longer has records that it confirmed")
-	errNothingKept = errors.New("the log keeps nothing")
-	errSessionDue  = errors.New("the log has entries again")
+	errRecordsLost    = errors.New("the broker no longer has records that it confirmed")
+	errNothingKept    = errors.New("the log keeps nothing")
+	errSessionDue     = errors.New("the log has entries again")
+	errLeadersChanged = errors.New("other partitions are away than before")
 )
 
 // session is one unbroken stretch of publishing, with one producer. While a
@@ -34,7 +36,10 @@ var (
 type session struct {
 	*Publisher
 	partitions []kafka.Partition
-	producer   *kafka.Producer
+	// away is why some partitions cannot be published to. The others go on, but the log is confirmed only up to the first
+	// entry that must wait. A later session finds out what has arrived beyond that.
+	away     error
+	producer *kafka.Producer
 	// lastRecords and survivors go into the next resume point.
 	lastRecords, survivors map[int32]record.Place
 	// confirmedAt is when Kafka confirmed each partition's last record.
@@ -75,9 +80,10 @@ func (p *Publisher) runSession(ctx context.Context) error {
 }
 
 func (s *session) begin(ctx context.Context) (g *gatherer, err error) {
-	if s.partitions, err = s.Cluster.Partitions(ctx, s.Log.Topic()); err != nil {
+	if s.partitions, err = s.Cluster.Reachable(ctx, s.Log.Topic()); err != nil {
 		return nil, err
 	}
+	s.away = kafka.FirstAway(s.partitions)
 	if err := s.rewind(ctx, s.partitions); err != nil {
 		return nil, err
 	}
@@ -120,14 +126,17 @@ func (s *session) sendAll(ctx context.Context, rounds <-chan *round) error {
 			if err := s.send(ctx, next); err != nil {
 				return err
 			}
-			if s.report(nil); s.Sent != nil {
+			if s.report(s.away); s.Sent != nil {
 				s.Sent(ctx, next.Size())
 			}
 		case <-time.After(s.Pace.stretch(checkpointEvery)):
 		}
 		if s.Log.Confirmed() >= s.Log.Synced() {
 			s.inDoubt.Store(false)
-			s.report(nil)
+			s.wentAhead.Store(false)
+			s.report(s.away)
+		} else if s.away != nil {
+			s.report(s.away)
 		}
 	}
 }
@@ -148,9 +157,12 @@ func (s *session) send(ctx context.Context, r *round) error {
 	s.probing.Store(false)
 	s.noteLastRecords(r)
 	r.Release()
-	s.Published.Add(float64(r.samples))
 	now := time.Now()
-	s.lastSent.Store(now.UnixNano())
+	if s.lastSent.Store(now.UnixNano()); r.ahead {
+		s.wentAhead.Store(true)
+		return nil
+	}
+	s.Published.Add(float64(r.samples))
 	s.points.advance(resumePoint{r.upTo, now, maps.Clone(s.lastRecords), maps.Clone(s.survivors)}, s.Grace)
 	return nil
 }
@@ -178,7 +190,16 @@ func (s *session) verifyOffsets(ctx context.Context, r *round) error {
 }
 
 func (s *session) verify(ctx context.Context, point resumePoint) error {
-	held, err := s.holds(ctx, point)
+	partitions, err := s.Cluster.Reachable(ctx, s.Log.Topic())
+	if err != nil {
+		return err
+	}
+	for i := range min(len(partitions), len(s.partitions)) {
+		if (partitions[i].Away == nil) != (s.partitions[i].Away == nil) {
+			return cmp.Or(kafka.FirstAway(partitions), errLeadersChanged)
+		}
+	}
+	held, err := point.heldBy(ctx, s.Cluster, partitions)
 	if err == nil && !held {
 		return errRecordsLost
 	}
@@ -213,7 +234,7 @@ func (s *session) checkpointAndRelease(ctx context.Context) error {
 		}
 		err := s.Log.Checkpoint()
 		verifyEvery := verifyWhenBusy
-		if idle := time.Since(time.Unix(0, s.lastSent.Load())) >= checkpointEvery; idle {
+		if idle := time.Since(time.Unix(0, s.lastSent.Load())) >= checkpointEvery; idle || s.away != nil {
 			verifyEvery = s.Pace.stretch(verifyWhenIdle)
 		}
 		if asked || time.Since(lastChecked) >= verifyEvery {
@@ -222,7 +243,9 @@ func (s *session) checkpointAndRelease(ctx context.Context) error {
 				return err
 			}
 			lastChecked = time.Now()
-			err = errors.Join(err, s.Log.Release(s.points.expire(s.Grace, newest.Position)))
+			if needed := s.points.expire(s.Grace, newest.Position); s.away == nil { // a partition that is away may come back with less
+				err = errors.Join(err, s.Log.Release(needed))
+			}
 		}
 		// Publishing is what frees a full disk, so it goes on regardless.
 		s.Health.Report("checkpoint of "+s.Log.Topic(), err)

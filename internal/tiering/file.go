@@ -3,6 +3,7 @@ package tiering
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"slices"
@@ -49,7 +50,10 @@ func (f *file) write(ctx context.Context, due bool) (written bool, err error) {
 	}
 	defer f.upload.Close()
 	f.out = f.upload
-	if err := f.cursor.Scan(ctx, backlog.Visitor{Samples: f.addSamples, Unusable: f.addLetter}); err != nil {
+	err = f.cursor.Scan(ctx, backlog.Visitor{Samples: f.addSamples, Unusable: f.addLetter})
+	if heldBack := errors.Is(err, kafka.ErrOpenTransaction); heldBack && !due {
+		return false, nil
+	} else if err != nil && (!heldBack || f.cursor.Next == f.cursor.First) { // what lies before an open transaction need not wait for it
 		return false, err
 	}
 	if f.writer == nil { // it has no samples, and only moves the offset on

@@ -154,12 +154,14 @@ func (p *partition) nextFile(ctx context.Context) (*file, error) {
 }
 
 func (p *partition) resumeAfresh(ctx context.Context, tiered coldfile.Progress) (*backlog.Cursor, error) {
-	partitions, err := p.Cluster.Partitions(ctx, p.topic.Name)
+	partitions, err := p.Cluster.Reachable(ctx, p.topic.Name)
 	if err != nil {
 		return nil, err
 	}
 	if int(p.source.Index) >= len(partitions) {
 		return nil, kafka.ErrNoTopic
+	} else if away := partitions[p.source.Index].Away; away != nil {
+		return nil, away
 	}
 	p.source = partitions[p.source.Index]
 	return backlog.Resume(ctx, p.Cluster, &p.source, p.topic, tiered)

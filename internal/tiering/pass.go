@@ -60,13 +60,14 @@ func (t *Tierer) tierTopic(ctx context.Context, v visit, state *topicState) (owe
 	if len(partitions) == 0 || slices.ContainsFunc(partitions, (*partition).hasWork) {
 		const tries = 3
 		for range tries {
-			sources, failure := t.Cluster.Partitions(ctx, v.topic.Name)
+			sources, failure := t.Cluster.Reachable(ctx, v.topic.Name)
 			if failure != nil {
 				return false, failure
 			}
-			partitions = t.follow(v, state, sources)
+			away := kafka.FirstAway(sources)
+			partitions = t.follow(v, state, slices.DeleteFunc(sources, func(p kafka.Partition) bool { return p.Away != nil }))
 			// Kafka may drop records that are tiered, after it has said where the partition starts.
-			if err = tierEach(ctx, partitions, v.flush); !errors.Is(err, kerr.OffsetOutOfRange) {
+			if err = errors.Join(tierEach(ctx, partitions, v.flush), away); !errors.Is(err, kerr.OffsetOutOfRange) {
 				break
 			}
 		}

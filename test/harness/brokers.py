@@ -38,10 +38,10 @@ class Node(Process):
         self.number = number
         self.data = folder / f"kafka{number}"
         self.properties = folder / f"kafka{number}.properties"
-        self.port, self.controller_port = free_port(), free_port()
+        self.port, self.controller_port, self.options = free_port(), free_port(), []
 
     def start(self):
-        self.spawn(*JAVA, "kafka.Kafka", self.properties)
+        self.spawn(*JAVA, *self.options, "kafka.Kafka", self.properties)
 
 
 class Apache:
@@ -90,6 +90,9 @@ class Apache:
             "auto.create.topics.enable": "false",
             "offsets.topic.replication.factor": len(self.nodes),
             "offsets.topic.num.partitions": 1,
+            "transaction.state.log.replication.factor": len(self.nodes),
+            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.num.partitions": 1,
             "log.index.size.max.bytes": 1 << 18,
         }
         if self.hurried:  # so that tests need not wait minutes for compaction, expiry or a restarted node
@@ -138,6 +141,33 @@ class Apache:
     def kill(self):
         for node in self.nodes:
             node.kill()
+
+
+class Federated(Apache):
+    """Lets in those who have a ticket of a realm, or a token. It does not check a token's signature."""
+
+    def __init__(self, folder, realm):
+        self.realm = realm
+        super().__init__(folder)
+        self.nodes[0].options = [f"-Djava.security.krb5.conf={realm.config}"]
+
+    def _properties(self, node, certificates):
+        properties, listener = super()._properties(node, None), f",LOGIN://127.0.0.1:{self.sasl_port}"
+        properties["listeners"] += listener
+        properties["advertised.listeners"] += listener
+        properties["listener.security.protocol.map"] += ",LOGIN:SASL_PLAINTEXT"
+        return properties | {
+            "sasl.enabled.mechanisms": "GSSAPI,OAUTHBEARER",
+            "sasl.kerberos.service.name": "kafka",
+            "listener.name.login.gssapi.sasl.jaas.config": (
+                "com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true storeKey=true isInitiator=false "
+                f'keyTab="{self.realm.keytab("kafka/127.0.0.1")}" principal="kafka/127.0.0.1@{self.realm.name}";'
+            ),
+            "listener.name.login.oauthbearer.sasl.jaas.config": (
+                "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required "
+                'unsecuredLoginStringClaim_sub="broker";'
+            ),
+        }
 
 
 ROLES = {role: role for role in ("sender", "analyst", "proposer", "approver", "operator", "actuator", "auditor")}

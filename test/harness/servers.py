@@ -14,6 +14,9 @@ import paho.mqtt.client as mqtt
 from .process import SERVERS, Process, accepts, eventually, free_port
 
 
+KERBEROS = SERVERS.parent / "runtimes" / "sbin"
+
+
 class Mosquitto(Process):
     """It keeps nothing across a restart, unless the settings say so."""
 
@@ -73,6 +76,41 @@ class SoftIoc(Process):
 
     def put(self, *arguments):
         self.tool("caput", "-c", *arguments)
+
+
+class Realm(Process):
+    """A key distribution centre of MIT Kerberos."""
+
+    name = "TESTS.INVALID"
+
+    def __init__(self, folder):
+        super().__init__(folder / "kdc.log")
+        self.folder, self.port, self.config = folder, free_port(), folder / "krb5.conf"
+        address = f"127.0.0.1:{self.port}"
+        self.config.write_text(
+            f"[libdefaults]\n default_realm = {self.name}\n dns_lookup_kdc = false\n udp_preference_limit = 1\n"
+            f"[realms]\n {self.name} = {{\n  kdc = {address}\n  kdc_listen = {address}\n  kdc_tcp_listen = {address}\n"
+            f"  database_name = {folder}/principals\n  key_stash_file = {folder}/stash\n }}\n"
+        )
+        self.env = {"KRB5_CONFIG": str(self.config), "KRB5_KDC_PROFILE": str(self.config)}
+        self._tool("kdb5_util", "create", "-s", "-P", "not-a-secret")
+
+    def _tool(self, name, *arguments):
+        subprocess.run([KERBEROS / name, *arguments], env=os.environ | self.env, capture_output=True, check=True)
+
+    def add(self, principal, password):
+        self._tool("kadmin.local", "addprinc", "-pw", password, principal)
+
+    def keytab(self, principal):
+        file = self.folder / f"{principal.partition('/')[0]}.keytab"
+        self._tool("kadmin.local", "addprinc", "-randkey", principal)
+        self._tool("kadmin.local", "ktadd", "-k", file, principal)
+        return str(file)
+
+    def start(self):
+        self.spawn(KERBEROS / "krb5kdc", "-n", env=self.env)
+        self.wait_until(lambda: accepts(self.port))
+        return self
 
 
 class Seaweed(Process):

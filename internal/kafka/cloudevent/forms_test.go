@@ -54,6 +54,12 @@ func TestAnEventIsTheSameInEveryForm(t *testing.T) {
 	body, _ := io.ReadAll(request.Body)
 	got, err = cloudevent.FromBinary(t.Context(), request.Header, body)
 	expectSame("a request", got, err)
+
+	request.Header.Set("Ce-Type", `"`+e.Type()+`"`)
+	request.Header.Set("Ce-Subject", `"pump \"7\" \\ %41"`)
+	if got, err = cloudevent.FromBinary(t.Context(), request.Header, body); err != nil || got.Type() != e.Type() || got.Subject() != `pump "7" \ A` {
+		t.Errorf("quoted headers give %v, %v", got, err)
+	}
 }
 
 func TestAMalformedEventIsRefusedWithItsFault(t *testing.T) {

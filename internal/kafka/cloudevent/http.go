@@ -23,6 +23,9 @@ import (
 // The binding has these percent-encoded in a header, which the SDK leaves to its callers.
 var unsafeInHeader = regexp.MustCompile(`[^!#$&-~]`)
 
+// A sender may instead quote a header's value as HTTP does, with a backslash before any character.
+var quotedString, quotedPair = regexp.MustCompile(`^"((?:[^"\\]|\\.)*)"$`), regexp.MustCompile(`\\(.)`)
+
 func recodeAttributes(header http.Header, recode func(string) string) {
 	for name := range header {
 		if strings.HasPrefix(name, "Ce-") {
@@ -38,6 +41,9 @@ func FromBinary(ctx context.Context, header http.Header, body []byte) (*Event, e
 	}
 	header = header.Clone()
 	recodeAttributes(header, func(value string) string {
+		if parts := quotedString.FindStringSubmatch(value); parts != nil {
+			value = quotedPair.ReplaceAllString(parts[1], "$1")
+		}
 		decoded, _ := url.PathUnescape(value) // some SDKs encode nothing, and then a % stands for itself
 		return cmp.Or(decoded, value)
 	})

@@ -14,13 +14,14 @@ import (
 // Kind is what a step of a plan does, as the sign that a diff shows.
 type Kind string
 
-// The kinds. A note changes nothing.
+// The kinds. A note changes nothing, and neither does a difference that is left unmended.
 const (
-	Add     Kind = "+"
-	Alter   Kind = "~"
-	Remove  Kind = "-"
-	Refused Kind = "!"
-	Note    Kind = "#"
+	Add      Kind = "+"
+	Alter    Kind = "~"
+	Remove   Kind = "-"
+	Refused  Kind = "!"
+	Note     Kind = "#"
+	Unmended Kind = "?"
 )
 
 // Step is one line of a plan.

@@ -103,7 +103,7 @@ func (p *Provisioner) review(ctx context.Context) (settled bool, err error) {
 	missing := slices.DeleteFunc(slices.Clone(topics), func(topic *topology.Topic) bool {
 		found := overview.Topics[topic.Name]
 		if found.Err == nil {
-			found.Err = differences(topic, found.Partitions, configs[topic.Name])
+			found.Err = differences(topic, found, replicasOn(overview, p.Replication), configs[topic.Name])
 		} else if errors.Is(found.Err, kafka.ErrNoTopic) {
 			return false
 		}
@@ -146,7 +146,7 @@ func (p *Provisioner) create(ctx context.Context, topics []*topology.Topic, clus
 
 // settingsOf returns the names of the settings in Kafka that any of the topics has a value for.
 func settingsOf(topics []*topology.Topic) []string {
-	settings := map[string]string{}
+	settings := map[string]string{inSyncSetting: ""}
 	for _, topic := range topics {
 		maps.Copy(settings, topic.KafkaConfig())
 	}
@@ -154,10 +154,16 @@ func settingsOf(topics []*topology.Topic) []string {
 }
 
 // differences compares only the settings that the broker describes.
-func differences(topic *topology.Topic, partitions int, config map[string]string) error {
+func differences(topic *topology.Topic, existing kafka.TopicOverview, replicas int, config map[string]string) error {
 	var found []string
-	if partitions != topic.Partitions {
-		found = append(found, fmt.Sprintf("it has %d partitions, not %d", partitions, topic.Partitions))
+	if existing.Partitions != topic.Partitions {
+		found = append(found, fmt.Sprintf("it has %d partitions, not %d", existing.Partitions, topic.Partitions))
+	}
+	if few := fewReplicas(existing, replicas); few != "" {
+		found = append(found, few)
+	}
+	if least := lackingInSync(existing, replicas, config); least != "" {
+		found = append(found, fmt.Sprintf("%s is %s, not %s", inSyncSetting, config[inSyncSetting], least))
 	}
 	policy := topic.KafkaConfig()
 	for _, name := range slices.Sorted(maps.Keys(policy)) {

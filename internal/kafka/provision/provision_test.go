@@ -165,7 +165,7 @@ func TestAPlanRefusesWhatWouldLoseRecords(t *testing.T) {
 func TestGrantsFollowThePrincipalsAndSpareOtherRules(t *testing.T) {
 	t.Parallel()
 	fake := brokertest.Start(t, kfake.EnableSASL(), kfake.EnableACLs(), kfake.Superuser("PLAIN", "admin", "secret")).Fake
-	login, err := kafka.NewSASL("plain", "admin", "secret")
+	login, err := kafka.Login{Mechanism: "plain", User: "admin", Password: "secret"}.SASL()
 	testenv.Must(t, err)
 	b := brokertest.Connect(t, kafka.Options{Brokers: fake.ListenAddrs(), SASL: login})
 	foreign := kafka.ACL{

@@ -18,13 +18,40 @@ import (
 
 // SpecOf returns a topic as it is created. A replication of 0 means three, or as many brokers as there are.
 func SpecOf(topic *topology.Topic, replication int, cluster kafka.Overview) kafka.NewTopic {
-	if replication == 0 || cluster.Embedded {
-		replication = min(3, cluster.Brokers)
-	}
+	replication = replicasOn(cluster, replication)
 	config := topic.KafkaConfig()
 	config["max.message.bytes"] = strconv.Itoa(kafka.DefaultBatchLimit)
-	config["min.insync.replicas"] = strconv.Itoa(replication/2 + 1)
+	config[inSyncSetting] = strconv.Itoa(majorityOf(replication))
 	return kafka.NewTopic{Name: topic.Name, Partitions: topic.Partitions, Replication: replication, Config: config}
+}
+
+// inSyncSetting is how many replicas must have a record before Kafka confirms it.
+const inSyncSetting = "min.insync.replicas"
+
+func majorityOf(replicas int) int { return replicas/2 + 1 }
+
+func replicasOn(cluster kafka.Overview, replication int) int {
+	if replication == 0 || cluster.Embedded {
+		return min(3, cluster.Brokers)
+	}
+	return replication
+}
+
+// fewReplicas says how a topic is less safe than one that the config would create, or returns "".
+func fewReplicas(found kafka.TopicOverview, wanted int) string {
+	if found.Replicas >= wanted {
+		return ""
+	}
+	return fmt.Sprintf("it has a replication factor of %d, not %d: add replicas with Kafka's kafka-reassign-partitions, or lower kafka.replication", found.Replicas, wanted)
+}
+
+// lackingInSync returns what a topic's min.insync.replicas must be raised to, or "". More than it has replicas would stop all writes.
+func lackingInSync(found kafka.TopicOverview, wanted int, config map[string]string) string {
+	actual, err := strconv.Atoi(config[inSyncSetting])
+	if least := min(majorityOf(wanted), found.Replicas); err == nil && actual < least {
+		return strconv.Itoa(least)
+	}
+	return ""
 }
 
 func (p *Planner) planTopics(ctx context.Context, cluster kafka.Overview) (plan Plan, err error) {
@@ -48,7 +75,14 @@ func (p *Planner) planTopics(ctx context.Context, cluster kafka.Overview) (plan 
 				"it has %d partitions and the config says %d. Another count would move keys, which breaks their order: keep the count, or declare a new topic",
 				found.Partitions, topic.Partitions)})
 		default:
-			steps, err := p.planSettings(ctx, topic, configs[topic.Name])
+			wanted, replicas := topic.KafkaConfig(), replicasOn(cluster, p.Replication)
+			if least := lackingInSync(found, replicas, configs[topic.Name]); least != "" {
+				wanted[inSyncSetting] = least
+			}
+			if detail := fewReplicas(found, replicas); detail != "" {
+				plan = append(plan, Step{Kind: Unmended, Subject: subject, Detail: detail})
+			}
+			steps, err := p.planSettings(ctx, topic, wanted, configs[topic.Name])
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", subject, err)
 			}
@@ -58,10 +92,9 @@ func (p *Planner) planTopics(ctx context.Context, cluster kafka.Overview) (plan 
 	return plan, nil
 }
 
-func (p *Planner) planSettings(ctx context.Context, topic *topology.Topic, actual map[string]string) (Plan, error) {
+func (p *Planner) planSettings(ctx context.Context, topic *topology.Topic, wanted, actual map[string]string) (Plan, error) {
 	var changes []kadm.AlterConfig
 	var details []string
-	wanted := topic.KafkaConfig()
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		if value, described := actual[name]; described && value != wanted[name] {
 			changes, details = append(changes, kadm.AlterConfig{Name: name, Value: new(wanted[name])}), append(details, fmt.Sprintf("%s %s -> %s", name, value, wanted[name]))
