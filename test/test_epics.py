@@ -12,7 +12,11 @@ from harness.process import eventually
 from harness.servers import SoftIoc
 
 RECORDS = """
-record(ao, "current") { field(EGU, "kA") field(HIGH, "10") field(HSV, "MINOR") field(MDEL, "-1") }
+record(ao, "current") { field(EGU, "kA") field(HIGH, "10") field(HSV, "MINOR") field(ADEL, "-1") }
+record(ao, "coarse") { field(MDEL, "10") field(ADEL, "0") field(VAL, "0") field(PINI, "YES") }
+record(ai, "leak") { field(EGU, "mbar*l/s") field(PINI, "YES") }
+record(ai, "leak2") { field(EGU, "mbar*l/min") field(PINI, "YES") }
+record(int64out, "huge") { field(VAL, "9007199254740991") field(PINI, "YES") }
 record(longout, "count") { field(VAL, "-7") field(PINI, "YES") }
 record(mbbo, "valve") { field(ZRST, "shut") field(ONST, "open") field(VAL, "1") field(PINI, "YES") }
 record(bo, "armed") { field(VAL, "1") field(PINI, "YES") }
@@ -132,3 +136,28 @@ def test_each_side_dies_and_returns(start, ioc):
     assert daemon.reload() is None
     daemon.accepted(1)
     assert daemon.values("gauges", "--key", "moved") == [2]
+
+
+def test_a_value_keeps_its_sign_its_digits_and_its_whole_unit(start, ioc):
+    def topic(**field):
+        return {"class": "measurement", "key": "pv", "fields": {"value": field}}
+
+    topics = {"gauges": GAUGES, "signed": topic(type="int8", shape=[-1]), "long": topic(type="int64")}
+    pvs = ["leak", "leak2.VAL", {"pv": "story", "topic": "signed"}, {"pv": "huge", "topic": "long"}]
+    ioc.put("-a", "--", "story", 2, -5, 5)
+    daemon = start(topics, monitor(*pvs), env=ioc.env)
+    daemon.accepted(4)
+    ioc.put("huge", 2**53 + 1)
+    assert "2^53" in eventually(lambda: daemon.letters("long"))[0].headers["detail"]
+    assert daemon.values("gauges", column="unit") == ["mbar*l/s", "mbar*l/min"]
+    assert (daemon.values("signed"), daemon.values("long")) == ([[-5, 5]], [2**53 - 1])
+
+
+@pytest.mark.parametrize("settings, stored", [({}, [0, 1, 2, 3, 50]), ({"deadband": "monitor"}, [0, 50])])
+def test_the_deadband_that_is_followed(start, ioc, settings, stored):
+    daemon = start({"gauges": GAUGES}, {"ioc": monitor("coarse")["ioc"] | settings}, env=ioc.env)
+    daemon.accepted(1)
+    for value in 1, 2, 3, 50:
+        ioc.put("coarse", value)
+    eventually(lambda: 50 in daemon.values("gauges"))
+    assert daemon.values("gauges") == stored

@@ -117,6 +117,8 @@ def test_a_broker_that_forgot_the_session_sends_its_retained_message_again(start
     daemon.accepted(2)
     daemon.flush()
     assert daemon.tiered("coils") == [1, 2, 1]
+    eventually(lambda: not daemon.problem("the broker at") and daemon.problem("gap"))
+    daemon.cli("gaps", "accept", "coils", "--why", "the broker has no persistence")
     eventually(lambda: daemon.status()["ok"])
 
 
@@ -135,3 +137,52 @@ def test_a_password_over_tls(start, tmp_path, certificates):
         broker.subscribed()
     finally:
         broker.kill()
+
+
+def test_payloads_as_devices_write_them(start, mosquitto):
+    valves = {"class": "measurement", "key": "valve", "fields": {"open": {"type": "bool"}}}
+    subscriptions = [
+        NUMBERS,
+        {"filter": "valves/{valve}", "payload": "number", "topic": "valves"},
+        {"filter": "rows/{coil_id}", "payload": "json", "topic": "coils"},
+        {"filter": "millis/{coil_id}", "payload": "json", "topic": "coils", "precision": "ms"},
+    ]
+    daemon, now = start({"coils": COILS, "valves": valves}, subscriber(mosquitto, *subscriptions)), int(time.time())
+    mosquitto.subscribed()
+    mosquitto.publish(
+        ("rows/late", json.dumps({"time": now * 1000, "value": 0})),
+        ("lab/c", "21.5\0"),
+        ("rows/c", '{"value": 22.5}\0'),
+        ("rows/timed", '{"Time": "2025-03-01T12:00:00Z", "value": 1}'),
+        ("millis/timed", json.dumps({"timestamp": now * 1000, "value": 2})),
+        *[("valves/v", text) for text in ["1", "0", "ON", "OFF", "True"]],
+    )
+    daemon.accepted(9)
+    assert daemon.values("coils") == [21.5, 22.5, 1, 2]
+    assert daemon.values("coils", "--key", "timed", column="time") == [1_740_830_400 * 10**9, now * 10**9]
+    assert daemon.values("valves", column="open") == [True, False, True, False, True]
+    assert ["precision" in letter.headers["detail"] for letter in daemon.letters("coils")] == [True]
+
+
+def test_a_session_that_the_broker_lost_is_a_gap(start, mosquitto):
+    lines = {"filter": "lines", "payload": "line_protocol"}
+    daemon = start({"coils": COILS, "plug": PLUG, "other": COILS}, subscriber(mosquitto, NUMBERS, lines))
+    mosquitto.subscribed()
+    mosquitto.publish(("lines", "plug,cell_id=a field=1"), ("lab/a", "1"))
+    daemon.accepted(2)
+    daemon.restart()
+    mosquitto.subscribed(2)
+    assert b"no gap" in daemon.cli("gaps")
+    daemon.stop()
+    mosquitto.publish(("lab/a", "2"))
+    mosquitto.kill()
+    mosquitto.start()
+    daemon.start()
+    mosquitto.subscribed(3)
+    mosquitto.publish(("lab/a", "3"))
+    eventually(lambda: daemon.problem("gap"))
+    eventually(lambda: all(daemon.topic(name).encode() in daemon.run("gaps").stdout for name in ("coils", "plug")))
+    failed = daemon.run("read", "coils")
+    assert (failed.returncode, b"lost its session" in failed.stderr, daemon.values("other")) == (1, True, [])
+    daemon.cli("gaps", "accept", "coils", "--why", "the broker has no persistence")
+    assert daemon.run("read", "coils", "--format", "jsonl").stdout.count(b"\n") == 2

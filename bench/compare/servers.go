@@ -81,7 +81,7 @@ func compareEPICS() []row {
 	var subscriptions []byte
 	for m, created := (ca.Message{}), 0; created < count; {
 		if check(m.Read(source)); m.Command == ca.CreateChannel {
-			subscriptions, created = ca.Subscribing(m.Second, m.First, ca.Double+ca.WithTime, 1, ca.OnValueOrAlarm).Append(subscriptions), created+1
+			subscriptions, created = ca.Subscribing(m.Second, m.First, ca.Double+ca.WithTime, 1, ca.OnValue|ca.OnAlarm).Append(subscriptions), created+1
 		}
 	}
 	go conn.Write(subscriptions) //nolint:errcheck // likewise

@@ -19,10 +19,12 @@ func (r *feedReader) readEPICS(n *node, known settings) ingest.FeedSpec {
 	var topic *topology.Topic
 	var err error
 	options.Network, err = epicsfeed.FromEnvironment()
-	maps.Copy(known, settings{"topic": r.topic(&topic), "addresses": each(&options.Addresses, text), "pvs": later})
+	var deadband string
+	maps.Copy(known, settings{"topic": r.topic(&topic), "addresses": each(&options.Addresses, text), "deadband": oneOf(&deadband, "archive", "monitor"), "pvs": later})
 	if !n.check(err) || !n.read(known, "pvs") {
 		return options
 	}
+	options.MonitorDeadband = deadband == "monitor"
 	if n.child("addresses") != nil {
 		options.Broadcast, options.NameServers = false, nil
 	}

@@ -52,7 +52,7 @@ func (d *Daemon) openArchive(ctx context.Context) error {
 		return err
 	}
 	if tiers {
-		if err := prepareStore(ctx, store); err != nil {
+		if err := d.prepareStore(ctx, store); err != nil {
 			return err
 		}
 	}
@@ -68,11 +68,13 @@ func (d *Daemon) noteNames() {
 	}
 }
 
-func prepareStore(ctx context.Context, store coldstore.Store) error {
+func (d *Daemon) prepareStore(ctx context.Context, store coldstore.Store) error {
 	if err := store.Sweep(); err != nil {
 		slog.Warn("could not clear unfinished cold files", "error", err)
 	}
 	if bucket, is := store.(*coldstore.S3); is {
+		bucket.Refused = func(err error) { d.health.Report("writing to the cold store", err) }
+		d.survey.Probe = bucket.Verify
 		ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 		defer cancel()
 		if err := bucket.Verify(ctx); errors.Is(err, coldstore.ErrUnconditional) {

@@ -27,6 +27,7 @@ import (
 	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/base/metrics"
 	"github.com/ingestd/ingestd/internal/base/scratch"
+	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/events"
@@ -197,6 +198,9 @@ func (d *Daemon) openSpool() (err error) {
 	d.intake = &ingest.Intake{
 		Rules: d.rules.Load, Spool: d.spool, Letters: d.letters, Timeline: d.shots.Timeline, Metrics: d.metrics,
 		Bookmarks: d.bookmarks, CurrentState: d.currentState, Memory: d.memory, Scratch: d.scratch,
+		Unsent: func(feed string, topic *topology.Topic, where block.Extent) error {
+			return loss.NoteUnsent(d.ledger.Book(topic.Name), feed, where)
+		},
 	}
 	d.events = &eventfeed.Feed{Intake: d.intake}
 	return nil
@@ -217,11 +221,7 @@ func (d *Daemon) connect(ctx context.Context, options kafka.Options) (err error)
 		return err
 	}
 	d.brokers, options.Identity = options.Brokers, d.identity
-	options.Saw = func(partitions []kafka.Partition) {
-		for _, p := range partitions {
-			d.ledger.Book(p.Topic).Saw(p.Index, p.TopicID(), p.Start, p.End)
-		}
-	}
+	options.Saw = func(p *kafka.Partition) { d.ledger.Book(p.Topic).Saw(p.Index, p.TopicID(), p.Start, p.End) }
 	if d.cluster, err = kafka.Connect(options); err != nil {
 		return err
 	}

@@ -16,10 +16,11 @@ import (
 // Flush publishes and tiers all that has arrived so far, here and on the daemons that share its topics.
 func (d *Daemon) Flush(ctx context.Context) error {
 	unread := d.feeds.flush(ctx, "")
-	if err := d.publishSpool(ctx); err != nil {
-		return err
+	unpublished := d.publishSpool(ctx)
+	if unpublished != nil && !d.provisioner.Up() { // otherwise only a part of Kafka may be away, and the rest can be tiered
+		return unpublished
 	}
-	published := errors.Join(unread, d.network.Ask(ctx, hosts.Ingest), errors.Join(d.monitor.SilentIngesters()...))
+	published := errors.Join(unread, unpublished, d.network.Ask(ctx, hosts.Ingest), errors.Join(d.monitor.SilentIngesters()...))
 	tier := d.tierAll
 	if d.tierer == nil {
 		tier = func(ctx context.Context) error { return cmp.Or(d.network.Ask(ctx, hosts.Tier), d.monitor.Untiered()) }
@@ -33,7 +34,9 @@ func (d *Daemon) Flush(ctx context.Context) error {
 
 // flushTopic is Flush for the samples that have been acknowledged of one topic.
 func (d *Daemon) flushTopic(ctx context.Context, topic *topology.Topic) error {
-	if d.tierer == nil {
+	if err := d.network.Ask(ctx, hosts.Ingest); err != nil {
+		return err
+	} else if d.tierer == nil {
 		return cmp.Or(d.publishTopic(ctx, topic.Name), d.network.Ask(ctx, hosts.Tier), d.monitor.Untiered())
 	}
 	for _, each := range topic.WithFormer() {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -23,6 +24,8 @@ const pollEvery, saveEvery = 250 * time.Millisecond, time.Second
 
 // consumer delivers one topic to one subscription, so that no topic holds up another.
 type consumer struct {
+	// busyUntil is its subscription's.
+	busyUntil *atomic.Int64
 	*Dispatcher
 	subscription *Subscription
 	topic        string
@@ -138,7 +141,7 @@ func (c *consumer) deliver(ctx context.Context, r *kgo.Record) error {
 	if err != nil {
 		return c.setAside(ctx, deadletter.OfRecord(r, deadletter.Undecodable, err))
 	}
-	err = s.deliver(ctx, e, func(err error) {
+	err = s.retry(ctx, func() error { return s.post(ctx, e) }, c.busyUntil, func(err error) {
 		c.count(s, "failed_attempt", 1)
 		c.report(err)
 	})

@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/ingestd/ingestd/internal/base/health"
 	"github.com/ingestd/ingestd/internal/base/jsonfile"
@@ -37,6 +39,7 @@ type running struct {
 	Subscription
 	cancel    context.CancelFunc
 	consumers sync.WaitGroup
+	busyUntil atomic.Int64
 }
 
 // Run starts these subscriptions and stops all others. One that has not changed keeps running. Run(nil) returns once all have stopped.
@@ -66,7 +69,7 @@ func (d *Dispatcher) start(s Subscription) *running {
 	r := &running{Subscription: s, cancel: cancel}
 	bookmarks := jsonfile.Folder(filepath.Join(string(d.Bookmarks), "subscriptions", s.Name))
 	for _, topic := range s.Topics {
-		c := &consumer{Dispatcher: d, subscription: &r.Subscription, topic: topic, bookmarks: bookmarks}
+		c := &consumer{Dispatcher: d, subscription: &r.Subscription, topic: topic, bookmarks: bookmarks, busyUntil: &r.busyUntil}
 		if err := c.open(); err != nil {
 			d.Health.Report("subscription "+s.Name, fmt.Errorf("%s is not delivered, because its bookmark cannot be read or saved; mend that and restart: %w", topic, err))
 			continue
@@ -87,6 +90,8 @@ func (d *Dispatcher) Redeliver(ctx context.Context, subscription string, e *clou
 	d.mu.Unlock()
 	if r == nil || !slices.Contains(r.Topics, topology.Clean(e.Type())) {
 		return fmt.Errorf("this daemon has no subscription %.64q to that topic: replay on the daemon whose config declares it", subscription)
+	} else if wait := time.Until(time.Unix(0, r.busyUntil.Load())); wait > 0 {
+		return busyError(wait)
 	}
 	err := r.post(ctx, e)
 	if err == nil {

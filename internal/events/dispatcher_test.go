@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -164,4 +166,31 @@ func TestTheSameNewsOfAShotHasTheSameID(t *testing.T) {
 	if first, again, amended := id(1), id(1), id(2); first != again || first == amended {
 		t.Errorf("the ids are %q, %q and %q", first, again, amended)
 	}
+}
+
+func TestAWaitThatTheEndpointAsksForUsesNoAttempt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var posts []time.Duration
+		began, busyUntil := time.Now(), new(atomic.Int64)
+		s := &Subscription{Attempts: 1, Backoff: time.Second}
+		post := func() error {
+			if posts = append(posts, time.Since(began)); len(posts) > 2 {
+				return nil
+			}
+			wait, _ := retryAfter([]string{"120", time.Now().Add(time.Hour).UTC().Format(http.TimeFormat)}[len(posts)-1])
+			return busyError(wait)
+		}
+		var topics sync.WaitGroup
+		topics.Go(func() {
+			time.Sleep(3 * time.Minute)
+			_ = s.retry(t.Context(), func() error { return nil }, busyUntil, func(error) {})
+			if waited := time.Since(began); waited != 62*time.Minute {
+				t.Errorf("another topic posted after %s", waited)
+			}
+		})
+		testenv.Must(t, s.retry(t.Context(), post, busyUntil, func(error) {}))
+		if topics.Wait(); !slices.Equal(posts, []time.Duration{0, 2 * time.Minute, 62 * time.Minute}) {
+			t.Errorf("it posted after %v", posts)
+		}
+	})
 }

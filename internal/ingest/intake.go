@@ -4,6 +4,7 @@ package ingest
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -68,6 +69,9 @@ type Intake struct {
 	// CurrentState, if set, returns a key's state as Kafka has it, or nil for a key with none, and whether it can tell.
 	CurrentState func(topic *topology.Topic, key string) (state *record.State, known bool)
 
+	// Unsent, if set, durably records a gap of a topic, for samples that a feed's source has lost.
+	Unsent func(feed string, topic *topology.Topic, where block.Extent) error
+
 	lastRejection atomic.Pointer[rejection]
 	lastLosses    sync.Map // by feed: the second in which one was logged
 	seriesCounts  sync.Map // by topic name
@@ -102,6 +106,19 @@ func (in *Intake) Lose(feed, reason string, samples float64) {
 	if last, _ := in.lastLosses.Swap(feed, now); last != now {
 		slog.Warn("samples lost", "feed", feed, "samples", samples, "reason", reason)
 	}
+}
+
+// NoteUnsent records a gap in each of some topics, of which a feed's source has lost samples. Names of no topic are passed over.
+func (in *Intake) NoteUnsent(feed string, names []string, where block.Extent) (err error) {
+	noted := map[*topology.Topic]bool{}
+	for _, name := range names {
+		if topic := in.Rules().Topology.Lookup(name); topic != nil && topic.Fed() && !noted[topic] && in.Unsent != nil {
+			noted[topic], err = true, errors.Join(err, in.Unsent(feed, topic, where))
+		}
+	}
+	slog.Error("the source of a feed has lost what it was to keep, which is now a gap: see `ingestd gaps`", "feed", feed,
+		"from", block.FormatTime(where.Times.First), "to", block.FormatTime(where.Times.Last))
+	return err
 }
 
 // DeleteKey durably removes a key of a state topic, after every update taken so far.

@@ -5,7 +5,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/md5"
 	"crypto/tls"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -29,8 +31,6 @@ import (
 )
 
 const (
-	// A request gets this long, and a second more for each mebibyte.
-	answerTime = 10 * time.Second
 	// A request costs as much as fetching this many bytes, so no read fetches fewer.
 	leastRead = 256 << 10
 	probeName = ".conditional-writes"
@@ -41,6 +41,9 @@ var ErrUnconditional = errors.New("it ignores If-None-Match, and so could replac
 
 // S3 is a store in a bucket.
 type S3 struct {
+	// Refused, if set, is told of each write that the store refuses for lack of a right, and with nil of each that it allows.
+	Refused func(error)
+
 	client         *s3.Client
 	bucket, prefix string
 	scratch        string
@@ -75,10 +78,6 @@ func newS3(o *S3Options, scratch string) (*S3, error) {
 
 func (s *S3) key(name string) *string { return new(path.Join(s.prefix, name)) }
 
-func allow(ctx context.Context, size int64) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(ctx, answerTime+time.Duration(size>>20)*time.Second)
-}
-
 // explain words an error the same way each time, without the request's id, so that a lasting problem is logged once.
 func (s *S3) explain(name string, err error) error {
 	if err == nil {
@@ -97,6 +96,14 @@ func (s *S3) explain(name string, err error) error {
 	return fmt.Errorf("s3://%s/%s: %w", s.bucket, *s.key(name), err)
 }
 
+// statusOf returns the status that the store answered a failed request with, or 0.
+func statusOf(err error) int {
+	if answer, answered := errors.AsType[*smithyhttp.ResponseError](err); answered {
+		return answer.HTTPStatusCode()
+	}
+	return 0
+}
+
 // List implements Store.
 func (s *S3) List(ctx context.Context, folder, after string) (entries []disk.Entry, err error) {
 	prefix := strings.TrimPrefix(*s.key(folder)+"/", "/")
@@ -105,9 +112,9 @@ func (s *S3) List(ctx context.Context, folder, after string) (entries []disk.Ent
 		request.StartAfter = new(prefix + after)
 	}
 	for pages := s3.NewListObjectsV2Paginator(s.client, request); pages.HasMorePages(); {
-		ctx, cancel := allow(ctx, 0)
-		page, err := pages.NextPage(ctx)
-		if cancel(); err != nil {
+		w := newWatch(ctx, 0)
+		page, err := pages.NextPage(w.ctx)
+		if err = w.end(err); err != nil {
 			return nil, s.explain(folder, err)
 		}
 		for _, inner := range page.CommonPrefixes {
@@ -123,15 +130,14 @@ func (s *S3) List(ctx context.Context, folder, after string) (entries []disk.Ent
 
 // Size implements Store.
 func (s *S3) Size(ctx context.Context, name string) (int64, error) {
-	ctx, cancel := allow(ctx, 0)
-	defer cancel()
-	head, err := s.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &s.bucket, Key: s.key(name)})
-	if answer, answered := errors.AsType[*smithyhttp.ResponseError](err); answered && answer.HTTPStatusCode() == http.StatusForbidden {
+	w := newWatch(ctx, 0)
+	head, err := s.client.HeadObject(w.ctx, &s3.HeadObjectInput{Bucket: &s.bucket, Key: s.key(name)})
+	if statusOf(err) == http.StatusForbidden {
 		// The answer to a HEAD has no body, and so cannot say whether the key, the signature or the rights are at fault.
-		_, listErr := s.client.ListObjectsV2(ctx, &s3.ListObjectsV2Input{Bucket: &s.bucket, Prefix: s.key(name), MaxKeys: new(int32(1))})
+		_, listErr := s.client.ListObjectsV2(w.ctx, &s3.ListObjectsV2Input{Bucket: &s.bucket, Prefix: s.key(name), MaxKeys: new(int32(1))})
 		err = cmp.Or(listErr, err)
 	}
-	if err != nil {
+	if err = w.end(err); err != nil {
 		return 0, s.explain(name, err)
 	}
 	return aws.ToInt64(head.ContentLength), nil
@@ -166,16 +172,16 @@ func (o *object) ReadAt(into []byte, at int64) (int, error) {
 	return bytes.NewReader(o.fetched).ReadAt(into, at-o.from)
 }
 
-func (o *object) fetch(from, to int64) error {
-	ctx, cancel := allow(o.ctx, to-from)
-	defer cancel()
-	answer, err := o.store.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &o.store.bucket, Key: o.store.key(o.name), Range: new(fmt.Sprintf("bytes=%d-%d", from, to-1))})
+func (o *object) fetch(from, to int64) (err error) {
+	w := newWatch(o.ctx, 0)
+	defer func() { err = w.end(err) }()
+	answer, err := o.store.client.GetObject(w.ctx, &s3.GetObjectInput{Bucket: &o.store.bucket, Key: o.store.key(o.name), Range: new(fmt.Sprintf("bytes=%d-%d", from, to-1))})
 	if err != nil {
 		return err
 	}
 	defer answer.Body.Close()
 	o.from, o.fetched = from, slices.Grow(o.fetched[:0], int(to-from))[:to-from]
-	if _, err = io.ReadFull(answer.Body, o.fetched); err != nil {
+	if _, err = io.ReadFull(moving{answer.Body, w}, o.fetched); err != nil {
 		o.fetched = nil
 	}
 	return err
@@ -183,10 +189,9 @@ func (o *object) fetch(from, to int64) error {
 
 // Remove implements Store.
 func (s *S3) Remove(ctx context.Context, name string) error {
-	ctx, cancel := allow(ctx, 0)
-	defer cancel()
-	_, err := s.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &s.bucket, Key: s.key(name)})
-	return s.explain(name, err)
+	w := newWatch(ctx, 0)
+	_, err := s.client.DeleteObject(w.ctx, &s3.DeleteObjectInput{Bucket: &s.bucket, Key: s.key(name)})
+	return s.explain(name, w.end(err))
 }
 
 // Sync has nothing to do, since an object is durable once it is visible.
@@ -211,11 +216,27 @@ func (s *S3) Verify(ctx context.Context) error {
 
 // put uploads a file in one request, because some stores ignore If-None-Match on a multipart upload.
 func (s *S3) put(ctx context.Context, name string, content *io.SectionReader) error {
-	ctx, cancel := allow(ctx, content.Size())
-	defer cancel()
-	_, err := s.client.PutObject(ctx, &s3.PutObjectInput{Bucket: &s.bucket, Key: s.key(name), Body: content, ContentLength: new(content.Size()), IfNoneMatch: new("*")},
-		func(o *s3.Options) { o.Retryer = retry.AddWithErrorCodes(o.Retryer, "ConditionalRequestConflict") })
-	return s.explain(name, err)
+	sum := md5.New() //nolint:gosec // a bucket with Object Lock asks for this sum, which guards only against damage
+	if _, err := io.Copy(sum, io.NewSectionReader(content, 0, content.Size())); err != nil {
+		return err
+	}
+	w := newWatch(ctx, content.Size())
+	body := struct {
+		io.Reader
+		io.Seeker
+	}{moving{content, w}, content}
+	_, err := s.client.PutObject(w.ctx, &s3.PutObjectInput{
+		Bucket: &s.bucket, Key: s.key(name), Body: body, ContentLength: new(content.Size()), ContentMD5: new(base64.StdEncoding.EncodeToString(sum.Sum(nil))), IfNoneMatch: new("*"),
+	}, func(o *s3.Options) { o.Retryer = retry.AddWithErrorCodes(o.Retryer, "ConditionalRequestConflict") })
+	status, err := statusOf(err), s.explain(name, w.end(err))
+	switch {
+	case s.Refused == nil:
+	case status == http.StatusForbidden:
+		s.Refused(fmt.Errorf("it refuses writes, so nothing can be tiered: give its key the right to put objects, and run `ingestd flush`: %w", err))
+	case err == nil || errors.Is(err, ErrExists):
+		s.Refused(nil)
+	}
+	return err
 }
 
 type s3Upload struct {

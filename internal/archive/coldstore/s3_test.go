@@ -3,6 +3,8 @@ package coldstore_test
 import (
 	"bytes"
 	"cmp"
+	"crypto/md5"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -27,9 +29,9 @@ type fakeBucket struct {
 	mu      sync.Mutex
 	objects map[string][]byte
 	// unconditional makes it ignore If-None-Match, and conflicts is how many more writes it asks to have repeated.
-	unconditional bool
-	conflicts     int
-	gets          int
+	unconditional, readOnly bool
+	conflicts               int
+	gets                    int
 }
 
 func (b *fakeBucket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -42,13 +44,16 @@ func (b *fakeBucket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	bucket, key, _ := strings.Cut(r.URL.Path[1:], "/")
 	content, exists := b.objects[key]
 	body, _ := io.ReadAll(r.Body)
+	sum := md5.Sum(body)
 	switch {
-	case !strings.Contains(r.Header.Get("Authorization"), "Credential=tests/"):
+	case !strings.Contains(r.Header.Get("Authorization"), "Credential=tests/"), r.Method == http.MethodPut && b.readOnly:
 		fail(http.StatusForbidden, "AccessDenied")
 	case bucket != "archive":
 		fail(http.StatusNotFound, "NoSuchBucket")
 	case key == "":
 		b.list(w, r.URL.Query())
+	case r.Method == http.MethodPut && r.Header.Get("Content-Md5") != base64.StdEncoding.EncodeToString(sum[:]): // as with Object Lock
+		fail(http.StatusBadRequest, "InvalidRequest")
 	case r.Method == http.MethodPut && b.conflicts > 0:
 		b.conflicts--
 		fail(http.StatusConflict, "ConditionalRequestConflict")
@@ -194,4 +199,19 @@ func TestABucketsURL(t *testing.T) {
 			t.Errorf("%s gave %v", wrong, err)
 		}
 	}
+}
+
+func TestARefusalToWriteIsToldUntilAWriteSucceeds(t *testing.T) {
+	t.Parallel()
+	fake := &fakeBucket{readOnly: true}
+	bucket := openBucket(t, fake, "archive").(*coldstore.S3)
+	var told error
+	bucket.Refused = func(err error) { told = err }
+	if err := bucket.Verify(t.Context()); err == nil || told == nil || !strings.Contains(told.Error(), "refuses writes") {
+		t.Errorf("the probe gave %v, and told %v", err, told)
+	}
+	fake.mu.Lock()
+	fake.readOnly = false
+	fake.mu.Unlock()
+	testenv.Must(t, errors.Join(coldstore.Put(t.Context(), bucket, "t/0", []byte("x")), told))
 }

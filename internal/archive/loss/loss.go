@@ -14,6 +14,8 @@ import (
 	"github.com/ingestd/ingestd/internal/archive/coldindex"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/block/sequence"
+	"github.com/ingestd/ingestd/internal/spool"
+	"github.com/ingestd/ingestd/internal/spool/ledger"
 )
 
 // Loss is one gap of a topic, whatever its cause.
@@ -76,10 +78,25 @@ func OfState(topic string, partition int32, source string, numbers sequence.Rang
 	return l
 }
 
+// unsentSource starts the source of a claim that stands for what a feed never got. A time and the feed's name follow.
+const unsentSource = "unsent-"
+
+// NoteUnsent puts a claim into a topic's ledger that no sample will ever meet, so that the next audit records a gap there.
+func NoteUnsent(book *ledger.Book, feed string, where block.Extent) error {
+	source := fmt.Sprintf("%s%d-%s", unsentSource, where.Times.Last, feed)
+	book.Adopt([]ledger.Entry{{Claim: spool.Claim{Source: source, Numbers: sequence.Range{To: 1}, Extent: where}, Acknowledged: where.Times.Last}})
+	return book.Save()
+}
+
 // count says how many samples of a source are lost. The fate has a place for "is" or "are".
 func (l *Loss) count(source, fate, noun string) {
 	if file, isFile := strings.CutPrefix(source, archive.MissingFile); isFile {
 		l.what = "the cold store was restored from a copy that lacks the file " + file + ", and perhaps some before it"
+		return
+	}
+	if rest, unsent := strings.CutPrefix(source, unsentSource); unsent {
+		_, feed, _ := strings.Cut(rest, "-")
+		l.what = "the broker of the feed " + feed + " lost its session, with any messages that it was to keep for the daemon"
 		return
 	}
 	l.Samples = l.Numbers.Len()

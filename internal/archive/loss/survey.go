@@ -31,6 +31,8 @@ const (
 
 // Survey keeps a daemon's ledger in step with the archive, and knows every loss that the two show.
 type Survey struct {
+	// Probe, if set, tries a write to the store, unless one has already passed.
+	Probe   func(context.Context) error
 	Ledger  *ledger.Ledger
 	Spool   *spool.Spool
 	Archive *archive.Archive
@@ -112,6 +114,9 @@ func (s *Survey) Run(ctx context.Context) {
 		}
 		if round%checkEvery == 0 {
 			s.followJournals(ctx)
+		}
+		if round%checkEvery == 0 && s.Probe != nil {
+			_ = s.Probe(ctx) // the store reports a refusal, and tiering any other fault
 		}
 		if round%exchangeEvery == 0 || s.Tiers && !s.claimsTaken {
 			s.exchange(ctx)

@@ -95,13 +95,18 @@ func (c *circuit) run(ctx context.Context, address string) (err error) {
 	defer hangUp()
 	context.AfterFunc(connected, func() { c.conn.Close() })
 	c.feed.running.Go(func() { c.write(connected) })
+	defer func() {
+		for _, monitor := range c.monitors {
+			c.endQuery(ctx, monitor)
+		}
+	}()
 	var m ca.Message
 	for source := bufio.NewReaderSize(c, 64<<10); ; {
 		if err := m.Read(source); errors.Is(err, ca.ErrTooLarge) {
 			c.feed.intake.Lose(c.feed.name, "too_large", 1)
 		} else if err != nil {
 			return err
-		} else {
+		} else if !c.handleUnit(ctx, &m) {
 			c.handle(ctx, &m)
 		}
 	}
@@ -155,6 +160,7 @@ func (c *circuit) handle(ctx context.Context, m *ca.Message) {
 	case ca.CreateChannel:
 		c.change(m.First, func(created *channel) { c.subscribe(created, m) })
 	case ca.CreateFailed, ca.ServerDisconnect:
+		c.endQuery(ctx, c.monitors[m.First])
 		c.change(m.First, (*channel).disconnect)
 		delete(c.monitors, m.First)
 	case ca.Error:
@@ -181,7 +187,10 @@ func (c *circuit) subscribe(to *channel, created *ca.Message) {
 	if c.minorVersion >= ca.MinorVersion {
 		count = 0 // as many as are in use
 	}
-	c.send(ca.Subscribing(created.Second, 2*id, native+ca.WithTime, count, ca.OnValueOrAlarm))
+	if native == ca.Char && to.Field.Type.Numeric() { // a signed character would come as an unsigned one
+		native = ca.Short
+	}
+	c.send(ca.Subscribing(created.Second, 2*id, native+ca.WithTime, count, c.feed.changes|ca.OnAlarm))
 }
 
 func (c *circuit) update(ctx context.Context, to *monitor, m *ca.Message) {
@@ -193,7 +202,8 @@ func (c *circuit) update(ctx context.Context, to *monitor, m *ca.Message) {
 	case ca.Type(m.Type) == ca.EnumNames:
 		to.names = m.Names()
 	case ca.Type(m.Type) == ca.Units:
-		to.setUnit(m.Unit())
+		c.takeUnit(m.Second/2, to, m)
+	case c.hold(ctx, to, m):
 	default:
 		now := time.Now()
 		severity := c.feed.store(ctx, to, m, now)

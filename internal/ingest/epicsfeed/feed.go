@@ -14,12 +14,15 @@ import (
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/ingestd/ingestd/internal/wire/ca"
 )
 
 // Spec says which PVs to monitor, and where to look for them.
 type Spec struct {
 	Network
 	PVs []PV
+	// MonitorDeadband asks for the changes that a display gets, and not for those that an archive does.
+	MonitorDeadband bool
 }
 
 // PV says where the updates of one go.
@@ -48,6 +51,8 @@ type Feed struct {
 	name   string
 	intake *ingest.Intake
 	health *health.Board
+	// changes is the mask of those that are asked for.
+	changes uint16
 
 	mu       sync.Mutex
 	channels []*channel
@@ -63,6 +68,9 @@ type Feed struct {
 // Open implements ingest.FeedSpec, for PVs that are valid.
 func (s *Spec) Open(c ingest.FeedContext) (ingest.Feed, error) {
 	f := &Feed{Network: s.Network, name: c.Name, intake: c.Intake, health: c.Health, circuits: map[string]*circuit{}}
+	if f.changes = ca.OnLog; s.MonitorDeadband {
+		f.changes = ca.OnValue
+	}
 	f.batch = c.Intake.NewBatch(record.Origin{Feed: c.Name, Format: record.JSONFormat})
 	for _, pv := range s.PVs {
 		f.channels = append(f.channels, &channel{PV: pv, status: ingest.ItemStatus{Name: pv.Name}, lost: time.Now()})

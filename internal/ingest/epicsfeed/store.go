@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,6 +30,7 @@ type monitor struct {
 	route         string
 	unit, problem string
 	names         []string
+	query         *unitQuery
 	// first is set until the present value has come, which may have been stored before.
 	first bool
 }
@@ -96,6 +98,10 @@ func (f *Feed) add(from *monitor, update *ca.Update) {
 	}
 	asJSON := func() []byte { return rowOf(&id, update.Time, cells) }
 	series, refusal := f.batch.Series(&id)
+	if refusal == nil && mayBeRounded(from.Field, update) {
+		f.batch.Origin.Format = "" // a replay would store it after all
+		refusal = deadletter.Refuse(deadletter.WrongType, "%s: Channel Access sends a 64-bit integer as a double, which from 2^53 on may be rounded", from.Name)
+	}
 	if refusal != nil {
 		f.batch.Refuse(topic, id.Key, asJSON(), refusal)
 		return
@@ -105,6 +111,11 @@ func (f *Feed) add(from *monitor, update *ca.Update) {
 		sample.SetCell([]byte(cells[i].Name), &cells[i], 0)
 	}
 	sample.FinishFrom(update.Time, asJSON)
+}
+
+func mayBeRounded(field *topology.Field, update *ca.Update) bool {
+	return update.Native == ca.Double && (field.Type == topology.Int64 || field.Type == topology.Uint64) &&
+		slices.ContainsFunc(block.View[float64](slices.Clone(update.Data)), func(value float64) bool { return math.Abs(value) >= 1<<53 })
 }
 
 // text is never null, since an empty string is a value.

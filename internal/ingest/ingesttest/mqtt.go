@@ -44,7 +44,7 @@ func (b *MQTTBroker) reply(conn net.Conn, packet *packets.ControlPacket) io.Writ
 	none := &packets.Properties{}
 	switch request := packet.Content.(type) {
 	case *packets.Connect:
-		return &packets.Connack{Properties: none}
+		return &packets.Connack{Properties: none, SessionPresent: len(b.filters) > 0}
 	case *packets.Subscribe:
 		b.client = conn
 		for _, each := range request.Subscriptions {
@@ -90,6 +90,14 @@ func (b *MQTTBroker) Filters() []string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return slices.Clone(b.filters)
+}
+
+// LoseSession is HangUp for a broker that starts again without its sessions.
+func (b *MQTTBroker) LoseSession() {
+	b.mu.Lock()
+	b.filters = nil
+	b.mu.Unlock()
+	b.HangUp()
 }
 
 // HangUp ends the client's connection, and keeps its session.

@@ -71,6 +71,8 @@ func (in *inbox) take() (messages []message) {
 func (f *Feed) consume(ctx, connected context.Context, s *session) (err error) {
 	f.batch = f.intake.NewBatch(record.Origin{Feed: f.name})
 	f.latest = f.batch.NewLatest()
+	// Should it not be saved, a gap only begins too early.
+	defer func() { _ = f.saveContinuity(0) }()
 	for tick := time.Tick(50 * time.Millisecond); err == nil && connected.Err() == nil; {
 		select {
 		case <-s.inbox.arrived:
@@ -85,6 +87,7 @@ func (f *Feed) consume(ctx, connected context.Context, s *session) (err error) {
 		}
 		if err = f.store(ctx, connected, s); err == nil {
 			f.latest.Save(ctx)
+			_ = f.saveContinuity(5 * time.Second)
 		}
 	}
 	if err != nil { // some messages were not stored, so the bookmark must not name them
@@ -107,7 +110,7 @@ func (f *Feed) store(ctx, connected context.Context, s *session) error {
 		} else if m.QoS > 0 {
 			owed = append(owed, m.Publish)
 		}
-		if f.batch.Ripe() {
+		if f.heard(m.arrival); f.batch.Ripe() {
 			f.batch.Flush(ctx, time.Time{})
 		}
 	}

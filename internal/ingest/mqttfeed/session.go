@@ -49,9 +49,10 @@ type Feed struct {
 	health  *health.Board
 	flushes chan chan struct{}
 
-	batch   *ingest.Batch
-	latest  *ingest.Latest
-	origins map[string]record.Origin // by MQTT topic
+	batch      *ingest.Batch
+	latest     *ingest.Latest
+	origins    map[string]record.Origin // by MQTT topic
+	continuity continuity
 }
 
 // Open implements ingest.FeedSpec, for subscriptions that are valid.
@@ -148,8 +149,10 @@ func (f *Feed) connect(ctx context.Context, s *session) error {
 	})
 	if err != nil && answer != nil {
 		return fmt.Errorf("it refused the connection: %s", (&packets.Connack{ReasonCode: answer.ReasonCode}).Reason())
+	} else if err != nil {
+		return err
 	}
-	return err
+	return f.checkSession(answer.SessionPresent)
 }
 
 var errRefused = errors.New("the broker refused a subscription")

@@ -24,7 +24,7 @@ func FuzzMessage(f *testing.F) {
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		var m Message
 		for source := bytes.NewReader(stream); m.Read(source) == nil; {
-			for _, text := range append(m.Names(), m.Unit(), m.Complaint()) {
+			for _, text := range append(m.Names(), string(m.Unit()), m.Complaint()) {
 				if !utf8.ValidString(text) {
 					t.Fatalf("%q is not text", text)
 				}

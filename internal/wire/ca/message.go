@@ -16,6 +16,8 @@ const (
 	EventAdd         = 1
 	Search           = 6
 	Error            = 11
+	ClearChannel     = 12
+	ReadNotify       = 15
 	CreateChannel    = 18
 	ClientName       = 20
 	HostName         = 21
@@ -36,10 +38,13 @@ const (
 	headerSize, largeMark = 16, 0xFFFF
 )
 
-// These masks say which changes a subscription is told of.
+// These masks say which changes a subscription is told of. A value's are those beyond the record's monitor deadband, MDEL,
+// and the log's those beyond its archive deadband, ADEL.
 const (
-	OnValueOrAlarm = 1 | 4
-	OnProperty     = 8
+	OnValue    = 1
+	OnLog      = 2
+	OnAlarm    = 4
+	OnProperty = 8
 )
 
 // Message is a request or a reply. What its parameters mean depends on its command.

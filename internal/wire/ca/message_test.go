@@ -24,7 +24,7 @@ func fromHex(t *testing.T, text string) []byte {
 func TestRequestsHaveTheProtocolsBytes(t *testing.T) {
 	for want, request := range map[string]Message{
 		"0006 0008 0005 000d 00000007 00000007 50463100 00000000":                                    Searching("PF1", 7),
-		"0001 0010 0014 0003 00000009 00000002 000000000000000000000000 0005 0000":                   Subscribing(9, 2, Double+WithTime, 3, OnValueOrAlarm),
+		"0001 0010 0014 0003 00000009 00000002 000000000000000000000000 0005 0000":                   Subscribing(9, 2, Double+WithTime, 3, OnValue|OnAlarm),
 		"0001 ffff 0012 0000 00000009 00000002 00000010 00010000 000000000000000000000000 0008 0000": Subscribing(9, 2, Char+WithTime, 1<<16, OnProperty),
 	} {
 		sent := request.Append(nil)
@@ -99,7 +99,7 @@ func TestPaddingIsNoPartOfAnUpdatesContent(t *testing.T) {
 }
 
 func TestUnitsAndNamesAreText(t *testing.T) {
-	if unit := (&Message{Payload: []byte("........\xb0C\x00junk")}).Unit(); unit != "°C" {
+	if unit := (&Message{Payload: []byte("........\xb0C\x00junk")}).Unit(); Terminated(unit) != "°C" {
 		t.Errorf("a unit in Latin-1 is %q", unit)
 	}
 	payload := append(fromHex(t, "0000 0000 0002"), make([]byte, 3*26)...)

@@ -17,6 +17,7 @@ type Type uint16
 // The types that are used by name.
 const (
 	String Type = 0
+	Short  Type = 1
 	Enum   Type = 3
 	Char   Type = 4
 	Double Type = 6
@@ -95,9 +96,13 @@ func Terminated(data []byte) string {
 	return string(data)
 }
 
-// Unit reads an EventAdd of the type Units.
-func (m *Message) Unit() string {
-	return Terminated(m.Payload[min(8, len(m.Payload)):min(16, len(m.Payload))])
+// LongestUnit is the bytes to which a unit is cut.
+const LongestUnit = 7
+
+// Unit reads an EventAdd of the type Units. It shares the payload's memory.
+func (m *Message) Unit() []byte {
+	unit, _, _ := bytes.Cut(m.Payload[min(8, len(m.Payload)):min(16, len(m.Payload))], []byte{0})
+	return unit
 }
 
 // Names reads an EventAdd of the type EnumNames.
