@@ -1,4 +1,4 @@
-"""mosquitto, softIoc and SeaweedFS, on loopback."""
+"""mosquitto, softIoc, Kerberos and SeaweedFS, on loopback."""
 
 import contextlib
 import json
@@ -12,7 +12,6 @@ import botocore.exceptions
 import paho.mqtt.client as mqtt
 
 from .process import SERVERS, Process, accepts, eventually, free_port
-
 
 KERBEROS = SERVERS.parent / "runtimes" / "sbin"
 
