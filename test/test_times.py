@@ -64,6 +64,7 @@ def test_a_time_under_another_name_is_never_left_for_the_arrival(daemon):
             assert post(daemon, body(name, NOW * 10**9), content_type).status_code == 204
         for name, value in ("ts", NOW), ("timestamp", "yesterday"), ("elapsed", 0.5):
             assert post(daemon, body(name, value), content_type).status_code == 400
+    daemon.post("coils", {"created_at": "2025-03-01T12:00:00Z", "coil_id": "a", "value": 1}, expect=400)
     daemon.write(f"coils,coil_id=a value=1,timestamp={NOW}i", expect=400)
     assert times(daemon) == [NOW * 10**9] * 6
 

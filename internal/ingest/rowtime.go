@@ -36,14 +36,19 @@ func unclearTime(name string) *deadletter.Refusal {
 	return deadletter.Refuse(deadletter.UndeclaredField, "%.64q seems to be the sample's time, and is not read as one: send a date as time, or declare this name under fields or ignore", name)
 }
 
-// checkArrivalTime refuses a sample that would take the time of its arrival, although it has something that is named as a time.
+func (s *Sample) noteDated(name []byte) {
+	if slices.Contains(s.undeclared, string(name)) {
+		s.dated = string(name)
+	}
+}
+
+// checkArrivalTime refuses a sample that would take the time of its arrival, although it has a date, or something that is named as a time.
 func (s *Sample) checkArrivalTime(at int64) *deadletter.Refusal {
-	origin := &s.batch.Origin
-	if early := origin.Arrival - at; early < 0 || early >= max(origin.Precision, 1) {
+	if at != s.batch.Origin.Arrival && !s.Untimed {
 		return nil
 	}
 	for _, name := range s.undeclared {
-		if MayBeTime(s.series.Topic(), name) {
+		if name == s.dated || MayBeTime(s.series.Topic(), name) {
 			return unclearTime(name)
 		}
 	}

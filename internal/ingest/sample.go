@@ -18,6 +18,9 @@ const furthestAhead = 15 * time.Minute
 
 // Sample is the fields of one sample, on their way into a series. A batch has one, which it reuses.
 type Sample struct {
+	// Untimed is set by a feed that gives a sample without a time another than that of its arrival to the nanosecond.
+	Untimed bool
+
 	batch  *Batch
 	series *Series
 	// cells holds each field's bytes, where set says that it has any.
@@ -26,7 +29,9 @@ type Sample struct {
 	text       []byte
 	mentioned  bool
 	undeclared []string
-	refusal    *deadletter.Refusal
+	// dated is an undeclared name whose value is a date.
+	dated   string
+	refusal *deadletter.Refusal
 }
 
 // Start begins a sample of a series.
@@ -36,6 +41,7 @@ func (b *Batch) Start(series *Series) *Sample {
 		s.cells, s.set = append(s.cells, nil), append(s.set, false)
 	}
 	clear(s.set[:fields])
+	s.dated, s.Untimed = "", false
 	s.batch, s.series, s.mentioned, s.undeclared, s.refusal = b, series, false, s.undeclared[:0], nil
 	return s
 }
@@ -77,6 +83,11 @@ var errArrayAsScalar = errors.New("it is an array, which only POST /v1/samples c
 // SetJSON gives a field a valid JSON value.
 func (s *Sample) SetJSON(name []byte, value jsontext.Value) {
 	at := s.field(name)
+	if at < 0 && value.Kind() == '"' {
+		if _, err := time.Parse(`"`+time.RFC3339+`"`, string(value)); err == nil {
+			s.noteDated(name)
+		}
+	}
 	if at < 0 || value.Kind() == 'n' {
 		return
 	}
@@ -88,6 +99,9 @@ func (s *Sample) SetJSON(name []byte, value jsontext.Value) {
 // SetCell gives a field one row of a column. An array comes as JSON text.
 func (s *Sample) SetCell(name []byte, column *block.Column, row int) {
 	at := s.field(name)
+	if at < 0 && column.Type == topology.Timestamp {
+		s.noteDated(name)
+	}
 	if at < 0 || column.Null(row) {
 		return
 	}

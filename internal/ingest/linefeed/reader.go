@@ -76,6 +76,7 @@ func (r *reader) add(line []byte) {
 		return
 	}
 	sample := r.batch.Start(series)
+	sample.Untimed = r.parser.Untimed
 	for i := range r.parser.Fields {
 		sample.Set(r.parser.Fields[i].Name, &r.parser.Fields[i].Value)
 	}

@@ -34,6 +34,8 @@ type Parser struct {
 	Tags        []Tag
 	Fields      []Field
 	Time        int64
+	// Untimed is set if the line had no time of its own.
+	Untimed bool
 
 	text, lastEnd []byte
 	lastUnits     int64
@@ -140,7 +142,7 @@ func (p *Parser) keep(token []byte) []byte {
 
 func (p *Parser) setTime(units int64) bool {
 	precision := p.Precision
-	switch p.Time = units; precision {
+	switch p.Time, p.Untimed = units, false; precision {
 	case 0:
 		return block.CheckBareCount(units) == nil
 	case AutoPrecision:
@@ -150,7 +152,7 @@ func (p *Parser) setTime(units int64) bool {
 	return precision == 1 || units <= math.MaxInt64/precision && units >= math.MinInt64/precision
 }
 
-func (p *Parser) setNoTime() { p.Time = p.Now - p.Now%max(p.Precision, 1) }
+func (p *Parser) setNoTime() { p.Time, p.Untimed = p.Now-p.Now%max(p.Precision, 1), true }
 
 // reword drops the decoder's line number, which is always 1.
 func reword(err error) error {

@@ -1,6 +1,7 @@
 package sheet
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,6 +21,23 @@ type laterHeaders struct {
 }
 
 func cellText(cell Cell) string { return strings.TrimSpace(string(cell.Text)) }
+
+// uncommented returns a row without the # before the first heading. Such a row is a header, whether or not its other headings are the same.
+func (r *Reader) uncommented(row *Row) *Row {
+	first, names := row.cell(0).Text, r.grid.Names
+	if len(first) == 0 || first[0] != '#' || len(names) < 2 || string(first) == names[0] {
+		return row
+	}
+	bare := &Row{Cells: slices.Clone(row.Cells), Number: row.Number}
+	if bare.Cells[0].Text = bytes.TrimSpace(first[1:]); r.grid.separator == ' ' && len(first) == 1 {
+		bare.Cells = bare.Cells[1:]
+	}
+	if !slices.Contains(names, cellText(bare.cell(0))) || len(bare.cell(0).Text) == 0 || bare.filled() < 2 || r.grid.separator == ' ' && len(bare.Cells) != len(names) {
+		return row
+	}
+	r.noteForeignHeader(row) // until takeHeader finds that it is the same
+	return bare
+}
 
 // takeHeader reports whether a row is the header again, in any order, or what described its columns.
 func (r *Reader) takeHeader(row *Row) bool {

@@ -16,7 +16,7 @@ import (
 
 var (
 	datePattern = regexp.MustCompile(`(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?:(\d{4})(\d\d)(\d\d)|(\d{1,4}|[a-z]{3,9})([-/. ]) ?(\d{1,2}|[a-z]{3,9})[-/., ]+(\d{1,4}))(?:[T_, ]+|$)(.*)$`)
-	timePattern = regexp.MustCompile(`(?i)^(?:(\d{1,2}):?(\d\d)(?::?(\d\d)(?:[.,](\d+))?)?)? ?([ap]m)? ?(z|utc|gmt)?(?:([-+]\d\d?):?(\d\d)?)?$`)
+	timePattern = regexp.MustCompile(`(?i)^(?:(\d{1,2}):?(\d\d)(?::?(\d\d)(?:[.,](\d+))?)?)? ?(?:([ap])\.?m\.?)? ?(z|utc|gmt)?(?:([-+]\d\d?):?(\d\d)?(?: [a-z]{3,5})?)?$`)
 	clockLike   = regexp.MustCompile(`\d{1,2}:\d\d(:\d\d([.,]\d)?)?`)
 	dateOrders  = []string{"ymd", "dmy", "mdy"}
 
@@ -117,7 +117,7 @@ func (d *dates) parse(text string, finer time.Duration, row *Row) (int64, error)
 func clockTime(clock []string) (time.Duration, error) {
 	hour, minute, second := number(clock[1]), number(clock[2]), number(clock[3])
 	if half := strings.ToLower(clock[5]); half != "" && hour <= 12 {
-		hour = hour%12 + map[string]int{"pm": 12}[half]
+		hour = hour%12 + map[string]int{"p": 12}[half]
 	}
 	since := time.Duration(hour*3600+minute*60+second)*time.Second + time.Duration(number((clock[4] + "000000000")[:9]))
 	if second == 60 && minute < 60 {

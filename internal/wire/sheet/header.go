@@ -110,10 +110,12 @@ func (g *Grid) findHeader(o *Options) error {
 	}
 	g.Notes = append(g.Notes, fmt.Sprintf("the header is line %d", rows[header].Number))
 	g.readPreamble(rows[:header])
-	last := header
+	last, hadUnits := header, false
 	for last+1 < min(len(rows), header+tallestHeading) && s.describes(rows[last+1], rows[header], o) {
 		last++
-		if last == header+1 {
+		hasUnits := slices.ContainsFunc(s, func(column int) bool { return isUnitCell(rows[last].cell(column)) })
+		if last == header+1 || hasUnits && !hadUnits {
+			hadUnits = hasUnits
 			g.Units = nil
 			for column, cell := range rows[last].Cells {
 				g.Units = append(g.Units, strings.Trim(string(cell.Text), "()[] "))

@@ -16,8 +16,10 @@ import (
 // "Bus bar" and "T_min". So a word counts if it measures what the field does, or if it could be nothing else.
 
 var (
-	finalBrackets = regexp.MustCompile(`^(.*\S)\s*(?:\(([^()]*)\)|\[([^\[\]]*)\]|\{([^{}]*)\})$`)
-	anyBrackets   = regexp.MustCompile(`[(\[{]([^()\[\]{}]*)[)\]}]`)
+	finalBrackets = regexp.MustCompile(`^(.*\S)\s*(?:\(([^()]*)\)|\[([^\[\]]*)\]|[{<（]([^{}<>（）]*)[}>）])$`)
+	// gluedUnit ends a word, as in Temp°F, CH1mV, vbatMv and TempF. Other single letters there are mostly names, as in CoilA.
+	gluedUnit   = regexp.MustCompile(`(?:[\pL\d](°\pL?)|\d(\pL{2,})|\p{Ll}(\p{Lu}\pL+|[CFK]))$`)
+	anyBrackets = regexp.MustCompile(`[(\[{]([^()\[\]{}]*)[)\]}]`)
 	// announced is a unit at the end, as in "Current in mA" and "Flow / m3/h".
 	announced = regexp.MustCompile(`(?i)^.+?(?:[ _]in[ _]|/)\s*(.+)$`)
 	// multiplied starts a unit such as "1e19 m-3" or "x10 mV".
@@ -72,7 +74,7 @@ func measures(word, quantity string) bool {
 	if len(word) > 2 {
 		spellings = append(spellings, strings.ToLower(word[:1])+strings.ToUpper(word[1:2])+strings.ToLower(word[2:]))
 	}
-	return quantity != "" && slices.ContainsFunc(spellings, func(spelling string) bool { return measureOf(spelling).quantity == quantity })
+	return quantity != "" && word != "of" && slices.ContainsFunc(spellings, func(spelling string) bool { return measureOf(spelling).quantity == quantity })
 }
 
 // bracketsUnit reports whether what some brackets hold is a unit, or has one in it.
@@ -95,9 +97,14 @@ func unitAmongWords(heading, declared string) string {
 	if parts := announced.FindStringSubmatch(heading); parts != nil && !isLetter(parts[1]) && (isUnit(parts[1]) || multiplied.MatchString(parts[1])) {
 		return parts[1]
 	}
-	for at, word := range slices.Backward(wordsOf(anyBrackets.ReplaceAllString(heading, " "))) {
-		// A first word such as the V of V_loop names the quantity.
-		if unmistakable(word) || at > 0 && measures(word, measureOf(declared).quantity) {
+	words := wordsOf(anyBrackets.ReplaceAllString(heading, " "))
+	if glued := gluedUnit.FindStringSubmatch(heading); glued != nil && !isUnit(words[len(words)-1]) && measures(glued[1]+glued[2]+glued[3], measureOf(declared).quantity) {
+		words = append(words, glued[1]+glued[2]+glued[3])
+	}
+	for at, word := range slices.Backward(words) {
+		// A first word such as the V of V_loop names the quantity, and "Soil 10 cm" says where.
+		place := at > 0 && isNumber([]byte(words[at-1])) && measureOf(word).quantity == "length"
+		if unmistakable(word) && !place || at > 0 && measures(word, measureOf(declared).quantity) {
 			if strings.EqualFold(word, symbolOf(declared)) && (word == strings.ToLower(word) || measureOf(word).quantity == "") || word == "C" && SameUnit(declared, "°C") {
 				return declared
 			} else if isLetter(word) && measureOf(word).quantity != measureOf(declared).quantity {
@@ -134,6 +141,8 @@ func (r *Reader) letteredStems() map[string]bool {
 func lastLetter(heading string) (stem, letter string) {
 	if words := wordsOf(heading); len(words) > 1 && isLetter(words[len(words)-1]) {
 		return strings.Join(words[:len(words)-1], " "), words[len(words)-1]
+	} else if words := wordsOf(camelCase.ReplaceAllString(heading, "$1 $2")); len(words) == 2 && isLetter(words[1]) {
+		return words[0], words[1]
 	}
 	return heading, ""
 }
@@ -154,6 +163,9 @@ func (r *Reader) settleUnit(c *column, declared string) {
 		if declared != "" {
 			unit = unitAmongWords(words, declared)
 		}
+	}
+	if isLetter(unit) && strings.ToUpper(unit) == declared {
+		unit = declared
 	}
 	if c.name = name; !c.scaled {
 		c.unit = cmp.Or(r.grid.unitOf(c.index), unit)
@@ -177,7 +189,7 @@ func (r *Reader) unitRemedy(c *column) (remedy string) {
 	switch factor, possible := factorBetween(c.unit, c.field.Unit); {
 	case !possible:
 		remedy = fmt.Sprintf("no factor converts that, so convert the file, or give --ignore %s", r.flagFor(c, ""))
-	case factor == "":
+	case factor == "", strings.HasPrefix(c.unit, "M") && c.heading == strings.ToUpper(c.heading): // in capitals, MV may be millivolts
 		remedy = fmt.Sprintf("convert it with --scale %s (1 if only the spelling differs)", r.flagFor(c, "FACTOR"))
 	default:
 		remedy = "convert it with --scale " + r.flagFor(c, factor)
@@ -185,7 +197,7 @@ func (r *Reader) unitRemedy(c *column) (remedy string) {
 	if r.options.Topic.Identifies(topology.UnitColumn) && !r.options.Posted {
 		remedy += ", or give --keep-units"
 	}
-	if c.name == c.heading && r.grid.unitOf(c.index) == "" {
+	if (c.name == c.heading || isLetter(c.unit)) && r.grid.unitOf(c.index) == "" {
 		remedy += fmt.Sprintf(". If %.32q is no unit here, a factor of 1 says so", c.unit)
 	}
 	return remedy

@@ -80,6 +80,17 @@ func TestTimesInSeveralColumns(t *testing.T) {
 		"a foreign hour":           {"Datum,Stunde,a\n2025-03-01,12,1\n2025-03-01,13,0.5\n", utc, "error: --column 'Stunde=PART'"},
 		"a derived hour":           {"time,hour,a\n" + at + "Z,12,1\n", Options{}, `error: "hour" seems to be a part`},
 		"seconds of the day":       {"Date,Time,a\n2025-03-01,43200,1\n", Options{Zone: "UTC", Columns: []string{"Time=second"}}, one},
+		"a fraction of the day":    {"Date,Time,a\n2025-03-01,0.5,1\n", Options{Zone: "UTC", TimeUnit: "d"}, one},
+		"a spreadsheet's day 0":    {"Date,Time,a\n2025-03-01 00:00:00,1899-12-30 12:00:00,1\n", utc, one},
+		"only digits":              {"Date,Time,a\n20250301,120000,1\n", utc, one},
+		"hours and minutes in one": {"Date,HHMM,a\n2025-03-01,1200,1\n", utc, one},
+		"the half of the day":      {"Date,Time,AM/PM,a\n2025-03-01,01:00,PM,1\n", Options{Zone: "+01:00"}, one},
+		"a zone in the heading":    {"\"Date Time, GMT-05:00\",a\n2025-03-01 7:00 a.m.,1\n", Options{}, one},
+		"a zone in a column":       {"time,UTC offset,a\n2025-03-01 13:00,1,1\n", utc, "error: the times' zone"},
+		"a fraction of a second":   {"time,Frac,a\n" + at + "Z,0.25,1\n" + at + "Z,0.5,1\n", Options{}, `error: "Frac" seems to be a part`},
+		"upstream":                 {"time,US\n" + at + "Z,1\n", Options{}, "US " + at + " 1"},
+		"numbered rows":            {"Unnamed: 0,time,a\n0," + at + "Z,1\n", Options{}, "error: --ignore 'Unnamed: 0'"},
+		"an unknown unit":          {"Zeit in Minuten,a\n0.5,1\n", Options{Start: noon, Columns: []string{"1=time"}}, `error: is in "Minuten"`},
 		"no date":                  {"Time,a\n12:00:00,1\n", utc, "error: no column has their date"},
 		"T beside a date":          {"Datum,T\n" + at + "Z,1\n", Options{}, "T " + at + " 1"},
 		"the end of a day":         {"time,a\n2025-02-28 24:00,1\n", utc, "a 2025-03-01T00:00:00 1"},
@@ -138,12 +149,12 @@ func TestTheHourThatComesTwice(t *testing.T) {
 
 func TestUnitsInHeadings(t *testing.T) {
 	for _, each := range []struct{ declared, headings, want string }{
-		{"V", "Voltage/mV|U / mV|U in mV|U_mV|U mV|U-mV|U [mV]|U (mV) raw|mV|U_mV_avg|U in millivolts|U {mV}|U (mV rms)", "=0.001'"},
+		{"V", "Voltage/mV|U / mV|U in mV|U_mV|U mV|U-mV|U [mV]|U (mV) raw|mV|U_mV_avg|U in millivolts|U {mV}|U (mV rms)|CH1mV|batteryMillivolts|U<mV>|U（mV）|Напряжение (мВ)", "=0.001'"},
 		{"A", "Ip_kA|Ip (kAmps)|Ip in kiloamperes|Ip (kA, filtered)", "--scale"},
-		{"A", "ip_ka|IP_KA|Ip (ka)|Ip (x1000 A)|Ip (1e3 A)|Ip (10 A)", "=FACTOR'"},
+		{"A", "ip_ka|IP_KA|IP_MA|ipMa|Ip (ka)|Ip (x1000 A)|Ip (1e3 A)|Ip (10 A)", "=FACTOR'"},
 		{"kA", "Ip_A|Ip/A|Ip in A", "=0.001'"},
 		{"mbar", "p_Pa|p (Pa)", "=0.01'"},
-		{"degC", "T_K|temp_f|T (°F)|T deg F|T_degF|BP_kPa_Avg|RH %|RH (%)|U (V)|Temperature in Kelvin", "no factor converts"},
+		{"degC", "T_K|temp_f|TempF|Temp°F|T (oF)|T (°F)|T deg F|T_degF|BP_kPa_Avg|RH %|RH (%)|U (V)|Temperature in Kelvin", "no factor converts"},
 		{"m^-3", "ne (1e19 m^-3)|ne/cm^-3|ne [cm-3]", "--scale"},
 		{"L/min", "Flow (m3/h)|Flow in gpm|Flow / L/s", "--scale"},
 	} {
@@ -153,8 +164,8 @@ func TestUnitsInHeadings(t *testing.T) {
 	}
 	for declared, headings := range map[string]string{
 		"V":    "Probe (inlet)|Probe A|U_V|U in V|V_loop|Pre amp|Bus bar|dB/dt|A/D|Loop (2)|Loop [north]|Valve|Channel 1|T_min|Gate (in/out)|CH1 (T1)",
-		"kA":   "Ip_kA|ip_ka|A|PF1|Coil (A side)",
-		"degC": "T_C|T_degC|T °C|Tile|Second probe|T1|K_1|Day tank",
+		"kA":   "Ip_kA|ip_ka|A|PF1|Coil (A side)|CoilA|PF1A",
+		"degC": "T_C|T_degC|T °C|Tile|Second probe|T1|K_1|Day tank|Soil 10 cm|Temp of water|TempC",
 	} {
 		for heading := range strings.SplitSeq(headings, "|") {
 			checkCSV(t, topicIn(declared), map[string]fileCase{heading: {"time;" + heading + "\n" + at + "Z;1\n", Options{}, heading + " " + at + " 1"}})
@@ -164,6 +175,7 @@ func TestUnitsInHeadings(t *testing.T) {
 		"lettered probes":    {"time,P (A),P (B),Q E,Q F\n0.0,1,2,3,4\n", Options{Start: noon}, fmt.Sprintf("P (A) %s 1 | P (B) %[1]s 2 | Q E %[1]s 3 | Q F %[1]s 4", at)},
 		"text and a unit":    {"time,Probe (inlet) [°C]\n0.0,1\n", Options{Start: noon}, "Probe (inlet) " + at + " 1"},
 		"the field's own":    {"time,channel,value (furlongs)\n0.0,a,1\n", Options{Start: noon}, `error: is in "furlongs"`},
+		"in a later row":     {"time,a\n,Avg\n,K\n0.0,1\n", Options{Start: noon}, `error: is in "K"`},
 		"in a preamble":      {"Y_Unit_Label,K\nX,a\n0.0,1\n", Options{Start: noon}, `error: is in "K"`},
 		"said to be no unit": {"time,TC_K\n0.0,1\n", Options{Start: noon, Scales: []string{"TC_K=1"}}, "TC_K " + at + " 1"},
 	})
@@ -204,6 +216,8 @@ func TestWhatSkippingBadRowsLeaves(t *testing.T) {
 		"time,a,b\n0.0,1,2\nZeit,x,y\n0.5,3,4\n":                       "line 3 is a header",
 		"time,a (V)\n0.0,1\ntime,a (mV)\n0.5,3\n":                      "line 3 is a header",
 		"time,a\ns,V\n0.0,1\ntime,a\ns,mV\n0.5,3\n":                    "line 5 is a header",
+		"# time,a\n0.0,1\n# time,a\n0.5,1\n#VALUE!,2\n":                "2 rows, and 1 skipped",
+		"# time a\n0.0 1\n# time was reset\n0.5 1\n# time b\n1.0 2\n":  "line 5 is a header",
 		"time,a\n0.0,1\n1e-10,2\n":                                     "less than a nanosecond",
 		"time,a,Note\n" + strings.Repeat("0.0,1,\n", 6000) + "1.0,1,x": "--ignore 'Note'",
 	} {

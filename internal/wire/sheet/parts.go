@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -33,6 +34,8 @@ var partKinds = []partKind{
 	{strings.Fields("nanosecond nanoseconds nanos nanosec nsec nsecs ns"), time.Nanosecond},
 }
 
+var fraction = regexp.MustCompile(`^0([.,]\d+)?$`)
+
 // The places of some kinds.
 const hourPart, secondPart, firstFraction = 3, 5, 6
 
@@ -59,7 +62,9 @@ func (r *Reader) namedPart(kind int) *column {
 	_, bySpelling := r.indexColumns()
 	for _, name := range partKinds[kind].names {
 		for _, c := range bySpelling[name] {
-			if c.role == unused && (name != "min" || bySpelling["max"] == nil) {
+			// US and DS are upstream and downstream, and MS is a mass spectrometer.
+			otherwise := name == "min" && bySpelling["max"] != nil || kind >= firstFraction && (len(name) <= 2 && c.name != name || r.mostly(c, isFractional))
+			if c.role == unused && !otherwise {
 				return c
 			}
 		}
@@ -77,9 +82,9 @@ func (r *Reader) firstLackingPart(t *timing) int {
 	switch {
 	case t.column == nil:
 		return 0
-	case r.mostly(t.column, isNumber) && !r.mostly(t.column, isFractional):
+	case r.mostly(t.column, isNumber) && !r.mostly(t.column, isFractional) && !r.holdsBareDates(t.column):
 		return firstFraction
-	case t.date == nil && r.mostly(t.column, isBareDate) && (r.namedPart(hourPart) != nil || len(t.parts) > 0 && t.parts[0].kind < firstFraction):
+	case t.date == nil && r.holdsBareDates(t.column) && (r.namedPart(hourPart) != nil || len(t.parts) > 0 && t.parts[0].kind < firstFraction):
 		return hourPart
 	case r.mostly(t.column, colons(1)):
 		return secondPart
@@ -131,6 +136,9 @@ func (r *Reader) looksLikePart(c *column, repeats []int) bool {
 	}
 	standsStill := func(at int) bool {
 		before, text := r.grid.sample[at-1].cell(c.index).Text, r.grid.sample[at].cell(c.index).Text
+		if fraction.Match(text) { // in which digits compare as text does
+			return !fraction.Match(before) || bytes.Compare(text, before) <= 0
+		}
 		return !whole(before) || !whole(text) || number(string(text)) <= number(string(before))
 	}
 	named := slices.ContainsFunc(partKinds, func(kind partKind) bool { return len(c.name) > len("min") && slices.Contains(kind.names, fold(c.name)) })

@@ -12,8 +12,8 @@ import (
 
 // Instruments that number their rows, or only list them, may state the time of row 0 and the step above them.
 var (
-	startNames = strings.Fields("start starttime x0 t0 xzero xorigin xstart")
-	stepNames  = strings.Fields("increment xincrement xincr xinc tinc deltax deltat dt interval sampleinterval")
+	startNames = strings.Fields("start starttime x0 t0 xzero xorigin xstart hoffset")
+	stepNames  = strings.Fields("increment xincrement xincr xinc tinc deltax deltat dt interval sampleinterval hresolution")
 )
 
 // statement is a named number above a file's rows, or one for each channel.

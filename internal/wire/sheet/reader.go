@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -226,7 +227,7 @@ func (r *Reader) Next() (tables Chunk, err error) {
 
 // take adds a row, skips it or has it refused.
 func (r *Reader) take(row *Row) error {
-	if row.fault == nil && (r.isFiller(row) || !r.grid.typed && r.takeHeader(row)) {
+	if row.fault == nil && (!r.grid.typed && r.takeHeader(r.uncommented(row)) || r.isFiller(row)) {
 		r.Skipped++
 		if row.filled() == 0 && r.Rows > 0 {
 			r.grid.doubted = cmp.Or(r.grid.doubted, row.Number)
@@ -247,6 +248,9 @@ func (r *Reader) take(row *Row) error {
 	return r.Refuse(row, cause)
 }
 
+// spreadsheetError is a cell such as #VALUE!, which starts as a comment does.
+var spreadsheetError = regexp.MustCompile(`^#([A-Z/0]+[!?]|#+)$`)
+
 func (r *Reader) isFiller(row *Row) bool {
 	switch first := row.cell(0).Text; {
 	case len(first) == 0 && row.filled() == 0:
@@ -256,7 +260,7 @@ func (r *Reader) isFiller(row *Row) bool {
 	case isMissing(first):
 		return !r.counts && row.blank()
 	default:
-		return first[0] == '#' && (row.filled() == 1 && len(r.columns) > 1 || r.columns[0].role == timeRole || r.isStray(r.columns[0]))
+		return first[0] == '#' && (!spreadsheetError.Match(first) || row.filled() == 1) && (row.filled() == 1 && len(r.columns) > 1 || r.columns[0].role == timeRole || r.isStray(r.columns[0]))
 	}
 }
 

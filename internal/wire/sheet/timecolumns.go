@@ -16,7 +16,11 @@ import (
 var timeNames = strings.Fields("time timestamp datetime date t x xaxis xvalue elapsed elapsedtime epoch")
 
 var (
-	timeOfDay = regexp.MustCompile(`^\d{1,2}:\d\d`)
+	// A spreadsheet may write a time of day with the date of its day 0.
+	timeOfDay    = regexp.MustCompile(`^(1899-12-3[01][T ])?\d{1,2}:\d\d`)
+	digitsOfDate = regexp.MustCompile(`^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])$`)
+	digitsOfTime = regexp.MustCompile(`^([01]\d|2[0-4])[0-5]\d([0-5]\d)?$`)
+	halfOfDay    = regexp.MustCompile(`(?i)^[ap]\.?m\.?$`)
 	// copyNumber is what pandas and R add to a heading that comes twice.
 	copyNumber = regexp.MustCompile(`\.\d+$`)
 	yearLike   = regexp.MustCompile(`^(19[7-9]|20\d)\d$`)
@@ -33,8 +37,9 @@ func NamesTime(heading string) bool {
 // timing is where some series of a file have their times. Most files have one. Some have one for each channel.
 type timing struct {
 	// column is nil if the times are all in parts, or come from counting rows. date is set if column has only the time of day.
-	column, date *column
-	parts        []part
+	// half is set if another says AM or PM.
+	column, date, half *column
+	parts              []part
 	// read is nil where rows take their arrival.
 	read timer
 	// channels is set if there are other timings. at is the time of the current row.
@@ -45,6 +50,9 @@ type timing struct {
 func (r *Reader) addTimeColumn(c *column) {
 	if c.role, c.target = timeRole, topology.TimeColumn; c.unit == "" {
 		_, c.unit = timeUnitOf(c.heading)
+	}
+	if parts := announced.FindStringSubmatch(c.heading); c.unit == "" && parts != nil && !NamesTime(parts[1]) {
+		c.unit = parts[1]
 	}
 	if first := r.timings[0]; first.column == nil {
 		first.column = c
@@ -67,7 +75,21 @@ func (r *Reader) mostly(c *column, is func(text []byte) bool) bool {
 	return 2*matching > count
 }
 
-func hasDate(text []byte) bool { return isDate(text) && datePattern.Match(text) }
+func hasDate(text []byte) bool {
+	return isDate(text) && datePattern.Match(text) && !timeOfDay.Match(text)
+}
+
+// holdsBareDates takes eight digits for a date only under that name.
+func (r *Reader) holdsBareDates(c *column) bool {
+	return r.mostly(c, isBareDate) || (fold(c.name) == "date" || fold(c.name) == "yyyymmdd") && r.mostly(c, digitsOfDate.Match)
+}
+
+// holdsTimesOfDay takes digits without colons for one only if their heading or a zero in front says so, or their date has no marks either.
+func (r *Reader) holdsTimesOfDay(c, date *column) bool {
+	padded := func(text []byte) bool { return text[0] == '0' }
+	return r.mostly(c, timeOfDay.Match) || r.mostly(c, digitsOfTime.Match) &&
+		(strings.HasPrefix(fold(c.name), "hhmm") || NamesTime(c.heading) && (r.mostly(c, padded) || date != nil && r.mostly(date, digitsOfDate.Match)))
+}
 
 // isBareDate allows for the midnight that spreadsheets and databases add to a date.
 func isBareDate(text []byte) bool {
@@ -138,14 +160,15 @@ func (r *Reader) pairDateAndTime(t *timing) {
 		}
 		return c
 	}
-	if !r.mostly(t.column, hasDate) {
-		ofDay := r.mostly(t.column, timeOfDay.Match)
-		t.date = partner(func(c *column) bool { return r.mostly(c, isBareDate) || ofDay && fold(c.name) == "date" })
-	} else if r.mostly(t.column, isBareDate) {
-		if clock := partner(func(c *column) bool { return r.mostly(c, timeOfDay.Match) }); clock != nil {
+	if r.holdsBareDates(t.column) {
+		if clock := partner(func(c *column) bool { return r.holdsTimesOfDay(c, t.column) }); clock != nil {
 			t.date, t.column = t.column, clock
 		}
+	} else if !r.mostly(t.column, hasDate) {
+		ofDay := r.mostly(t.column, timeOfDay.Match)
+		t.date = partner(func(c *column) bool { return r.holdsBareDates(c) || ofDay && fold(c.name) == "date" })
 	}
+	t.half = partner(func(c *column) bool { return r.mostly(c, halfOfDay.Match) })
 }
 
 // shareTimings gives each channel the nearest column of times before it.
@@ -196,6 +219,11 @@ func (r *Reader) looksLikeTimes(c *column) bool {
 	return named && r.rises(c) || c.field.Type != topology.String && r.mostly(c, isDate)
 }
 
+var (
+	counterNames = strings.Fields("# no nr index idx record row rownumber sample scan sweep unnamed0")
+	zoneNames    = strings.Fields("utc gmt tz timezone utcoffset")
+)
+
 // doubtGuess returns why a column should not be stored as readings unless a flag says so, or nil.
 func (r *Reader) doubtGuess(c *column, repeats []int) error {
 	keep := "--channel " + r.flagFor(c, "")
@@ -206,6 +234,10 @@ func (r *Reader) doubtGuess(c *column, repeats []int) error {
 	case r.looksLikeTimes(c):
 		return fmt.Errorf("%s seems to have times: give --column %s if they are those of the columns after it, or else --ignore %s, or %s if it has readings",
 			c, r.flagFor(c, topology.TimeColumn), r.flagFor(c, ""), keep)
+	case slices.Contains(counterNames, cmp.Or(fold(c.name), c.name)) && !r.mostly(c, isFractional) && r.rises(c):
+		return fmt.Errorf("%s seems to number the rows: give --ignore %s, or %s if it has readings", c, r.flagFor(c, ""), keep)
+	case slices.ContainsFunc(wordsOf(c.heading), func(word string) bool { return slices.Contains(zoneNames, fold(word)) }):
+		return fmt.Errorf("%s seems to have the times' zone: give that to --zone, with --ignore %s, or give %s if it has readings", c, r.flagFor(c, ""), keep)
 	case r.looksLikePart(c, repeats):
 		return fmt.Errorf("%s seems to be a part of the time: give --column %s, where PART is one of %s, or --ignore %s, or %s if it has readings",
 			c, r.flagFor(c, "PART"), strings.Join(partNames(), ", "), r.flagFor(c, ""), keep)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -55,9 +56,13 @@ func (r *Reader) planTiming(t *timing) error {
 		return r.planRate(t, nil)
 	case 2*countFunc(texts, func(text []byte) bool { return isDate(text) || !isNumber(text) }) > len(texts):
 		return r.planDates(t)
+	case o.TimeUnit == "" && (r.holdsBareDates(times) || t.date != nil && r.holdsTimesOfDay(times, t.date)):
+		return r.planDates(t)
+	case t.date != nil && durationOf(o.TimeUnit) > 0:
+		return r.planSinceMidnight(t)
 	case t.date != nil:
-		return fmt.Errorf("%s has dates, and %s numbers that are no time of day: if they count from midnight, give their unit, as in --column %s, and else --ignore %s",
-			t.date, times, r.flagFor(times, "hour"), r.flagFor(t.date, ""))
+		return fmt.Errorf("%s has dates, and %s numbers that are no time of day: if they count from midnight, give their --time-unit, which is d for a fraction of the day, and else --ignore %s",
+			t.date, times, r.flagFor(t.date, ""))
 	case o.Rate != 0 && durationOf(times.unit) == 0 && !slices.ContainsFunc(texts, isFractional) && len(t.parts) == 0:
 		return r.planRate(t, times)
 	case o.Rate != 0:
@@ -100,7 +105,11 @@ func (r *Reader) dateText(t *timing) func(*Row) string {
 			if parts := datePattern.FindStringSubmatch(date); parts != nil && strings.Trim(parts[8], "0:.") == "" {
 				date = strings.TrimRight(strings.TrimSuffix(date, parts[8]), "T_, ")
 			}
-			return date + " " + cmp.Or(cell(row, t.column), "?")
+			clock := cell(row, t.column)
+			if parts := timeOfDay.FindStringSubmatch(clock); parts != nil {
+				clock = clock[len(parts[1]):]
+			}
+			return date + " " + cmp.Or(clock, "?")
 		}
 	case r.options.Zone != "" && r.grid.zoneless[t.column.index]:
 		return func(row *Row) string { return strings.TrimSuffix(cell(row, t.column), "Z") }
@@ -108,11 +117,42 @@ func (r *Reader) dateText(t *timing) func(*Row) string {
 	return func(row *Row) string { return cell(row, t.column) }
 }
 
+var zoneInHeading = regexp.MustCompile(`(?i)(?:^|[^a-z])(?:utc|gmt) ?(?:([-+])(\d\d?):?(\d\d)?)?(?:$|[^-+a-z\d])`)
+
+// zoneOf returns the zone that a column's heading or unit names, or "".
+func zoneOf(c *column) string {
+	switch parts := zoneInHeading.FindStringSubmatch(c.heading + ";" + c.unit); {
+	case parts == nil:
+		return ""
+	case parts[1] == "":
+		return "UTC"
+	default:
+		return fmt.Sprintf("%s%02d:%02d", parts[1], number(parts[2]), number(parts[3]))
+	}
+}
+
+// planSinceMidnight adds a column of numbers to the start of a column's dates.
+func (r *Reader) planSinceMidnight(t *timing) error {
+	reader, err := r.newDates(t)
+	unit := durationOf(r.options.TimeUnit)
+	t.read = func(row *Row, _ int64) (int64, error) {
+		value, err := r.numbers.parse(row.cell(t.column.index).Text)
+		if length := value.Number * float64(unit); err != nil || value.Kind == block.Words || length < 0 || length > float64(dayLength) {
+			return 0, fmt.Errorf("%s: %.64q is not within a day, in %s", t.column, row.cell(t.column.index).Text, r.options.TimeUnit)
+		}
+		return reader.parse(string(row.cell(t.date.index).Text), time.Duration(block.Elapsed(&value, unit)), row)
+	}
+	return err
+}
+
 func (r *Reader) newDates(t *timing) (d *dates, err error) {
 	o, d := r.options, &dates{order: "ymd"}
 	zone := o.Zone
 	if t.column != nil {
-		d.order, zone = o.DateOrder, cmp.Or(zone, map[string]string{"utc": "UTC", "gmt": "UTC"}[fold(t.column.unit)])
+		stated := zoneOf(t.column)
+		if d.order, zone = o.DateOrder, cmp.Or(zone, stated); stated != "" && zone != stated {
+			r.Warnings = append(r.Warnings, fmt.Sprintf("%s names the zone %s, and --zone %s is used in its place", t.column, stated, zone))
+		}
 		if o.DateOrder == "" {
 			d.learnOrder(r.grid.readings(cmp.Or(t.date, t.column).index))
 		} else if !slices.Contains(dateOrders, o.DateOrder) {
@@ -147,6 +187,9 @@ func (r *Reader) planDates(t *timing) error {
 	spell := r.dateText(t)
 	t.read = func(row *Row, _ int64) (int64, error) {
 		text := spell(row)
+		if t.half != nil {
+			text += " " + cmp.Or(string(row.cell(t.half.index).Text), "?")
+		}
 		finer, err := r.sumParts(t, row, within)
 		if err != nil {
 			return 0, err

@@ -41,11 +41,13 @@ var (
 		"volt": "V", "ampere": "A", "amp": "A", "tesla": "T", "gauss": "G", "watt": "W", "joule": "J", "kelvin": "K", "pascal": "Pa", "hertz": "Hz", "ohm": "Ω",
 		"weber": "Wb", "meter": "m", "metre": "m", "second": "s", "sec": "s", "minute": "min", "min": "min", "hour": "h", "hr": "h", "day": "d",
 		"percent": "%", "pct": "%", "degc": "°C", "celsius": "°C", "degreec": "°C", "degreesc": "°C", "degf": "°F", "fahrenheit": "°F", "degreef": "°F", "degreesf": "°F",
-		"degk": "K", "degree": "°", "deg": "°", "liter": "L", "litre": "L", "l": "L", "torr": "Torr", "bar": "bar", "gram": "g", "newton": "N", "radian": "rad",
+		"degk": "K", "gradc": "°C", "degree": "°", "deg": "°", "liter": "L", "litre": "L", "l": "L", "torr": "Torr", "bar": "bar", "gram": "g", "newton": "N", "radian": "rad",
 	}
 	prefixWords = map[string]string{"pico": "p", "nano": "n", "micro": "u", "milli": "m", "kilo": "k", "mega": "M", "giga": "G"}
 
-	unitLetters = strings.NewReplacer(" ", "", "µ", "u", "μ", "u", "º", "°", "˚", "°", "℃", "°C", "℉", "°F", "°K", "K", "\u2126", "Ω")
+	unitLetters = strings.NewReplacer(" ", "", "µ", "u", "μ", "u", "º", "°", "˚", "°", "℃", "°C", "℉", "°F", "°K", "K", "\u2126", "Ω", "oC", "°C", "oF", "°F",
+		// The symbols in Cyrillic.
+		"мк", "u", "мин", "min", "м", "m", "к", "k", "н", "n", "М", "M", "Вт", "W", "В", "V", "А", "A", "Тл", "T", "Па", "Pa", "Гц", "Hz", "с", "s", "К", "K", "С", "C")
 	// A compound unit has factors, each perhaps with a power, as kg*m^-3 and W/m2 do.
 	unitFactor = regexp.MustCompile(`^([^-^\d⁻¹²³]+)(\^?-?\d|⁻?[¹²³])?$`)
 	// A voltage or a current may say how it was measured.
