@@ -17,6 +17,7 @@ import (
 	"github.com/ingestd/ingestd/internal/correction"
 	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/query/catalogue"
+	"github.com/ingestd/ingestd/internal/spool"
 	"github.com/ingestd/ingestd/internal/tiering"
 	"github.com/ingestd/ingestd/internal/tiering/retention"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -116,6 +117,12 @@ func (d *Daemon) newQueries() *query.Engine {
 		Running: &query.Running{
 			Cluster: d.cluster, KafkaUp: d.provisioner.Up, Spool: d.spool, Ledger: d.ledger, Elsewhere: d.monitor.Elsewhere, Topology: d.topology,
 			CorrectedElsewhere: d.monitor.CorrectedElsewhere,
+			SentUpTo: func(topic string) spool.Position {
+				if p := d.pipe(topic); p != nil {
+					return p.publisher.SentUpTo()
+				}
+				return d.spool.Log(topic).Confirmed()
+			},
 		},
 	}
 }

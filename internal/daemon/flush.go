@@ -9,6 +9,7 @@ import (
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/base/formatversion"
 	"github.com/ingestd/ingestd/internal/base/sleep"
+	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/status/hosts"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -94,7 +95,7 @@ func (d *Daemon) tierAll(ctx context.Context) error {
 		if giveUp.IsZero() {
 			giveUp = time.Now().Add(flushPatience / 2)
 		}
-		lasting := errors.Is(err, coldfile.ErrDamaged) || errors.Is(err, formatversion.ErrNewer)
+		lasting := errors.Is(err, kafka.ErrPartlyAway) || errors.Is(err, coldfile.ErrDamaged) || errors.Is(err, formatversion.ErrNewer)
 		if err == nil || lasting || time.Now().After(giveUp) || !sleep.For(ctx, 250*time.Millisecond) {
 			return err
 		}

@@ -83,12 +83,20 @@ func (c *consumer) run(ctx context.Context) {
 }
 
 func (c *consumer) poll(ctx context.Context) error {
-	partitions, err := c.Cluster.Partitions(ctx, c.topic)
-	for i := 0; err == nil && i < len(partitions); i++ {
-		var at *position
-		if at, err = c.resume(ctx, &partitions[i]); err == nil {
-			at.Next, err = c.Cluster.Scan(ctx, &partitions[i], at.Next, func(r *kgo.Record) error { return c.handle(ctx, &partitions[i], at, r) })
-		}
+	partitions, failure := c.Cluster.Reachable(ctx, c.topic)
+	for i := range partitions { // one that fails holds up no other
+		failure = cmp.Or(failure, c.pollPartition(ctx, &partitions[i]))
+	}
+	return failure
+}
+
+func (c *consumer) pollPartition(ctx context.Context, partition *kafka.Partition) error {
+	if err := cmp.Or(partition.Away, ctx.Err()); err != nil {
+		return err
+	}
+	at, err := c.resume(ctx, partition)
+	if err == nil {
+		at.Next, err = c.Cluster.Scan(ctx, partition, at.Next, func(r *kgo.Record) error { return c.handle(ctx, partition, at, r) })
 	}
 	return err
 }

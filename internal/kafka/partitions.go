@@ -40,8 +40,8 @@ type Listing struct {
 	Err        error
 }
 
-// ErrNoLeader is for a partition none of whose replicas can serve it.
-var ErrNoLeader = errors.New("no leader")
+// ErrPartlyAway marks work that is done but for the partitions that are away.
+var ErrPartlyAway = errors.New("a part of the topic waits")
 
 // FirstAway returns why some of the partitions could not be asked, or nil.
 func FirstAway(partitions []Partition) error {
@@ -139,7 +139,7 @@ func leadersOf(described *kmsg.MetadataResponseTopic) Listing {
 		}
 		partitions[each.Partition] = Partition{Topic: topic, Index: each.Partition, topicID: described.TopicID, leader: each.Leader}
 		if each.Leader < 0 {
-			partitions[each.Partition].Away = fmt.Errorf("partition %d has %w in %s: check that the brokers with its replicas are up", each.Partition, ErrNoLeader, topic)
+			partitions[each.Partition].Away = fmt.Errorf("partition %d has no leader in %s: check that the brokers with its replicas are up", each.Partition, topic)
 		}
 	}
 	return Listing{Partitions: partitions}

@@ -74,6 +74,10 @@ type Publisher struct {
 	inDoubt atomic.Bool
 	// wentAhead is set while that may be much, because rounds were sent past entries whose partition was away.
 	wentAhead atomic.Bool
+	// ahead is set while a session is doing that.
+	ahead atomic.Pointer[lead]
+	// learnFrom has, for each partition, the offset from which Kafka may have what is in doubt. Only sessions use it.
+	learnFrom map[int32]int64
 	// checkNow has the session verify its resume point without waiting for its turn.
 	checkNow     chan struct{}
 	failingSince time.Time
@@ -81,6 +85,20 @@ type Publisher struct {
 	lettersUpTo spool.Position
 	// guessedLimit stands in for the topic's size limit where Kafka does not tell that.
 	guessedLimit int
+}
+
+// lead is how far the log has been sent to the partitions that are there, and why the others are not.
+type lead struct {
+	upTo spool.Position
+	away error
+}
+
+// SentUpTo returns the position up to which Kafka has all entries but those of partitions that are away.
+func (p *Publisher) SentUpTo() spool.Position {
+	if ahead := p.ahead.Load(); ahead != nil {
+		return max(ahead.upTo, p.Log.Confirmed())
+	}
+	return p.Log.Confirmed()
 }
 
 // New returns a publisher that goes on from the log's checkpoint.
@@ -181,7 +199,7 @@ func (p *Publisher) Verify(ctx context.Context) error {
 func (p *Publisher) drain(ctx context.Context, verifyReleased func() error) error {
 	const retryAfter = 50 * time.Millisecond
 	for target := p.Log.Written(); ; {
-		if err := p.Log.WaitConfirmed(ctx, target); err != nil {
+		if err := p.awaitConfirmed(ctx, target); err != nil {
 			return err
 		}
 		if newest := p.points.newest(); !p.Log.Kept() {
@@ -195,6 +213,20 @@ func (p *Publisher) drain(ctx context.Context, verifyReleased func() error) erro
 		}
 		if !sleep.For(ctx, retryAfter) {
 			return context.Cause(ctx)
+		}
+	}
+}
+
+// awaitConfirmed fails once only a partition that is away keeps the log from being confirmed.
+func (p *Publisher) awaitConfirmed(ctx context.Context, target spool.Position) error {
+	for {
+		brief, cancel := context.WithTimeout(ctx, reportAfter)
+		err := p.Log.WaitConfirmed(brief, target)
+		waited := brief.Err() != nil && ctx.Err() == nil
+		if cancel(); err == nil || !waited {
+			return err
+		} else if ahead := p.ahead.Load(); ahead != nil && ahead.upTo >= target {
+			return fmt.Errorf("%w in the spool: %w", kafka.ErrPartlyAway, ahead.away)
 		}
 	}
 }

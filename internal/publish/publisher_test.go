@@ -192,3 +192,26 @@ func TestADocumentIsPublishedWithItsHeaders(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestWhatWentAheadOfAPartitionThatWasAwayIsSentOnce(t *testing.T) {
+	r := newRig(t, 2, time.Hour, nil)
+	r.write(1, 0, 1)
+	r.drain()
+	away := r.broker.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.ListOffsets, kmsg.Produce}, Partitions: []int32{1}, Err: kerr.LeaderNotAvailable, Count: -1})
+	r.stop()
+	r.start()
+	for i := range 40 {
+		r.writeTexts(1, "b"+strings.Repeat("y", i))
+		r.writeTexts(0, strings.Repeat("x", 200_000+i))
+	}
+	r.eventually("the other partition has all", func() bool {
+		partitions, _ := r.cluster.Reachable(t.Context(), topicName)
+		return len(partitions) > 0 && partitions[0].End == 41
+	})
+	// A fault while it catches up starts another session.
+	r.broker.Fault(kfake.Fault{Keys: produce, Err: kerr.TopicAuthorizationFailed, Count: 1, When: func(kmsg.Request) bool { return r.published.Load() > 2 }})
+	away.Remove()
+	if repeats := r.expectAllArrived(); repeats > 0 {
+		t.Errorf("%d samples were sent twice", repeats)
+	}
+}

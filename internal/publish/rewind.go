@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -110,7 +111,9 @@ type arrivals struct {
 // learnArrivals reads what Kafka stored of the rounds whose answers never came.
 func (s *session) learnArrivals(ctx context.Context, byPartition []arrivals) error {
 	deadline := time.Now().Add(learningTime)
-	ownSources := map[string]bool{}
+	ownSources, starts := map[string]bool{}, map[int32]int64{}
+	maps.Copy(starts, s.learnFrom)
+	defer func() { s.learnFrom = starts }()
 	for _, entry := range s.Book.Entries() {
 		ownSources[entry.Source] = entry.To != 0
 	}
@@ -120,6 +123,13 @@ func (s *session) learnArrivals(ctx context.Context, byPartition []arrivals) err
 		from := partition.Start
 		if last, sent := s.lastRecords[partition.Index]; sent {
 			from = max(from, last.Offset+1)
+		}
+		// Once some of what had arrived is confirmed, the last record is the last of all of it.
+		if earlier, learned := s.learnFrom[partition.Index]; learned {
+			from = max(partition.Start, min(from, earlier))
+		}
+		if s.wentAhead.Load() && partition.Away == nil {
+			starts[partition.Index] = from
 		}
 		_, err := s.Cluster.Scan(ctx, partition, from, func(r *kgo.Record) error {
 			if time.Now().After(deadline) && !s.wentAhead.Load() {

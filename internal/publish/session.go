@@ -56,6 +56,7 @@ func (p *Publisher) runSession(ctx context.Context) error {
 	}
 	defer p.rewinding.Release(1)
 	defer p.Pace.watch()()
+	defer p.ahead.Store(nil)
 	const sessionBytes = 24 << 10 // mostly the stacks of its goroutines
 	hold := p.Memory.Lasting(memory.Topics)
 	hold.Resize(sessionBytes)
@@ -134,6 +135,7 @@ func (s *session) sendAll(ctx context.Context, rounds <-chan *round) error {
 		if s.Log.Confirmed() >= s.Log.Synced() {
 			s.inDoubt.Store(false)
 			s.wentAhead.Store(false)
+			s.learnFrom = nil
 			s.report(s.away)
 		} else if s.away != nil {
 			s.report(s.away)
@@ -160,6 +162,7 @@ func (s *session) send(ctx context.Context, r *round) error {
 	now := time.Now()
 	if s.lastSent.Store(now.UnixNano()); r.ahead {
 		s.wentAhead.Store(true)
+		s.ahead.Store(&lead{r.upTo, s.away})
 		return nil
 	}
 	s.Published.Add(float64(r.samples))

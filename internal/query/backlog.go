@@ -58,14 +58,22 @@ func (r *Result) awaitPublishing(ctx context.Context, p *part) {
 			needed = max(needed, claim.To)
 		}
 	}
-	for giveUp, before := time.Now().Add(longest), spool.Position(-1); before < log.Confirmed() && log.Confirmed() < needed && time.Now().Before(giveUp); {
-		wait := patience
+	const lookEvery = 100 * time.Millisecond
+	for began, moved, before := time.Now(), time.Now(), spool.Position(-1); ctx.Err() == nil; {
+		sent, wait := r.engine.SentUpTo(p.topic.Name), patience
+		if sent != before {
+			moved, before = time.Now(), sent
+		}
 		if !r.engine.KafkaUp() {
 			wait = patienceWhileDown
 		}
-		before = log.Confirmed()
-		waiting, cancel := context.WithTimeout(ctx, wait)
-		_ = log.WaitConfirmed(waiting, needed) // what is still not published becomes a lack
+		if sent >= needed || time.Since(moved) >= wait || time.Since(began) >= longest {
+			return // what is still not published becomes a lack
+		}
+		waiting, cancel := context.WithTimeout(ctx, lookEvery)
+		if log.WaitConfirmed(waiting, needed) != nil {
+			<-waiting.Done() // a failed log answers at once
+		}
 		cancel()
 	}
 }

@@ -132,7 +132,7 @@ func (p *part) recordedWhileAway() map[int32]coldfile.Progress {
 // only its own records.
 func (r *Result) suspectKafka(p *part) {
 	offsets := r.engine.Ledger.Book(p.topic.Name).Offsets()
-	unknown := len(offsets) == 0 && p.topic == r.Topic
+	unknown := len(offsets) < p.topic.Partitions && p.topic == r.Topic // one may have been away whenever this daemon looked
 	for index, seen := range offsets {
 		from := seen.Start
 		if tiered := p.snapshot.Partition(index).Progress; tiered.TopicID == seen.TopicID {

@@ -110,6 +110,8 @@ type Engine struct {
 
 // Running holds the parts of a running daemon that a read uses besides the archive.
 type Running struct {
+	// SentUpTo returns the position up to which a topic's log is in Kafka, but for partitions that are away.
+	SentUpTo func(topic string) spool.Position
 	Topology func() *topology.Topology
 	Cluster  *kafka.Cluster
 	// KafkaUp, if false, keeps a read from waiting long for Kafka.

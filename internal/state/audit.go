@@ -149,6 +149,9 @@ func (k *Keeper) audit(ctx context.Context, confirmed spool.Position) error {
 	if alarms, err = k.refreshVerified(ctx); err != nil {
 		return err
 	}
+	// A claim that was adopted meanwhile has raised one of those alarms.
+	adopted := func(entry ledger.Entry) bool { return entry.To == 0 }
+	entries = slices.Concat(slices.DeleteFunc(entries, adopted), slices.DeleteFunc(k.Book.Entries(), func(entry ledger.Entry) bool { return !adopted(entry) }))
 	missing := k.unexplained(entries)
 	if alarms == remembered.Alarms || k.isShots() { // shots are announced again from the registry's memory
 		err = k.takeAsApplied(ctx, missing)

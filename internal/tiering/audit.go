@@ -39,6 +39,9 @@ func (t *Tierer) FlushTopic(ctx context.Context, topic *topology.Topic) error {
 	alarms, _ := book.Alarms()
 	claimed := book.Entries()
 	if err := t.Publish(ctx, topic.Name); err != nil {
+		if errors.Is(err, kafka.ErrPartlyAway) { // the other partitions need not wait
+			_ = t.TierEarly(ctx, topic) // it fails for the same partition
+		}
 		return err
 	}
 	if err := t.TierEarly(ctx, topic); err != nil && (t.declared(topic) || !kafka.Absent(err)) {

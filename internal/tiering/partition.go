@@ -149,6 +149,8 @@ func (p *partition) nextFile(ctx context.Context) (*file, error) {
 	p.pending = pending{topicID: p.source.TopicID(), from: cursor.Next, end: p.source.End, unrecorded: cursor.Expired > 0}
 	if first != nil {
 		p.pending.oldest = first.Timestamp
+	} else if cursor.Next < p.source.End { // the marks of transactions, which must not be taken for lost records once they expire
+		p.pending.unrecorded = true
 	}
 	return &file{partition: p, base: base, cursor: cursor, bursts: p.newBurstPlacer(p.topic, snapshot)}, nil
 }

@@ -114,7 +114,11 @@ func (c *topicCopy) copyPartition(ctx context.Context, source *kafka.Partition, 
 
 // Offset returns where the destination of a finished copy has the first record from one of the source's offsets on.
 func (m *Move) Offset(ctx context.Context, source, destination *kafka.Partition, offset int64) (int64, error) {
-	wanted, err := m.From.First(ctx, source, max(offset, source.Start))
+	var wanted *kgo.Record // not of an aborted transaction, since those are not copied
+	_, err := m.From.Scan(ctx, source, max(offset, source.Start), func(r *kgo.Record) error {
+		wanted = r
+		return kafka.ErrStop
+	})
 	if err != nil || wanted == nil {
 		return destination.End, err
 	}
