@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import subprocess
 import time
 
@@ -186,3 +187,17 @@ def test_a_session_that_the_broker_lost_is_a_gap(start, mosquitto):
     assert (failed.returncode, b"lost its session" in failed.stderr, daemon.values("other")) == (1, True, [])
     daemon.cli("gaps", "accept", "coils", "--why", "the broker has no persistence")
     assert daemon.run("read", "coils", "--format", "jsonl").stdout.count(b"\n") == 2
+
+
+def test_the_older_version_of_the_protocol(start, mosquitto):
+    mosquitto.publish(("lab/a", 0), retain=True)
+    daemon = start({"coils": COILS}, subscriber(mosquitto, NUMBERS, version="3.1.1"))
+    daemon.accepted(1)
+    assert daemon.stop() == 0
+    mosquitto.publish(*[("lab/b", value) for value in range(1, 200)])
+    daemon.start()
+    mosquitto.subscribed(2)
+    mosquitto.publish(("lab/b", 200))
+    eventually(lambda: 200 in daemon.values("coils"))
+    assert daemon.values("coils") == list(range(201))
+    assert re.search(r"as ingestd-\S+ \(p2, c0", mosquitto.log)  # which is how it names 3.1.1, with a kept session

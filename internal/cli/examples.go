@@ -88,6 +88,8 @@ func (*planVerb) Help() string {
 	return example("topology plan -c ingestd.yaml", "topology apply -c ingestd.yaml --user admin")
 }
 
+func (*browseVerb) Help() string { return example("browse opc.tcp://127.0.0.1:4840") }
+
 func (*keygenVerb) Help() string { return example("keygen keys/gating") }
 func (*verifyVerb) Help() string { return example("verify -c ingestd.yaml breeder.audit") }
 

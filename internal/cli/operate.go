@@ -122,14 +122,14 @@ func printPVs(feeds []status.Feed) error {
 		return nil
 	}
 	fmt.Println()
-	pvs := newTable(os.Stdout, "PV", "FEED", "STATE", "LAST UPDATE", "SEVERITY", "UNIT")
+	pvs := newTable(os.Stdout, "ITEM", "FEED", "STATE", "LAST UPDATE", "SEVERITY", "UNIT", "MISSED")
 	for _, f := range feeds {
 		for _, pv := range f.PVs {
 			age := "never"
 			if pv.Age != nil {
 				age = (time.Duration(*pv.Age) * time.Second).String() + " ago"
 			}
-			pvs.row(pv.Name, f.Name, map[bool]string{true: "connected", false: "disconnected"}[pv.Connected], age, pv.Severity, pv.Unit)
+			pvs.row(pv.Name, f.Name, map[bool]string{true: "connected", false: "disconnected"}[pv.Connected], age, pv.Severity, pv.Unit, pv.Missed)
 		}
 	}
 	return pvs.end()

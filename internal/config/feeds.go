@@ -23,6 +23,8 @@ var feedTypes = []feedType{
 	{"line_protocol", (*feedReader).readLines},
 	{"epics", (*feedReader).readEPICS},
 	{"mqtt", (*feedReader).readMQTT},
+	{"opcua", (*feedReader).readOPCUA},
+	{"modbus", (*feedReader).readModbus},
 }
 
 type feedType struct {

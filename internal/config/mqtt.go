@@ -30,7 +30,7 @@ func (r *feedReader) readMQTT(n *node, known settings) ingest.FeedSpec {
 		"client_id": text(&options.ClientID), "user": text(&options.User), "password": text(&options.Password),
 		"tls":        func(n *node) { files.read(n) },
 		"keep_alive": duration(&options.KeepAlive, time.Second), "session_expiry": duration(&options.SessionExpiry, time.Second),
-		"subscriptions": later,
+		"version": oneOf(&options.Version, mqttfeed.Version5, mqttfeed.Version3), "subscriptions": later,
 	})
 	if !n.read(known, "broker", "subscriptions") {
 		return options

@@ -119,7 +119,7 @@ properties:
       <<: *closed
       required: [type]
       properties:
-        type: {enum: [frames, line_protocol, epics, mqtt]}
+        type: {enum: [frames, line_protocol, epics, mqtt, opcua, modbus]}
         expect: {enum: [during_shot, continuous], description: When silence is a fault}
         max_silence: {<<: *duration, default: 10s}
         listen: {type: string, description: "tcp://HOST:PORT or udp://HOST:PORT"}
@@ -164,7 +164,40 @@ properties:
         pvs:
           type: [array, string]
           items: {<<: *closed, type: [object, string], required: [pv], properties: {pv: *text, topic: *text, key: *text, labels: *labels, field: *text}}
+        url: {type: string, description: "opc.tcp://HOST:PORT"}
+        every: {<<: *duration, description: How often values are sampled or polled}
+        security: {enum: [none, sign, encrypt]}
+        cert: *text
+        key: *text
+        server_cert: *text
+        user_cert: *text
+        user_key: *text
+        nodes:
+          type: [array, string]
+          items: {<<: *closed, type: [object, string], required: [node], properties: {node: *text, topic: *text, key: *text, labels: *labels, field: *text}}
+        timeout: {<<: *duration, default: 1s}
+        device: {<<: *number, default: 1, description: The unit id of Modbus}
+        registers:
+          type: array
+          items:
+            <<: *closed
+            required: [table, address]
+            properties:
+              topic: *text
+              key: *text
+              labels: *labels
+              field: *text
+              device: *number
+              table: {enum: [coil, discrete, holding, input]}
+              address: {<<: *number, description: Counted from 0}
+              type: {type: string, examples: [int16, float32be]}
+              swap_words: *truth
+              bit: *number
+              slope: *number
+              intercept: *number
+              unit: *text
         broker: {type: string, description: "mqtt://HOST:PORT or mqtts://HOST:PORT"}
+        version: {enum: [5, "5", "3.1.1"], description: "Of MQTT. Without it, the newest that the broker speaks"}
         client_id: *text
         user: *text
         password: *text

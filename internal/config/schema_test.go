@@ -35,6 +35,8 @@ feeds:
   a: {type: line_protocol, tls: {}}
   b: {type: epics, addresses: h, pvs: [{}]}
   c: {type: mqtt, tls: {}, broker: "mqtts://h", subscriptions: [{}]}
+  o: {type: opcua, url: "opc.tcp://h", nodes: [{}]}
+  e: {type: modbus, dial: "tcp://h", registers: [{}]}
   d:
     {type: frames, dial: "tcp://h:1", topic: m.d.c, sample: int16le, rate: 1, channels: [{key: k}], layout: {
       scratchpad: {counter: {}}, channel_ids: {}, event_rows: {}, header: {counter: {}, length: {}, time: {nanoseconds: {}}, lost: {}, channel: {}}}}

@@ -33,6 +33,7 @@ const (
 	MissingKey      Reason = "missing_key"
 	MissingFields   Reason = "missing_fields"
 	WrongType       Reason = "wrong_type"
+	BadQuality      Reason = "bad_quality"
 	NoOpenShot      Reason = "no_open_shot"
 	Stale           Reason = "stale"
 	Future          Reason = "future"

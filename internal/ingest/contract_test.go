@@ -43,9 +43,12 @@ var sources = map[string]map[string]func(*testing.T) source{
 	},
 	"epics": {"ca": epicsSource},
 	"mqtt": {
-		"qos0": func(t *testing.T) source { return mqttSource(t, 0) },
-		"qos1": func(t *testing.T) source { return mqttSource(t, 1) },
+		"qos0":  func(t *testing.T) source { return mqttSource(t, ingesttest.NewMQTTBroker(t), 0) },
+		"qos1":  func(t *testing.T) source { return mqttSource(t, ingesttest.NewMQTTBroker(t), 1) },
+		"3.1.1": func(t *testing.T) source { return mqttSource(t, ingesttest.NewOldMQTTBroker(t), 1) },
 	},
+	"opcua":  {"plain": opcuaSource},
+	"modbus": {"tcp": modbusSource},
 }
 
 // link is the sender's end of a socket, which connects on first use.
@@ -108,8 +111,34 @@ func epicsSource(t *testing.T) source {
 	}
 }
 
-func mqttSource(t *testing.T, qos byte) source {
-	broker := ingesttest.NewMQTTBroker(t)
+func opcuaSource(t *testing.T) source {
+	server := ingesttest.NewOPCUAServer(t)
+	return source{
+		settings: fmt.Sprintf(`{type: opcua, url: %q, topic: m.d.a, nodes: [{node: i=1, key: x}]}`, server.URL),
+		send:     func(_ ingest.Feed, value int16) { server.Post(value, 0, ingesttest.Delivered) },
+		spoil:    func(ingest.Feed) { server.Post("oops", 0, ingesttest.Delivered) },
+	}
+}
+
+// modbusSource answers a poll only once the test has a value for it.
+func modbusSource(t *testing.T) source {
+	values := make(chan uint16, 100)
+	address := ingesttest.NewModbusDevice(t, func(byte, int, int) ([]uint16, byte) {
+		select {
+		case value := <-values:
+			return []uint16{value}, 0
+		case <-t.Context().Done():
+			return nil, 4
+		}
+	})
+	return source{
+		settings: fmt.Sprintf(`{type: modbus, dial: %q, topic: m.d.a, every: 1ms, timeout: 1h, registers: [{key: x, table: input, address: 0, type: uint16}]}`, address),
+		send:     func(_ ingest.Feed, value int16) { values <- uint16(value) },
+		spoil:    func(ingest.Feed) { values <- 40000 },
+	}
+}
+
+func mqttSource(t *testing.T, broker *ingesttest.MQTTBroker, qos byte) source {
 	publish := func(text string) { broker.Publish(t, packets.Publish{Topic: "lab/x", QoS: qos, Payload: []byte(text)}) }
 	return source{
 		settings: fmt.Sprintf(`{type: mqtt, broker: %q, subscriptions: [{filter: "lab/{k}", payload: number, topic: m.d.a}]}`, broker.URL),

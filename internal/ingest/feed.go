@@ -92,6 +92,8 @@ type ItemStatus struct {
 	Severity string   `json:"severity,omitempty"`
 	Unit     string   `json:"unit,omitempty"`
 	Problem  string   `json:"problem,omitempty"`
+	// Missed is the latest stretch of time whose values could not be recovered, as its start and its end with a slash between them.
+	Missed string `json:"missed,omitempty"`
 }
 
 // TLSFiles names the certificates of a feed. They are read whenever the feed is opened.

@@ -97,6 +97,9 @@ const (
 	Gap        = "gap"
 	KernelDrop = "kernel_drop"
 	QueueFull  = "queue_full"
+	// A server has dropped values from its own queue, or no longer has those of a cut connection. Each counts as one, since it does not say how many.
+	ServerOverflow = "server_overflow"
+	Unrecovered    = "unrecovered"
 )
 
 // Lose counts samples that were lost for one of those reasons, and logs that at most once a second.

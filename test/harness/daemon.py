@@ -78,7 +78,7 @@ class Daemon(Process):
         return self.config["topics"][self.topic(name)]
 
     def add_feed(self, name, feed):
-        listens = "dial" not in feed and feed["type"] not in ("epics", "mqtt")
+        listens = "dial" not in feed and feed["type"] not in ("epics", "mqtt", "opcua")
         self.config["feeds"][name] = ({"listen": f"tcp://127.0.0.1:{free_port()}"} if listens else {}) | feed
 
     def write_config(self):

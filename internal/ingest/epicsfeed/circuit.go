@@ -26,6 +26,8 @@ type circuit struct {
 	outbox []byte
 	posted chan struct{}
 
+	// asking counts the monitors that wait for their unit.
+	asking       int
 	minorVersion uint32
 	monitors     map[uint32]*monitor // by the channel's id
 }
@@ -178,7 +180,7 @@ func (c *circuit) subscribe(to *channel, created *ca.Message) {
 	if to.status.Connected {
 		return
 	}
-	c.monitors[id], to.status.Connected = newMonitor(&to.PV), true
+	c.monitors[id], to.status.Connected = newMonitor(&to.Item), true
 	if native == ca.Enum {
 		c.send(ca.Subscribing(created.Second, 2*id+1, ca.EnumNames, 1, ca.OnProperty))
 	} else if native != ca.String {

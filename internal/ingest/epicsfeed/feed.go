@@ -3,7 +3,6 @@ package epicsfeed
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -12,31 +11,21 @@ import (
 	"github.com/ingestd/ingestd/internal/base/health"
 	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/ingest"
-	"github.com/ingestd/ingestd/internal/kafka/record"
-	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/ingestd/ingestd/internal/ingest/item"
 	"github.com/ingestd/ingestd/internal/wire/ca"
 )
 
 // Spec says which PVs to monitor, and where to look for them.
 type Spec struct {
 	Network
-	PVs []PV
+	PVs []item.Item
 	// MonitorDeadband asks for the changes that a display gets, and not for those that an archive does.
 	MonitorDeadband bool
 }
 
-// PV says where the updates of one go.
-type PV struct {
-	Name   string
-	Topic  *topology.Topic
-	Key    string
-	Labels []string
-	Field  *topology.Field
-}
-
 // channel is a PV and its connection. Its place in the feed is its id in the protocol.
 type channel struct {
-	PV
+	item.Item
 	// These are under the feed's mu.
 	circuit        *circuit
 	status         ingest.ItemStatus
@@ -59,10 +48,7 @@ type Feed struct {
 	circuits map[string]*circuit
 	running  sync.WaitGroup
 
-	// storing is held while the spool has no room, so it is apart from what status needs.
-	storing sync.Mutex
-	batch   *ingest.Batch
-	latest  *ingest.Latest
+	writer *item.Writer
 }
 
 // Open implements ingest.FeedSpec, for PVs that are valid.
@@ -71,51 +57,27 @@ func (s *Spec) Open(c ingest.FeedContext) (ingest.Feed, error) {
 	if f.changes = ca.OnLog; s.MonitorDeadband {
 		f.changes = ca.OnValue
 	}
-	f.batch = c.Intake.NewBatch(record.Origin{Feed: c.Name, Format: record.JSONFormat})
+	f.writer = item.NewWriter(c)
 	for _, pv := range s.PVs {
-		f.channels = append(f.channels, &channel{PV: pv, status: ingest.ItemStatus{Name: pv.Name}, lost: time.Now()})
+		f.channels = append(f.channels, &channel{Item: pv, status: ingest.ItemStatus{Name: pv.Name}, lost: time.Now()})
 	}
 	return f, nil
 }
 
 // Run monitors the PVs until ctx ends.
 func (f *Feed) Run(ctx context.Context) {
-	const tick = 10 * time.Millisecond
-	f.latest = f.batch.NewLatest()
-	f.running.Go(func() { f.search(ctx) })
-	f.running.Go(func() {
+	f.writer.Run(ctx, func() {
+		f.running.Go(func() { f.search(ctx) })
 		for sleep.For(ctx, 250*time.Millisecond) {
 			f.health.Report("feed "+f.name, f.problem())
 		}
 		f.health.Report("feed "+f.name, nil)
+		f.running.Wait()
 	})
-	for sleep.For(ctx, tick) {
-		f.storing.Lock()
-		f.batch.Flush(ctx, time.Now())
-		f.latest.Save(ctx)
-		f.storing.Unlock()
-	}
-	f.running.Wait()
-	f.storing.Lock()
-	defer f.storing.Unlock()
-	f.latest.Close(ctx)
 }
 
 // Flush has every update so far written to the spool.
-func (f *Feed) Flush(ctx context.Context) error {
-	flushed := make(chan struct{})
-	go func() {
-		f.storing.Lock()
-		defer f.storing.Unlock()
-		f.batch.Hasten(ctx)
-		close(flushed)
-	}()
-	select {
-	case <-flushed:
-	case <-ctx.Done():
-	}
-	return context.Cause(ctx)
-}
+func (f *Feed) Flush(ctx context.Context) error { return f.writer.Flush(ctx) }
 
 // Address lists the addresses that are searched.
 func (f *Feed) Address() string { return strings.Join(f.Addresses, " ") }
@@ -135,7 +97,7 @@ func (f *Feed) Items() []ingest.ItemStatus {
 }
 
 func (f *Feed) problem() error {
-	const timeToConnect, mostNamed = 2 * time.Second, 5
+	const timeToConnect = 2 * time.Second
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	var troubles []string
@@ -148,8 +110,6 @@ func (f *Feed) problem() error {
 	}
 	if len(troubles) == 0 {
 		return nil
-	} else if more := len(troubles) - mostNamed; more > 0 {
-		troubles = append(troubles[:mostNamed], fmt.Sprintf("and %d more", more))
 	}
-	return errors.New(strings.Join(troubles, "; ") + ": check the IOC, the name and the addresses searched")
+	return fmt.Errorf("%w: check the IOC, the name and the addresses searched", item.Summary(troubles))
 }

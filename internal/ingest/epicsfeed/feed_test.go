@@ -96,3 +96,14 @@ func TestThePresentValueIsStoredOnceAcrossReconnectionsAndRestarts(t *testing.T)
 	ioc.Post(t, "wave", ingesttest.Doubles(3, 3.5))
 	ingesttest.Equal(t, awaitSamples(t, intake, 3).Samples, "wave [1.5]", "wave [2.5]", "wave [3.5]")
 }
+
+func TestAUnitThatCannotBeReadWholeHoldsNothingBackForLong(t *testing.T) {
+	t.Parallel()
+	ioc := ingesttest.NewIOC(t, &ingesttest.PV{Name: "leak", Type: ca.Double, Unit: "mbar*l/"})
+	c := ingesttest.Config(t, fmt.Sprintf(topics, ioc.Address, `{pv: leak, topic: m.d.gauge}`))
+	intake := ingesttest.Live(t, c)
+	feed := ingesttest.Run(t, c, intake)
+	ioc.Post(t, "leak", ingesttest.Doubles(1, 1.5))
+	awaitSamples(t, intake, 1)
+	ingesttest.Eventually(t, "the doubt is reported", func() bool { return strings.Contains(feed.Feed.(ingest.Itemized).Items()[0].Problem, "may be cut") })
+}

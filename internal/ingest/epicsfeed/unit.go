@@ -3,10 +3,13 @@ package epicsfeed
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ingestd/ingestd/internal/wire/ca"
+	"github.com/ingestd/ingestd/internal/wire/sheet"
 )
 
 // The protocol cuts a unit to seven characters, so mbar*l/s and mbar*l/min look alike. The whole of one that may be cut is
@@ -15,13 +18,15 @@ import (
 const (
 	// unitChannel, added to a channel's id, is the id of its EGU.
 	unitChannel = 1 << 30
-	// A server that does not answer holds back this much, and the updates then have the unit as it came.
+	// A server that does not answer holds back this much, for this long, and the updates then have the unit as it came.
+	longestHeld             = time.Second
 	mostHeld, mostHeldBytes = 256, 1 << 20
 )
 
 // unitQuery is an EGU that has been asked for.
 type unitQuery struct {
 	cut       []byte
+	asked     time.Time
 	serverID  uint32
 	held      []ca.Message
 	heldBytes int
@@ -33,10 +38,13 @@ func (c *circuit) takeUnit(id uint32, to *monitor, m *ca.Message) {
 		return
 	} else if to.query == nil {
 		record, _, _ := strings.Cut(to.Name, ".")
-		to.query = &unitQuery{}
+		to.query, c.asking = &unitQuery{asked: time.Now()}, c.asking+1
+		time.AfterFunc(longestHeld, func() { c.send(ca.Message{Command: ca.Echo}) }) // whose answer wakes the reading
 		c.send(ca.Message{Command: ca.CreateChannel, First: unitChannel + id, Second: ca.MinorVersion, Payload: ca.Text(record + ".EGU")})
 	}
-	to.query.cut = slices.Clone(m.Unit())
+	if to.query.cut = slices.Clone(m.Unit()); !sheet.SameUnit(to.unit, to.Field.Unit) {
+		to.problem = fmt.Sprintf("has the unit %q, which may be cut, and its EGU cannot be read: if that is whole, declare it as the field's", to.unit)
+	}
 }
 
 // hold keeps an update until its unit is known, and reports whether it did.
@@ -57,7 +65,10 @@ func (c *circuit) hold(ctx context.Context, to *monitor, m *ca.Message) bool {
 // handleUnit takes a message that is about an EGU, and reports whether it was.
 func (c *circuit) handleUnit(ctx context.Context, m *ca.Message) bool {
 	id := m.First
-	if m.Command == ca.ReadNotify {
+	if m.Command == ca.Echo {
+		c.endOverdueQueries(ctx)
+		return true
+	} else if m.Command == ca.ReadNotify {
 		id = m.Second
 	} else if m.Command != ca.CreateChannel && m.Command != ca.CreateFailed && m.Command != ca.Error {
 		return false
@@ -71,13 +82,26 @@ func (c *circuit) handleUnit(ctx context.Context, m *ca.Message) bool {
 		c.send(ca.Message{Command: ca.ReadNotify, Type: uint16(ca.String), Count: 1, First: m.Second, Second: id})
 		return true
 	case m.Command == ca.ReadNotify:
-		if m.First == ca.Normal && bytes.HasPrefix(m.Payload, to.query.cut) { // a field other than VAL may have its own unit
+		if m.First == ca.Normal && bytes.HasPrefix(m.Payload, to.query.cut) {
 			to.setUnit(ca.Terminated(m.Payload))
+		} else if m.First == ca.Normal { // a field other than VAL may have its own unit
+			to.setUnit(to.unit)
 		}
 		c.send(ca.Message{Command: ca.ClearChannel, First: to.query.serverID, Second: id})
 	}
 	c.endQuery(ctx, to)
 	return true
+}
+
+func (c *circuit) endOverdueQueries(ctx context.Context) {
+	if c.asking == 0 {
+		return
+	}
+	for _, each := range c.monitors {
+		if each.query != nil && time.Since(each.query.asked) >= longestHeld {
+			c.endQuery(ctx, each)
+		}
+	}
 }
 
 // endQuery stores the updates that have waited.
@@ -86,7 +110,7 @@ func (c *circuit) endQuery(ctx context.Context, to *monitor) {
 		return
 	}
 	held := to.query.held
-	to.query = nil
+	to.query, c.asking = nil, c.asking-1
 	for i := range held {
 		c.update(ctx, to, &held[i])
 	}

@@ -84,6 +84,9 @@ func (ioc *IOC) reply(conn net.Conn, m *ca.Message) *ca.Message {
 		return m
 	case ca.CreateChannel:
 		at := ioc.find(ca.Terminated(m.Payload))
+		if at < 0 {
+			return nil
+		}
 		return &ca.Message{Command: ca.CreateChannel, Type: uint16(ioc.pvs[at].Type), Count: 1, First: m.First, Second: uint32(at)}
 	case ca.EventAdd:
 		return ioc.pvs[m.First].subscribe(conn, m)

@@ -1,6 +1,7 @@
 package ingesttest
 
 import (
+	"bufio"
 	"bytes"
 	"io"
 	"net"
@@ -9,11 +10,14 @@ import (
 	"testing"
 
 	"github.com/eclipse/paho.golang/packets"
+	oldpackets "github.com/eclipse/paho.mqtt.golang/packets"
 )
 
 // MQTTBroker is an MQTT 5 broker on loopback for one client at a time. It sends that client whatever a test publishes.
 type MQTTBroker struct {
 	URL string
+	// old is set if it speaks only MQTT 3.1.1.
+	old bool
 
 	mu sync.Mutex
 	// client is set once it has subscribed.
@@ -28,6 +32,34 @@ func NewMQTTBroker(t testing.TB) *MQTTBroker {
 	b := &MQTTBroker{}
 	b.URL = "mqtt://" + server(t, b.serve).String()
 	return b
+}
+
+// NewOldMQTTBroker is NewMQTTBroker for one that refuses MQTT 5, as the standard of 3.1.1 says.
+func NewOldMQTTBroker(t testing.TB) *MQTTBroker {
+	b := &MQTTBroker{old: true}
+	b.URL = "mqtt://" + server(t, b.serveOld).String()
+	return b
+}
+
+func (b *MQTTBroker) serveOld(conn net.Conn) {
+	const levelAt, connack, suback, unacceptableVersion = 8, 0x20, 0x90, 1
+	defer conn.Close()
+	source := bufio.NewReader(conn)
+	if start, err := source.Peek(levelAt + 1); err != nil || start[levelAt] != 4 {
+		_, _ = conn.Write([]byte{connack, 2, 0, unacceptableVersion})
+		return
+	}
+	for packet, err := oldpackets.ReadPacket(source); err == nil; packet, err = oldpackets.ReadPacket(source) {
+		b.mu.Lock()
+		switch request := packet.(type) {
+		case *oldpackets.ConnectPacket:
+			_, _ = conn.Write([]byte{connack, 2, 0, 0})
+		case *oldpackets.SubscribePacket:
+			b.client = conn
+			_, _ = conn.Write(append(be.AppendUint16([]byte{suback, byte(2 + len(request.Qoss))}, request.MessageID), request.Qoss...))
+		}
+		b.mu.Unlock()
+	}
 }
 
 func (b *MQTTBroker) serve(conn net.Conn) {
@@ -71,7 +103,10 @@ func (b *MQTTBroker) Publish(t testing.TB, message packets.Publish) {
 		if b.client == nil {
 			return false
 		}
-		b.lastID++
+		if b.lastID++; b.old {
+			header := oldpackets.FixedHeader{MessageType: oldpackets.Publish, Qos: message.QoS}
+			return (&oldpackets.PublishPacket{FixedHeader: header, TopicName: message.Topic, MessageID: b.lastID, Payload: message.Payload}).Write(b.client) == nil
+		}
 		message.PacketID, message.Properties = b.lastID, &packets.Properties{}
 		_, err := message.WriteTo(b.client)
 		return err == nil
@@ -90,14 +125,6 @@ func (b *MQTTBroker) Filters() []string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return slices.Clone(b.filters)
-}
-
-// LoseSession is HangUp for a broker that starts again without its sessions.
-func (b *MQTTBroker) LoseSession() {
-	b.mu.Lock()
-	b.filters = nil
-	b.mu.Unlock()
-	b.HangUp()
 }
 
 // HangUp ends the client's connection, and keeps its session.

@@ -6,8 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/eclipse/paho.golang/paho"
-
 	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/ingest/jsonfeed"
@@ -36,22 +34,32 @@ type inbox struct {
 }
 
 type message struct {
-	*paho.Publish
-	arrival time.Time
+	topic   string
+	payload []byte
+	// assured is set for a QoS above 0, which the broker sends again until it is acknowledged.
+	assured, retained bool
+	acknowledge       func()
+	arrival           time.Time
 }
 
-func (in *inbox) put(received *paho.Publish, limit int) bool {
-	if len(received.Payload) > limit {
-		received.Payload = bytes.Clone(received.Payload[:limit+1])
+func (in *inbox) full() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.size > inboxBytes
+}
+
+func (in *inbox) put(received message, limit int) bool {
+	if received.arrival = time.Now(); len(received.payload) > limit {
+		received.payload = bytes.Clone(received.payload[:limit+1])
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if needed := int64(in.taken + in.size + messageOverhead + len(received.Payload)); received.QoS > 0 {
+	if needed := int64(in.taken + in.size + messageOverhead + len(received.payload)); received.assured {
 		in.hold.Resize(needed)
 	} else if in.size > inboxBytes || !in.hold.Claim(needed) {
 		return false
 	}
-	in.messages, in.size = append(in.messages, message{received, time.Now()}), in.size+messageOverhead+len(received.Payload)
+	in.messages, in.size = append(in.messages, received), in.size+messageOverhead+len(received.payload)
 	select {
 	case in.arrived <- struct{}{}:
 	default:
@@ -101,14 +109,14 @@ func (f *Feed) consume(ctx, connected context.Context, s *session) (err error) {
 func (f *Feed) store(ctx, connected context.Context, s *session) error {
 	// What cannot be acknowledged any more will come again.
 	cutOff := connected.Err() != nil && ctx.Err() == nil
-	var owed []*paho.Publish
+	var owed []func()
 	for _, m := range s.inbox.take() {
-		if m.QoS > 0 && cutOff {
+		if m.assured && cutOff {
 			continue
 		} else if err := f.add(ctx, m); err != nil {
 			return err
-		} else if m.QoS > 0 {
-			owed = append(owed, m.Publish)
+		} else if m.assured {
+			owed = append(owed, m.acknowledge)
 		}
 		if f.heard(m.arrival); f.batch.Ripe() {
 			f.batch.Flush(ctx, time.Time{})
@@ -120,17 +128,17 @@ func (f *Feed) store(ctx, connected context.Context, s *session) error {
 	} else if err := f.batch.Sync(ctx); err != nil {
 		return err
 	}
-	for _, stored := range owed {
-		_ = s.Ack(stored) // if the connection is gone, it comes again
+	for _, acknowledge := range owed {
+		acknowledge()
 	}
 	return nil
 }
 
 func (f *Feed) add(ctx context.Context, m message) error {
-	f.intake.Metrics.FeedBytes.WithLabelValues(f.name).Add(float64(len(m.Topic) + len(m.Payload)))
-	f.batch.Origin = f.originOf(m.Topic)
-	route, refused := m.Topic+" "+f.batch.Origin.Target+" "+f.batch.Origin.Field+" "+f.batch.Origin.Tags, f.batch.Refused
-	if f.latest.Note(route, m.Payload) && m.Retain {
+	f.intake.Metrics.FeedBytes.WithLabelValues(f.name).Add(float64(len(m.topic) + len(m.payload)))
+	f.batch.Origin = f.originOf(m.topic)
+	route, refused := m.topic+" "+f.batch.Origin.Target+" "+f.batch.Origin.Field+" "+f.batch.Origin.Tags, f.batch.Refused
+	if f.latest.Note(route, m.payload) && m.retained {
 		return nil
 	}
 	defer func() {
@@ -139,13 +147,13 @@ func (f *Feed) add(ctx context.Context, m message) error {
 		}
 	}()
 	f.batch.Arrive(m.arrival)
-	switch body, limit := bytes.TrimPrefix(m.Payload, []byte("\uFEFF")), f.batch.Limits().LineSize; {
+	switch body, limit := bytes.TrimPrefix(m.payload, []byte("\uFEFF")), f.batch.Limits().LineSize; {
 	case f.batch.Origin.Format == "":
-		f.batch.Refuse(nil, m.Topic, body, deadletter.Refuse(deadletter.UndeclaredTopic, "the MQTT topic %.256q matches no subscription, or is longer than %d bytes", m.Topic, topology.MaxTextBytes))
-	case len(m.Payload) > limit:
+		f.batch.Refuse(nil, m.topic, body, deadletter.Refuse(deadletter.UndeclaredTopic, "the MQTT topic %.256q matches no subscription, or is longer than %d bytes", m.topic, topology.MaxTextBytes))
+	case len(m.payload) > limit:
 		topic, _ := f.batch.Topic(f.batch.Origin.Target)
 		refusal := deadletter.Refuse(deadletter.TooLarge, "the message is longer than %d bytes, which is limits.line_size, and only its start is kept", limit)
-		f.batch.RefusePart(topic, m.Topic, body, refusal, 1) // as a part it is never replayed, which could store a number that was cut
+		f.batch.RefusePart(topic, m.topic, body, refusal, 1) // as a part it is never replayed, which could store a number that was cut
 	case f.batch.Origin.Format == record.LineProtocolFormat:
 		return linefeed.ReadBody(ctx, f.batch, body, m.arrival)
 	default:

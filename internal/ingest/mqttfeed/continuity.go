@@ -23,19 +23,26 @@ type continuity struct {
 
 func (f *Feed) continuityBookmark() string { return "session." + f.name }
 
-// checkSession records a gap if the feed has had a session, and the broker says that it has none.
-func (f *Feed) checkSession(kept bool) error {
-	c := &f.continuity
-	if c.Topics == nil {
-		c.Topics = map[string]bool{}
-		if err := f.intake.Bookmarks.Load(f.continuityBookmark(), c); err != nil {
-			c.Topics = nil
-			return err
-		}
-	}
-	if kept && c.Heard != 0 {
+// loadContinuity comes before connecting, since only the first answer of a broker tells that it had lost the session.
+func (f *Feed) loadContinuity() error {
+	if f.continuity.Topics != nil {
 		return nil
 	}
+	saved := continuity{Topics: map[string]bool{}}
+	err := f.intake.Bookmarks.Load(f.continuityBookmark(), &saved)
+	if err == nil {
+		f.continuity = saved
+	}
+	return err
+}
+
+// checkSession records a gap if the feed has had a session, and the broker has none, or one that was never subscribed.
+func (f *Feed) checkSession(kept bool) error {
+	c := &f.continuity
+	if kept && c.Heard != 0 && !f.unsubscribed.Load() {
+		return nil
+	}
+	f.unsubscribed.Store(true)
 	now := time.Now().UnixNano()
 	if c.Heard != 0 {
 		topics := maps.Clone(c.Topics)

@@ -1,4 +1,4 @@
-// Package mqttfeed takes in the messages of an MQTT 5 broker.
+// Package mqttfeed takes in the messages of an MQTT broker.
 package mqttfeed
 
 import (
@@ -10,10 +10,8 @@ import (
 	"net"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"time"
-
-	"github.com/eclipse/paho.golang/packets"
-	"github.com/eclipse/paho.golang/paho"
 
 	"github.com/ingestd/ingestd/internal/base/health"
 	"github.com/ingestd/ingestd/internal/base/memory"
@@ -23,16 +21,22 @@ import (
 )
 
 const (
-	// window is how many messages the broker may have on their way, unacknowledged.
-	window      = 1000
-	ackInterval = 2 * time.Millisecond
+	atLeastOnce = 1
 	answerTime  = 10 * time.Second
 	redialEvery = 500 * time.Millisecond
+)
+
+// The versions of the protocol.
+const (
+	Version5 = "5"
+	Version3 = "3.1.1"
 )
 
 // Spec describes a broker, and what to take from it.
 type Spec struct {
 	Broker string
+	// Version is "" for the newest that the broker speaks.
+	Version string
 	// TLS is nil for a plain connection.
 	TLS                      ingest.TLSFiles
 	ClientID, User, Password string
@@ -53,6 +57,8 @@ type Feed struct {
 	latest     *ingest.Latest
 	origins    map[string]record.Origin // by MQTT topic
 	continuity continuity
+	// unsubscribed is set from the start of a new session until the broker has answered its subscriptions.
+	unsubscribed atomic.Bool
 }
 
 // Open implements ingest.FeedSpec, for subscriptions that are valid.
@@ -73,42 +79,57 @@ func (f *Feed) Address() string { return f.Broker }
 func (f *Feed) Run(ctx context.Context) {
 	defer f.health.Report("feed "+f.name, nil)
 	for more := true; more; more = sleep.For(ctx, redialEvery) {
-		if err := f.attend(ctx); ctx.Err() == nil {
+		err := f.attend(ctx, cmp.Or(f.Version, Version5))
+		if errors.Is(err, errOtherVersion) && f.Version == "" {
+			err = f.attend(ctx, Version3)
+		}
+		if ctx.Err() == nil {
 			f.health.Report("feed "+f.name, fmt.Errorf("the broker at %s: %w", f.Broker, err))
 		}
 	}
 }
 
-// session is one connection. What it has not acknowledged, the broker sends again on the next.
-type session struct {
-	*paho.Client
-	inbox inbox
+// client is a connection in one version of the protocol.
+type client interface {
+	// subscribe returns the QoS that was granted for each filter, or why none was.
+	subscribe(ctx context.Context, filters []string) ([]byte, error)
+	unsubscribe(ctx context.Context, filters []string) error
+	disconnect()
 }
 
-func (f *Feed) attend(ctx context.Context) error {
+// session is one connection. What it has not acknowledged, the broker sends again on the next.
+type session struct {
+	client
+	inbox   inbox
+	deliver func(message)
+	hangUp  context.CancelCauseFunc
+}
+
+func (f *Feed) attend(ctx context.Context, version string) error {
 	connected, hangUp := context.WithCancelCause(ctx)
 	defer hangUp(nil)
+	if err := f.loadContinuity(); err != nil {
+		return err
+	}
 	conn, err := f.dial(ctx)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	s := &session{inbox: inbox{arrived: make(chan struct{}, 1), hold: f.intake.Memory.Lasting(memory.Feeds)}}
+	s := &session{hangUp: hangUp, inbox: inbox{arrived: make(chan struct{}, 1), hold: f.intake.Memory.Lasting(memory.Feeds)}}
 	runtime.AddCleanup(s, (*memory.Hold).Release, s.inbox.hold) // the client may still deliver for a moment after the session
-	s.Client = paho.NewClient(paho.ClientConfig{
-		Conn: packets.NewThreadSafeConn(conn), EnableManualAcknowledgment: true, SendAcksInterval: ackInterval, PacketTimeout: answerTime,
-		OnPublishReceived: []func(paho.PublishReceived) (bool, error){func(received paho.PublishReceived) (bool, error) {
-			if !s.inbox.put(received.Packet, f.intake.Rules().Limits.LineSize) {
-				f.intake.Lose(f.name, ingest.QueueFull, 1)
-			}
-			return true, nil
-		}},
-		OnClientError: hangUp,
-		OnServerDisconnect: func(told *paho.Disconnect) {
-			hangUp(fmt.Errorf("it hung up with the reason 0x%02X, where 0x8E is another client with this client_id", told.ReasonCode))
-		},
-	})
-	if err := f.connect(connected, s); err != nil {
+	s.deliver = func(m message) {
+		if !s.inbox.put(m, f.intake.Rules().Limits.LineSize) {
+			f.intake.Lose(f.name, ingest.QueueFull, 1)
+		}
+	}
+	connect, kept := f.connectVersion5, false
+	if version == Version3 {
+		connect = f.connectVersion3
+	}
+	if s.client, kept, err = connect(connected, conn, s); err != nil {
+		return err
+	} else if err := f.checkSession(kept); err != nil {
 		return err
 	}
 	open := f.intake.Metrics.FeedConnections.WithLabelValues(f.name)
@@ -129,7 +150,7 @@ func (f *Feed) attend(ctx context.Context) error {
 	<-subscribed
 	time.Sleep(10 * ackInterval) // for the last acknowledgements to leave
 	_ = conn.SetDeadline(time.Now().Add(time.Second))
-	_ = s.Disconnect(&paho.Disconnect{}) // it may be gone already
+	s.disconnect()
 	return context.Cause(connected)
 }
 
@@ -141,36 +162,19 @@ func (f *Feed) dial(ctx context.Context) (net.Conn, error) {
 	return dialer.DialContext(ctx, "tcp", f.Broker)
 }
 
-func (f *Feed) connect(ctx context.Context, s *session) error {
-	answer, err := s.Connect(ctx, &paho.Connect{
-		ClientID: f.ClientID, KeepAlive: uint16(f.KeepAlive / time.Second),
-		Username: f.User, UsernameFlag: f.User != "", Password: []byte(f.Password), PasswordFlag: f.Password != "",
-		Properties: &paho.ConnectProperties{SessionExpiryInterval: new(uint32(f.SessionExpiry / time.Second)), ReceiveMaximum: new(uint16(window)), RequestProblemInfo: true},
-	})
-	if err != nil && answer != nil {
-		return fmt.Errorf("it refused the connection: %s", (&packets.Connack{ReasonCode: answer.ReasonCode}).Reason())
-	} else if err != nil {
-		return err
-	}
-	return f.checkSession(answer.SessionPresent)
-}
-
 var errRefused = errors.New("the broker refused a subscription")
 
 // subscribe also ends what an earlier config subscribed to, since the broker keeps that with the session.
 func (f *Feed) subscribe(ctx context.Context, s *session) error {
-	const atLeastOnce, retainedIfNew = 1, 1
 	var before, wanted []string
-	request := &paho.Subscribe{}
 	for _, each := range f.Subscriptions {
 		wanted = append(wanted, each.Filter.String())
-		request.Subscriptions = append(request.Subscriptions, paho.SubscribeOptions{Topic: each.Filter.String(), QoS: atLeastOnce, RetainHandling: retainedIfNew})
 	}
 	bookmark := "filters." + f.name
 	_ = f.intake.Bookmarks.Load(bookmark, &before) // without it, an old filter's messages are dead letters
 	ended := slices.DeleteFunc(slices.Clone(before), func(filter string) bool { return slices.Contains(wanted, filter) })
 	if len(ended) > 0 {
-		if answer, err := s.Unsubscribe(ctx, &paho.Unsubscribe{Topics: ended}); answer == nil {
+		if err := s.unsubscribe(ctx, ended); err != nil {
 			return err
 		}
 	}
@@ -179,11 +183,12 @@ func (f *Feed) subscribe(ctx context.Context, s *session) error {
 			return err
 		}
 	}
-	answer, err := s.Subscribe(ctx, request)
-	if answer == nil {
-		return cmp.Or(err, errRefused)
+	answers, err := s.subscribe(ctx, wanted)
+	if err != nil {
+		return err
 	}
-	for i, granted := range answer.Reasons[:min(len(answer.Reasons), len(wanted))] {
+	f.unsubscribed.Store(false)
+	for i, granted := range answers[:min(len(answers), len(wanted))] {
 		if granted != atLeastOnce {
 			return fmt.Errorf("%w at QoS 1, to %s, with the reason 0x%02X", errRefused, wanted[i], granted)
 		}

@@ -1,0 +1,134 @@
+package item
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/base/sleep"
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/ingest"
+	"github.com/ingestd/ingestd/internal/kafka/record"
+	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/ingestd/ingestd/internal/wire/sheet"
+)
+
+// Writer stores the readings of one feed. It is safe for concurrent use, and holds its callers up while the spool has no room.
+type Writer struct {
+	feed   string
+	intake *ingest.Intake
+
+	mu     sync.Mutex
+	batch  *ingest.Batch
+	latest *ingest.Latest
+}
+
+// NewWriter returns a writer, which takes readings once it runs.
+func NewWriter(c ingest.FeedContext) *Writer {
+	return &Writer{feed: c.Name, intake: c.Intake, batch: c.Intake.NewBatch(record.Origin{Feed: c.Name, Format: record.JSONFormat})}
+}
+
+// Run writes what is due for as long as a function runs, which must end with ctx, and then writes the rest.
+func (w *Writer) Run(ctx context.Context, source func()) {
+	const tick = 10 * time.Millisecond
+	w.latest = w.batch.NewLatest()
+	var running sync.WaitGroup
+	running.Go(source)
+	for sleep.For(ctx, tick) {
+		w.mu.Lock()
+		w.batch.Flush(ctx, time.Now())
+		w.latest.Save(ctx)
+		w.mu.Unlock()
+	}
+	running.Wait()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.latest.Close(ctx)
+}
+
+// Flush has every reading so far written to the spool.
+func (w *Writer) Flush(ctx context.Context) error {
+	flushed := make(chan struct{})
+	go func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.batch.Hasten(ctx)
+		close(flushed)
+	}()
+	select {
+	case <-flushed:
+	case <-ctx.Done():
+	}
+	return context.Cause(ctx)
+}
+
+// Refuse makes a dead letter of bytes that are no reading.
+func (w *Writer) Refuse(from *Item, input []byte, refusal *deadletter.Refusal) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.batch.Arrive(time.Now())
+	w.batch.Origin.Format = ""
+	w.batch.Refuse(from.Topic, from.Key, input, refusal)
+}
+
+// Store adds a reading that came at some time, and returns why it is a dead letter, or "". The route is the item's.
+func (w *Writer) Store(ctx context.Context, from *Item, route string, r *Reading, arrival time.Time) (refused string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.batch.Arrive(arrival)
+	if r.Content != nil && w.latest.Note(route, r.Content) && r.MayRepeat {
+		return ""
+	}
+	if r.Time == 0 {
+		r.Time = arrival.UnixNano()
+		w.intake.Metrics.Untimed.WithLabelValues(w.feed).Inc()
+	}
+	w.batch.Refusals = w.batch.Refusals[:0]
+	if w.add(from, r); len(w.batch.Refusals) > 0 {
+		if refused = w.batch.Refusals[0].Detail; r.Content != nil {
+			w.latest.Forget(route)
+		}
+	}
+	if w.batch.Ripe() {
+		w.batch.Flush(ctx, time.Time{})
+	}
+	return refused
+}
+
+func (w *Writer) add(from *Item, r *Reading) {
+	topic, cells := from.Topic, r.Cells
+	w.batch.Origin.Format, w.batch.Origin.Target = record.JSONFormat, topic.Name
+	id := ingest.NewIdentity(topic)
+	id.Key = from.Key
+	copy(id.Labels, from.Labels)
+	if topic.Identifies(topology.UnitColumn) {
+		id.Unit = cmp.Or(r.Unit, id.Unit)
+	}
+	// A value in volts is no count, so the slope of a channel with the same key must not apply to it.
+	id.Scaled = sheet.PhysicalUnit(r.Unit)
+	if at := slices.Index(topic.Labels, r.Mark.Column); at >= 0 {
+		id.Labels[at] = r.Mark.Name
+	}
+	if at := topic.FieldIndex(r.Mark.Column); at >= 0 && topic.Fields[at].Type == topology.String {
+		cells = append(cells, Text(r.Mark.Column, r.Mark.Name))
+	} else if at >= 0 {
+		cells = append(cells, block.Column{Field: topology.Field{Name: r.Mark.Column, Type: topology.Uint8}, Data: []byte{r.Mark.Number}})
+	}
+	asJSON := func() []byte { return rowOf(&id, r.Time, cells) }
+	series, refusal := w.batch.Series(&id)
+	if r.Refusal != nil {
+		w.batch.Origin.Format, refusal = "", r.Refusal
+	}
+	if refusal != nil {
+		w.batch.Refuse(topic, id.Key, asJSON(), refusal)
+		return
+	}
+	sample := w.batch.Start(series)
+	for i := range cells {
+		sample.SetCell([]byte(cells[i].Name), &cells[i], 0)
+	}
+	sample.FinishFrom(r.Time, asJSON)
+}
