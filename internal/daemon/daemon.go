@@ -298,7 +298,10 @@ func (d *Daemon) Ready() bool { return !d.stopping.Load() }
 func (d *Daemon) Brokers() []string { return d.brokers }
 
 // Stop drains the feeds into the spool, gives Kafka a last moment, and leaves the rest for the next start.
-func (d *Daemon) Stop() error {
+func (d *Daemon) Stop() error { return d.StopWithin(lastPublishing) }
+
+// StopWithin is like Stop, and gives Kafka and the cold store this long.
+func (d *Daemon) StopWithin(patience time.Duration) error {
 	d.reloading.Lock()
 	defer d.reloading.Unlock()
 	d.stopping.Store(true)
@@ -307,7 +310,7 @@ func (d *Daemon) Stop() error {
 	intake.Go(d.feeds.stop)
 	intake.Wait()
 
-	ctx, cancel := context.WithTimeout(context.Background(), lastPublishing)
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	for _, log := range d.spool.Logs() {
 		if d.provisioner.Up() {

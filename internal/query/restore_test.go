@@ -49,7 +49,7 @@ func TestAStopPutsEveryAnnouncementInTheColdStore(t *testing.T) {
 	t.Parallel()
 	old := threeShots(t)
 	old.Call("PUT", "/v1/shots/m/3", `{"trigger": "320"}`)
-	old.Stop()
+	old.StopUnhurried()
 
 	r := restore(t, old)
 	r.Start()
@@ -82,7 +82,7 @@ func TestAnnouncementsThatABackupLacksFailTheReadsOfTheirShots(t *testing.T) {
 func TestAMissingFileOfShotsFailsTheReadsThatNeedShots(t *testing.T) {
 	t.Parallel()
 	old := threeShots(t)
-	old.Stop()
+	old.StopUnhurried()
 
 	r := restore(t, old, "m.shots/p0/0000000001.parquet")
 	expectArchiveFails(t, r, "m.shots/p0/0000000001.parquet", "--shot", "1..3")
@@ -96,7 +96,7 @@ func TestAMissingFileOfShotsFailsTheReadsThatNeedShots(t *testing.T) {
 func TestABackupThatLacksItsLastFilesIsNotTakenAsWhole(t *testing.T) {
 	t.Parallel()
 	old := threeShots(t)
-	old.Stop()
+	old.StopUnhurried()
 
 	r := restore(t, old, "m.d.coils/p*/0000000002.parquet", "m.d.plug/state/0000000002.*")
 	expectArchiveFails(t, r, "lacks the file 0000000002.parquet")

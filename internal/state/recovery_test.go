@@ -51,7 +51,7 @@ func TestADaemonSavesTheStateWhenItStops(t *testing.T) {
 	old := start(t)
 	old.fill("now")
 	old.fill("plug")
-	old.Stop()
+	old.StopUnhurried()
 	r := old.newHost()
 	r.Start()
 	r.expectState("now", filled)

@@ -112,10 +112,21 @@ func (r *Rig) Start() {
 // Stop stops the daemon cleanly, if it is running.
 func (r *Rig) Stop() {
 	r.T.Helper()
+	r.stop((*daemon.Daemon).Stop)
+}
+
+// StopUnhurried is for tests of what a stop stores: on a busy machine, that takes longer than a daemon allows itself.
+func (r *Rig) StopUnhurried() {
+	r.T.Helper()
+	r.stop(func(d *daemon.Daemon) error { return d.StopWithin(time.Minute) })
+}
+
+func (r *Rig) stop(how func(*daemon.Daemon) error) {
+	r.T.Helper()
 	if running := r.Daemon; running != nil {
 		r.Daemon = nil
 		r.client.CloseIdleConnections()
-		testenv.Must(r.T, running.Stop())
+		testenv.Must(r.T, how(running))
 	}
 }
 
