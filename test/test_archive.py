@@ -17,7 +17,7 @@ SECOND = 10**9
 
 
 def announce(daemon, shot, **seconds):
-    moments = {name: round(at * SECOND) for name, at in seconds.items()}
+    moments = {name: f"{np.datetime64(round(at * SECOND), 'ns')}Z" for name, at in seconds.items()}
     assert daemon.request("PUT", f"/v1/shots/{daemon.machine}/{shot}", json=moments).ok
 
 
@@ -29,7 +29,7 @@ def in_both_tiers(daemon):
 
 def test_t0_and_t1_follow_a_corrected_trigger(start, store):
     daemon = start({"coils": COILS}, **store())
-    daemon.write(*(f"coils,coil_id=a value={n} {n * SECOND // 10}" for n in range(100)))
+    daemon.write(*(f"coils,coil_id=a value={n} {n * SECOND // 10}" for n in range(100)), precision="ns")
     for _ in in_both_tiers(daemon):
         announce(daemon, 1, start=2, trigger=3, end=8)
         assert daemon.values("coils", "--shot", 1, "--t0", -0.1, "--t1", 0.3) == [29, 30, 31, 32]
@@ -113,7 +113,7 @@ def test_shot_show_says_what_is_missing(start):
 def fill(daemon, shots):
     for shot in shots:
         announce(daemon, shot, start=shot, end=shot + 0.5)
-        daemon.write(f"coils,coil_id=a value={shot} {shot * SECOND + 1}")
+        daemon.write(f"coils,coil_id=a value={shot} {shot * SECOND + 1}", precision="ns")
         daemon.flush()
 
 

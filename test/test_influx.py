@@ -29,7 +29,7 @@ def test_the_version_1_client(daemon, compress):
     point = {"measurement": "coils", "tags": {"coil_id": "PF1", "host": "daq1"}, "time": NOON, "fields": {"value": 7}}
     assert client.write_points([point], time_precision="s")
     with pytest.raises(influxdb.exceptions.InfluxDBClientError, match="missing_key"):
-        client.write_points([point | {"tags": {}}])
+        client.write_points([point | {"tags": {}}], time_precision="s")
     with pytest.raises(influxdb.exceptions.InfluxDBClientError, match="ingestd read"):
         client.query("select * from coils")
     assert stored(daemon) == [(NOON * 10**9, 7.0)]
