@@ -16,16 +16,20 @@ func (r *feedReader) readEPICS(n *node, known settings) ingest.FeedSpec {
 	var err error
 	options.Network, err = epicsfeed.FromEnvironment()
 	var deadband string
-	maps.Copy(known, settings{"topic": r.topic(&items.feedTopic), "addresses": each(&options.Addresses, text), "deadband": oneOf(&deadband, "archive", "monitor"), "pvs": later})
-	if !n.check(err) || !n.read(known, "pvs") {
+	maps.Copy(known, settings{"topic": r.topic(&items.feedTopic), "addresses": each(&options.Addresses, text), "deadband": oneOf(&deadband, "archive", "monitor"), "pvs": later, "shots": later})
+	if !n.check(err) || !n.read(known, unlessTiming(n, "pvs")...) {
 		return options
 	}
+	options.Shots = r.readTiming(n, validatePV)
 	options.MonitorDeadband = deadband == "monitor"
 	if n.child("addresses") != nil {
 		options.Broadcast, options.NameServers = false, nil
 	}
 	if len(options.Addresses)+len(options.NameServers) == 0 && !options.Broadcast {
 		n.fail("there is nowhere to search: give addresses, or set EPICS_CA_ADDR_LIST")
+	}
+	if options.Shots != nil && n.child("pvs") == nil {
+		return options
 	}
 	items.readAll(n, "pvs", func(n *node) bool {
 		var pv item.Item

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ingestd/ingestd/internal/base/suggest"
@@ -30,19 +31,22 @@ func (r *feedReader) readMQTT(n *node, known settings) ingest.FeedSpec {
 		"client_id": text(&options.ClientID), "user": text(&options.User), "password": text(&options.Password),
 		"tls":        func(n *node) { files.read(n) },
 		"keep_alive": duration(&options.KeepAlive, time.Second), "session_expiry": duration(&options.SessionExpiry, time.Second),
-		"version": oneOf(&options.Version, mqttfeed.Version5, mqttfeed.Version3), "subscriptions": later,
+		"version": oneOf(&options.Version, mqttfeed.Version5, mqttfeed.Version3), "subscriptions": later, "shots": later,
 	})
-	if !n.read(known, "broker", "subscriptions") {
+	if !n.read(known, append([]string{"broker"}, unlessTiming(n, "subscriptions")...)...) {
 		return options
 	}
 	if secure {
 		options.TLS = files
 	}
 	options.KeepAlive = min(options.KeepAlive, math.MaxUint16*time.Second)
-	items := n.child("subscriptions").items()
+	var items []*node
+	if list := n.child("subscriptions"); list != nil {
+		items = list.items()
+	}
 	if n.child("tls") != nil && !secure {
 		n.at("tls").fail("it needs a broker that starts with mqtts://")
-	} else if len(items) == 0 {
+	} else if len(items) == 0 && n.child("shots") == nil {
 		n.at("subscriptions").fail("give at least one subscription")
 	}
 	for _, item := range items {
@@ -52,6 +56,15 @@ func (r *feedReader) readMQTT(n *node, known settings) ingest.FeedSpec {
 		}
 		options.Subscriptions = append(options.Subscriptions, s)
 	}
+	options.Shots = r.readTiming(n, func(topic string) error {
+		filter, err := mqttfeed.ParseFilter(topic)
+		if err != nil || strings.ContainsAny(topic, "+#{") {
+			return errors.New("expected one MQTT topic, with no wildcard")
+		} else if slices.ContainsFunc(options.Subscriptions, func(s mqttfeed.Subscription) bool { return s.Filter != nil && s.Filter.Overlaps(filter) }) {
+			return errors.New("a subscription of this feed matches it too, so its messages would come twice: hear of shots in a feed of their own")
+		}
+		return nil
+	})
 	return options
 }
 

@@ -196,6 +196,16 @@ properties:
               slope: *number
               intercept: *number
               unit: *text
+        shots:
+          <<: *closed
+          description: Where a timing system tells of shots
+          required: [machine, number]
+          properties:
+            machine: *text
+            number: {<<: *closed, type: [object, string], required: [from], properties: {from: *text, member: *text}}
+            start: &moment {<<: *closed, type: [object, string], required: [from], properties: {from: *text, member: *text, is: {type: [array, string, number]}}}
+            trigger: *moment
+            end: *moment
         broker: {type: string, description: "mqtt://HOST:PORT or mqtts://HOST:PORT"}
         version: {enum: [5, "5", "3.1.1"], description: "Of MQTT. Without it, the newest that the broker speaks"}
         client_id: *text

@@ -33,7 +33,7 @@ topics:
   m.d.f: {class: state, key: k, fields: {v: {type: bool}}}
 feeds:
   a: {type: line_protocol, tls: {}}
-  b: {type: epics, addresses: h, pvs: [{}]}
+  b: {type: epics, addresses: h, pvs: [{}], shots: {number: {}, start: {}, trigger: {}, end: {}}}
   c: {type: mqtt, tls: {}, broker: "mqtts://h", subscriptions: [{}]}
   o: {type: opcua, url: "opc.tcp://h", nodes: [{}]}
   e: {type: modbus, dial: "tcp://h", registers: [{}]}

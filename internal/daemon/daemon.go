@@ -198,6 +198,7 @@ func (d *Daemon) openSpool() (err error) {
 	d.intake = &ingest.Intake{
 		Rules: d.rules.Load, Spool: d.spool, Letters: d.letters, Timeline: d.shots.Timeline, Metrics: d.metrics,
 		Bookmarks: d.bookmarks, CurrentState: d.currentState, Memory: d.memory, Scratch: d.scratch,
+		Announce: d.shots.Announce,
 		Unsent: func(feed string, topic *topology.Topic, where block.Extent) error {
 			return loss.NoteUnsent(d.ledger.Book(topic.Name), feed, where)
 		},

@@ -69,6 +69,8 @@ type Intake struct {
 	// CurrentState, if set, returns a key's state as Kafka has it, or nil for a key with none, and whether it can tell.
 	CurrentState func(topic *topology.Topic, key string) (state *record.State, known bool)
 
+	// Announce durably sets some moments of a shot, in the topic of its machine's shots.
+	Announce func(ctx context.Context, shots *topology.Topic, id string, news shot.Announcement) error
 	// Unsent, if set, durably records a gap of a topic, for samples that a feed's source has lost.
 	Unsent func(feed string, topic *topology.Topic, where block.Extent) error
 

@@ -58,6 +58,9 @@ func (f *Feed) circuitTo(ctx context.Context, address string) *circuit {
 }
 
 func (c *channel) disconnect() {
+	if tellsOfShots(&c.Item) {
+		c.circuit.feed.shots.Lose(c.Name)
+	}
 	if c.status.Connected {
 		c.lost, c.searchAt, c.searchInterval = time.Now(), time.Now().Add(firstSearch), 0
 	}
@@ -183,7 +186,7 @@ func (c *circuit) subscribe(to *channel, created *ca.Message) {
 	c.monitors[id], to.status.Connected = newMonitor(&to.Item), true
 	if native == ca.Enum {
 		c.send(ca.Subscribing(created.Second, 2*id+1, ca.EnumNames, 1, ca.OnProperty))
-	} else if native != ca.String {
+	} else if native != ca.String && !tellsOfShots(&to.Item) {
 		c.send(ca.Subscribing(created.Second, 2*id+1, ca.Units, 1, ca.OnProperty))
 	}
 	if c.minorVersion >= ca.MinorVersion {
@@ -192,7 +195,11 @@ func (c *circuit) subscribe(to *channel, created *ca.Message) {
 	if native == ca.Char && to.Field.Type.Numeric() { // a signed character would come as an unsigned one
 		native = ca.Short
 	}
-	c.send(ca.Subscribing(created.Second, 2*id, native+ca.WithTime, count, c.feed.changes|ca.OnAlarm))
+	changes := c.feed.changes | ca.OnAlarm
+	if tellsOfShots(&to.Item) { // an alarm is no trigger
+		changes = ca.OnValue
+	}
+	c.send(ca.Subscribing(created.Second, 2*id, native+ca.WithTime, count, changes))
 }
 
 func (c *circuit) update(ctx context.Context, to *monitor, m *ca.Message) {

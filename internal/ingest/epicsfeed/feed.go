@@ -2,8 +2,10 @@
 package epicsfeed
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -12,6 +14,7 @@ import (
 	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/ingest/item"
+	"github.com/ingestd/ingestd/internal/ingest/timing"
 	"github.com/ingestd/ingestd/internal/wire/ca"
 )
 
@@ -21,6 +24,8 @@ type Spec struct {
 	PVs []item.Item
 	// MonitorDeadband asks for the changes that a display gets, and not for those that an archive does.
 	MonitorDeadband bool
+	// Shots, if set, names the PVs of a timing system.
+	Shots *timing.Spec
 }
 
 // channel is a PV and its connection. Its place in the feed is its id in the protocol.
@@ -49,6 +54,7 @@ type Feed struct {
 	running  sync.WaitGroup
 
 	writer *item.Writer
+	shots  *timing.Follower
 }
 
 // Open implements ingest.FeedSpec, for PVs that are valid.
@@ -57,8 +63,12 @@ func (s *Spec) Open(c ingest.FeedContext) (ingest.Feed, error) {
 	if f.changes = ca.OnLog; s.MonitorDeadband {
 		f.changes = ca.OnValue
 	}
-	f.writer = item.NewWriter(c)
-	for _, pv := range s.PVs {
+	f.writer, f.shots = item.NewWriter(c), timing.NewFollower(s.Shots, c)
+	pvs := slices.Clip(s.PVs)
+	for _, name := range s.Shots.Sources() {
+		pvs = append(pvs, timingPV(name))
+	}
+	for _, pv := range pvs {
 		f.channels = append(f.channels, &channel{Item: pv, status: ingest.ItemStatus{Name: pv.Name}, lost: time.Now()})
 	}
 	return f, nil
@@ -69,7 +79,7 @@ func (f *Feed) Run(ctx context.Context) {
 	f.writer.Run(ctx, func() {
 		f.running.Go(func() { f.search(ctx) })
 		for sleep.For(ctx, 250*time.Millisecond) {
-			f.health.Report("feed "+f.name, f.problem())
+			f.health.Report("feed "+f.name, cmp.Or(f.problem(), f.shots.Problem(ctx)))
 		}
 		f.health.Report("feed "+f.name, nil)
 		f.running.Wait()

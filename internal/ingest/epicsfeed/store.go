@@ -29,13 +29,24 @@ type monitor struct {
 	first bool
 }
 
-func newMonitor(pv *item.Item) *monitor { return &monitor{Item: pv, first: true, route: pv.Route()} }
+func newMonitor(pv *item.Item) *monitor {
+	m := &monitor{Item: pv, first: true}
+	if !tellsOfShots(pv) {
+		m.route = pv.Route()
+	}
+	return m
+}
 
 func (m *monitor) setUnit(unit string) { m.unit, m.problem = unit, m.UnitProblem(unit) }
 
 func (f *Feed) store(ctx context.Context, from *monitor, m *ca.Message, now time.Time) ca.Severity {
 	update, err := m.Update()
-	if err != nil {
+	if tellsOfShots(from.Item) {
+		if err == nil {
+			f.tell(ctx, from, &update, now)
+		}
+		return update.Severity
+	} else if err != nil {
 		f.writer.Refuse(from.Item, m.Payload, deadletter.Refuse(deadletter.Syntax, "%s: %v", from.Name, err))
 		return 0
 	}

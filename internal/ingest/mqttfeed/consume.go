@@ -3,6 +3,7 @@ package mqttfeed
 import (
 	"bytes"
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/ingest/jsonfeed"
 	"github.com/ingestd/ingestd/internal/ingest/linefeed"
+	"github.com/ingestd/ingestd/internal/ingest/timing"
 	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -96,6 +98,7 @@ func (f *Feed) consume(ctx, connected context.Context, s *session) (err error) {
 		if err = f.store(ctx, connected, s); err == nil {
 			f.latest.Save(ctx)
 			_ = f.saveContinuity(5 * time.Second)
+			f.health.Report("shots of feed "+f.name, f.shots.Problem(ctx))
 		}
 	}
 	if err != nil { // some messages were not stored, so the bookmark must not name them
@@ -136,6 +139,10 @@ func (f *Feed) store(ctx, connected context.Context, s *session) error {
 
 func (f *Feed) add(ctx context.Context, m message) error {
 	f.intake.Metrics.FeedBytes.WithLabelValues(f.name).Add(float64(len(m.topic) + len(m.payload)))
+	if slices.Contains(f.shotSources, m.topic) {
+		f.shots.Hear(ctx, timing.Update{From: m.topic, Text: string(m.payload), Arrival: m.arrival.UnixNano(), Old: m.retained})
+		return nil
+	}
 	f.batch.Origin = f.originOf(m.topic)
 	route, refused := m.topic+" "+f.batch.Origin.Target+" "+f.batch.Origin.Field+" "+f.batch.Origin.Tags, f.batch.Refused
 	if f.latest.Note(route, m.payload) && m.retained {

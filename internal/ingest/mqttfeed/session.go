@@ -17,6 +17,7 @@ import (
 	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/ingest"
+	"github.com/ingestd/ingestd/internal/ingest/timing"
 	"github.com/ingestd/ingestd/internal/kafka/record"
 )
 
@@ -42,6 +43,8 @@ type Spec struct {
 	ClientID, User, Password string
 	KeepAlive, SessionExpiry time.Duration
 	Subscriptions            []Subscription
+	// Shots, if set, names the MQTT topics of a timing system.
+	Shots *timing.Spec
 }
 
 // Feed is one client of a broker.
@@ -53,10 +56,12 @@ type Feed struct {
 	health  *health.Board
 	flushes chan chan struct{}
 
-	batch      *ingest.Batch
-	latest     *ingest.Latest
-	origins    map[string]record.Origin // by MQTT topic
-	continuity continuity
+	batch       *ingest.Batch
+	latest      *ingest.Latest
+	origins     map[string]record.Origin // by MQTT topic
+	continuity  continuity
+	shots       *timing.Follower
+	shotSources []string
 	// unsubscribed is set from the start of a new session until the broker has answered its subscriptions.
 	unsubscribed atomic.Bool
 }
@@ -64,6 +69,7 @@ type Feed struct {
 // Open implements ingest.FeedSpec, for subscriptions that are valid.
 func (s *Spec) Open(c ingest.FeedContext) (_ ingest.Feed, err error) {
 	f := &Feed{Spec: *s, name: c.Name, intake: c.Intake, health: c.Health, flushes: make(chan chan struct{}), origins: map[string]record.Origin{}}
+	f.shots, f.shotSources = timing.NewFollower(s.Shots, c), s.Shots.Sources()
 	if s.TLS != nil {
 		if f.tls, err = s.TLS.Load(); err != nil {
 			return nil, err
@@ -78,6 +84,8 @@ func (f *Feed) Address() string { return f.Broker }
 // Run keeps a session until ctx ends.
 func (f *Feed) Run(ctx context.Context) {
 	defer f.health.Report("feed "+f.name, nil)
+	defer f.health.Report("shots of feed "+f.name, nil)
+	f.shots.Recall()
 	for more := true; more; more = sleep.For(ctx, redialEvery) {
 		err := f.attend(ctx, cmp.Or(f.Version, Version5))
 		if errors.Is(err, errOtherVersion) && f.Version == "" {
@@ -166,7 +174,8 @@ var errRefused = errors.New("the broker refused a subscription")
 
 // subscribe also ends what an earlier config subscribed to, since the broker keeps that with the session.
 func (f *Feed) subscribe(ctx context.Context, s *session) error {
-	var before, wanted []string
+	var before []string
+	wanted := slices.Clone(f.shotSources)
 	for _, each := range f.Subscriptions {
 		wanted = append(wanted, each.Filter.String())
 	}

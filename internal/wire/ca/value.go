@@ -43,6 +43,9 @@ var severities = [...]string{"NO_ALARM", "MINOR", "MAJOR", "INVALID"}
 // Severity is how bad an alarm is.
 type Severity uint8
 
+// Invalid is the severity of a value that must not be believed.
+const Invalid Severity = 3
+
 func (s Severity) String() string { return severities[s] }
 
 // Update is one value of a PV.

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -61,6 +63,15 @@ class Shots(Calls):
         body = moments | ({"amend": True} if amend else {})
         return dict(self._transport.call("PUT", "shots", machine, shot, body=body))
 
+    @contextlib.contextmanager
+    def open_shot(self, machine: str, shot: Text) -> Iterator[OpenShot]:
+        """Starts a shot now, and ends it when the block does, also if that raises."""
+        self.announce(machine, shot, start="now")
+        try:
+            yield OpenShot(self, machine, str(shot))
+        finally:
+            self.announce(machine, shot, end="now")
+
     def set_attributes(self, machine: str, shot: Text, /, **attributes: Attribute) -> dict[str, Any]:
         """Gives a shot some attributes, and returns the shot. None or NaN takes one away."""
         body = {str(shot): {name: _plain(value) for name, value in attributes.items()}}
@@ -108,6 +119,19 @@ class Shots(Calls):
         body: dict[str, Any] = {name: str(value) for name, value in named.items() if value is not None}
         body |= {"why": why, "labels": {name: str(value) for name, value in (labels or {}).items()}}
         return list(self._transport.call("POST", "gone", machine, body=body))
+
+
+@dataclasses.dataclass(frozen=True)
+class OpenShot:
+    """A shot that has been started."""
+
+    _client: Shots
+    machine: str
+    id: str
+
+    def trigger(self, at: Moment = "now") -> None:
+        """Sets the moment that the shot's `t` counts from."""
+        self._client.announce(self.machine, self.id, trigger=at)
 
 
 def _plain(value: Any) -> Attribute:
