@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"strings"
@@ -13,9 +14,13 @@ import (
 func (r *feedReader) readEPICS(n *node, known settings) ingest.FeedSpec {
 	options := &epicsfeed.Spec{}
 	items := &itemReader{feedReader: r, kind: "PV", mark: epicsfeed.SeverityColumn}
+	var protocol, deadband string
+	if given := n.child("protocol"); given != nil { // first, since it decides which variables of the environment count
+		oneOf(&protocol, "ca", "pva")(given)
+	}
 	var err error
-	options.Network, err = epicsfeed.FromEnvironment()
-	var deadband string
+	options.PVAccess, known["protocol"] = protocol == "pva", later
+	options.Network, err = epicsfeed.FromEnvironment(options.PVAccess)
 	maps.Copy(known, settings{"topic": r.topic(&items.feedTopic), "addresses": each(&options.Addresses, text), "deadband": oneOf(&deadband, "archive", "monitor"), "pvs": later, "shots": later})
 	if !n.check(err) || !n.read(known, unlessTiming(n, "pvs")...) {
 		return options
@@ -26,7 +31,7 @@ func (r *feedReader) readEPICS(n *node, known settings) ingest.FeedSpec {
 		options.Broadcast, options.NameServers = false, nil
 	}
 	if len(options.Addresses)+len(options.NameServers) == 0 && !options.Broadcast {
-		n.fail("there is nowhere to search: give addresses, or set EPICS_CA_ADDR_LIST")
+		n.fail("there is nowhere to search: give addresses, or set EPICS_%s_ADDR_LIST", strings.ToUpper(cmp.Or(protocol, "ca")))
 	}
 	if options.Shots != nil && n.child("pvs") == nil {
 		return options

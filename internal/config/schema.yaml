@@ -160,6 +160,7 @@ properties:
                 lost: {<<: *word, properties: {<<: *place, when: {enum: [before, after]}}}
                 channel: {<<: *word, properties: {<<: *place, first: *number}}
         addresses: {<<: *texts, description: Where to search for PVs}
+        protocol: {enum: [ca, pva], default: ca, description: Channel Access or PVAccess}
         deadband: {enum: [archive, monitor], default: archive, description: Which of a record's deadbands decides the updates}
         pvs:
           type: [array, string]

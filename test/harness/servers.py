@@ -46,7 +46,9 @@ class Mosquitto(Process):
 
 
 class SoftIoc(Process):
-    def __init__(self, folder, records):
+    """An IOC that serves Channel Access. The program softIocPVA also serves PVAccess."""
+
+    def __init__(self, folder, records, program="softIoc"):
         super().__init__(folder / "ioc.log")
         self.port, self.file = free_port(), folder / "records.db"
         self.file.write_text(records)
@@ -58,12 +60,20 @@ class SoftIoc(Process):
             "EPICS_CAS_INTF_ADDR_LIST": "127.0.0.1",
             "EPICS_CAS_AUTO_BEACON_ADDR_LIST": "NO",
             "EPICS_CAS_BEACON_ADDR_LIST": "127.0.0.1",
+            "EPICS_PVA_SERVER_PORT": str(free_port()),
+            "EPICS_PVA_BROADCAST_PORT": str(free_port()),
+            "EPICS_PVA_AUTO_ADDR_LIST": "NO",
+            "EPICS_PVA_ADDR_LIST": "127.0.0.1",
+            "EPICS_PVAS_INTF_ADDR_LIST": "127.0.0.1",
+            "EPICS_PVAS_AUTO_BEACON_ADDR_LIST": "NO",
+            "EPICS_PVAS_BEACON_ADDR_LIST": "127.0.0.1",
         }
+        self.program = program
         (self.programs,) = (SERVERS / "epics" / "bin").iterdir()
 
     def start(self):
         starts = self.log.count("All initialization complete") if self.log_file.exists() else 0
-        self.spawn(self.programs / "softIoc", "-S", "-d", self.file, env=self.env)
+        self.spawn(self.programs / self.program, "-S", "-d", self.file, env=self.env)
         self.wait_until(lambda: self.log.count("All initialization complete") > starts)
         return self
 

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
+	"net/netip"
 	"os"
 	"sync"
 	"time"
@@ -14,7 +16,29 @@ import (
 	"github.com/ingestd/ingestd/internal/wire/ca"
 )
 
-const answerTime = 5 * time.Second
+const (
+	answerTime = 5 * time.Second
+	// userName is what an IOC's access rules know this client by.
+	userName = "ingestd"
+)
+
+// protocol is what differs between Channel Access and PVAccess.
+type protocol interface {
+	// searching returns a datagram that asks for some PVs, by their ids.
+	searching(names map[uint32]string, replyPort uint16, unicast bool) []byte
+	// answers visits the PVs that a datagram from some host says where to find.
+	answers(datagram []byte, from netip.Addr, visit func(id uint32, server netip.AddrPort))
+	speak(*circuit) dialect
+}
+
+// dialect is a protocol's part of one circuit.
+type dialect interface {
+	// open asks for a channel, and is called with the feed's mu held.
+	open(id uint32, name string)
+	echo()
+	// read handles what the server sends, until the connection fails.
+	read(ctx context.Context, source io.Reader) error
+}
 
 // circuit is the connection to one server, which all its PVs share.
 type circuit struct {
@@ -26,10 +50,7 @@ type circuit struct {
 	outbox []byte
 	posted chan struct{}
 
-	// asking counts the monitors that wait for their unit.
-	asking       int
-	minorVersion uint32
-	monitors     map[uint32]*monitor // by the channel's id
+	dialect
 }
 
 // circuitTo is called with the feed's mu held.
@@ -37,9 +58,8 @@ func (f *Feed) circuitTo(ctx context.Context, address string) *circuit {
 	if c := f.circuits[address]; c != nil {
 		return c
 	}
-	c := &circuit{feed: f, posted: make(chan struct{}, 1), monitors: map[uint32]*monitor{}}
-	host, _ := os.Hostname() // without it, an IOC's access rules may refuse
-	c.send(greeting, ca.Message{Command: ca.ClientName, Payload: ca.Text("ingestd")}, ca.Message{Command: ca.HostName, Payload: ca.Text(host)})
+	c := &circuit{feed: f, posted: make(chan struct{}, 1)}
+	c.dialect = f.protocol.speak(c)
 	f.circuits[address] = c
 	f.running.Go(func() {
 		if err := c.run(ctx, address); ctx.Err() == nil && c.conn != nil {
@@ -67,11 +87,9 @@ func (c *channel) disconnect() {
 	c.circuit, c.status.Connected, c.status.Problem = nil, false, ""
 }
 
-func (c *circuit) send(requests ...ca.Message) {
+func (c *circuit) post(requests []byte) {
 	c.mu.Lock()
-	for _, request := range requests {
-		c.outbox = request.Append(c.outbox)
-	}
+	c.outbox = append(c.outbox, requests...)
 	c.mu.Unlock()
 	select {
 	case c.posted <- struct{}{}:
@@ -86,7 +104,7 @@ func (c *circuit) offer(searches []byte) {
 		c.outbox = append(c.outbox, searches...)
 	}
 	c.mu.Unlock()
-	c.send()
+	c.post(nil)
 }
 
 func (c *circuit) run(ctx context.Context, address string) (err error) {
@@ -100,21 +118,7 @@ func (c *circuit) run(ctx context.Context, address string) (err error) {
 	defer hangUp()
 	context.AfterFunc(connected, func() { c.conn.Close() })
 	c.feed.running.Go(func() { c.write(connected) })
-	defer func() {
-		for _, monitor := range c.monitors {
-			c.endQuery(ctx, monitor)
-		}
-	}()
-	var m ca.Message
-	for source := bufio.NewReaderSize(c, 64<<10); ; {
-		if err := m.Read(source); errors.Is(err, ca.ErrTooLarge) {
-			c.feed.intake.Lose(c.feed.name, "too_large", 1)
-		} else if err != nil {
-			return err
-		} else if !c.handleUnit(ctx, &m) {
-			c.handle(ctx, &m)
-		}
-	}
+	return c.read(ctx, bufio.NewReaderSize(c, 64<<10))
 }
 
 func (c *circuit) write(ctx context.Context) {
@@ -141,7 +145,7 @@ func (c *circuit) Read(into []byte) (n int, err error) {
 		if n, err = c.conn.Read(into); !errors.Is(err, os.ErrDeadlineExceeded) {
 			break
 		}
-		c.send(ca.Message{Command: ca.Echo})
+		c.echo()
 	}
 	c.feed.intake.Metrics.FeedBytes.WithLabelValues(c.feed.name).Add(float64(n))
 	return n, err
@@ -156,68 +160,12 @@ func (c *circuit) change(id uint32, apply func(*channel)) {
 	}
 }
 
-func (c *circuit) handle(ctx context.Context, m *ca.Message) {
-	switch m.Command {
-	case ca.Version:
-		c.minorVersion = m.Count
-	case ca.Search:
-		c.feed.found(ctx, m, c.conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap())
-	case ca.CreateChannel:
-		c.change(m.First, func(created *channel) { c.subscribe(created, m) })
-	case ca.CreateFailed, ca.ServerDisconnect:
-		c.endQuery(ctx, c.monitors[m.First])
-		c.change(m.First, (*channel).disconnect)
-		delete(c.monitors, m.First)
-	case ca.Error:
-		c.change(m.First, func(failed *channel) { failed.status.Problem = fmt.Sprintf("got the error %.200q", m.Complaint()) })
-	case ca.EventAdd:
-		if monitor := c.monitors[m.Second/2]; monitor != nil {
-			c.update(ctx, monitor, m)
-		}
-	}
+func (c *circuit) complain(id uint32, format string, args ...any) {
+	c.change(id, func(failed *channel) { failed.status.Problem = fmt.Sprintf(format, args...) })
 }
 
-// subscribe asks for the properties first, so that the first value has its unit. Their subscription's id is odd.
-func (c *circuit) subscribe(to *channel, created *ca.Message) {
-	id, native, count := created.First, ca.Type(created.Type), created.Count
-	if to.status.Connected {
-		return
-	}
-	c.monitors[id], to.status.Connected = newMonitor(&to.Item), true
-	if native == ca.Enum {
-		c.send(ca.Subscribing(created.Second, 2*id+1, ca.EnumNames, 1, ca.OnProperty))
-	} else if native != ca.String && !tellsOfShots(&to.Item) {
-		c.send(ca.Subscribing(created.Second, 2*id+1, ca.Units, 1, ca.OnProperty))
-	}
-	if c.minorVersion >= ca.MinorVersion {
-		count = 0 // as many as are in use
-	}
-	if native == ca.Char && to.Field.Type.Numeric() { // a signed character would come as an unsigned one
-		native = ca.Short
-	}
-	changes := c.feed.changes | ca.OnAlarm
-	if tellsOfShots(&to.Item) { // an alarm is no trigger
-		changes = ca.OnValue
-	}
-	c.send(ca.Subscribing(created.Second, 2*id, native+ca.WithTime, count, changes))
-}
-
-func (c *circuit) update(ctx context.Context, to *monitor, m *ca.Message) {
-	switch {
-	case m.First != ca.Normal:
-		c.change(m.Second/2, func(failed *channel) {
-			failed.status.Problem = fmt.Sprintf("cannot be read (CA status %d), perhaps for its access rules", m.First)
-		})
-	case ca.Type(m.Type) == ca.EnumNames:
-		to.names = m.Names()
-	case ca.Type(m.Type) == ca.Units:
-		c.takeUnit(m.Second/2, to, m)
-	case c.hold(ctx, to, m):
-	default:
-		now := time.Now()
-		severity := c.feed.store(ctx, to, m, now)
-		c.change(m.Second/2, func(heard *channel) {
-			heard.heard, heard.status.Severity, heard.status.Unit, heard.status.Problem = now, severity.String(), to.unit, to.problem
-		})
-	}
+func (c *circuit) heard(id uint32, from *monitor, severity ca.Severity, at time.Time) {
+	c.change(id, func(heard *channel) {
+		heard.heard, heard.status.Severity, heard.status.Unit, heard.status.Problem = at, severity.String(), from.unit, from.problem
+	})
 }

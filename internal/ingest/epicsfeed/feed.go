@@ -1,4 +1,4 @@
-// Package epicsfeed monitors EPICS process variables over Channel Access.
+// Package epicsfeed monitors EPICS process variables over Channel Access or PVAccess.
 package epicsfeed
 
 import (
@@ -15,13 +15,14 @@ import (
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/ingest/item"
 	"github.com/ingestd/ingestd/internal/ingest/timing"
-	"github.com/ingestd/ingestd/internal/wire/ca"
 )
 
 // Spec says which PVs to monitor, and where to look for them.
 type Spec struct {
 	Network
-	PVs []item.Item
+	// PVAccess is set for that protocol, and not for Channel Access.
+	PVAccess bool
+	PVs      []item.Item
 	// MonitorDeadband asks for the changes that a display gets, and not for those that an archive does.
 	MonitorDeadband bool
 	// Shots, if set, names the PVs of a timing system.
@@ -42,11 +43,11 @@ type channel struct {
 // Feed is the monitors of some PVs.
 type Feed struct {
 	Network
-	name   string
-	intake *ingest.Intake
-	health *health.Board
-	// changes is the mask of those that are asked for.
-	changes uint16
+	name            string
+	intake          *ingest.Intake
+	health          *health.Board
+	protocol        protocol
+	monitorDeadband bool
 
 	mu       sync.Mutex
 	channels []*channel
@@ -60,8 +61,8 @@ type Feed struct {
 // Open implements ingest.FeedSpec, for PVs that are valid.
 func (s *Spec) Open(c ingest.FeedContext) (ingest.Feed, error) {
 	f := &Feed{Network: s.Network, name: c.Name, intake: c.Intake, health: c.Health, circuits: map[string]*circuit{}}
-	if f.changes = ca.OnLog; s.MonitorDeadband {
-		f.changes = ca.OnValue
+	if f.protocol, f.monitorDeadband = (channelAccess{}), s.MonitorDeadband; s.PVAccess {
+		f.protocol = pvAccess{}
 	}
 	f.writer, f.shots = item.NewWriter(c), timing.NewFollower(s.Shots, c)
 	pvs := slices.Clip(s.PVs)

@@ -22,21 +22,27 @@ type Network struct {
 	Silence time.Duration
 }
 
-// FromEnvironment reads the EPICS_CA_* variables.
-func FromEnvironment() (n Network, err error) {
-	n = Network{
-		Addresses: strings.Fields(os.Getenv("EPICS_CA_ADDR_LIST")), NameServers: strings.Fields(os.Getenv("EPICS_CA_NAME_SERVERS")),
-		Broadcast: !strings.EqualFold(os.Getenv("EPICS_CA_AUTO_ADDR_LIST"), "no"),
+// FromEnvironment reads the EPICS_CA_* variables, or those of PVAccess.
+func FromEnvironment(pvAccess bool) (n Network, err error) {
+	prefix, portName, usualPort := "EPICS_CA_", "EPICS_CA_SERVER_PORT", "5064"
+	if pvAccess {
+		prefix, portName, usualPort = "EPICS_PVA_", "EPICS_PVA_BROADCAST_PORT", "5076"
+	} else {
+		n.NameServers = strings.Fields(os.Getenv("EPICS_CA_NAME_SERVERS"))
 	}
-	port, timeout := cmp.Or(os.Getenv("EPICS_CA_SERVER_PORT"), "5064"), cmp.Or(os.Getenv("EPICS_CA_CONN_TMO"), "30")
+	n.Addresses, n.Broadcast = strings.Fields(os.Getenv(prefix+"ADDR_LIST")), !strings.EqualFold(os.Getenv(prefix+"AUTO_ADDR_LIST"), "no")
+	port, timeout := cmp.Or(os.Getenv(portName), usualPort), cmp.Or(os.Getenv(prefix+"CONN_TMO"), "30")
 	if n.Port, err = strconv.Atoi(port); err != nil || n.Port < 1 || n.Port > 65535 {
-		return n, fmt.Errorf("EPICS_CA_SERVER_PORT is %q, which is no port", port)
+		return n, fmt.Errorf("%s is %q, which is no port", portName, port)
 	}
 	if n.Silence, err = time.ParseDuration(timeout + "s"); err != nil || n.Silence < 100*time.Millisecond {
-		return n, fmt.Errorf("EPICS_CA_CONN_TMO is %q, and not 0.1 seconds or more", timeout)
+		return n, fmt.Errorf("%sCONN_TMO is %q, and not 0.1 seconds or more", prefix, timeout)
 	}
 	return n, nil
 }
+
+// isBroadcast goes by the usual sizes of subnets. A wrong guess costs only a search that is passed on, or that is not.
+func isBroadcast(address netip.Addr) bool { return address.IsMulticast() || address.As16()[15] == 255 }
 
 func (n *Network) withPort(address string) string {
 	if strings.Contains(address, ":") {

@@ -1,18 +1,14 @@
 package epicsfeed
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
-	"math"
 	"net"
 	"net/netip"
 	"slices"
 	"time"
 
 	"github.com/ingestd/ingestd/internal/base/sleep"
-	"github.com/ingestd/ingestd/internal/wire/ca"
 )
 
 const (
@@ -20,8 +16,6 @@ const (
 	firstSearch, slowestSearch = 100 * time.Millisecond, 5 * time.Second
 	searchSize, mostSearches   = 1024, 32 // the bytes of a datagram, and the datagrams of a round
 )
-
-var greeting = ca.Message{Command: ca.Version, Count: ca.MinorVersion}
 
 // search asks for the PVs that have no server, until ctx ends.
 func (f *Feed) search(ctx context.Context) {
@@ -35,6 +29,7 @@ func (f *Feed) search(ctx context.Context) {
 		}
 	}
 	defer socket.Close()
+	replyPort := socket.LocalAddr().(*net.UDPAddr).AddrPort().Port()
 	f.running.Go(func() { f.readAnswers(ctx, socket) })
 	for more := true; more; more = sleep.For(ctx, firstSearch) {
 		searches := f.dueSearches()
@@ -42,14 +37,14 @@ func (f *Feed) search(ctx context.Context) {
 			continue
 		}
 		destinations, failure := f.destinations(ctx)
-		for _, datagram := range searches {
+		for _, names := range searches {
 			for _, destination := range destinations {
-				_, err := socket.WriteToUDPAddrPort(append(greeting.Append(nil), datagram...), destination)
+				_, err := socket.WriteToUDPAddrPort(f.protocol.searching(names, replyPort, !isBroadcast(destination.Addr())), destination)
 				failure = cmp.Or(failure, err)
 			}
 			f.mu.Lock()
 			for _, server := range f.NameServers {
-				f.circuitTo(ctx, f.withPort(server)).offer(datagram)
+				f.circuitTo(ctx, f.withPort(server)).offer(f.protocol.searching(names, 0, true))
 			}
 			f.mu.Unlock()
 		}
@@ -69,7 +64,10 @@ func (f *Feed) openSearch() (*net.UDPConn, error) {
 	return net.ListenUDP("udp4", local)
 }
 
-func (f *Feed) dueSearches() (datagrams [][]byte) {
+// dueSearches returns, for each datagram, the names to search for by their ids.
+func (f *Feed) dueSearches() (datagrams []map[uint32]string) {
+	const overhead = 24
+	room := 0
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	now := time.Now()
@@ -77,13 +75,13 @@ func (f *Feed) dueSearches() (datagrams [][]byte) {
 		if c.circuit != nil || c.searchAt.After(now) {
 			continue
 		}
-		if last := len(datagrams) - 1; last < 0 || len(datagrams[last])+len(c.Name) > searchSize-40 {
+		if len(c.Name)+overhead > room {
 			if len(datagrams) == mostSearches {
 				break
 			}
-			datagrams = append(datagrams, nil)
+			datagrams, room = append(datagrams, map[uint32]string{}), searchSize-2*overhead
 		}
-		datagrams[len(datagrams)-1] = ca.Searching(c.Name, uint32(id)).Append(datagrams[len(datagrams)-1])
+		datagrams[len(datagrams)-1][uint32(id)], room = c.Name, room-len(c.Name)-overhead
 		c.searchInterval = min(max(2*c.searchInterval, firstSearch), slowestSearch)
 		c.searchAt = now.Add(c.searchInterval)
 	}
@@ -92,30 +90,22 @@ func (f *Feed) dueSearches() (datagrams [][]byte) {
 
 func (f *Feed) readAnswers(ctx context.Context, socket *net.UDPConn) {
 	datagram := make([]byte, 64<<10)
-	var m ca.Message
 	for {
 		n, source, err := socket.ReadFromUDPAddrPort(datagram)
 		if err != nil && !sleep.For(ctx, firstSearch) {
 			return
 		}
-		for messages := bytes.NewReader(datagram[:max(n, 0)]); m.Read(messages) == nil; {
-			if m.Command == ca.Search {
-				f.found(ctx, &m, source.Addr().Unmap())
-			}
-		}
+		f.protocol.answers(datagram[:max(n, 0)], source.Addr().Unmap(), func(id uint32, server netip.AddrPort) { f.found(ctx, id, server) })
 	}
 }
 
 // found takes an answer to a search. The first server to give one gets the PV.
-func (f *Feed) found(ctx context.Context, answer *ca.Message, server netip.Addr) {
-	if answer.First != math.MaxUint32 && answer.First != 0 { // a name server answers for another
-		server = netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, answer.First)))
-	}
+func (f *Feed) found(ctx context.Context, id uint32, server netip.AddrPort) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if id := int(answer.Second); id < len(f.channels) && f.channels[id].circuit == nil {
+	if int(id) < len(f.channels) && f.channels[id].circuit == nil {
 		c := f.channels[id]
-		c.circuit = f.circuitTo(ctx, netip.AddrPortFrom(server, answer.Type).String())
-		c.circuit.send(ca.Message{Command: ca.CreateChannel, First: answer.Second, Second: ca.MinorVersion, Payload: ca.Text(c.Name)})
+		c.circuit = f.circuitTo(ctx, server.String())
+		c.circuit.open(id, c.Name)
 	}
 }

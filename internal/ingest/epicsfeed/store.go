@@ -43,7 +43,10 @@ func (f *Feed) store(ctx context.Context, from *monitor, m *ca.Message, now time
 	update, err := m.Update()
 	if tellsOfShots(from.Item) {
 		if err == nil {
-			f.tell(ctx, from, &update, now)
+			if update.Native == ca.Char && update.Count == 1 { // a small number, and no text
+				update.Native = ca.Short
+			}
+			f.tell(ctx, from, new(from.value(&update)), update.Severity, update.Time, now)
 		}
 		return update.Severity
 	} else if err != nil {
@@ -52,13 +55,30 @@ func (f *Feed) store(ctx context.Context, from *monitor, m *ca.Message, now time
 	}
 	reading := item.Reading{
 		Time: update.Time, Cells: []block.Column{from.value(&update)}, Unit: from.unit, Content: update.AppendContent(nil), MayRepeat: from.first,
-		Mark: item.Mark{Column: SeverityColumn, Name: update.Severity.String(), Number: uint8(update.Severity)},
+		Mark: markOf(update.Severity),
 	}
 	if from.first = false; mayBeRounded(from.Field, &update) {
 		reading.Refusal = deadletter.Refuse(deadletter.WrongType, "%s: Channel Access sends a 64-bit integer as a double, which from 2^53 on may be rounded", from.Name)
 	}
 	f.writer.Store(ctx, from.Item, from.route, &reading, now)
 	return update.Severity
+}
+
+func markOf(severity ca.Severity) item.Mark {
+	return item.Mark{Column: SeverityColumn, Name: severity.String(), Number: uint8(severity)}
+}
+
+// enumCell gives an enum's name to a text, its truth to a bool, and otherwise its number.
+func enumCell(field *topology.Field, index int64, names []string) block.Column {
+	switch isText := field.Type == topology.String; {
+	case isText && index >= 0 && index < int64(len(names)) && names[index] != "":
+		return item.Text(field.Name, names[index])
+	case isText:
+		return item.Text(field.Name, strconv.FormatInt(index, 10))
+	case field.Type == topology.Bool && (index == 0 || index == 1):
+		return block.Bool(field.Name, index == 1)
+	}
+	return item.Numbers(field, topology.Int64, block.Bytes([]int64{index}), true)
 }
 
 func mayBeRounded(field *topology.Field, update *ca.Update) bool {
@@ -80,14 +100,8 @@ func (m *monitor) value(update *ca.Update) block.Column {
 		return item.Text(field.Name, string(list))
 	case update.Native == ca.String, update.Native == ca.Char && isText:
 		return item.Text(field.Name, ca.Terminated(data))
-	case update.Native == ca.Enum && lone && isText:
-		index := int(data[0]) | int(data[1])<<8
-		if index < len(m.names) && m.names[index] != "" {
-			return item.Text(field.Name, m.names[index])
-		}
-		return item.Text(field.Name, strconv.Itoa(index))
-	case update.Native == ca.Enum && lone && field.Type == topology.Bool && data[0] <= 1 && data[1] == 0:
-		return block.Bool(field.Name, data[0] == 1)
+	case update.Native == ca.Enum && lone:
+		return enumCell(field, int64(data[0])|int64(data[1])<<8, m.names)
 	}
 	return item.Numbers(field, update.Type, data, lone)
 }

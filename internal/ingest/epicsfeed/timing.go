@@ -19,15 +19,11 @@ func timingPV(name string) item.Item {
 func tellsOfShots(pv *item.Item) bool { return pv.Topic == nil }
 
 // tell passes an update to the follower of shots, unless the IOC says that it is not valid.
-func (f *Feed) tell(ctx context.Context, from *monitor, update *ca.Update, now time.Time) {
+func (f *Feed) tell(ctx context.Context, from *monitor, value *block.Column, severity ca.Severity, at int64, now time.Time) {
 	old := from.first
-	if from.first = false; update.Severity == ca.Invalid || update.Count == 0 {
+	if from.first = false; severity == ca.Invalid || len(value.Shape) > 0 {
 		return
 	}
-	if update.Native == ca.Char && update.Count == 1 { // a small number, and no text
-		update.Native = ca.Short
-	}
-	value := from.value(update)
 	text := block.AppendCellText(nil, value.Type, value.Cell(0))
-	f.shots.Hear(ctx, timing.Update{From: from.Name, Text: string(text), At: update.Time, Arrival: now.UnixNano(), Old: old})
+	f.shots.Hear(ctx, timing.Update{From: from.Name, Text: string(text), At: at, Arrival: now.UnixNano(), Old: old})
 }

@@ -32,14 +32,14 @@ type unitQuery struct {
 	heldBytes int
 }
 
-func (c *circuit) takeUnit(id uint32, to *monitor, m *ca.Message) {
+func (c *caCircuit) takeUnit(id uint32, to *monitor, m *ca.Message) {
 	to.setUnit(ca.Terminated(m.Unit()))
 	if len(m.Unit()) < ca.LongestUnit {
 		return
 	} else if to.query == nil {
 		record, _, _ := strings.Cut(to.Name, ".")
 		to.query, c.asking = &unitQuery{asked: time.Now()}, c.asking+1
-		time.AfterFunc(longestHeld, func() { c.send(ca.Message{Command: ca.Echo}) }) // whose answer wakes the reading
+		time.AfterFunc(longestHeld, c.echo) // whose answer wakes the reading
 		c.send(ca.Message{Command: ca.CreateChannel, First: unitChannel + id, Second: ca.MinorVersion, Payload: ca.Text(record + ".EGU")})
 	}
 	if to.query.cut = slices.Clone(m.Unit()); !sheet.SameUnit(to.unit, to.Field.Unit) {
@@ -48,7 +48,7 @@ func (c *circuit) takeUnit(id uint32, to *monitor, m *ca.Message) {
 }
 
 // hold keeps an update until its unit is known, and reports whether it did.
-func (c *circuit) hold(ctx context.Context, to *monitor, m *ca.Message) bool {
+func (c *caCircuit) hold(ctx context.Context, to *monitor, m *ca.Message) bool {
 	q := to.query
 	if q == nil {
 		return false
@@ -63,7 +63,7 @@ func (c *circuit) hold(ctx context.Context, to *monitor, m *ca.Message) bool {
 }
 
 // handleUnit takes a message that is about an EGU, and reports whether it was.
-func (c *circuit) handleUnit(ctx context.Context, m *ca.Message) bool {
+func (c *caCircuit) handleUnit(ctx context.Context, m *ca.Message) bool {
 	id := m.First
 	if m.Command == ca.Echo {
 		c.endOverdueQueries(ctx)
@@ -93,7 +93,7 @@ func (c *circuit) handleUnit(ctx context.Context, m *ca.Message) bool {
 	return true
 }
 
-func (c *circuit) endOverdueQueries(ctx context.Context) {
+func (c *caCircuit) endOverdueQueries(ctx context.Context) {
 	if c.asking == 0 {
 		return
 	}
@@ -105,7 +105,7 @@ func (c *circuit) endOverdueQueries(ctx context.Context) {
 }
 
 // endQuery stores the updates that have waited.
-func (c *circuit) endQuery(ctx context.Context, to *monitor) {
+func (c *caCircuit) endQuery(ctx context.Context, to *monitor) {
 	if to == nil || to.query == nil {
 		return
 	}

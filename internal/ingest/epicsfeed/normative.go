@@ -1,0 +1,86 @@
+package epicsfeed
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/deadletter"
+	"github.com/ingestd/ingestd/internal/ingest/item"
+	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/ingestd/ingestd/internal/wire/ca"
+	"github.com/ingestd/ingestd/internal/wire/pva"
+)
+
+// The normative types of PVAccess are structures with agreed names for their fields, such as value, alarm and timeStamp.
+
+// storeStructure stores what a PV holds after an update, unless only its properties have changed.
+func (f *Feed) storeStructure(ctx context.Context, from *monitor, v *pva.Value, now time.Time) ca.Severity {
+	severity := ca.Severity(min(max(v.Field("alarm", "severity").Integer(), 0), int64(ca.Invalid)))
+	cell, err := from.cellOf(v)
+	if tellsOfShots(from.Item) {
+		if err == nil && (from.first || v.Field("value").Changed) {
+			f.tell(ctx, from, &cell, severity, v.Time(), now)
+		}
+		return severity
+	}
+	if unit := v.Field("display", "units"); unit.Changed || from.first {
+		from.setUnit(unit.Text())
+	}
+	reading := item.Reading{Time: v.Time(), Unit: from.unit, Mark: markOf(severity), MayRepeat: from.first || v.Time() != 0 || !v.Field("value").Changed}
+	if from.first = false; err != nil {
+		reading.Refusal = deadletter.Refuse(deadletter.WrongType, "%s: %v", from.Name, err)
+	} else {
+		reading.Cells = []block.Column{cell}
+	}
+	reading.Content = append(append(binary.LittleEndian.AppendUint64(make([]byte, 0, 9+len(cell.Data)), uint64(reading.Time)), byte(severity)), cell.Data...)
+	if refused := f.writer.Store(ctx, from.Item, from.route, &reading, now); refused != "" {
+		from.problem = "is a dead letter: " + refused
+	} else if from.problem != "" {
+		from.setUnit(from.unit)
+	}
+	return severity
+}
+
+// cellOf returns a structure's value as one row, in the form that is nearest to its field's.
+func (m *monitor) cellOf(v *pva.Value) (block.Column, error) {
+	field, value := m.Field, v.Field("value").Held()
+	if err := checkImage(v, field); err != nil {
+		return block.Column{}, err
+	}
+	switch index := value.Field("index"); {
+	case index.Plain != 0:
+		return enumCell(field, index.Integer(), value.Field("choices").Texts), nil
+	case value.Kind == pva.String && value.Array:
+		list, err := json.Marshal(append([]string{}, value.Texts...))
+		return item.Text(field.Name, string(list)), err
+	case value.Kind == pva.String:
+		return item.Text(field.Name, value.Text()), nil
+	case value.Array && field.Type == topology.String && (value.Plain == topology.Int8 || value.Plain == topology.Uint8):
+		return item.Text(field.Name, ca.Terminated(value.Data)), nil
+	case value.Plain != 0 && (value.Array || len(value.Data) > 0):
+		return item.Numbers(field, value.Plain, value.Data, !value.Array), nil
+	}
+	return block.Column{}, fmt.Errorf("it is a %.64q whose field value is missing, or is no number, text, enum or array", v.ID)
+}
+
+// checkImage refuses an NTNDArray that is compressed, or whose rows a field's shape would cut elsewhere.
+func checkImage(v *pva.Value, field *topology.Field) error {
+	if v.Field("codec", "name").Text() != "" {
+		return errors.New("its frames are compressed: switch that off in the camera's PVA plugin")
+	}
+	var shape []int
+	for _, each := range slices.Backward(v.Field("dimension").Parts) { // the fastest comes first
+		shape = append(shape, int(each.Field("size").Integer()))
+	}
+	fits := func(own, declared int) bool { return own == declared || declared == topology.AnyLength }
+	if len(shape) > 1 && !slices.EqualFunc(shape, field.Shape, fits) {
+		return fmt.Errorf("its frames have the shape %v, and the field %s has %v", shape, field.Name, field.Shape)
+	}
+	return nil
+}

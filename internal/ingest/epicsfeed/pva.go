@@ -1,0 +1,180 @@
+package epicsfeed
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/ingestd/ingestd/internal/base/sleep"
+	"github.com/ingestd/ingestd/internal/ingest"
+	"github.com/ingestd/ingestd/internal/wire/pva"
+)
+
+// A server hangs up on a client that has said nothing for half a minute.
+const echoEvery = 15 * time.Second
+
+// pvAccess is the protocol of EPICS 7, whose values are structures.
+type pvAccess struct{}
+
+func (pvAccess) searching(names map[uint32]string, replyPort uint16, unicast bool) []byte {
+	return pva.Searching(names, replyPort, unicast)
+}
+
+func (pvAccess) answers(datagram []byte, from netip.Addr, visit func(uint32, netip.AddrPort)) {
+	var m pva.Message
+	for messages := bytes.NewReader(datagram); m.Read(messages) == nil && m.Command == pva.SearchResponse; {
+		server, ids := m.Found()
+		if server.Addr().IsUnspecified() {
+			server = netip.AddrPortFrom(from, server.Port())
+		}
+		for _, id := range ids {
+			visit(id, server)
+		}
+	}
+}
+
+// pvaCircuit gives each channel's monitor the channel's own id.
+type pvaCircuit struct {
+	*circuit
+	types    pva.Types
+	monitors map[uint32]*pvaMonitor
+
+	// early has the requests that wait until the server has validated the connection.
+	opening   sync.Mutex
+	early     []byte
+	validated bool
+}
+
+type pvaMonitor struct {
+	*monitor
+	serverID uint32
+	// value has no type until the server has described it.
+	value pva.Value
+	// stale is set once an update was skipped. Later ones have only what changed since, so they count from the next whole value on.
+	stale bool
+}
+
+func (pvAccess) speak(on *circuit) dialect {
+	return &pvaCircuit{circuit: on, types: pva.Types{}, monitors: map[uint32]*pvaMonitor{}}
+}
+
+func (c *pvaCircuit) send(request []byte) {
+	c.opening.Lock()
+	defer c.opening.Unlock()
+	if c.validated {
+		c.post(request)
+	} else {
+		c.early = append(c.early, request...)
+	}
+}
+
+func (c *pvaCircuit) open(id uint32, name string) { c.send(pva.Creating(name, id)) }
+
+func (c *pvaCircuit) echo() { c.send(pva.Echoing()) }
+
+func (c *pvaCircuit) read(ctx context.Context, source io.Reader) error {
+	reading, stop := context.WithCancel(ctx)
+	defer stop()
+	c.feed.running.Go(func() {
+		for sleep.For(reading, echoEvery) {
+			c.echo()
+		}
+	})
+	var m pva.Message
+	for {
+		err := m.Read(source)
+		if d := m.Decoder(c.types); errors.Is(err, pva.ErrTooLarge) {
+			c.skip(d.Uint32(), err)
+		} else if err != nil {
+			return err
+		} else if err := c.handle(ctx, &m, &d); err != nil {
+			return err
+		} else if d.Err != nil { // later messages may rest on this one, so only a new connection is sound
+			return fmt.Errorf("a message of the command %d is malformed: %w", m.Command, d.Err)
+		}
+	}
+}
+
+func (c *pvaCircuit) handle(ctx context.Context, m *pva.Message, d *pva.Decoder) error {
+	switch m.Command {
+	case pva.Validation:
+		host, _ := os.Hostname() // without it, an IOC's access rules may refuse
+		c.post(m.Introducing(userName, host))
+	case pva.Validated:
+		if err := d.Refusal(); err != nil {
+			return fmt.Errorf("it refused the connection: %w", err)
+		}
+		c.opening.Lock()
+		defer c.opening.Unlock()
+		c.post(c.early)
+		c.early, c.validated = nil, true
+	case pva.CreateChannel:
+		id, serverID := d.Uint32(), d.Uint32()
+		if d.Refusal() != nil {
+			c.drop(id)
+		} else if d.Err == nil {
+			c.change(id, func(created *channel) { c.subscribe(created, id, serverID) })
+		}
+	case pva.DestroyChannel:
+		d.Uint32()
+		c.drop(d.Uint32())
+	case pva.Monitor:
+		if id := d.Uint32(); c.monitors[id] != nil {
+			c.takeMonitor(ctx, id, d)
+		}
+	}
+	return nil
+}
+
+func (c *pvaCircuit) skip(id uint32, why error) {
+	c.feed.intake.Lose(c.feed.name, "too_large", 1)
+	c.complain(id, "has an update that cannot be taken: %v", why)
+	if to := c.monitors[id]; to != nil {
+		to.stale = true
+	}
+}
+
+func (c *pvaCircuit) drop(id uint32) {
+	c.change(id, (*channel).disconnect)
+	delete(c.monitors, id)
+}
+
+func (c *pvaCircuit) subscribe(to *channel, id, serverID uint32) {
+	// The server keeps a copy of each update that it queues.
+	const queuedScalars, queuedArrays = 100, 8
+	queue := queuedScalars
+	if len(to.Field.Shape) > 0 {
+		queue = queuedArrays
+	}
+	c.monitors[id], to.status.Connected = &pvaMonitor{monitor: newMonitor(&to.Item), serverID: serverID}, true
+	c.send(pva.Monitoring(serverID, id, queue, !c.feed.monitorDeadband && !tellsOfShots(&to.Item)))
+}
+
+func (c *pvaCircuit) takeMonitor(ctx context.Context, id uint32, d *pva.Decoder) {
+	to := c.monitors[id]
+	switch step := d.Byte(); {
+	case step&pva.Init != 0:
+		if err := d.Refusal(); err != nil {
+			c.complain(id, "cannot be monitored, perhaps for its access rules: %v", err)
+		} else if described := d.Type(); described != nil {
+			to.value = pva.NewValue(described)
+			c.send(pva.Starting(to.serverID, id))
+		}
+	case step&pva.Destroy != 0:
+		c.drop(id)
+	case to.value.Type != nil:
+		if d.Update(&to.value) && !to.first {
+			c.feed.intake.Lose(c.feed.name, ingest.ServerOverflow, 1)
+		}
+		to.stale = to.stale && !to.value.Field("value").Changed
+		if now := time.Now(); d.Err == nil && !to.stale {
+			c.heard(id, to.monitor, c.feed.storeStructure(ctx, to.monitor, &to.value, now), now)
+		}
+	}
+}

@@ -1,0 +1,168 @@
+package pva
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/ingestd/ingestd/internal/topology"
+)
+
+// Value is what a PV holds now. An update brings only the fields that have changed.
+type Value struct {
+	*Type
+	// Data has the elements of a plain type, little-endian, and Texts those of a string.
+	Data  []byte
+	Texts []string
+	// Parts has the fields of a structure, the elements of an array of those, or what a union or a variant holds, if anything.
+	Parts []Value
+	// Changed is set if the latest update had it.
+	Changed bool
+}
+
+// NewValue returns one of a type, with nothing in it.
+func NewValue(t *Type) Value {
+	v := Value{Type: t}
+	if t.isStructure() {
+		v.Parts = make([]Value, len(t.fields))
+		for i, field := range t.fields {
+			v.Parts[i] = NewValue(field)
+		}
+	}
+	return v
+}
+
+// Update reads the changes to a value, and reports whether the server has dropped an update before them.
+func (d *Decoder) Update(v *Value) (overrun bool) {
+	d.changes(v, d.bits(), 0, false)
+	return slices.ContainsFunc(d.bits().bytes, func(some byte) bool { return some != 0 })
+}
+
+// changes reads those fields of a value that are in a set, in which it has some number.
+func (d *Decoder) changes(v *Value, changed bits, number int, whole bool) {
+	if v.Changed = whole || changed.has(number); !v.isStructure() {
+		if v.Changed {
+			d.value(v, 0)
+		}
+		return
+	}
+	whole, number = v.Changed, number+1
+	for i := range v.Parts {
+		d.changes(&v.Parts[i], changed, number, whole)
+		v.Changed, number = v.Changed || v.Parts[i].Changed, number+v.Parts[i].width
+	}
+}
+
+func (d *Decoder) value(v *Value, depth int) {
+	if depth > deepest {
+		d.fail(errors.New("a value is nested too deeply"))
+	}
+	count := 1
+	if v.Array && v.length >= 0 {
+		count = v.length
+	} else if v.Array {
+		count = d.count()
+	}
+	switch {
+	case !d.spend():
+	case v.Plain != 0:
+		v.Data = append(v.Data[:0], d.take(count*v.Plain.Size())...)
+		for at := 0; d.message.bigEndian && at < len(v.Data); at += v.Plain.Size() {
+			slices.Reverse(v.Data[at:][:v.Plain.Size()])
+		}
+	case v.Kind == String:
+		v.Texts = d.texts(v.Texts[:0], count)
+	case v.Array:
+		for v.Parts = v.Parts[:0]; count > 0 && d.spend(); count-- {
+			if d.Byte() != 0 { // an element may be missing
+				v.Parts = append(v.Parts, d.newValue(v.fields[0], depth))
+			}
+		}
+	case v.Kind == Structure:
+		for i := range v.Parts {
+			d.value(&v.Parts[i], depth+1)
+		}
+	default:
+		d.choice(v, depth)
+	}
+}
+
+// choice reads what a union or a variant holds.
+func (d *Decoder) choice(v *Value, depth int) {
+	var held *Type
+	if v.Kind == Variant {
+		held = d.Type()
+	} else if at := d.size(); at >= len(v.fields) {
+		d.fail(errors.New("a union holds what it does not declare"))
+	} else if at >= 0 {
+		held = v.fields[at]
+	}
+	switch {
+	case held == nil:
+		v.Parts = v.Parts[:0]
+	case len(v.Parts) == 1 && v.Parts[0].Type == held: // a camera's frames so share one buffer
+		d.value(&v.Parts[0], depth+1)
+	default:
+		v.Parts = append(v.Parts[:0], d.newValue(held, depth))
+	}
+}
+
+func (d *Decoder) newValue(t *Type, depth int) Value {
+	d.valuesLeft -= t.width
+	v := NewValue(t)
+	d.value(&v, depth+1)
+	return v
+}
+
+// absent stands for a field that a value lacks. It has no type that a value can have.
+var absent = &Value{Type: &Type{Kind: nullType}}
+
+// Field returns the field of a structure at a path of names. One that is not there has nothing in it.
+func (v *Value) Field(path ...string) *Value {
+	for _, name := range path {
+		at := slices.Index(v.names, name)
+		if at < 0 || !v.isStructure() {
+			return absent
+		}
+		v = &v.Parts[at]
+	}
+	return v
+}
+
+// Held returns what a union or a variant holds, or else the value itself.
+func (v *Value) Held() *Value {
+	if v.Kind != Union && v.Kind != Variant || v.Array {
+		return v
+	} else if len(v.Parts) == 0 {
+		return absent
+	}
+	return v.Parts[0].Held()
+}
+
+// Text returns a string's, or "".
+func (v *Value) Text() string {
+	if len(v.Texts) == 0 {
+		return ""
+	}
+	return v.Texts[0]
+}
+
+// Integer returns that of a field which the normative types declare as an int or a long, or 0.
+func (v *Value) Integer() int64 {
+	switch {
+	case v.Plain == topology.Int32 && len(v.Data) == 4:
+		return int64(int32(le.Uint32(v.Data)))
+	case v.Plain == topology.Int64 && len(v.Data) == 8:
+		return int64(le.Uint64(v.Data))
+	}
+	return 0
+}
+
+// Time returns that of a normative type, in nanoseconds, or 0 if it has none. A record that was never processed gives the start of 1990.
+func (v *Value) Time() int64 {
+	const epicsEpoch, lastSecond = 631152000, 9e9
+	seconds, ns := v.Field("timeStamp", "secondsPastEpoch").Integer(), v.Field("timeStamp", "nanoseconds").Integer()
+	if seconds <= 0 || seconds == epicsEpoch || seconds > lastSecond || ns < 0 || ns >= 1e9 {
+		return 0
+	}
+	return seconds*1e9 + ns
+}
