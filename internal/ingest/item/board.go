@@ -37,8 +37,8 @@ func (b *Board) Change(at int, heard time.Time, apply func(*ingest.ItemStatus)) 
 	}
 }
 
-// Disconnect marks every item as not connected.
-func (b *Board) Disconnect() {
+// disconnect marks every item as not connected.
+func (b *Board) disconnect() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for i := range b.statuses {
@@ -72,8 +72,8 @@ func (b *Board) Problem() error {
 	return Summary(troubles)
 }
 
-// WithoutPorts words a network's error the same way on each connection, so that a lasting problem is logged once.
-func WithoutPorts(err error) error {
+// withoutPorts words a network's error the same way on each connection, so that a lasting problem is logged once.
+func withoutPorts(err error) error {
 	if failure, ofNetwork := errors.AsType[*net.OpError](err); ofNetwork {
 		return failure.Err
 	} else if errors.Is(err, io.EOF) {

@@ -19,8 +19,6 @@ import (
 	"github.com/ingestd/ingestd/internal/ingest/item"
 )
 
-const redialEvery = 500 * time.Millisecond
-
 // Spec says which registers to read, from where, and how often.
 type Spec struct {
 	Address        string
@@ -63,14 +61,7 @@ func (f *Feed) Flush(ctx context.Context) error { return f.writer.Flush(ctx) }
 // Run polls until ctx ends.
 func (f *Feed) Run(ctx context.Context) {
 	defer f.Health.Report("feed "+f.Name, nil)
-	f.writer.Run(ctx, func() {
-		for more := true; more; more = sleep.For(ctx, redialEvery) {
-			if err := f.attend(ctx); ctx.Err() == nil {
-				f.Disconnect()
-				f.Health.Report("feed "+f.Name, fmt.Errorf("the device at %s: %w", f.spec.Address, item.WithoutPorts(err)))
-			}
-		}
-	})
+	f.writer.Run(ctx, func() { f.Redial(ctx, f.FeedContext, "the device at "+f.spec.Address, f.attend) })
 }
 
 // interruptible gives up waiting once ctx ends, which the library cannot. The call itself then ends by its own timeout.

@@ -12,13 +12,11 @@ import (
 	"github.com/gopcua/opcua"
 	"github.com/gopcua/opcua/ua"
 
-	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/ingest/item"
 )
 
 const (
-	redialEvery = 500 * time.Millisecond
 	// The server is asked to keep a subscription for this long without its client, and to queue so many values of each node.
 	subscriptionLife, queueLength = 10 * time.Minute, 1000
 	// It answers at least this often, also if nothing has changed.
@@ -87,14 +85,7 @@ func (f *Feed) Flush(ctx context.Context) error { return f.writer.Flush(ctx) }
 // Run keeps a subscription until ctx ends.
 func (f *Feed) Run(ctx context.Context) {
 	defer f.Health.Report("feed "+f.Name, nil)
-	f.writer.Run(ctx, func() {
-		for more := true; more; more = sleep.For(ctx, redialEvery) {
-			if err := f.attend(ctx); ctx.Err() == nil {
-				f.Disconnect()
-				f.Health.Report("feed "+f.Name, fmt.Errorf("the server at %s: %w", f.server.URL, item.WithoutPorts(err)))
-			}
-		}
-	})
+	f.writer.Run(ctx, func() { f.Redial(ctx, f.FeedContext, "the server at "+f.server.URL, f.attend) })
 }
 
 // session is one connection.
