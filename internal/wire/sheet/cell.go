@@ -91,7 +91,7 @@ func (r *Reader) hasOnlyWords(c *column) bool {
 // missingNumbers returns those of the marks of no reading that are numbers, which a file can spell in many ways.
 func missingNumbers(marks []string) (numbers []float64) {
 	for _, mark := range marks {
-		if number, err := strconv.ParseFloat(strings.Replace(mark, ",", ".", 1), 64); err == nil {
+		if number, err := parseEitherMark(mark); err == nil {
 			numbers = append(numbers, number)
 		}
 	}

@@ -124,7 +124,7 @@ func (g *Grid) findHeader(o *Options) error {
 		}
 		g.describing = append(g.describing, rows[last])
 		g.Notes = append(g.Notes, fmt.Sprintf("line %d describes the columns", rows[last].Number))
-		if !slices.ContainsFunc(rows[last].Cells, func(cell Cell) bool { return isUnitCell(cell) }) {
+		if !slices.ContainsFunc(rows[last].Cells, isUnitCell) {
 			g.doubted = rows[last].Number
 		}
 	}

@@ -132,3 +132,8 @@ func (n *numbers) tidy(text []byte) []byte {
 	}
 	return text
 }
+
+// parseEitherMark reads a number with a decimal point or a comma, for text whose mark is not known.
+func parseEitherMark(text string) (float64, error) {
+	return strconv.ParseFloat(strings.Replace(text, ",", ".", 1), 64)
+}

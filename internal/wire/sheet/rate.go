@@ -29,7 +29,7 @@ func (g *Grid) noteStatement(name string, cells ...Cell) {
 	}
 	stated := statement{name: name}
 	for _, cell := range cells {
-		if number, err := strconv.ParseFloat(strings.Replace(string(cell.Text), ",", ".", 1), 64); err == nil && number-number == 0 {
+		if number, err := parseEitherMark(string(cell.Text)); err == nil && number-number == 0 {
 			stated.numbers = append(stated.numbers, number)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/ingestd/ingestd/internal/topology"
@@ -196,7 +195,7 @@ func (r *Reader) shareTimings() error {
 func (r *Reader) rises(c *column) bool {
 	var values []float64
 	for _, text := range r.grid.readings(c.index) {
-		value, err := strconv.ParseFloat(strings.Replace(string(text), ",", ".", 1), 64)
+		value, err := parseEitherMark(string(text))
 		if err != nil || len(values) > 0 && value < values[len(values)-1] {
 			return false
 		}
