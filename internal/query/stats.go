@@ -93,11 +93,12 @@ func (r *Result) sumUp(p *piece) error {
 	}
 	p.window.hasSamples = true
 	r.noteColumns(p)
+	scaling := r.scalingOf(p)
 	for i, field := range fields {
 		if !r.tallies.stats.wants(&field) {
 			continue
 		}
-		for _, c := range r.scalingOf(p) {
+		for _, c := range scaling {
 			if scale := c.Change.Scale; scale.Field == field.Name {
 				found[i].Scale(scale.Gain, scale.Offset)
 			}

@@ -42,8 +42,8 @@ func (s *session) resume(ctx context.Context) (bool, error) {
 		}
 		s.subscription = wanted
 	}
-	for at := range s.nodes {
-		s.Change(at, time.Time{}, func(status *ingest.ItemStatus) { status.Connected = !slices.Contains(s.unmonitored, at) })
+	for _, at := range s.monitored() {
+		s.Change(at, time.Time{}, func(status *ingest.ItemStatus) { status.Connected = true })
 	}
 	return true, nil
 }
