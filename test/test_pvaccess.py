@@ -8,7 +8,7 @@ from p4p.nt import NTNDArray, NTScalar
 from p4p.server import Server
 from p4p.server.thread import SharedPV
 
-from harness.daemon import FLOAT
+from harness.daemon import FLOAT, run
 from harness.process import eventually
 from harness.servers import SoftIoc
 
@@ -112,6 +112,18 @@ def test_each_side_dies_and_returns(start, ioc):
     assert daemon.tiered("gauges") == [1, 2, 0, 3]
 
 
+@pytest.mark.parametrize("protocol", ["ca", "pva"])
+def test_browsing_gives_the_fields_of_some_pvs(ioc, protocol):
+    port = ioc.env["EPICS_CA_SERVER_PORT" if protocol == "ca" else "EPICS_PVA_BROADCAST_PORT"]
+    listed = run("browse", f"{protocol}://127.0.0.1:{port}", "current", "valve", "profile", "nobody")
+    assert listed.stdout.decode().splitlines() == [
+        '- {pv: "current"}  # {type: float64, unit: "mbar*l/min"}',
+        '- {pv: "valve"}  # {type: string}',
+        '- {pv: "profile"}  # {type: float32, shape: [-1]}',
+    ]
+    assert (listed.returncode, b"nobody: no value has come" in listed.stderr) == (1, True)
+
+
 def test_a_burst_that_fits_the_queue_is_stored_whole(start):
     pv = SharedPV(nt=NTScalar("d"), initial={"value": 0, "timeStamp": {"secondsPastEpoch": NOON}})
     with Server(providers=[{"ramp": pv}], isolate=True) as server:
@@ -147,8 +159,8 @@ def test_an_update_that_is_too_large_does_not_bring_back_the_value_before_it(sta
     with Server(providers=[{"trace": pv}], isolate=True) as server:
         daemon = start({"traces": traces}, monitor("trace", topic="traces", addresses=address_of(server)))
         daemon.accepted(1)
-        pv.post({"value": np.zeros(3_000_000)} | at(2))
-        eventually(lambda: daemon.problem("larger than 16 MiB"))
+        pv.post({"value": np.zeros(11_000_000)} | at(2))
+        eventually(lambda: daemon.problem("over 16 MiB larger"))
         pv.post(at(3))
         pv.post({"value": [4.0]} | at(4))
         eventually(lambda: [4.0] in daemon.values("traces"))

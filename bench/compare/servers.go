@@ -46,30 +46,82 @@ func awaitListening(address string) {
 	panic("no server has started at " + address)
 }
 
+const (
+	// items is the count of PVs or nodes that a server updates ten times a second.
+	items       = 5000
+	measuredFor = 4 * time.Second
+)
+
+func itemNames() (names []string) {
+	for item := range items {
+		names = append(names, fmt.Sprint("P", item))
+	}
+	return names
+}
+
+// startIOC returns where a program of EPICS Base answers over Channel Access, and over PVAccess if it speaks that.
+func startIOC(program string) (ca, pva string, stop func()) {
+	var records strings.Builder
+	for _, name := range itemNames() {
+		fmt.Fprintf(&records, "record(calc, %s) { field(SCAN, \".1 second\") field(CALC, RNDM) }\n", name)
+	}
+	ca, pva = freeAddress(), freeAddress()
+	_, caPort, _ := net.SplitHostPort(ca)
+	_, pvaPort, _ := net.SplitHostPort(pva)
+	env := []string{"EPICS_CA_SERVER_PORT=" + caPort, "EPICS_PVAS_SERVER_PORT=" + pvaPort, "EPICS_PVA_BROADCAST_PORT=" + pvaPort}
+	for _, protocol := range []string{"EPICS_CA", "EPICS_PVA"} {
+		env = append(env, protocol+"_AUTO_ADDR_LIST=NO", protocol+"_ADDR_LIST=127.0.0.1",
+			protocol+"S_INTF_ADDR_LIST=127.0.0.1", protocol+"S_AUTO_BEACON_ADDR_LIST=NO", protocol+"S_BEACON_ADDR_LIST=127.0.0.1")
+	}
+	return ca, pva, serve(ca, records.String(), env, must(filepath.Glob(*servers + "/epics/bin/*/" + program))[0], "-S", "-d")
+}
+
+// monitored returns what a feed of all the items costs, once each has a value. The settings end with the name of its list.
+func monitored(settings string, list []string) cost {
+	d := start(setup{more: fmt.Sprintf("  items: {topic: volts, %s: [%s]}\n", settings, strings.Join(list, ", "))})
+	defer d.stop()
+	for giveUp := time.Now().Add(time.Minute); d.feed("items").Samples < 4*items; time.Sleep(time.Second) {
+		if time.Now().After(giveUp) {
+			panic(fmt.Sprint("hardly any values have come: ", d.status.Problems))
+		}
+	}
+	time.Sleep(2 * time.Second)
+	before, cpu, began := d.feed("items").Samples, d.cpu(), time.Now()
+	time.Sleep(measuredFor)
+	c := cost{cpu: d.cpu() - cpu, clock: time.Since(began)}
+	c.samples = int(d.feed("items").Samples - before)
+	fmt.Printf("  %.0f updates a second\n", float64(c.samples)/c.clock.Seconds())
+	return c
+}
+
+func monitoredPVs(protocol, address string) cost {
+	return monitored(fmt.Sprintf("type: epics, protocol: %s, addresses: ['%s'], pvs", protocol, address), itemNames())
+}
+
+// comparePVAccess monitors the same records of one IOC over each protocol in turn.
+func comparePVAccess() []row {
+	ca, pva, stop := startIOC("softIocPVA")
+	defer stop()
+	return []row{{"PVAccess, 5,000 PVs at 10 Hz", monitoredPVs("pva", pva).rate(), "Channel Access", monitoredPVs("ca", ca).rate(), perCPUSecond, 1, 0}}
+}
+
+// compareOPCUA scales the daemon's CPU time up to ten updates a second of each node, since the server may not keep that pace.
+func compareOPCUA() []row {
+	address := freeAddress()
+	defer serve(address, "", nil, *python, "test/bench_opcua.py", address, fmt.Sprint(items))()
+	var nodes []string
+	for _, name := range itemNames() {
+		nodes = append(nodes, fmt.Sprintf("'ns=2;s=%s'", name))
+	}
+	c := monitored(fmt.Sprintf("type: opcua, url: 'opc.tcp://%s', nodes", address), nodes)
+	return []row{{"OPC UA, 5,000 nodes at 10 Hz", c.cpu.Seconds() * 10 * items / float64(c.samples), "half a core", 0.5, "cores", 0, 1}}
+}
+
 // compareEPICS has softIoc update 5,000 PVs ten times a second.
 func compareEPICS() []row {
-	const count, length = 5000, 4 * time.Second
-	var names []string
-	var records strings.Builder
-	for pv := range count {
-		names = append(names, fmt.Sprint("P", pv))
-		fmt.Fprintf(&records, "record(calc, P%d) { field(SCAN, \".1 second\") field(CALC, RNDM) }\n", pv)
-	}
-	address := freeAddress()
-	_, port, _ := net.SplitHostPort(address)
-	env := []string{
-		"EPICS_CA_SERVER_PORT=" + port, "EPICS_CA_AUTO_ADDR_LIST=NO", "EPICS_CA_ADDR_LIST=127.0.0.1",
-		"EPICS_CAS_INTF_ADDR_LIST=127.0.0.1", "EPICS_CAS_AUTO_BEACON_ADDR_LIST=NO", "EPICS_CAS_BEACON_ADDR_LIST=127.0.0.1",
-	}
-	defer serve(address, records.String(), env, must(filepath.Glob(*servers + "/epics/bin/*/softIoc"))[0], "-S", "-d")()
-
-	d := start(setup{more: fmt.Sprintf("  ioc: {type: epics, addresses: ['%s'], topic: volts, pvs: [%s]}\n", address, strings.Join(names, ", "))})
-	time.Sleep(2 * time.Second)
-	d.flush()
-	cpu, before := d.cpu(), d.feed("ioc").Samples
-	time.Sleep(length)
-	ours := millions(int(d.feed("ioc").Samples-before), d.cpu()-cpu)
-	d.stop()
+	address, _, stop := startIOC("softIoc")
+	defer stop()
+	ours, names := monitoredPVs("ca", address).rate(), itemNames()
 
 	conn := must(new(net.Dialer).DialContext(ctx, "tcp", address))
 	defer conn.Close()
@@ -79,13 +131,13 @@ func compareEPICS() []row {
 	}
 	go conn.Write(requests) //nolint:errcheck // the reading fails too
 	var subscriptions []byte
-	for m, created := (ca.Message{}), 0; created < count; {
+	for m, created := (ca.Message{}), 0; created < items; {
 		if check(m.Read(source)); m.Command == ca.CreateChannel {
 			subscriptions, created = ca.Subscribing(m.Second, m.First, ca.Double+ca.WithTime, 1, ca.OnValue|ca.OnAlarm).Append(subscriptions), created+1
 		}
 	}
 	go conn.Write(subscriptions) //nolint:errcheck // likewise
-	check(conn.SetReadDeadline(time.Now().Add(length)))
+	check(conn.SetReadDeadline(time.Now().Add(measuredFor)))
 	const updateSize = 40
 	theirs, size := discard(source)
 	return []row{{"EPICS, 5,000 PVs at 10 Hz", ours, receiving, millions(size/updateSize, theirs), perCPUSecond, 0, 0}}

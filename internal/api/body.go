@@ -31,12 +31,24 @@ type body struct {
 	parked *scratch.Buffer
 }
 
-// receive returns a body that the caller must release, also after an error.
-func (s *Server) receive(r *http.Request, limit int, limitName string) (*body, error) {
-	b := &body{hold: s.Intake.Memory.Lasting(memory.Posts), parked: s.Intake.Scratch.NewBuffer(memory.Posts)}
-	if room := s.Intake.Memory.LargestTurn(memory.Posts) / 2; room < int64(limit) {
-		limit, limitName = int(room), "what limits.memory has room for: send it in parts"
+// bodyLimit is the most bytes that a body may have, and what to call that.
+type bodyLimit struct {
+	bytes int
+	name  string
+}
+
+// limitOn returns a limit, or a lower one if the memory has no room for that.
+func (s *Server) limitOn(bytes int, name string) bodyLimit {
+	if room := s.Intake.Memory.LargestTurn(memory.Posts) / 2; room < int64(bytes) {
+		return bodyLimit{int(room), "what limits.memory has room for: send it in parts"}
 	}
+	return bodyLimit{bytes, name}
+}
+
+// receive returns a body that the caller must release, also after an error.
+func (s *Server) receive(r *http.Request, within bodyLimit) (*body, error) {
+	b := &body{hold: s.Intake.Memory.Lasting(memory.Posts), parked: s.Intake.Scratch.NewBuffer(memory.Posts)}
+	limit, limitName := within.bytes, within.name
 	tooLarge := func() error {
 		return failf(http.StatusRequestEntityTooLarge, "the body is larger than %d bytes, which is %s", limit, limitName)
 	}
@@ -135,6 +147,7 @@ func (b *body) bytes() ([]byte, error) {
 	if b.parked.Size() == 0 {
 		return b.data, nil
 	}
+	memory.Expect(b.size())
 	whole := make([]byte, b.parked.Size(), b.size())
 	_, err := b.parked.ReadAt(whole, 0)
 	return append(whole, b.data...), err
@@ -150,7 +163,7 @@ func (b *body) release() {
 // That takes no turn, so that a command never waits behind samples.
 func (s *Server) readRecordBody(r *http.Request, limit int, limitName string) ([]byte, error) {
 	const copies = 8 // as it is decoded, checked and encoded again
-	received, err := s.receive(r, limit, limitName)
+	received, err := s.receive(r, s.limitOn(limit, limitName))
 	defer received.release()
 	if err != nil {
 		return nil, err

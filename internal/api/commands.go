@@ -48,7 +48,7 @@ func (s *Server) readDocument(r *http.Request, class topology.Class) (d document
 	if d.key, err = keyOf(r); err != nil {
 		return d, err
 	}
-	d.body, err = s.readRecordBody(r, topology.MaxSampleBytes, "the limit for one record")
+	d.body, err = s.readRecordBody(r, topology.OrdinarySampleBytes, "the limit for one record")
 	return d, err
 }
 

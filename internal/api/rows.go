@@ -48,7 +48,7 @@ func (s *Server) rowReader(r *http.Request) (read bodyReader, item string, err e
 	switch mediaType, parameters, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); {
 	case slices.Contains(jsonTypes, mediaType):
 		return jsonfeed.ReadBody, "row", nil
-	case mediaType == record.Arrow || mediaType == "application/vnd.apache.arrow.file":
+	case isArrow(r):
 		return tablefeed.ReadArrow, "row", nil
 	case mediaType == "text/csv" || mediaType == "text/tab-separated-values":
 		options, err := csvOptions(r.URL.Query())
@@ -58,6 +58,11 @@ func (s *Server) rowReader(r *http.Request) (read bodyReader, item string, err e
 	default:
 		return nil, "", failf(http.StatusUnsupportedMediaType, "the Content-Type %.64q is not supported: send %s, application/jsonl, text/csv or %s", mediaType, record.JSON, record.Arrow)
 	}
+}
+
+func isArrow(r *http.Request) bool {
+	mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
+	return mediaType == record.Arrow || mediaType == "application/vnd.apache.arrow.file"
 }
 
 // csvOptions reads the parameters for a table. They are named after the flags of `ingestd send`, since the messages about a

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/query/tail"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -80,6 +81,14 @@ func (s *Server) tail(w http.ResponseWriter, r *http.Request) error {
 // follow prints new records until the tail ends, and returns the reason for the end.
 func (s *Server) follow(w http.ResponseWriter, r *http.Request, follower *kafka.Follower, topics map[string]*topology.Topic) error {
 	printer, connection := tail.NewPrinter(w), http.NewResponseController(w)
+	samples := s.Intake.Memory.Lasting(memory.Reads)
+	defer samples.Release()
+	printer.Room = func(bytes int64) error {
+		if bytes > samples.Size() && !samples.Claim(bytes) {
+			return memory.ErrBusy
+		}
+		return nil
+	}
 	for r.Context().Err() == nil && s.Daemon.Ready() {
 		if err := connection.Flush(); err != nil {
 			return err

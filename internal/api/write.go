@@ -88,7 +88,11 @@ func (s *Server) write(w http.ResponseWriter, r *http.Request, read bodyReader, 
 // shows only meanwhile. If it is more than there is, the request waits for a larger turn, and is read again.
 func (s *Server) withBody(r *http.Request, origin record.Origin, store func(*ingest.Batch, []byte) error) error {
 	const leastTurn, firstGuess, largestGuess, growth = 256 << 10, 64, 48 << 20, 4
-	received, err := s.receive(r, s.Intake.Rules().Limits.BodySize, "limits.body_size: send it in parts")
+	limit := s.limitOn(s.Intake.Rules().Limits.BodySize, "limits.body_size: send it in parts")
+	if size := s.Intake.OneSampleBody(s.topology().Lookup(origin.Target)); size > limit.bytes && isArrow(r) {
+		limit = bodyLimit{size, "enough for the largest sample that the topic and limits.memory allow: send one at a time"}
+	}
+	received, err := s.receive(r, limit)
 	defer received.release()
 	if err != nil {
 		return err

@@ -1,16 +1,17 @@
 package block
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 
+	"github.com/apache/arrow/go/v17/arrow/ipc"
 	"github.com/apache/arrow/go/v17/arrow/memory"
 	flatbuffers "github.com/google/flatbuffers/go"
 
+	budget "github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -25,49 +26,55 @@ const (
 	mostMetadata, mostForeignFields        = 8 << 20, 4 * topology.MaxColumns
 )
 
-// checkedSource passes on the messages of a stream once the counts in each are known to be modest.
+// checkedSource gives the library the messages of a stream, once the counts in each are known to be modest.
+// The library copies what it needs of a message's body, which therefore lasts only until the next.
 type checkedSource struct {
-	source  *bufio.Reader
-	message bytes.Reader
-	body    io.LimitedReader
+	source io.Reader
+	memory *memoryLimit
+	body   []byte
 }
 
-func (v *checkedSource) Read(into []byte) (int, error) {
-	if v.message.Len() == 0 && v.body.N == 0 {
-		if err := v.next(); err != nil {
-			return 0, err
-		}
-	}
-	if v.message.Len() > 0 {
-		return v.message.Read(into)
-	}
-	n, err := v.body.Read(into)
-	if errors.Is(err, io.EOF) {
-		err = io.ErrUnexpectedEOF
-	}
-	return n, err
-}
+// Retain implements ipc.MessageReader.
+func (v *checkedSource) Retain() {}
 
-func (v *checkedSource) next() error {
-	data := make([]byte, 8)
-	if _, err := io.ReadFull(v.source, data); err != nil {
-		return err
+// Release implements ipc.MessageReader.
+func (v *checkedSource) Release() {}
+
+// Message implements ipc.MessageReader.
+func (v *checkedSource) Message() (*ipc.Message, error) {
+	prefix := make([]byte, 8)
+	if _, err := io.ReadFull(v.source, prefix); err != nil {
+		return nil, err
 	}
-	size := le.Uint32(data[4:])
-	if le.Uint32(data) != continuation || size > mostMetadata {
-		return errors.New("not an Arrow IPC stream")
+	size := le.Uint32(prefix[4:])
+	if le.Uint32(prefix) != continuation || size > mostMetadata {
+		return nil, errors.New("not an Arrow IPC stream")
 	} else if size == 0 {
-		return io.EOF
+		return nil, io.EOF
 	}
-	data = append(data, make([]byte, size)...)
-	if _, err := io.ReadFull(v.source, data[8:]); err != nil {
-		return io.ErrUnexpectedEOF
+	data := make([]byte, size)
+	if _, err := io.ReadFull(v.source, data); err != nil {
+		return nil, io.ErrUnexpectedEOF
 	}
-	message := flatbuffers.Table{Bytes: data[8:], Pos: flatbuffers.GetUOffsetT(data[8:])}
+	message := flatbuffers.Table{Bytes: data, Pos: flatbuffers.GetUOffsetT(data)}
 	checkMessage(message)
-	v.message.Reset(data)
-	v.body = io.LimitedReader{R: v.source, N: message.GetInt64Slot(messageBodySlot, 0)}
-	return nil
+	body, whole := v.readBody(int(message.GetInt64Slot(messageBodySlot, 0)))
+	if !whole {
+		return nil, io.ErrUnexpectedEOF
+	}
+	return ipc.NewMessage(memory.NewBufferBytes(data), memory.NewBufferBytes(body)), nil
+}
+
+// readBody does not copy that of a stream which is in memory.
+func (v *checkedSource) readBody(size int) (body []byte, whole bool) {
+	if held, inMemory := v.source.(*bytes.Buffer); inMemory {
+		body = held.Next(size)
+		return body, len(body) == size
+	}
+	v.memory.take(size)
+	v.body = slices.Grow(v.body[:0], size)[:size]
+	_, err := io.ReadFull(v.source, v.body)
+	return v.body, err == nil
 }
 
 // checkMessage panics at a count that is too large to allocate for.
@@ -130,6 +137,7 @@ func (a *memoryLimit) Allocate(size int) []byte {
 	a.take(size)
 	at := slices.IndexFunc(a.freed, func(buffer []byte) bool { return len(buffer) == size })
 	if at < 0 {
+		budget.Expect(size)
 		return a.GoAllocator.Allocate(size)
 	}
 	buffer := a.freed[at]

@@ -2,6 +2,7 @@ package block
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -23,14 +24,17 @@ type ArrowReader struct {
 	Fields []topology.Field
 	// Zoneless marks the fields whose timestamps name no zone.
 	Zoneless map[int]bool
-	stream   *ipc.Reader
-	memory   memoryLimit
-	record   arrow.Record
-	done     int64
+	// KeepArrays, if set, chooses the columns whose lists become arrays, unless they are irregular or have nulls.
+	KeepArrays func(column string) bool
+
+	stream *ipc.Reader
+	memory memoryLimit
+	record arrow.Record
+	done   int64
 }
 
 // NewArrowReader reads the schema of a stream or a file, whose batches may each take that many bytes.
-func NewArrowReader(source io.Reader, largestBatch int) (r *ArrowReader, err error) {
+func NewArrowReader(source io.Reader, largestBatch int) (_ *ArrowReader, err error) {
 	defer recoverArrowPanic(&err)
 	buffered := bufio.NewReader(source)
 	if start, _ := buffered.Peek(len(arrowFileMagic)); string(start) == arrowFileMagic {
@@ -42,8 +46,21 @@ func NewArrowReader(source io.Reader, largestBatch int) (r *ArrowReader, err err
 		}
 		buffered.Reset(source)
 	}
+	return newArrowReader(buffered, largestBatch)
+}
+
+// ReadArrow is NewArrowReader for bytes that are in memory.
+func ReadArrow(data []byte, largestBatch int) (*ArrowReader, error) {
+	if bytes.HasPrefix(data, []byte(arrowFileMagic)) {
+		return NewArrowReader(bytes.NewReader(data), largestBatch)
+	}
+	return newArrowReader(bytes.NewBuffer(data), largestBatch)
+}
+
+func newArrowReader(stream io.Reader, largestBatch int) (r *ArrowReader, err error) {
+	defer recoverArrowPanic(&err)
 	r = &ArrowReader{Zoneless: map[int]bool{}, memory: memoryLimit{limit: largestBatch}}
-	if r.stream, err = ipc.NewReader(&checkedSource{source: buffered}, ipc.WithAllocator(&r.memory)); err != nil {
+	if r.stream, err = ipc.NewReaderFromMessageReader(&checkedSource{source: stream, memory: &r.memory}, ipc.WithAllocator(&r.memory)); err != nil {
 		return nil, fmt.Errorf("not valid Arrow: %s", err.Error())
 	}
 	for _, each := range r.stream.Schema().Fields() {
@@ -113,6 +130,11 @@ func (r *ArrowReader) Next() (table *Table, err error) {
 }
 
 func (r *ArrowReader) column(field topology.Field, values arrow.Array, from, to int) Column {
+	if r.KeepArrays != nil && r.KeepArrays(field.Name) {
+		if c, regular := arrayColumn(field, values, from, to); regular {
+			return c
+		}
+	}
 	c := Column{Field: field}
 	_, coded := values.(*array.Dictionary)
 	stamp, _ := values.DataType().(*arrow.TimestampType)

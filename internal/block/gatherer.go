@@ -52,6 +52,9 @@ func (g *Gatherer) Open() int { return len(g.open) }
 // Add copies a chunk.
 func (g *Gatherer) Add(c Chunk) error {
 	number := g.numberOf(c.Relabel(c.Schema, g.Layout))
+	if c.Pages == nil && c.Large() {
+		return g.emitAlone(number, c.Block)
+	}
 	run := g.open[number]
 	if run != nil && run.Pages != nil && !run.continuedBy(c) && run.Rows >= leastRowsBeforeJump {
 		if err := g.emit(number); err != nil {
@@ -75,6 +78,22 @@ func (g *Gatherer) Add(c Chunk) error {
 		return g.emit(number)
 	}
 	return nil
+}
+
+// emitAlone makes a run of a large sample, without copying it.
+func (g *Gatherer) emitAlone(number int, sample *Block) error {
+	if g.open[number] != nil {
+		if err := g.emit(number); err != nil {
+			return err
+		}
+	}
+	run := &Block{Schema: g.Layout, Series: g.Series[number], Rows: 1, Times: []int64{sample.Time(0)}}
+	for _, field := range g.Layout.Fields {
+		column := sample.Column(field)
+		column.Field, column.Constant = field, false
+		run.Columns = append(run.Columns, column)
+	}
+	return g.Emit(number, Chunk{Block: run})
 }
 
 func (g *Gatherer) numberOf(series Series) int {

@@ -22,10 +22,16 @@ func (c *Column) AppendJSON(dst []byte, row int) []byte {
 
 // AppendCellJSON appends a cell of that field as a JSON value.
 func AppendCellJSON(dst []byte, field *topology.Field, cell []byte) []byte {
-	return appendNested(dst, field, cell, 0)
+	return appendNested(dst, field, cell, 0, nil)
 }
 
-func appendNested(dst []byte, field *topology.Field, cell []byte, dimension int) []byte {
+// StreamCellJSON is AppendCellJSON for an array whose text may be too long to hold. Now and then it lets drain replace the text so far.
+func StreamCellJSON(dst []byte, field *topology.Field, cell []byte, drain func(text []byte) []byte) []byte {
+	return appendNested(dst, field, cell, 0, drain)
+}
+
+func appendNested(dst []byte, field *topology.Field, cell []byte, dimension int, drain func([]byte) []byte) []byte {
+	const drainFrom = 64 << 10
 	if dimension == len(field.Shape) {
 		return appendScalarJSON(dst, field.Type, cell)
 	}
@@ -34,7 +40,9 @@ func appendNested(dst []byte, field *topology.Field, cell []byte, dimension int)
 		if at > 0 {
 			dst = append(dst, ',')
 		}
-		dst = appendNested(dst, field, cell[at:at+stride], dimension+1)
+		if dst = appendNested(dst, field, cell[at:at+stride], dimension+1, drain); drain != nil && len(dst) >= drainFrom {
+			dst = drain(dst)
+		}
 	}
 	return append(dst, ']')
 }
@@ -172,5 +180,5 @@ func appendArray(dst []byte, field *topology.Field, tokens *jsontext.Decoder, di
 	return dst, err
 }
 
-// ErrTooLarge refuses a sample that no record could hold.
-var ErrTooLarge = fmt.Errorf("the sample is above the limit of %d bytes", topology.MaxSampleBytes)
+// ErrTooLarge refuses a sample for its size.
+var ErrTooLarge = fmt.Errorf("the sample is above the limit of %d MiB", topology.MaxSampleBytes>>20)

@@ -1,6 +1,7 @@
 package block
 
 import (
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/base/pack"
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -71,6 +72,7 @@ func UnpackSamples(r *pack.Reader, schema *topology.Schema) *Block {
 }
 
 func aligned(data []byte) []byte {
+	memory.Expect(len(data))
 	words := Bytes(make([]int64, (len(data)+7)/8))
 	return words[:copy(words, data)]
 }

@@ -56,7 +56,7 @@ type verbs struct {
 	Mint     tokenVerb    `cmd:"" name:"token" group:"Secure" help:"Print a token that lets one command through a gate."`
 	Verify   verifyVerb   `cmd:"" group:"Secure" help:"Check the chains of a command or audit topic. Exits 1 on tampering."`
 
-	Browse     browseVerb     `cmd:"" group:"Set up" help:"List the variables of an OPC UA server, as lines for a config."`
+	Browse     browseVerb     `cmd:"" group:"Set up" help:"List the variables of an OPC UA server, or describe some PVs, as lines for a config."`
 	Schema     schemaVerb     `cmd:"" group:"Set up" help:"Print the config's JSON Schema, for editors."`
 	Completion completionVerb `cmd:"" group:"Set up" help:"Print what makes a shell complete verbs, flags and topics."`
 	Version    versionVerb    `cmd:"" group:"Set up" help:"Print the version."`

@@ -151,6 +151,7 @@ func interpret(root *node) (*Config, error) {
 			c.readPrincipals(given, len(broken) > 0 || len(topics.children) == 0)
 		}
 	}
+	c.fitSamples(root)
 	c.fitFeeds(root)
 	if !c.HTTP.OnLoopback() && !c.HTTP.OpenAccess && root.child("principals") == nil {
 		root.at("http").at("listen").fail("anyone who reaches %s could read and write everything; declare principals, or set http.open_access to true if that is meant", c.HTTP.Listen)

@@ -25,7 +25,7 @@ func (r *feedReader) readEPICS(n *node, known settings) ingest.FeedSpec {
 	if !n.check(err) || !n.read(known, unlessTiming(n, "pvs")...) {
 		return options
 	}
-	options.Shots = r.readTiming(n, validatePV)
+	options.Shots = r.readTiming(n, ValidatePV)
 	options.MonitorDeadband = deadband == "monitor"
 	if n.child("addresses") != nil {
 		options.Broadcast, options.NameServers = false, nil
@@ -38,14 +38,15 @@ func (r *feedReader) readEPICS(n *node, known settings) ingest.FeedSpec {
 	}
 	items.readAll(n, "pvs", func(n *node) bool {
 		var pv item.Item
-		valid := items.readItem(n, &pv, settings{"pv": checked(&pv.Name, validatePV)}, "pv")
+		valid := items.readItem(n, &pv, settings{"pv": checked(&pv.Name, ValidatePV)}, "pv")
 		options.PVs = append(options.PVs, pv)
 		return valid
 	})
 	return options
 }
 
-func validatePV(name string) error {
+// ValidatePV checks the name of one.
+func ValidatePV(name string) error {
 	const longestName = 500
 	if name == "" || len(name) > longestName || strings.ContainsAny(name, " \x00") {
 		return fmt.Errorf("the name of a PV has 1 to %d bytes, and no space", longestName)

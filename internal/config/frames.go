@@ -36,6 +36,10 @@ func (r *feedReader) readFrames(n *node, known settings) ingest.FeedSpec {
 	if layout := n.child("layout"); layout != nil && len(options.Channels) == len(n.child("channels").children) && len(options.Channels) > 0 {
 		readLayout(layout, options, spec.UDP)
 	}
+	const largestDatagram = 65507
+	if len(options.Channels) > 0 && spec.UDP && options.RowSize() > largestDatagram {
+		n.at("listen").fail("a row has %d bytes, and a datagram has whole rows and at most %d bytes: use TCP", options.RowSize(), largestDatagram)
+	}
 	options.AtTrigger = anchor == "trigger"
 	if !options.AtTrigger && n.child("pretrigger") != nil {
 		n.at("pretrigger").fail("it needs `anchor: trigger`")
@@ -65,6 +69,10 @@ func (r *feedReader) readChannels(feed *node, options *framefeed.Options, topic 
 		}
 		if channel.Topic == nil || len(n.document.problems) > before || !item.check(channel.Validate(options.Sample)) {
 			return // the other channels would mostly say the same
+		}
+		if len(options.Channels) > 0 && channel.Elements() != options.Channels[0].Elements() {
+			item.fail("its samples have %d numbers each, and those of the first channel %d: give it a feed of its own", channel.Elements(), options.Channels[0].Elements())
+			return
 		}
 		identity := ingest.ChannelName(channel.Topic, &channel.Series)
 		if line, repeated := lines[identity]; repeated {

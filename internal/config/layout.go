@@ -48,7 +48,7 @@ func readLayout(n *node, options *framefeed.Options, overUDP bool) {
 	if n.child("shift") != nil {
 		sample.Bits = cmp.Or(sample.Bits, width-sample.Shift)
 	}
-	n.check(r.validate(*sample, len(options.Channels), overUDP))
+	n.check(r.validate(*sample, options.RowSize(), options.Channels[0].Elements() > 1, overUDP))
 }
 
 // word reads where a number is, and perhaps more settings beside that.
@@ -119,8 +119,8 @@ func parseMagic(text string) ([]byte, error) {
 	return magic, nil
 }
 
-func (r *layoutReader) validate(sample frames.Sample, channels int, overUDP bool) error {
-	h, rowSize := &r.Header, channels*sample.Type.Size()+r.Scratchpad
+func (r *layoutReader) validate(sample frames.Sample, samplesSize int, arrays, overUDP bool) error {
+	h, rowSize := &r.Header, samplesSize+r.Scratchpad
 	perRow := r.Scratchpad > 0 || r.IDMask != 0 || r.Event.Words > 0
 	for _, rule := range []struct {
 		broken bool
@@ -129,12 +129,13 @@ func (r *layoutReader) validate(sample frames.Sample, channels int, overUDP bool
 		{sample.Bits > 0 && sample.Type.Float(), "bits and shift are for samples that are integers"},
 		{sample.Bits+sample.Shift > 8*sample.Type.Size(), "bits and shift together are more than the sample has"},
 		{perRow && (r.Planar || h.Channel.Size > 0), "scratchpad, channel_ids and event_rows are for interleaved rows"},
+		{arrays && (r.Planar || h.Channel.Size > 0 || r.IDMask != 0), "a planar order, header.channel and channel_ids are for samples that are single numbers"},
 		{h.Size > 0 && (r.Event.Words > 0 || r.scratchpadCounts), "with a header there can be no event_rows, and the counter is in the header"},
 		{h.Size == 0 && perRow && r.Rows > 0, "rows is for packets, and with no header these come row by row"},
 		{4*r.Event.Words > rowSize, "event_rows has more words than a row"},
 		{r.Rows > 0 && h.Length.Size > 0, "give one of rows and header.length"},
 		{r.Rows == 0 && h.Length.Size == 0 && (h.Size > 0 && !overUDP || h.Size == 0 && r.Planar), "give rows or header.length, to tell where a packet ends"},
-		{r.Rows*rowSize > frames.MaxPacket, "a packet has at most 8 MiB"},
+		{r.Rows*rowSize > frames.MaxPacket && r.Rows > 1, "a packet of several rows has at most 8 MiB"},
 		{r.GroupRows > 0 && (!r.Planar || r.Rows%r.GroupRows != 0), "group_rows needs `order: planar`, and must divide rows"},
 		{r.counts == "groups" && r.GroupRows == 0, "a counter of groups needs group_rows"},
 		{h.Channel.Size > 0 && (overUDP || r.Planar), "header.channel is for TCP, and needs no order"},

@@ -33,6 +33,19 @@ func (c *Config) buffersUnder(rules *ingest.Rules) (bytes int64) {
 	return bytes
 }
 
+// fitSamples refuses a limit on memory that has no room for the samples of a topic.
+func (c *Config) fitSamples(root *node) {
+	if c.Rules.Topology == nil {
+		return
+	}
+	for _, topic := range c.Rules.Topology.Topics() {
+		if size := topic.FixedArrays(); size > c.Memory.LargestSample() && c.Memory >= memory.LeastLimit {
+			root.at("limits").at("memory").fail("one sample of %s takes %d bytes, which needs a limit of at least %dMiB", topic.Name, size, memory.LeastForSample(size)>>20)
+			return
+		}
+	}
+}
+
 // fitFeeds cuts the buffers of all feeds alike, as far as the limit on memory needs. It refuses a limit for which that is not enough.
 func (c *Config) fitFeeds(root *node) {
 	most, least := c.buffersUnder(&ingest.Rules{}), c.buffersUnder(&ingest.Rules{BufferCut: 1})

@@ -128,7 +128,7 @@ properties:
         tls: {<<: *closed, properties: {<<: *serverFiles, ca: *text, server_name: *text}}
         precision: *precision
         topic: *text
-        sample: {type: string, pattern: "^(u?int(16|32)|float(32|64))[lb]e$", examples: [int16le]}
+        sample: {type: string, pattern: "^(u?int8|(u?int(16|32)|float(32|64))[lb]e)$", examples: [int16le]}
         rate: {<<: *number, description: Rows a second}
         burst_gap: {<<: *duration, default: 1s, description: Data after this much silence is a new burst}
         max_skew: {<<: *duration, default: 1s, description: A stream that drifts this far is anchored again}

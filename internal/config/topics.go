@@ -134,6 +134,9 @@ func checkColumns(n *node, t *topology.Topic) {
 		n.fail("fields is missing")
 	default:
 		n.check(t.Validate())
+		if size := t.FixedArrays(); t.Class == topology.State && size > topology.OrdinarySampleBytes {
+			n.fail("one update takes %d bytes, and state has a limit of 768 KiB: make it a measurement", size)
+		}
 	}
 	for _, name := range t.Ignore {
 		if name == t.Key || slices.Contains(t.Labels, name) || t.FieldIndex(name) >= 0 {

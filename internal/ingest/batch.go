@@ -66,10 +66,12 @@ type Batch struct {
 	arrival, due, since time.Time
 
 	// largest is the most that Size has been since the batch forgot its series. Cramped is set once a stream must do that again.
-	largest    int
-	readerRoom int64
-	borrowed   *memory.Hold
-	cramped    bool
+	largest int
+	// largestSample is the bytes of the largest that was a block by itself.
+	largestSample int
+	readerRoom    int64
+	borrowed      *memory.Hold
+	cramped       bool
 	// ofText is set if the inputs are lines or rows, which can be told apart when they share a letter.
 	ofText     bool
 	ownLetters int
@@ -152,7 +154,7 @@ func (b *Batch) forget() {
 		return p.entries.Size() == 0
 	})
 	b.spellings, b.remembered, b.undeclaredRefusal = map[string]*Series{}, 0, nil
-	b.largest, b.cramped, b.sample = 0, false, Sample{}
+	b.largest, b.largestSample, b.cramped, b.sample = 0, 0, false, Sample{}
 	b.borrowed.Release()
 	b.era++
 }

@@ -41,7 +41,7 @@ var sources = map[string]map[string]func(*testing.T) source{
 		"dial": func(t *testing.T) source { return linesSource(t, dialled(t)) },
 		"udp":  func(t *testing.T) source { return linesSource(t, listening(t, "udp")) },
 	},
-	"epics": {"ca": epicsSource},
+	"epics": {"ca": epicsSource, "pva": pvaSource},
 	"mqtt": {
 		"qos0":  func(t *testing.T) source { return mqttSource(t, ingesttest.NewMQTTBroker(t), 0) },
 		"qos1":  func(t *testing.T) source { return mqttSource(t, ingesttest.NewMQTTBroker(t), 1) },
@@ -108,6 +108,15 @@ func epicsSource(t *testing.T) source {
 		settings: fmt.Sprintf(`{type: epics, addresses: [%q], topic: m.d.a, pvs: [x]}`, ioc.Address),
 		send:     func(_ ingest.Feed, value int16) { ioc.Post(t, "x", ingesttest.Doubles(uint32(value), float64(value))) },
 		spoil:    func(ingest.Feed) { ioc.Post(t, "x", ingesttest.Doubles(1, 0.5)) },
+	}
+}
+
+func pvaSource(t *testing.T) source {
+	server := ingesttest.NewPVAServer(t)
+	return source{
+		settings: fmt.Sprintf(`{type: epics, protocol: pva, addresses: [%q], topic: m.d.a, pvs: [x]}`, server.Address),
+		send:     func(_ ingest.Feed, value int16) { server.Post(t, float64(value), false) },
+		spoil:    func(ingest.Feed) { server.Post(t, 0.5, false) },
 	}
 }
 

@@ -37,7 +37,7 @@ func (b *Batch) OfferIfLarge(ctx context.Context) error {
 	switch atOnce := b.Receipt != nil || b.replay || b.AllOrNothing; {
 	case err != nil:
 		return err
-	case atOnce && (outgrown || b.Size()+b.remembered > largestAtOnce):
+	case atOnce && (outgrown || b.Size()+b.remembered > largestAtOnce && !b.isOneSample()):
 		return ErrTooMuch
 	case atOnce, !outgrown && b.Size() < largestPart && b.remembered < mostRemembered:
 		return nil

@@ -5,6 +5,7 @@ import (
 	"runtime"
 
 	"github.com/ingestd/ingestd/internal/base/memory"
+	"github.com/ingestd/ingestd/internal/topology"
 )
 
 // OwnRoom is the memory that the batch of a stream may take without asking the budget.
@@ -13,10 +14,11 @@ const OwnRoom = 12 << 10
 // ErrCramped means that a request needs a larger turn. Nothing of it has been written, so it can be read again with a new batch.
 var ErrCramped = errors.New("the request needs more memory")
 
-// footprint is about the memory that the batch takes. Its buffers grow by doubling, and keep their size once they are written.
+// footprint is about the memory that the batch takes. Its buffers grow by doubling, or to just the size of a large sample,
+// and keep their size once they are written.
 func (b *Batch) footprint() int64 {
 	b.largest = max(b.largest, b.Size()+b.letters.Size())
-	return int64(b.remembered + 2*b.largest)
+	return int64(b.remembered + 2*b.largest - min(b.largestSample, b.largest))
 }
 
 // borrowRoom reports whether the batch of a stream may take the memory that it does.
@@ -47,7 +49,17 @@ func (b *Batch) Rest() { b.forget() }
 
 // LargestExpansion is the most memory that one part of a body may take once it is decompressed.
 func (b *Batch) LargestExpansion() int {
-	return int(min(3*int64(b.Limits().BodySize), b.intake.Memory.LargestTurn(memory.Posts)*3/4))
+	usual := int(min(3*int64(b.Limits().BodySize), b.intake.Memory.LargestTurn(memory.Posts)*3/4))
+	return max(usual, b.intake.OneSampleBody(b.rules.Topology.Lookup(b.Origin.Target)))
+}
+
+// OneSampleBody is the size of an Arrow body with a topic's largest sample, if that is large. No limit on bodies is below it.
+func (in *Intake) OneSampleBody(topic *topology.Topic) int {
+	const besideArrays = 1 << 20
+	if topic == nil || topic.Class != topology.Measurement || topic.LargestArrays() <= topology.OrdinarySampleBytes {
+		return 0
+	}
+	return min(topic.LargestArrays(), in.Memory.LargestSample()) + besideArrays
 }
 
 // NeedRoom tells the batch of a request that the reader of its format takes so many bytes.
@@ -74,5 +86,10 @@ func (b *Batch) fitTurn() (outgrown bool, err error) {
 	default:
 		b.Turn.Resize(grown)
 	}
-	return needed > largest, nil
+	return needed > largest && !b.isOneSample(), nil
+}
+
+// isOneSample reports whether the batch has little but one large sample. That cannot be sent in parts, and limits.memory allows for it.
+func (b *Batch) isOneSample() bool {
+	return b.largestSample > 0 && b.Size() < b.largestSample+2*BlockSize
 }

@@ -23,8 +23,8 @@ type Sample struct {
 
 	batch  *Batch
 	series *Series
-	// cells holds each field's bytes, where set says that it has any.
-	cells      [][]byte
+	// cells has each field's bytes, where set says that it has any. They are in own, or are lent by the feed until Finish.
+	cells, own [][]byte
 	set        []bool
 	text       []byte
 	mentioned  bool
@@ -38,7 +38,7 @@ type Sample struct {
 func (b *Batch) Start(series *Series) *Sample {
 	s, fields := &b.sample, len(series.block.Columns)
 	for len(s.cells) < fields {
-		s.cells, s.set = append(s.cells, nil), append(s.set, false)
+		s.cells, s.own, s.set = append(s.cells, nil), append(s.own, nil), append(s.set, false)
 	}
 	clear(s.set[:fields])
 	s.dated, s.Untimed = "", false
@@ -73,7 +73,7 @@ func (s *Sample) Set(name []byte, value *block.Scalar) {
 	field := &s.series.block.Columns[at].Field
 	err := errArrayAsScalar
 	if len(field.Shape) == 0 {
-		s.cells[at], err = block.AppendScalar(s.cells[at][:0], field.Type, value)
+		s.own[at], err = block.AppendScalar(s.own[at][:0], field.Type, value)
 	}
 	s.settle(at, err)
 }
@@ -92,11 +92,11 @@ func (s *Sample) SetJSON(name []byte, value jsontext.Value) {
 		return
 	}
 	var err error
-	s.cells[at], err = block.AppendFromJSON(s.cells[at][:0], &s.series.block.Columns[at].Field, value)
+	s.own[at], err = block.AppendFromJSON(s.own[at][:0], &s.series.block.Columns[at].Field, value)
 	s.settle(at, err)
 }
 
-// SetCell gives a field one row of a column. An array comes as JSON text.
+// SetCell gives a field one row of a column, which must not change before Finish. An array may come as JSON text.
 func (s *Sample) SetCell(name []byte, column *block.Column, row int) {
 	at := s.field(name)
 	if at < 0 && column.Type == topology.Timestamp {
@@ -106,19 +106,27 @@ func (s *Sample) SetCell(name []byte, column *block.Column, row int) {
 		return
 	}
 	field, text, err := &s.series.block.Columns[at].Field, column.Cell(row), error(nil)
-	if column.SameType(field) {
-		s.cells[at], s.set[at] = append(s.cells[at][:0], text...), true
+	switch arrays := len(column.Shape) > 0 && len(field.Shape) > 0; {
+	case column.SameType(field), arrays && column.Type == field.Type && block.FitsShape(field, &column.Field, text) == nil:
+		s.cells[at], s.set[at] = text, true
 		return
-	} else if column.Type != topology.String || len(field.Shape) == 0 || !jsontext.Value(text).IsValid() {
+	case arrays:
+		if err = block.FitsShape(field, &column.Field, text); err == nil {
+			s.own[at], err = block.AppendConverted(s.own[at][:0], field.Type, column.Type, text)
+		}
+	case len(column.Shape) > 0 && len(text) > topology.OrdinarySampleBytes: // its JSON would only show that
+		err = errors.New("it is a single value, and was given an array")
+	case column.Type == topology.String && len(field.Shape) > 0 && jsontext.Value(text).IsValid():
+		s.own[at], err = block.AppendFromJSON(s.own[at][:0], field, text)
+	default:
 		s.text = column.AppendJSON(s.text[:0], row)
-		text = s.text
+		s.own[at], err = block.AppendFromJSON(s.own[at][:0], field, s.text)
 	}
-	s.cells[at], err = block.AppendFromJSON(s.cells[at][:0], field, text)
 	s.settle(at, err)
 }
 
 func (s *Sample) settle(at int, err error) {
-	s.set[at] = err == nil
+	s.cells[at], s.set[at] = s.own[at], err == nil
 	if err == nil || s.refusal != nil {
 		return
 	}
@@ -187,14 +195,12 @@ func (s *Sample) store(at int64, input func() []byte) *deadletter.Refusal {
 	if p.state {
 		return s.storeUpdate(at, input())
 	}
-	size := p.fixedSize
-	for _, field := range p.varying {
-		if s.set[field] {
-			size += len(s.cells[field])
-		}
-	}
-	if size > topology.MaxSampleBytes+8 {
-		return deadletter.Refuse(deadletter.TooLarge, "%v", block.ErrTooLarge)
+	size, refusal := s.size()
+	if refusal != nil {
+		return refusal
+	} else if size > topology.OrdinarySampleBytes {
+		s.storeAlone(at)
+		return nil
 	}
 	columns := series.block.Columns
 	for i := range columns {
@@ -208,6 +214,57 @@ func (s *Sample) store(at int64, input func() []byte) *deadletter.Refusal {
 	return nil
 }
 
+// size returns the bytes that a measurement's sample takes, unless it cannot be stored for that.
+func (s *Sample) size() (size int, refusal *deadletter.Refusal) {
+	p := s.series.pending
+	size = p.fixedSize
+	for _, field := range p.varying {
+		if s.set[field] {
+			size += len(s.cells[field])
+		}
+	}
+	if size <= topology.OrdinarySampleBytes {
+		return size, nil
+	}
+	arrays, absent := 0, 0
+	for i := range p.topic.Fields {
+		if field := &p.topic.Fields[i]; len(field.Shape) > 0 && s.set[i] {
+			arrays += len(s.cells[i])
+		} else if len(field.Shape) > 0 {
+			absent += field.Width()
+		}
+	}
+	switch largest := s.batch.intake.Memory.LargestSample(); {
+	case absent > topology.OrdinarySampleBytes: // a few bytes of input would take the room of a whole frame
+		return 0, deadletter.Refuse(deadletter.MissingFields, "the sample lacks arrays of %s that take over 768 KiB, which every sample must have", p.topic.Name)
+	case size-arrays-absent > topology.OrdinarySampleBytes+8:
+		return 0, deadletter.Refuse(deadletter.TooLarge, "the sample's text is above the limit of 768 KiB")
+	case arrays+absent > topology.MaxSampleBytes:
+		return 0, deadletter.Refuse(deadletter.TooLarge, "%v", block.ErrTooLarge)
+	case arrays+absent > largest:
+		return 0, deadletter.Refuse(deadletter.TooLarge, "the sample is above %d MiB, which is all that limits.memory has room for", largest>>20)
+	}
+	return size, nil
+}
+
+// storeAlone makes a block of a large sample, without copying it into its series first.
+func (s *Sample) storeAlone(at int64) {
+	s.batch.seal(s.series)
+	alone := block.New(s.series.block.Schema, s.series.block.Series)
+	alone.Rows, alone.Times = 1, []int64{at}
+	for i := range alone.Columns {
+		column := &alone.Columns[i]
+		if !s.set[i] {
+			column.AppendNull()
+		} else if column.Data = s.cells[i]; column.Width() == 0 {
+			column.Offsets = []int32{0, int32(len(column.Data))}
+		}
+	}
+	s.batch.addBlock(s.series, alone)
+	clear(s.cells)
+	clear(s.own)
+}
+
 func (s *Sample) storeUpdate(at int64, input []byte) *deadletter.Refusal {
 	b, topic, identity := s.batch, s.series.Topic(), &s.series.block.Series
 	if at > b.Origin.Arrival+int64(furthestAhead) {
@@ -218,7 +275,9 @@ func (s *Sample) storeUpdate(at int64, input []byte) *deadletter.Refusal {
 	update.Shot, update.ShotInferred, update.Version = identity.Shot, identity.ShotInferred, identity.Version
 	size := 0
 	for i := range topic.Fields {
-		if field := &topic.Fields[i]; s.set[i] {
+		if field := &topic.Fields[i]; s.set[i] && len(s.cells[i]) > 8*topology.OrdinarySampleBytes {
+			size += len(s.cells[i]) // no JSON of it is short enough
+		} else if s.set[i] {
 			update.Set(field, s.cells[i], at)
 			size += len(update.Values[field.Name])
 		}
@@ -226,8 +285,8 @@ func (s *Sample) storeUpdate(at int64, input []byte) *deadletter.Refusal {
 	switch {
 	case size == 0:
 		return noFields(topic)
-	case size > topology.MaxSampleBytes:
-		return deadletter.Refuse(deadletter.TooLarge, "%v, as JSON", block.ErrTooLarge)
+	case size > topology.OrdinarySampleBytes:
+		return deadletter.Refuse(deadletter.TooLarge, "the update is above the limit of 768 KiB, as JSON")
 	case len(input) > record.MaxValueSize: // mostly padding, then
 		input, update.Origin.Format, update.Origin.Target = update.JSON(), record.JSONFormat, topic.Name
 	}

@@ -163,7 +163,7 @@ func (b *Batch) AddNumber(s *Series, at int64, value *block.Scalar) bool {
 
 // AddRow is AddRun for one row, and reports whether it took it.
 func (b *Batch) AddRow(s *Series, at int64, fields []*block.Column, row int) bool {
-	if !b.onFastPath(s, at) {
+	if !b.onFastPath(s, at) || s.pending.fixedSize >= BlockSize/4 { // AddRun does not copy such a row
 		return false
 	}
 	for i, field := range fields {
@@ -260,6 +260,10 @@ func (b *Batch) addBlock(s *Series, samples *block.Block) {
 	}
 	if s.encoder == nil {
 		s.encoder, s.partition = new(record.Encoder), kafka.PartitionOf(samples.Key, s.pending.topic.Partitions)
+	}
+	if samples.Large() { // a buffer that grew by appending would have the sample copied once more
+		s.pending.entries.Grow(samples.Size() + BlockSize)
+		b.largestSample = max(b.largestSample, samples.Size())
 	}
 	b.addEntry(s.pending, &spool.Draft{
 		Kind: record.KindOf(samples.Schema), Partition: s.partition, Samples: samples.Rows, Key: samples.Key, Meta: []byte(samples.Version),

@@ -26,8 +26,11 @@ func NewPacker(compression string, partitions, batchLimit int) (*Packer, error) 
 }
 
 // Fits reports whether the topic would take the record.
-func (p *Packer) Fits(record *kgo.Record) bool {
-	return batchHeaderSize+Size(record)+batchOverhead <= p.batchSize
+func (p *Packer) Fits(record *kgo.Record) bool { return p.Spare(record) >= 0 }
+
+// Spare is how many more bytes the record could have. It is negative for one that does not fit.
+func (p *Packer) Spare(record *kgo.Record) int {
+	return p.batchSize - batchHeaderSize - Size(record) - batchOverhead
 }
 
 // NewRound returns an empty round.

@@ -24,6 +24,8 @@ type round struct {
 	samples uint64
 	// ahead is set if it comes after an entry that was left out, and so confirms nothing.
 	ahead bool
+	// endsInSample is set if the next round has more parts of its last sample.
+	endsInSample bool
 	// lastStamps has the stamp of each partition's last record.
 	lastStamps []record.Stamp
 	// found has the end of each partition in which entries were found to have arrived before.
@@ -42,6 +44,10 @@ type gatherer struct {
 	merging bool
 	// ahead is set once an entry has been left out because its partition is away.
 	ahead bool
+
+	// entryStart is the position of the block that is being added, and largeEntry the memory of one above the ordinary size.
+	entryStart spool.Position
+	largeEntry *memory.Hold
 
 	source     spool.Source
 	sourceText string
@@ -98,7 +104,9 @@ func (g *gatherer) gatherNext(ctx context.Context, reader *spool.Reader) error {
 	defer func() { // an idle topic holds no buffers
 		reader.Rest()
 		g.record = kgo.Record{}
+		g.largeEntry.Release()
 	}()
+	reader.Room = func(size int) error { return g.awaitRoomFor(ctx, size, reader.Position()) }
 	for end := reader.Position() + g.roundSize(); reader.Position() < min(g.Log.Synced(), end); {
 		entries, err := reader.Next()
 		if err != nil {
@@ -110,16 +118,21 @@ func (g *gatherer) gatherNext(ctx context.Context, reader *spool.Reader) error {
 			}
 			// Merged state can be far larger than its updates.
 			if g.round.Size() >= largestRound {
-				if err := g.finishRound(ctx, entries[i].End); err != nil {
-					return err
-				}
-				if err := g.awaitMemory(ctx, entries[i].End); err != nil {
+				if err := g.nextRound(ctx, entries[i].End); err != nil {
 					return err
 				}
 			}
 		}
 	}
 	return g.finishRound(ctx, reader.Position())
+}
+
+// nextRound ends a round that has grown large, and takes a turn for another.
+func (g *gatherer) nextRound(ctx context.Context, upTo spool.Position) error {
+	if err := g.finishRound(ctx, upTo); err != nil {
+		return err
+	}
+	return g.awaitMemory(ctx, upTo)
 }
 
 func (g *gatherer) finishRound(ctx context.Context, upTo spool.Position) error {

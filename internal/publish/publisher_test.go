@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -166,17 +167,41 @@ func TestEntriesOfAPartitionThatTheTopicLacksKeepTheirOwnNumbers(t *testing.T) {
 	}
 }
 
-func TestBlocksAreSplitToFitAndASampleThatCannotRaisesTheAlarm(t *testing.T) {
+func TestBlocksAndSamplesAreSplitToFit(t *testing.T) {
 	r := newRig(t, 1, time.Hour, map[string]string{"max.message.bytes": "4000"})
 	r.write(1000, 0)
+	r.writeTexts(0, "before", strings.Repeat("x", 5000), "after")
 	r.expectAllArrived()
 	r.expectAlarms(0)
-	r.writeTexts(0, "before", strings.Repeat("x", 5000), "after")
-	r.written = slices.Delete(r.written, 1001, 1002)
+}
+
+func TestASampleOfWhichNoPartFitsRaisesTheAlarm(t *testing.T) {
+	r := newRig(t, 1, time.Hour, map[string]string{"max.message.bytes": "600"})
+	r.writeTexts(0, strings.Repeat("x", 5000))
+	r.written = nil
 	r.expectAllArrived()
 	r.expectAlarms(1)
 	if r.spool.Log(topology.DeadLetterName(topicName)).Synced() < 5000 {
 		t.Error("the sample is no dead letter")
+	}
+}
+
+func TestASampleThatIsInterruptedIsSentAgainFromItsFirstPart(t *testing.T) {
+	r := newRig(t, 1, time.Hour, nil)
+	var requests atomic.Int32
+	r.broker.Fault(kfake.Fault{Keys: produce, Err: kerr.TopicAuthorizationFailed, Count: 1, When: func(kmsg.Request) bool { return requests.Add(1) == 8 }})
+	r.writeTexts(0, "before")
+	r.writeTexts(0, strings.Repeat("0123456789", 1<<20))
+	r.writeTexts(0, "after")
+	r.expectAllArrived()
+	beginnings := 0
+	r.records(func(each *kgo.Record) {
+		if record.Header(each, "ingestd-part") == "0" {
+			beginnings++
+		}
+	})
+	if beginnings != 2 || r.published.Load() != 3 {
+		t.Errorf("the sample began %d times, and %d were counted", beginnings, r.published.Load())
 	}
 }
 

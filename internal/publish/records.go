@@ -31,7 +31,8 @@ func (g *gatherer) add(ctx context.Context, entry *spool.Entry) error {
 	}
 	switch entry.Kind {
 	case spool.Block, spool.Counts:
-		return g.addBlock(*entry, stamp, partition)
+		g.entryStart = entry.Start()
+		return g.addBlock(ctx, *entry, stamp, partition)
 	case spool.Receipt:
 		return nil
 	case spool.Record:
@@ -105,8 +106,8 @@ func (g *gatherer) queue(r *kgo.Record, partition int32, stamp record.Stamp) {
 	g.round.samples += stamp.Numbers.Len()
 }
 
-// addBlock halves a block until its parts fit the topic's limit.
-func (g *gatherer) addBlock(entry spool.Entry, stamp record.Stamp, partition int32) error {
+// addBlock halves a block until its parts fit the topic's limit, or are single samples.
+func (g *gatherer) addBlock(ctx context.Context, entry spool.Entry, stamp record.Stamp, partition int32) error {
 	key, value, r := entry.Key, entry.Value, &g.record
 	r.Key, r.Value, r.Headers = key, value, g.headers.Of(stamp, record.ContentTypeOf(entry.Kind))
 	if replaces := len(entry.Meta) > 0; replaces {
@@ -117,6 +118,9 @@ func (g *gatherer) addBlock(entry spool.Entry, stamp record.Stamp, partition int
 			g.round.NoteIncompressible(r)
 		}
 		return nil
+	}
+	if partSize := g.partSize(r); partSize > 0 && stamp.Numbers.Len() == 1 && entry.Kind == spool.Block {
+		return g.addParts(ctx, &entry, stamp, partition, partSize)
 	}
 	b, err := record.DecodeEntry(&entry)
 	if err != nil {
@@ -138,7 +142,7 @@ func (g *gatherer) addBlock(entry spool.Entry, stamp record.Stamp, partition int
 	for _, half := range []*block.Block{whole.Slice(0, b.Rows/2), whole.Slice(b.Rows/2, b.Rows)} {
 		stamp.Numbers.To = stamp.Numbers.From + uint64(half.Rows)
 		entry.Kind, entry.Value = record.KindOf(half.Schema), new(record.Encoder).Append(nil, half)
-		if err := g.addBlock(entry, stamp, partition); err != nil {
+		if err := g.addBlock(ctx, entry, stamp, partition); err != nil {
 			return err
 		}
 		stamp.Numbers.From = stamp.Numbers.To

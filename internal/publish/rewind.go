@@ -135,7 +135,7 @@ func (s *session) learnArrivals(ctx context.Context, byPartition []arrivals) err
 			if time.Now().After(deadline) && !s.wentAhead.Load() {
 				return kafka.ErrStop
 			}
-			if stamp, err := record.ReadStamp(r); err == nil {
+			if stamp, err := record.ReadStamp(r); err == nil && !record.IsPart(r) { // a sample in parts is sent again in any case
 				arrived.numbers.Add(stamp.Source, stamp.Numbers)
 				arrived.last = record.PlaceOf(partition, r)
 				if ownSources[stamp.Source] {

@@ -216,11 +216,18 @@ func (r *rig) records(visit func(*kgo.Record)) {
 func (r *rig) expectAllArrived() (repeats int) {
 	r.t.Helper()
 	r.drain()
-	byNumber := map[string]string{}
+	byNumber, parts := map[string]string{}, new(record.Assembler)
 	r.records(func(each *kgo.Record) {
 		stamp, err := record.ReadStamp(each)
 		if errors.Is(err, record.ErrForeign) {
 			return
+		}
+		if record.IsPart(each) {
+			if each, err = parts.Add(each, stamp, nil); each == nil {
+				testenv.Must(r.t, err)
+				return
+			}
+			defer parts.Forget(stamp)
 		}
 		b, err := record.Decode(each, &block.Decoder{}, &stamp)
 		testenv.Must(r.t, err)

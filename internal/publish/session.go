@@ -45,6 +45,8 @@ type session struct {
 	// confirmedAt is when Kafka confirmed each partition's last record.
 	confirmedAt map[int32]time.Time
 	lastSent    atomic.Int64
+	// partSent is when the last round began, if that ended in a sample.
+	partSent time.Time
 	// probing is set after a fault until Kafka confirms a round. Rounds are small meanwhile, so that they take little from other topics.
 	probing atomic.Bool
 }
@@ -115,11 +117,12 @@ func (s *session) begin(ctx context.Context) (g *gatherer, err error) {
 // holdsUpOthers reports whether a round that keeps failing should give up its memory. The spool still has its entries.
 func (s *session) holdsUpOthers(failing time.Duration) bool {
 	const patience = time.Second
-	return (s.probing.Load() || failing > patience) && s.Memory.Account(memory.Publishing).Waiting > 0
+	return (s.probing.Load() || failing > patience) && (s.Memory.Account(memory.Publishing).Waiting > 0 ||
+		s.Memory.Account(memory.LargeSamples).Bytes > 0 && s.Memory.Contended())
 }
 
 func (s *session) sendAll(ctx context.Context, rounds <-chan *round) error {
-	for {
+	for unreported := 0; ; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -127,8 +130,11 @@ func (s *session) sendAll(ctx context.Context, rounds <-chan *round) error {
 			if err := s.send(ctx, next); err != nil {
 				return err
 			}
-			if s.report(s.away); s.Sent != nil {
-				s.Sent(ctx, next.Size())
+			s.report(s.away)
+			// Sent may wait for tiering, which cannot go on in the middle of a sample.
+			if unreported += next.Size(); s.Sent != nil && !next.endsInSample {
+				s.Sent(ctx, unreported)
+				unreported = 0
 			}
 		case <-time.After(s.Pace.stretch(checkpointEvery)):
 		}
@@ -150,8 +156,14 @@ func (s *session) send(ctx context.Context, r *round) error {
 	if topology.ChainName(s.Log.Topic()) { // the next session signs afresh, where the same bytes twice would look like a forger's copy
 		send = s.producer.SendOnce
 	}
+	began := time.Now()
 	if err := send(ctx, r.Round); err != nil {
 		return err
+	} else if !s.partSent.IsZero() && time.Since(s.partSent) > record.PartPatience/2 {
+		return errSampleTooSlow
+	}
+	if s.partSent = (time.Time{}); r.endsInSample {
+		s.partSent = began
 	}
 	if err := s.verifyOffsets(ctx, r); err != nil {
 		return err

@@ -154,10 +154,15 @@ func (r *Result) addBacklog(ctx context.Context, p *part, partition *kafka.Parti
 	if err != nil {
 		return r.kafkaFailed(ctx, err)
 	}
+	const recordOverhead = topology.OrdinarySampleBytes // a record has more than its sample's arrays
 	var keepErr error
 	visitor := backlog.Visitor{
 		Wanted: func(key []byte) bool {
 			return len(r.Keys) == 0 || r.keys.note(string(key)) || r.Topic.ShotKeyed() || r.isSwappedIn(string(key))
+		},
+		Room: func(bytes int64) error {
+			keepErr = r.needRoom(bytes - recordOverhead)
+			return keepErr
 		},
 		Unusable: func(int64, *deadletter.Letter) error { return nil }, // tiering makes the dead letter
 		Samples: func(chunks []block.Chunk) error {

@@ -43,7 +43,7 @@ func (r *Result) open(source int) (*openFile, error) {
 	for c.fileBytes += file.Memory(); len(c.files) == mostOpenFiles || c.fileBytes > step/4 && len(c.files) > 0; {
 		c.closeAt(0)
 	}
-	r.turn.working.Resize(step + max(c.fileBytes-step/4, 0))
+	r.turn.working.Resize(r.turnSize() + max(c.fileBytes-step/4, 0))
 	c.files = append(c.files, &openFile{file, source, map[int][]parquet.StoredPage{}})
 	return c.files[len(c.files)-1], nil
 }
@@ -85,16 +85,22 @@ func (r *Result) group(source, number int) (*block.Block, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.dropGroups(r.budget().Step() / 4) // a large sample goes before the next comes
 	group, err := file.Group(number)
 	if err != nil {
 		return nil, err
 	}
-	for c.groupBytes += int64(group.Size()); len(c.groups) == mostGroups || c.groupBytes > r.budget().Step()/4 && len(c.groups) > 0; {
+	c.dropGroups(r.budget().Step()/4 - int64(group.Size()))
+	c.groups, c.groupBytes = append(c.groups, decodedGroup{group, source, number}), c.groupBytes+int64(group.Size())
+	return group, nil
+}
+
+// dropGroups forgets the oldest row groups until the rest take so many bytes at most, and leave a place for another.
+func (c *fileCache) dropGroups(bytes int64) {
+	for len(c.groups) == mostGroups || c.groupBytes > bytes && len(c.groups) > 0 {
 		c.groupBytes -= int64(c.groups[0].Size())
 		c.groups = slices.Delete(c.groups, 0, 1)
 	}
-	c.groups = append(c.groups, decodedGroup{group, source, number})
-	return group, nil
 }
 
 func (c *fileCache) close() {

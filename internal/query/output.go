@@ -53,12 +53,12 @@ func (o *output) add(b *block.Block) error {
 	g, longest := o.gathered, o.result.longestTable(b)
 	alike := g.Compare(&b.Series) == 0 && g.Shot == b.Shot && g.Unit == b.Unit && g.Trigger == b.Trigger &&
 		(!o.result.sendsCounts() || g.Slope == b.Slope && g.Intercept == b.Intercept)
-	if !alike || g.Rows+b.Rows > min(tableRows, longest) || g.Size() > tableBytes/2 {
+	if !alike || g.Rows+b.Rows > min(tableRows, longest) || g.Size() > tableBytes/2 || b.Large() {
 		if err := o.flush(); err != nil {
 			return err
 		}
 	}
-	if b.Rows <= min(tableRows, longest) {
+	if b.Rows <= min(tableRows, longest) && !b.Large() {
 		g.Series = b.Series
 		g.Extend(o.scaled(b))
 		return nil

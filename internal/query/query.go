@@ -223,6 +223,8 @@ type learned struct {
 	relist bool
 	// verifyAll is set once a page of a plot has failed, and so the next attempt has to find out what is lacking.
 	verifyAll bool
+	// largestSample is the bytes of one that a usual turn has no room for.
+	largestSample int64
 	// kafkaAway is why Kafka failed in the middle of an attempt.
 	kafkaAway error
 	// bursts were found in Kafka and in no ledger, and spelledKeys has the patterns that are also the spelling of a key.
@@ -321,6 +323,9 @@ func (r *Result) find(ctx context.Context) error {
 	}
 	r.Corrections = slices.Sorted(maps.Keys(r.shapedBy))
 	if err := r.arrange(); err != nil {
+		return err
+	}
+	if err := r.fitWidened(); err != nil {
 		return err
 	}
 	if err := r.verifyPlot(); err != nil {

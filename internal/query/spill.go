@@ -1,8 +1,6 @@
 package query
 
 import (
-	"slices"
-
 	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/base/pack"
 	"github.com/ingestd/ingestd/internal/base/scratch"
@@ -13,7 +11,8 @@ import (
 )
 
 const (
-	// largestPlainSpill keeps a backlog that Kafka holds compressed from filling the spool's disk. Samples beyond it are compressed.
+	// largestPlainSpill keeps a backlog that Kafka holds compressed from filling the spool's disk. Samples beyond it are
+	// compressed, but for large ones, which that would put in memory a third time.
 	largestPlainSpill = 256 << 20
 	// mostKept bounds the bytes of pages that stay in memory as they are, while the budget has that to spare.
 	mostKept = 32 << 20
@@ -50,11 +49,12 @@ func newSpill(space *scratch.Space) spill {
 
 // add stores a block, with the place of the one that follows it, if one does.
 func (s *spill) add(b *block.Block, next spilled) (spilled, error) {
-	s.buffer = s.buffer[:0]
+	const headers = 16 << 10
+	s.buffer = memory.Grow(s.buffer[:0], b.Size()+headers)
 	next.pack(&s.buffer)
 	b.PackSamples(&s.buffer)
 	place, data := spilled{at: s.bytes.Size()}, []byte(s.buffer)
-	if place.compressed = place.at > largestPlainSpill; place.compressed {
+	if place.compressed = place.at > largestPlainSpill && !b.Large(); place.compressed {
 		data = zstdframe.Append(nil, data)
 	}
 	place.size = len(data)
@@ -77,7 +77,7 @@ func (s *spill) block(place spilled, schema *topology.Schema) (b *block.Block, n
 
 // read returns bytes that last until the spill is next used.
 func (s *spill) read(at int64, size int) ([]byte, error) {
-	s.buffer = slices.Grow(s.buffer[:0], size)[:size]
+	s.buffer = memory.Grow(s.buffer[:0], size)[:size]
 	_, err := s.bytes.ReadAt(s.buffer, at)
 	return s.buffer, err
 }

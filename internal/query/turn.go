@@ -51,7 +51,7 @@ func (r *Result) begin() error {
 }
 
 func (r *Result) takeTurn(ctx context.Context) (err error) {
-	r.turn.working, err = r.budget().Reserve(ctx, memory.Reads, r.budget().Step())
+	r.turn.working, err = r.budget().Reserve(ctx, memory.Reads, r.turnSize())
 	r.turn.since = time.Now()
 	return err
 }

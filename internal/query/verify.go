@@ -11,6 +11,7 @@ import (
 	"github.com/ingestd/ingestd/internal/base/formatversion"
 	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/base/scratch"
+	"github.com/ingestd/ingestd/internal/topology"
 )
 
 // verify checks the bytes of a piece against their checksums, so that damage is known before the first row is sent.
@@ -25,6 +26,11 @@ func (r *Result) verify(from *visitedFile, p *piece) (sound bool, err error) {
 	file, err := r.open(from.source)
 	if err != nil {
 		return false, err
+	}
+	if p.run.rows == 1 {
+		if err := r.needRoom(min(file.ArrayBytes(group), topology.MaxSampleBytes)); err != nil {
+			return false, err
+		}
 	}
 	pages, err := r.pagesOfRun(p)
 	switch {
@@ -86,7 +92,7 @@ func (r *Result) noteUnreadable(from *visitedFile, group int, err error) error {
 	switch {
 	case err == nil || r.ctx.Err() != nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, coldindex.ErrChanged):
 		return err
-	case errors.Is(err, ErrTooMany) || errors.Is(err, memory.ErrBusy) || errors.Is(err, scratch.ErrFailed):
+	case errors.Is(err, errAgain) || errors.Is(err, ErrTooMany) || errors.Is(err, memory.ErrBusy) || errors.Is(err, scratch.ErrFailed):
 		return err
 	case errors.Is(err, coldfile.ErrDamaged) || errors.Is(err, formatversion.ErrNewer):
 		r.engine.Archive.NoteDamage(from.Ref, group, err)

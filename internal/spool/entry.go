@@ -6,11 +6,12 @@ import (
 	"encoding/hex"
 	"fmt"
 	"hash/crc32"
-	"slices"
 	"sync"
 
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/block/sequence"
+	"github.com/ingestd/ingestd/internal/topology"
 )
 
 // Version is the format of the segments and checkpoints, described in docs/formats.md.
@@ -22,8 +23,9 @@ const (
 
 	entryMagic      = "\xe1\x9e\x57\xd0"
 	entryHeaderSize = 56
-	// MaxEntrySize bounds an entry, and so what a reader must hold.
-	MaxEntrySize = 4 << 20
+	// OrdinaryEntrySize bounds every entry but that of one large sample, which may have MaxEntrySize.
+	OrdinaryEntrySize = 4 << 20
+	MaxEntrySize      = topology.MaxSampleBytes + OrdinaryEntrySize
 )
 
 // Offsets in an entry's header.
@@ -115,8 +117,12 @@ func (b *Batch) Add(draft *Draft) error {
 		data = draft.AppendValue(data)
 	}
 	header, payload := data[start:], data[start+entryHeaderSize:]
-	if len(header) > MaxEntrySize || len(draft.Key) > 0xFFFF {
-		return fmt.Errorf("a record of %d bytes with a key of %d bytes is too large for the spool, which takes 4 MiB and 64 KiB", len(header), len(draft.Key))
+	limit := OrdinaryEntrySize
+	if draft.Kind == Block && draft.Samples == 1 {
+		limit = MaxEntrySize
+	}
+	if len(header) > limit || len(draft.Key) > 0xFFFF {
+		return fmt.Errorf("a record of %d bytes with a key of %d bytes is too large for the spool, which takes %d MiB and 64 KiB", len(header), len(draft.Key), limit>>20)
 	}
 	copy(header, entryMagic)
 	le.PutUint32(header[atPayloadSum:], crc32.Checksum(payload, castagnoli))
@@ -134,11 +140,11 @@ func (b *Batch) Add(draft *Draft) error {
 // spareData has the memory of large requests that are done, which is quicker to use again than new memory is.
 var spareData sync.Pool
 
-const leastSpare = 256 << 10
+const leastSpare, mostSpare = 256 << 10, 48 << 20
 
 // Release lets other batches use the memory of one that has been written.
 func (b *Batch) Release() {
-	if len(b.data) == 0 && cap(b.data) >= leastSpare {
+	if len(b.data) == 0 && cap(b.data) >= leastSpare && cap(b.data) <= mostSpare {
 		spareData.Put(new(b.data))
 		b.data = nil
 	}
@@ -153,7 +159,7 @@ func (b *Batch) Grow(size int) {
 		}
 	}
 	if len(b.data)+size > cap(b.data) {
-		b.data = slices.Grow(b.data, max(size, len(b.data)))
+		b.data = memory.Grow(b.data, max(size, len(b.data)))
 	}
 }
 

@@ -7,11 +7,11 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
-	"slices"
 	"sort"
 	"sync"
 
 	"github.com/ingestd/ingestd/internal/base/disk"
+	"github.com/ingestd/ingestd/internal/base/memory"
 )
 
 const (
@@ -22,6 +22,9 @@ const (
 
 // Reader goes through the synced entries of a log. It skips damage, and sets it aside.
 type Reader struct {
+	// Room, if set, is asked before an entry above the ordinary size is read.
+	Room func(bytes int) error
+
 	log     *Log
 	at      Position
 	buffer  []byte
@@ -38,13 +41,13 @@ var spareBuffers sync.Pool
 
 // Rest gives up the reader's memory until the next call to Next, and with it the entries that it has returned.
 func (r *Reader) Rest() {
-	if r.buffer != nil {
+	if r.buffer != nil && cap(r.buffer) <= 2*OrdinaryEntrySize {
 		spareBuffers.Put(new(r.buffer))
 	}
 	r.buffer, r.entries = nil, nil
 }
 
-// Next returns up to MaxEntrySize bytes of entries. It returns none at the synced
+// Next returns up to OrdinaryEntrySize bytes of entries, or one larger entry. It returns none at the synced
 // end, and none when it has only moved past damage.
 func (r *Reader) Next() ([]Entry, error) {
 	r.entries = r.entries[:0]
@@ -59,7 +62,14 @@ func (r *Reader) Next() ([]Entry, error) {
 	size := int(min(limit-r.at, usualRead))
 	read, err := r.fill(current.base, size)
 	if data := r.buffer[:read]; read == usualRead && (!intactHeader(data, r.at) || entrySize(data) > read) {
-		size = int(min(limit-r.at, MaxEntrySize))
+		if size = OrdinaryEntrySize; intactHeader(data, r.at) {
+			size = entrySize(data)
+		}
+		if size = int(min(limit-r.at, Position(size))); size > OrdinaryEntrySize && r.Room != nil {
+			if err := r.Room(size); err != nil {
+				return nil, err
+			}
+		}
 		read, err = r.fill(current.base, size)
 	}
 	if read == 0 && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF)) {
@@ -88,7 +98,7 @@ func (r *Reader) fill(base Position, size int) (int, error) {
 			r.buffer = *spare
 		}
 	}
-	r.buffer = slices.Grow(r.buffer[:0], size)[:size]
+	r.buffer = memory.Grow(r.buffer[:0], size)[:size]
 	file, err := r.log.spool.FS.Open(r.log.segmentPath(base))
 	if err != nil {
 		return 0, err

@@ -180,7 +180,7 @@ func (k *Keeper) publishAgain(confirmed spool.Position) error {
 	defer k.upkeep.Unlock()
 	const mostAtOnce = 50_000
 	topic, former := k.declared()
-	if !k.Writes || k.log.Unconfirmed() > spool.MaxEntrySize || confirmed < k.refreshedUpTo {
+	if !k.Writes || k.log.Unconfirmed() > spool.OrdinaryEntrySize || confirmed < k.refreshedUpTo {
 		return nil
 	}
 	partitions := map[string]int32{}
@@ -204,7 +204,7 @@ func (k *Keeper) publishAgain(confirmed spool.Position) error {
 	for key, partition := range partitions {
 		if err := batch.Add(&spool.Draft{Kind: spool.StateRefresh, Partition: partition, Key: key}); err != nil {
 			return err
-		} else if batch.Size() >= spool.MaxEntrySize {
+		} else if batch.Size() >= spool.OrdinaryEntrySize {
 			break
 		}
 	}

@@ -30,7 +30,12 @@ type file struct {
 	cursor *backlog.Cursor
 	bursts *burstPlacer
 
-	memory      *memory.Hold
+	// Of its memory, room is for the writer, and joined for samples that come in parts.
+	memory       *memory.Hold
+	room, joined int64
+	// cut is set if the file has to end before the pending records do.
+	cut bool
+
 	upload      coldstore.Upload
 	out         io.Writer
 	writer      *coldfile.Writer
@@ -44,13 +49,19 @@ func (f *file) write(ctx context.Context, due bool) (written bool, err error) {
 	if err := f.awaitMemory(ctx); err != nil {
 		return false, err
 	}
-	defer f.memory.Release()
+	defer func() { f.memory.Release() }()
 	if f.upload, err = f.Archive.NewUpload(ctx); err != nil {
 		return false, err
 	}
 	defer f.upload.Close()
 	f.out = f.upload
-	err = f.cursor.Scan(ctx, backlog.Visitor{Samples: f.addSamples, Unusable: f.addLetter})
+	f.cursor.GivenUp = f.stall.givenUp()
+	if err = f.cursor.Scan(ctx, f.visitor(ctx)); err == nil && !f.cut {
+		f.stall.note(f.cursor.Unfinished)
+	}
+	if err == nil && f.cursor.Unfinished != nil && f.cursor.Next == f.cursor.First && f.writer == nil && !f.pending.unrecorded {
+		return false, nil
+	}
 	if heldBack := errors.Is(err, kafka.ErrOpenTransaction); heldBack && !due {
 		return false, nil
 	} else if err != nil && (!heldBack || f.cursor.Next == f.cursor.First) { // what lies before an open transaction need not wait for it
@@ -64,18 +75,41 @@ func (f *file) write(ctx context.Context, due bool) (written bool, err error) {
 		return false, err
 	}
 	f.learnFullAt(f.cursor.Next-f.cursor.First, size)
-	if cut := f.cursor.Next < f.source.End; !cut && !due && !f.writer.Full() {
+	if !f.cut && !due && !f.writer.Full() {
 		return false, nil
 	}
 	err = f.commit(ctx)
 	return err == nil, err
 }
 
+func (f *file) visitor(ctx context.Context) backlog.Visitor {
+	noteCut := func(err error) error {
+		f.cut = f.cut || errors.Is(err, kafka.ErrStop)
+		return err
+	}
+	return backlog.Visitor{
+		Room:     func(bytes int64) error { return f.awaitRoomFor(ctx, bytes) },
+		Samples:  func(parts []block.Chunk) error { return noteCut(f.addSamples(parts)) },
+		Unusable: func(offset int64, letter *deadletter.Letter) error { return noteCut(f.addLetter(offset, letter)) },
+	}
+}
+
 // awaitMemory takes a turn. With more memory than that, the series of a file are in fewer pieces.
 func (f *file) awaitMemory(ctx context.Context) (err error) {
 	if f.memory, err = f.Memory.Reserve(ctx, memory.Tiering, f.Memory.Step()); err == nil {
 		f.memory.Borrow(2 * f.Memory.Step())
+		f.room = f.memory.Size()
 	}
+	return err
+}
+
+// awaitRoomFor makes the turn large enough for samples that are joined from their parts.
+func (f *file) awaitRoomFor(ctx context.Context, bytes int64) (err error) {
+	if needed := f.Memory.Step() + bytes; bytes > f.joined && needed > f.memory.Size() && !f.memory.Borrow(needed) {
+		f.memory.Release()
+		f.memory, err = f.Memory.Reserve(ctx, memory.Tiering, needed)
+	}
+	f.joined = max(f.joined, bytes)
 	return err
 }
 
@@ -88,8 +122,8 @@ func (f *file) estimate(ctx context.Context) (full bool, err error) {
 	if err := trial.awaitMemory(ctx); err != nil {
 		return false, err
 	}
-	defer trial.memory.Release()
-	if err := trial.cursor.Scan(ctx, backlog.Visitor{Samples: trial.addSamples, Unusable: trial.addLetter}); err != nil || trial.writer == nil {
+	defer func() { trial.memory.Release() }()
+	if err := trial.cursor.Scan(ctx, trial.visitor(ctx)); err != nil || trial.writer == nil {
 		return err == nil, err
 	}
 	size, err := trial.writer.Flush()
@@ -105,7 +139,7 @@ func (f *file) learnFullAt(records, size int64) {
 
 func (f *file) open(columns *topology.Schema) {
 	f.columns, f.writer = columns, coldfile.NewWriter(f.out, columns, f.FileSize)
-	f.writer.Room = f.memory.Size()
+	f.writer.Room = f.room
 }
 
 func (f *file) addSamples(parts []block.Chunk) error {

@@ -30,6 +30,7 @@ type partition struct {
 	// The records before owedEnd have been due since a shot ended.
 	owedEnd   int64
 	owedSince time.Time
+	stall     stall
 }
 
 // pending is the offsets that wait in Kafka, and when the first was published.
@@ -61,7 +62,7 @@ func (p *partition) hasWork() bool {
 }
 
 func (p *partition) tier(ctx context.Context, flush bool) error {
-	if !flush && !p.hasWork() {
+	if !flush && (!p.hasWork() || p.stall.resting()) {
 		return nil
 	}
 	if !flush && !p.owned() {

@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -24,8 +25,9 @@ const (
 
 // Limits that every format relies on.
 const (
-	// MaxSampleBytes keeps one sample, with its metadata, inside Kafka's default record size.
-	MaxSampleBytes = 768 << 10
+	// OrdinarySampleBytes keeps a sample, with its metadata, inside Kafka's default record size. Only a
+	// measurement's arrays can make one larger, up to MaxSampleBytes.
+	OrdinarySampleBytes, MaxSampleBytes = 768 << 10, 64 << 20
 	// MaxTextBytes bounds a key, a label, a shot id and a unit.
 	MaxTextBytes = 1024
 	// MaxColumns bounds the labels and fields of a topic together.
@@ -162,7 +164,7 @@ func (f *Field) Validate() error {
 			return errors.New("lengths in a shape are positive, except that the first may be -1 for any length")
 		}
 		if length > MaxSampleBytes/size {
-			return fmt.Errorf("one array is above the limit of %d bytes a sample", MaxSampleBytes)
+			return fmt.Errorf("one array is above the limit of %d MiB a sample", MaxSampleBytes>>20)
 		}
 		size *= length
 	}
@@ -197,6 +199,26 @@ func (s *Schema) ShotKeyed() bool { return s.Key == ShotColumn }
 // HasUnit reports whether one unit describes a whole sample, so that each series can have its own.
 func (s *Schema) HasUnit() bool { return len(s.Fields) == 1 }
 
+// FixedArrays is the bytes of one sample's arrays, but for those whose length varies.
+func (s *Schema) FixedArrays() (width int) {
+	for i := range s.Fields {
+		if field := &s.Fields[i]; len(field.Shape) > 0 {
+			width += field.Width()
+		}
+	}
+	return width
+}
+
+// LargestArrays is the most bytes that the arrays of one sample can take.
+func (s *Schema) LargestArrays() (size int) {
+	for i := range s.Fields {
+		if field := &s.Fields[i]; len(field.Shape) > 0 {
+			size += cmp.Or(field.Width(), MaxSampleBytes)
+		}
+	}
+	return min(size, MaxSampleBytes)
+}
+
 // FieldIndex returns the position of the named field, or -1.
 func (s *Schema) FieldIndex(name string) int {
 	for i := range s.Fields {
@@ -213,17 +235,15 @@ func (s *Schema) Validate() error {
 		return fmt.Errorf("a topic has at least one field, and at most %d fields and labels", MaxColumns)
 	}
 	names := append([]string{s.Key}, s.Labels...)
-	width := 0
 	for i := range s.Fields {
 		field := &s.Fields[i]
 		if err := field.Validate(); err != nil {
 			return fmt.Errorf("field %q: %w", field.Name, err)
 		}
 		names = append(names, field.Name)
-		width += field.Width()
 	}
-	if width > MaxSampleBytes {
-		return fmt.Errorf("one sample takes %d bytes, above the limit of %d", width, MaxSampleBytes)
+	if width := s.FixedArrays(); width > MaxSampleBytes {
+		return fmt.Errorf("one sample takes %d bytes, above the limit of %d MiB", width, MaxSampleBytes>>20)
 	}
 	if s.Counts && (len(s.Fields) > 1 || !s.Fields[0].Type.Numeric() || len(s.Fields[0].Shape) > 0) {
 		return errors.New("counts must be a single number for each sample, not text, a bool or an array")

@@ -166,7 +166,7 @@ func TestASchemaMustFitEveryFormat(t *testing.T) {
 		{Schema{Key: "k", Fields: one("v", Int8, 1, 1, 1, 1, 1)}, "at most 4 dimensions"},
 		{Schema{Key: "k", Fields: one("v", Int8, 2, AnyLength)}, "are positive"},
 		{Schema{Key: "k", Fields: one("v", Float64, 1<<40, 1<<40)}, "above the limit"},
-		{Schema{Key: "k", Fields: append(one("v", Uint8, MaxSampleBytes), one("w", Bool)...)}, "one sample takes 786433 bytes"},
+		{Schema{Key: "k", Fields: append(one("v", Uint8, MaxSampleBytes), one("w", Bool, 1)...)}, "one sample takes 67108865 bytes"},
 		{Schema{Key: "k", Fields: one("Time", Bool)}, "ingestd adds itself"},
 		{Schema{Key: "k", Fields: one("t", Bool)}, "ingestd adds itself"},
 		{Schema{Key: "k", Labels: []string{ShotColumn}, Fields: one("v", Bool)}, "ingestd adds itself"},

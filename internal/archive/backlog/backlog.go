@@ -28,6 +28,12 @@ type Cursor struct {
 	// Expired counts the records that Kafka dropped between the cold store's end and this cursor's start.
 	Expired int64
 
+	// Unfinished is set if the last scan ended before the parts of a sample did. The cursor is then before the first of them.
+	Unfinished *record.Unfinished
+	// GivenUp, if set, is one that a scan to the partition's end does not wait for, unless it has got more parts.
+	GivenUp *record.Unfinished
+
+	parts     record.Assembler
 	cluster   *kafka.Cluster
 	partition *kafka.Partition
 	decoder   block.Decoder
@@ -73,6 +79,8 @@ func (c *Cursor) Within(partition *kafka.Partition) *Cursor {
 type Visitor struct {
 	// Wanted, if set, lets the records of other keys go by undecoded.
 	Wanted func(key []byte) bool
+	// Room, if set, is asked before samples that come in parts take so many bytes.
+	Room func(bytes int64) error
 	// Samples gets the new samples of one record.
 	Samples func(parts []block.Chunk) error
 	// Unusable gets a record that ingestd did not write or cannot decode.
@@ -85,41 +93,71 @@ func (c *Cursor) Scan(ctx context.Context, visitor Visitor) error {
 	return c.scanTo(ctx, c.partition.End, &visitor, nil)
 }
 
-// scanTo moves the cursor towards an offset. Observe, if set, sees each record that it passes.
-func (c *Cursor) scanTo(ctx context.Context, end int64, visitor *Visitor, observe func(*kgo.Record, record.Place)) (err error) {
+// scanTo moves the cursor towards an offset. Observe, if set, sees each record that it passes, with the
+// whole record that it ends. That is nil for any part but the last.
+func (c *Cursor) scanTo(ctx context.Context, end int64, visitor *Visitor, observe func(whole *kgo.Record, at record.Place)) (err error) {
 	part := *c.partition
-	part.End = end
+	part.End, c.parts.Room = end, visitor.Room
 	c.Next, err = c.cluster.Scan(ctx, &part, c.Next, func(r *kgo.Record) error {
-		stamp, err := c.take(r, visitor)
+		whole, stamp, err := c.takeRecord(r, visitor)
 		if err != nil {
 			return err
 		}
-		c.Last = &record.Place{TopicID: c.TopicID, Offset: r.Offset, Source: stamp.Source, Seq: stamp.Numbers.From}
+		if c.Last = (&record.Place{TopicID: c.TopicID, Offset: r.Offset, Source: stamp.Source, Seq: stamp.Numbers.From}); whole != nil {
+			c.parts.Forget(stamp)
+		}
 		if observe != nil {
-			observe(r, *c.Last)
+			observe(whole, *c.Last)
 		}
 		return nil
 	})
 	return err
 }
 
+// inSample reports whether the cursor is among the parts of a sample.
+func (c *Cursor) inSample() bool { return len(c.parts.Unfinished()) > 0 }
+
 func (c *Cursor) endScan() {
-	if c.openGap {
+	c.Unfinished = nil
+	for _, sample := range c.parts.Unfinished() {
+		if c.GivenUp == nil || sample.Latest != c.GivenUp.Latest || c.Next < c.partition.End {
+			c.Unfinished = &record.Unfinished{First: sample.First, Latest: sample.Latest}
+			c.Next, c.Last = sample.First, sample.Before
+			break
+		}
+	}
+	if c.parts = (record.Assembler{}); c.openGap {
 		gap := &c.Gaps[len(c.Gaps)-1]
 		gap.To, c.openGap = max(gap.From, time.Now().UnixNano()), false
 	}
 	c.TidyGaps()
 }
 
-func (c *Cursor) take(r *kgo.Record, visitor *Visitor) (record.Stamp, error) {
-	stamp, err := record.ReadStamp(r)
-	if errors.Is(err, record.ErrForeign) && c.letters { // a dead-letter topic has no dead letters of its own
-		return stamp, nil
-	} else if errors.Is(err, record.ErrForeign) {
-		return stamp, visitor.Unusable(r.Offset, deadletter.OfRecord(r, deadletter.Foreign, err))
-	} else if err != nil {
-		return stamp, err
+// takeRecord returns the whole record that one is or completes, if it does.
+func (c *Cursor) takeRecord(r *kgo.Record, visitor *Visitor) (whole *kgo.Record, stamp record.Stamp, err error) {
+	switch stamp, err = record.ReadStamp(r); {
+	case errors.Is(err, record.ErrForeign) && c.letters: // a dead-letter topic has no dead letters of its own
+		return r, stamp, nil
+	case errors.Is(err, record.ErrForeign):
+		return r, stamp, visitor.Unusable(r.Offset, deadletter.OfRecord(r, deadletter.Foreign, err))
+	case err != nil:
+		return nil, stamp, err
+	case c.letters || !record.IsPart(r):
+		whole = r
+	case stamp.Numbers.Len() == 1 && c.Seen.Contains(stamp.Source, stamp.Numbers):
+		return nil, stamp, nil
+	default:
+		if whole, err = c.parts.Add(r, stamp, c.Last); errors.Is(err, record.ErrBadPart) {
+			return nil, stamp, visitor.Unusable(r.Offset, deadletter.OfRecord(r, deadletter.Undecodable, err))
+		} else if whole == nil {
+			return nil, stamp, err
+		}
 	}
+	stamp, err = c.take(whole, stamp, visitor)
+	return whole, stamp, err
+}
+
+func (c *Cursor) take(r *kgo.Record, stamp record.Stamp, visitor *Visitor) (record.Stamp, error) {
 	if visitor.Wanted != nil && !visitor.Wanted(r.Key) && stamp.Numbers.Len() > 0 && c.follows(stamp) {
 		c.Seen.Add(stamp.Source, stamp.Covered())
 		return stamp, nil

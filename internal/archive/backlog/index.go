@@ -94,7 +94,8 @@ func (c *Cursor) ScanNeeded(ctx context.Context, index *Index, needed func(*bloc
 		return err
 	}
 	summing := newSummer(known, c.decoder.KeyName)
-	if err := c.scanTo(ctx, c.partition.End, &visitor, summing.add); err != nil {
+	summing.inSample = c.inSample()
+	if err := c.scanTo(ctx, c.partition.End, &visitor, func(r *kgo.Record, at record.Place) { summing.add(r, at, c.inSample()) }); err != nil {
 		return err
 	}
 	index.replace(before, summing)
@@ -137,6 +138,8 @@ type summer struct {
 	open          stretch
 	keys          map[string]bool
 	size, records int
+	// inSample is set among the parts of a sample, where no stretch can begin or end.
+	inSample bool
 }
 
 func newSummer(known []stretch, keyName string) *summer {
@@ -147,24 +150,39 @@ func newSummer(known []stretch, keyName string) *summer {
 	return s
 }
 
-func (s *summer) add(r *kgo.Record, place record.Place) {
-	if len(s.stretches) >= mostStretches || s.allKeys >= mostKeys {
+func (s *summer) begin(offset int64) {
+	s.open, s.keys, s.size, s.records = stretch{from: offset, numbers: sequence.Set{}}, map[string]bool{}, 0, 0
+}
+
+// add takes the whole record that ends at a place, or nil for a part that completes none.
+func (s *summer) add(r *kgo.Record, place record.Place, inSample bool) {
+	wasInSample := s.inSample
+	if s.inSample = inSample; len(s.stretches) >= mostStretches || s.allKeys >= mostKeys || s.records == 0 && wasInSample {
+		return
+	} else if s.records == 0 {
+		s.begin(place.Offset)
+	}
+	if r == nil {
+		if s.records++; !inSample { // the part was passed over, and another scan may need it
+			s.records = 0
+		}
 		return
 	}
 	stamp, stampErr := record.ReadStamp(r)
 	samples, err := record.Decode(r, &s.decoder, &stamp)
-	if stampErr != nil || err != nil || samples.Block == nil || stamp.Skipped > 0 {
+	_, known := s.open.numbers[stamp.Source]
+	jumps := known && s.open.numbers.Next(stamp.Source) != stamp.Numbers.From
+	if stampErr != nil || err != nil || samples.Block == nil || stamp.Skipped > 0 || jumps && wasInSample {
 		s.records = 0 // no stretch has this record, nor the few before it
 		return
-	}
-	if _, known := s.open.numbers[stamp.Source]; s.records == 0 || known && s.open.numbers.Next(stamp.Source) != stamp.Numbers.From {
-		s.open, s.keys, s.size, s.records = stretch{from: r.Offset, numbers: sequence.Set{}}, map[string]bool{}, 0, 0
+	} else if jumps {
+		s.begin(place.Offset)
 	}
 	s.open.numbers.Add(stamp.Source, stamp.Numbers)
 	s.open.extent.AddBlock(samples.Block)
 	_, s.open.lastTime = samples.Span()
 	s.open.last, s.keys[samples.Key], s.size, s.records = place, true, s.size+len(r.Value), s.records+1
-	if s.size >= stretchBytes || s.records >= stretchRecords {
+	if !inSample && (s.size >= stretchBytes || s.records >= stretchRecords) {
 		s.open.extent.Keys = block.Names{List: slices.Collect(maps.Keys(s.keys))}
 		s.stretches, s.allKeys, s.records = append(s.stretches, s.open), s.allKeys+len(s.keys), 0
 	}

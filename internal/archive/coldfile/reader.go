@@ -174,6 +174,9 @@ func (f *File) Memory() int64 {
 	return int64(len(f.table.Metadata(indexKey)) + chunkBytes*f.table.Groups()*(otherColumns+len(f.Schema.Labels)+len(f.Schema.Fields)))
 }
 
+// ArrayBytes is the memory that the arrays of a row group take.
+func (f *File) ArrayBytes(group int) int64 { return f.table.ArrayBytes(group, f.Schema.Fields) }
+
 // Runs returns every run, in the file's order.
 func (f *File) Runs() ([]Run, error) {
 	runs, err := parseRuns(f.table.Metadata(indexKey), f.Schema)

@@ -80,9 +80,9 @@ func (w *Writer) writeAll() error {
 	return w.table.EndGroup()
 }
 
-// writeRun gives a long run a row group of its own, which a reader of other series skips.
+// writeRun gives a long run or a large sample a row group of its own, which a reader of others skips.
 func (w *Writer) writeRun(series int, run block.Chunk) error {
-	if run.Rows >= block.LongRun {
+	if run.Rows >= block.LongRun || run.Rows == 1 && tableOf(run.Block).Large() {
 		if err := w.table.EndGroup(); err != nil {
 			return err
 		}

@@ -30,6 +30,8 @@ const (
 	Index       Use = "index"
 	Reports     Use = "reports"
 	Topics      Use = "topics"
+	// LargeSamples are those that are being published, and that no round can hold.
+	LargeSamples Use = "large_samples"
 )
 
 // confined reports whether the turns of a use keep to its floor. These can last as long as an outage of Kafka, and so must
@@ -37,7 +39,7 @@ const (
 func (u Use) confined() bool { return u == Publishing || u == Feeds }
 
 // Uses lists every use.
-var Uses = []Use{Digitizers, Feeds, Connections, Posts, Reads, Publishing, Tiering, State, Index, Reports, Topics}
+var Uses = []Use{Digitizers, Feeds, Connections, Posts, Reads, Publishing, Tiering, State, Index, Reports, Topics, LargeSamples}
 
 // ErrBusy refuses work for which there is no room now.
 var ErrBusy = errors.New("the daemon is busy, and has no room within limits.memory: try again, or raise that limit")
@@ -82,6 +84,14 @@ func (b *Budget) Step() int64 {
 		return largestStep
 	}
 	return b.step()
+}
+
+// LargestSample is that of the limit.
+func (b *Budget) LargestSample() int {
+	if b == nil {
+		return unlimited
+	}
+	return b.Limit.LargestSample()
 }
 
 // floor is the room that the turns of a use have to themselves, so that no use can starve another.

@@ -39,7 +39,7 @@ func Run(ctx context.Context, out io.Writer, address, folder string) (err error)
 		return err
 	}
 	fmt.Fprintln(out, "ingestd demo: a breeder and a burner. All data is simulated.\nFiring the first shot...")
-	sim := &simulation{url: d.URL(), frames: d.FeedAddress("mirnov"), lines: d.FeedAddress("lines")}
+	sim := &simulation{url: d.URL(), frames: d.FeedAddress("mirnov"), camera: d.FeedAddress("camera"), lines: d.FeedAddress("lines")}
 	greeted := false
 	err = sim.run(ctx, func(shot int) error {
 		if !greeted {

@@ -26,6 +26,12 @@ topics:
     fields:
       value: {type: float64, unit: 1/s}
     partitions: 1
+  breeder.diag.camera:
+    class: measurement
+    key: camera_id
+    fields:
+      image: {type: uint16, shape: [96, 64], axes: [row, column]}
+    partitions: 1
   breeder.plasma.flux_map:
     class: measurement
     key: shot_id
@@ -69,6 +75,13 @@ feeds:
       - {key: M02, slope: 0.001220703125}
       - {key: M03, slope: 0.001220703125}
       - {key: M04, slope: 0.001220703125}
+  camera:
+    type: frames
+    listen: tcp://127.0.0.1:0
+    topic: breeder.diag.camera
+    sample: uint16le
+    rate: 50
+    channels: [{key: visible}]
   lines:
     type: line_protocol
     listen: tcp://127.0.0.1:0

@@ -26,8 +26,8 @@ const (
 
 // simulation is the hardware. It knows the daemon only by its addresses.
 type simulation struct {
-	url, frames, lines string
-	trigger            atomic.Int64
+	url, frames, camera, lines string
+	trigger                    atomic.Int64
 }
 
 func (s *simulation) run(ctx context.Context, afterShot func(shot int) error) error {
@@ -138,6 +138,7 @@ func (s *simulation) fire(ctx context.Context, shot int) error {
 	}
 	diagnostics, pulse := errgroup.WithContext(ctx)
 	diagnostics.Go(func() error { return s.sendMirnov(pulse, trigger) })
+	diagnostics.Go(func() error { return s.sendFilm(pulse, trigger) })
 	diagnostics.Go(func() error { return s.sendPlasma(pulse, trigger) })
 	if err := diagnostics.Wait(); err != nil {
 		return err
@@ -166,6 +167,21 @@ func (s *simulation) sendMirnov(ctx context.Context, trigger time.Time) error {
 		}
 		if err = sleepUntil(ctx, trigger.Add(time.Duration(first)*time.Microsecond)); err == nil {
 			_, err = conn.Write(rows)
+		}
+	}
+	return err
+}
+
+// sendFilm is a camera that takes a frame at each tick.
+func (s *simulation) sendFilm(ctx context.Context, trigger time.Time) error {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", s.camera)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	for after := time.Duration(0); err == nil && after.Seconds() < plasmaSeconds; after += tick {
+		if err = sleepUntil(ctx, trigger.Add(after)); err == nil {
+			err = binary.Write(conn, binary.LittleEndian, visibleLight(after.Seconds()))
 		}
 	}
 	return err

@@ -55,6 +55,20 @@ func fluxMap(t float64) [][]float32 {
 	return psi
 }
 
+// visibleLight is a camera's counts, row by row. The plasma's cool edge glows, and its hot core does not.
+func visibleLight(t float64) (pixels []uint16) {
+	const rows, columns, triangularity = 96, 64, 0.25
+	for row := range rows {
+		for column := range columns {
+			r, z := 2*float64(column)/(columns-1)-1, 2*float64(row)/(rows-1)-1
+			fromEdge := math.Hypot(r+triangularity*z*z, z) - 0.3 - 0.45*plasma(t)
+			photons := 20 + 900*plasma(t)*math.Exp(-80*fromEdge*fromEdge)
+			pixels = append(pixels, uint16(max(0, noisy(photons, math.Sqrt(photons)))))
+		}
+	}
+	return pixels
+}
+
 // safetyFactors rises from the axis to the edge.
 func safetyFactors(edge float64) []float64 {
 	const points = 11

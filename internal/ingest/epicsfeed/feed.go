@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -48,6 +47,8 @@ type Feed struct {
 	health          *health.Board
 	protocol        protocol
 	monitorDeadband bool
+	// largestArrays is the most bytes that one PV's value may have.
+	largestArrays int
 
 	mu       sync.Mutex
 	channels []*channel
@@ -56,23 +57,34 @@ type Feed struct {
 
 	writer *item.Writer
 	shots  *timing.Follower
+	// describe, if set, gets what each reading is, and none is stored.
+	describe func(Description)
 }
 
 // Open implements ingest.FeedSpec, for PVs that are valid.
 func (s *Spec) Open(c ingest.FeedContext) (ingest.Feed, error) {
+	f := newFeed(s, c)
+	f.writer, f.shots = item.NewWriter(c), timing.NewFollower(s.Shots, c)
+	for _, pv := range s.PVs {
+		f.add(pv)
+		f.largestArrays = max(f.largestArrays, min(pv.Topic.LargestArrays(), c.Intake.Memory.LargestSample()))
+	}
+	for _, name := range s.Shots.Sources() {
+		f.add(timingPV(name))
+	}
+	return f, nil
+}
+
+func newFeed(s *Spec, c ingest.FeedContext) *Feed {
 	f := &Feed{Network: s.Network, name: c.Name, intake: c.Intake, health: c.Health, circuits: map[string]*circuit{}}
 	if f.protocol, f.monitorDeadband = (channelAccess{}), s.MonitorDeadband; s.PVAccess {
 		f.protocol = pvAccess{}
 	}
-	f.writer, f.shots = item.NewWriter(c), timing.NewFollower(s.Shots, c)
-	pvs := slices.Clip(s.PVs)
-	for _, name := range s.Shots.Sources() {
-		pvs = append(pvs, timingPV(name))
-	}
-	for _, pv := range pvs {
-		f.channels = append(f.channels, &channel{Item: pv, status: ingest.ItemStatus{Name: pv.Name}, lost: time.Now()})
-	}
-	return f, nil
+	return f
+}
+
+func (f *Feed) add(pv item.Item) {
+	f.channels = append(f.channels, &channel{Item: pv, status: ingest.ItemStatus{Name: pv.Name}, lost: time.Now()})
 }
 
 // Run monitors the PVs until ctx ends.

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"time"
 
@@ -38,19 +39,24 @@ func (f *Feed) storeStructure(ctx context.Context, from *monitor, v *pva.Value, 
 	} else {
 		reading.Cells = []block.Column{cell}
 	}
-	reading.Content = append(append(binary.LittleEndian.AppendUint64(make([]byte, 0, 9+len(cell.Data)), uint64(reading.Time)), byte(severity)), cell.Data...)
-	if refused := f.writer.Store(ctx, from.Item, from.route, &reading, now); refused != "" {
-		from.problem = "is a dead letter: " + refused
-	} else if from.problem != "" {
-		from.setUnit(from.unit)
-	}
+	reading.Content = appendDigest(append(binary.LittleEndian.AppendUint64(make([]byte, 0, 32), uint64(reading.Time)), byte(severity)), cell.Data)
+	f.storeReading(ctx, from, &reading, now)
 	return severity
+}
+
+// appendDigest appends a value, or the checksum of one that would be slow to copy.
+func appendDigest(dst, value []byte) []byte {
+	const longest = 4 << 10
+	if len(value) <= longest {
+		return append(dst, value...)
+	}
+	return binary.LittleEndian.AppendUint32(dst, crc32.ChecksumIEEE(value))
 }
 
 // cellOf returns a structure's value as one row, in the form that is nearest to its field's.
 func (m *monitor) cellOf(v *pva.Value) (block.Column, error) {
 	field, value := m.Field, v.Field("value").Held()
-	if err := checkImage(v, field); err != nil {
+	if err := m.checkImage(v); err != nil {
 		return block.Column{}, err
 	}
 	switch index := value.Field("index"); {
@@ -70,16 +76,16 @@ func (m *monitor) cellOf(v *pva.Value) (block.Column, error) {
 }
 
 // checkImage refuses an NTNDArray that is compressed, or whose rows a field's shape would cut elsewhere.
-func checkImage(v *pva.Value, field *topology.Field) error {
+func (m *monitor) checkImage(v *pva.Value) error {
 	if v.Field("codec", "name").Text() != "" {
 		return errors.New("its frames are compressed: switch that off in the camera's PVA plugin")
 	}
-	var shape []int
+	field, shape := m.Field, m.imageShape[:0]
 	for _, each := range slices.Backward(v.Field("dimension").Parts) { // the fastest comes first
 		shape = append(shape, int(each.Field("size").Integer()))
 	}
 	fits := func(own, declared int) bool { return own == declared || declared == topology.AnyLength }
-	if len(shape) > 1 && !slices.EqualFunc(shape, field.Shape, fits) {
+	if m.imageShape = shape; len(shape) > 1 && field.Type != topology.String && !slices.EqualFunc(shape, field.Shape, fits) {
 		return fmt.Errorf("its frames have the shape %v, and the field %s has %v", shape, field.Name, field.Shape)
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/wire/pva"
@@ -56,7 +57,7 @@ type pvaMonitor struct {
 	serverID uint32
 	// value has no type until the server has described it.
 	value pva.Value
-	// stale is set once an update was skipped. Later ones have only what changed since, so they count from the next whole value on.
+	// stale is set once an update was skipped, or was too large to keep. Later ones have only what changed since, so they count from the next whole value on.
 	stale bool
 }
 
@@ -86,9 +87,11 @@ func (c *pvaCircuit) read(ctx context.Context, source io.Reader) error {
 			c.echo()
 		}
 	})
-	var m pva.Message
+	m, hold := pva.Message{Arrays: c.feed.largestArrays}, c.feed.intake.Memory.Lasting(memory.Feeds)
+	defer hold.Release()
 	for {
 		err := m.Read(source)
+		hold.Resize(int64(cap(m.Payload) + min(cap(m.Payload), pva.MaxPayload))) // and about as much for the values
 		if d := m.Decoder(c.types); errors.Is(err, pva.ErrTooLarge) {
 			c.skip(d.Uint32(), err)
 		} else if err != nil {
@@ -176,5 +179,6 @@ func (c *pvaCircuit) takeMonitor(ctx context.Context, id uint32, d *pva.Decoder)
 		if now := time.Now(); d.Err == nil && !to.stale {
 			c.heard(id, to.monitor, c.feed.storeStructure(ctx, to.monitor, &to.value, now), now)
 		}
+		to.stale = to.stale || to.value.Field("value").Held().Lent
 	}
 }

@@ -95,7 +95,11 @@ func (f *Feed) readAnswers(ctx context.Context, socket *net.UDPConn) {
 		if err != nil && !sleep.For(ctx, firstSearch) {
 			return
 		}
-		f.protocol.answers(datagram[:max(n, 0)], source.Addr().Unmap(), func(id uint32, server netip.AddrPort) { f.found(ctx, id, server) })
+		f.protocol.answers(datagram[:max(n, 0)], source.Addr().Unmap(), func(id uint32, server netip.AddrPort) {
+			if f.describe == nil || server.Addr() == source.Addr().Unmap() { // browsing follows no name server to another host
+				f.found(ctx, id, server)
+			}
+		})
 	}
 }
 

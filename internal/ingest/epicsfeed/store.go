@@ -23,8 +23,11 @@ type monitor struct {
 	*item.Item
 	route         string
 	unit, problem string
-	names         []string
-	query         *unitQuery
+	// refusal is why the latest value was not stored.
+	refusal    string
+	names      []string
+	imageShape []int
+	query      *unitQuery
 	// first is set until the present value has come, which may have been stored before.
 	first bool
 }
@@ -50,7 +53,9 @@ func (f *Feed) store(ctx context.Context, from *monitor, m *ca.Message, now time
 		}
 		return update.Severity
 	} else if err != nil {
-		f.writer.Refuse(from.Item, m.Payload, deadletter.Refuse(deadletter.Syntax, "%s: %v", from.Name, err))
+		if f.describe == nil {
+			f.writer.Refuse(from.Item, m.Payload, deadletter.Refuse(deadletter.Syntax, "%s: %v", from.Name, err))
+		}
 		return 0
 	}
 	reading := item.Reading{
@@ -60,8 +65,19 @@ func (f *Feed) store(ctx context.Context, from *monitor, m *ca.Message, now time
 	if from.first = false; mayBeRounded(from.Field, &update) {
 		reading.Refusal = deadletter.Refuse(deadletter.WrongType, "%s: Channel Access sends a 64-bit integer as a double, which from 2^53 on may be rounded", from.Name)
 	}
-	f.writer.Store(ctx, from.Item, from.route, &reading, now)
+	f.storeReading(ctx, from, &reading, now)
 	return update.Severity
+}
+
+// storeReading also makes a dead letter the PV's problem, until its next value is stored.
+func (f *Feed) storeReading(ctx context.Context, from *monitor, reading *item.Reading, now time.Time) {
+	if f.describe != nil {
+		f.describe(descriptionOf(from, reading))
+	} else if refused := f.writer.Store(ctx, from.Item, from.route, reading, now); refused != "" {
+		from.refusal = "is a dead letter: " + refused
+	} else {
+		from.refusal = ""
+	}
 }
 
 func markOf(severity ca.Severity) item.Mark {

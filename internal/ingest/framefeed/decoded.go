@@ -33,7 +33,7 @@ type Decoded struct {
 func (f *Feed) NewDecoded() *Decoded {
 	d := &Decoded{plain: f.NewStream()}
 	d.sink = sink{plain: d.plain, letters: f.newBatch()}
-	d.decoder = frames.NewDecoder(&f.Layout, f.Sample, len(f.Channels), &d.sink)
+	d.decoder = frames.NewDecoder(&f.Layout, f.Sample, f.RowSize()/f.Sample.Type.Size(), &d.sink)
 	return d
 }
 

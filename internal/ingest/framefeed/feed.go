@@ -61,8 +61,10 @@ type Channel struct {
 // Validate checks that the channel's topic can take such samples without loss.
 func (c *Channel) Validate(sample frames.Sample) error {
 	topic := c.Topic
-	if topic.Class != topology.Measurement || !topic.HasUnit() || len(topic.Fields[0].Shape) > 0 || !topic.Fields[0].Type.Numeric() {
+	if topic.Class != topology.Measurement || !topic.HasUnit() || !topic.Fields[0].Type.Numeric() {
 		return fmt.Errorf("frames go to a measurement topic with counts or with one numeric field, and %s is not one", topic.Name)
+	} else if topic.Fields[0].Width() == 0 {
+		return fmt.Errorf("nothing in a stream of frames tells an array's length, so the shape of %s cannot have -1", topic.Name)
 	}
 	from, to := sample.Type, topic.Fields[0].Type
 	wider := to.Size() > from.Size() && (to.Float() || !from.Float() && (to.Signed() || from.Unsigned()))
@@ -112,7 +114,7 @@ type Feed struct {
 func New(name string, options Options, intake *ingest.Intake) *Feed {
 	f := &Feed{
 		Options: options, name: name, intake: intake, linger: options.Channels[0].Topic.Linger, turn: make(chan struct{}, 1),
-		splitter:  frames.Splitter{Sample: options.Sample, Channels: len(options.Channels)},
+		splitter:  options.newSplitter(),
 		burst:     newBurst(options.RateHz),
 		triggered: triggered{since: time.Now().UnixNano(), came: math.MinInt64},
 		timing:    timing{pace: pace{maxSkew: options.MaxSkew}},
@@ -173,12 +175,11 @@ func (o *Options) readSize(rules *ingest.Rules) int {
 	return rules.BufferSize(forBlocksOf(shortBlock), forBlocksOf(longBlock))
 }
 
-// findCapacity returns the bytes of rows that are written together: a block a channel, even of float64 with its own times.
+// findCapacity returns the bytes of rows that are written together: at least one, and no more than make a block of each channel.
 func (f *Feed) findCapacity() int {
-	const widestSample = 16
 	rowSize := f.splitter.RowSize()
 	largest := min(f.readSize(f.intake.Rules()), int(f.intake.Spool.MaxSize/8))
-	return max(min(largest/rowSize, topology.MaxSampleBytes/widestSample), 1) * rowSize
+	return max(min(largest/rowSize, topology.OrdinarySampleBytes/f.widestSample()), 1) * rowSize
 }
 
 // write sends every whole row to the spool.
@@ -256,7 +257,7 @@ func (f *Feed) series(channel *Channel) (*ingest.Series, *deadletter.Refusal) {
 }
 
 func (f *Feed) writeChannel(channel *Channel, counts []byte, runs []run) {
-	stored := channel.Topic.Fields[0].Type
+	stored, width := channel.Topic.Fields[0].Type, channel.Topic.Fields[0].Width()
 	var values []byte
 	if channel.scaled() {
 		values = block.Scale(counts, f.Sample.Type, channel.Slope, channel.Intercept)
@@ -267,9 +268,9 @@ func (f *Feed) writeChannel(channel *Channel, counts []byte, runs []run) {
 	for _, r := range runs {
 		refusal := refused
 		if refusal == nil {
-			refusal = f.batch.AddEven(series, values[r.from*stored.Size():r.to*stored.Size()], r.start, cmp.Or(f.burst.slewedHz, f.RateHz), r.times)
+			refusal = f.batch.AddEven(series, values[r.from*width:r.to*width], r.start, cmp.Or(f.burst.slewedHz, f.RateHz), r.times)
 		}
-		if size := f.Sample.Type.Size(); refusal != nil {
+		if size := f.Sample.Type.Size() * channel.Elements(); refusal != nil {
 			f.batch.Refuse(channel.Topic, channel.Key, counts[r.from*size:r.to*size], refusal)
 		}
 	}

@@ -20,7 +20,7 @@ func (s *Spec) Open(c ingest.FeedContext) (ingest.Feed, error) {
 	settings := s.Options
 	settings.MayPause = 5 * time.Millisecond // only the first row of a burst takes its time from its arrival
 	if !s.Digitizer.Layout.Plain() {
-		settings.StreamBytes = 2 * leastRead
+		settings.StreamBytes = int64(2*leastRead + 3*s.Digitizer.RowSize()) // a packet waits until the next confirms it
 	}
 	network, err := settings.NewFeed(c, rows.NewReader, func() socket.Receiver { return rows.NewDecoded() })
 	if err != nil {
@@ -32,7 +32,7 @@ func (s *Spec) Open(c ingest.FeedContext) (ingest.Feed, error) {
 // Buffers implements ingest.Buffered. The rows are in memory as they came, as columns, and on their way to the spool.
 func (s *Spec) Buffers(rules *ingest.Rules) int64 {
 	const channelBytes = 2 << 10
-	return s.Options.Buffers(rules) + int64(s.Digitizer.readSize(rules))*7/2 + channelBytes*int64(len(s.Digitizer.Channels))
+	return s.Options.Buffers(rules) + int64(max(s.Digitizer.readSize(rules)*7/2, s.Digitizer.oneRowMemory())) + channelBytes*int64(len(s.Digitizer.Channels))
 }
 
 // Declared implements ingest.Declarer.

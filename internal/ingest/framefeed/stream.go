@@ -2,8 +2,10 @@ package framefeed
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/ingest/socket"
 )
@@ -15,7 +17,9 @@ const secondLook = 5 * time.Millisecond
 type Stream struct {
 	feed *Feed
 	// own holds the bytes that arrive between bursts, while the turn may be another connection's.
-	own     []byte
+	own []byte
+	// kept is how many of those the last burst left.
+	kept    int
 	inBurst bool
 	// sentLast is set unless the device has started anew since this connection's last burst.
 	sentLast  bool
@@ -36,7 +40,13 @@ func (f *Feed) NewReader() socket.Stream {
 
 // NewStream returns a reader of plain rows.
 func (f *Feed) NewStream() *Stream {
-	return &Stream{feed: f, own: make([]byte, 0, f.splitter.RowSize())}
+	return &Stream{feed: f}
+}
+
+// opening is how many bytes start a burst: a row, or the beginning of one that is too large for each connection to hold.
+func (s *Stream) opening() int {
+	const largest = MaxChannels * 8
+	return min(s.feed.splitter.RowSize(), max(largest, s.kept+1))
 }
 
 // Buffer returns where the next bytes go.
@@ -44,7 +54,8 @@ func (s *Stream) Buffer() []byte {
 	if s.inBurst {
 		return s.feed.rows[len(s.feed.rows):s.feed.capacity]
 	}
-	return s.own[len(s.own):s.feed.splitter.RowSize()]
+	s.own = slices.Grow(s.own, s.opening()-len(s.own))
+	return s.own[len(s.own):s.opening()]
 }
 
 // Received takes n more bytes, and writes the rows that are due.
@@ -54,7 +65,7 @@ func (s *Stream) Received(ctx context.Context, n int, waited time.Duration) {
 		f.rows = f.rows[:len(f.rows)+n]
 	} else {
 		s.own = s.own[:len(s.own)+n]
-		if len(s.own) < f.splitter.RowSize() {
+		if len(s.own) < s.opening() {
 			return
 		}
 		sameConnection := s.takeTurn()
@@ -98,11 +109,11 @@ func (s *Stream) takeTurn() (sameConnection bool) {
 	sameConnection = f.sender == s && s.sentLast
 	f.sender, s.sentLast = s, true
 	if capacity := f.findCapacity(); capacity != f.capacity {
-		f.capacity, f.rows = capacity, make([]byte, 0, capacity)
+		f.capacity, f.rows = capacity, memory.Grow(nil, capacity)
 		f.splitter.Free()
 	}
 	f.rows = append(f.rows[:0], s.own...)
-	s.own, s.inBurst, s.gaugedAt, s.waited = s.own[:0], true, time.Now(), 0
+	s.own, s.inBurst, s.gaugedAt, s.waited = nil, true, time.Now(), 0
 	s.hear()
 	return sameConnection
 }
@@ -112,7 +123,7 @@ func (s *Stream) endBurst(ctx context.Context) {
 	if s.inBurst {
 		s.feed.write(ctx)
 		s.feed.expireProblem()
-		s.own, s.inBurst = append(s.own, s.feed.rows...), false
+		s.own, s.kept, s.inBurst = append(s.own, s.feed.rows...), len(s.feed.rows), false
 		<-s.feed.turn
 	}
 }

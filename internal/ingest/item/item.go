@@ -83,8 +83,8 @@ func Numbers(field *topology.Field, of topology.Type, data []byte, lone bool) bl
 	return column
 }
 
-// rowOf is a sample as a dead letter has it, from which it can be replayed.
-func rowOf(id *ingest.Identity, at int64, cells []block.Column) []byte {
+// tableOf is a sample as it could be posted.
+func tableOf(id *ingest.Identity, at int64, cells []block.Column) *block.Table {
 	columns := []block.Column{Text(topology.TimeColumn, block.FormatTime(at)), block.Text(id.Topic.Key, id.Key)}
 	for i, label := range id.Labels {
 		columns = append(columns, block.Text(id.Topic.Labels[i], label))
@@ -95,8 +95,13 @@ func rowOf(id *ingest.Identity, at int64, cells []block.Column) []byte {
 	if id.Topic.Identifies(topology.UnitColumn) && (id.Scaled || !id.Topic.Counts) {
 		columns = append(columns, block.Text(topology.UnitColumn, id.Unit))
 	}
+	return &block.Table{Rows: 1, Columns: append(columns, cells...)}
+}
+
+// rowOf is a sample as a dead letter has it, from which it can be replayed.
+func rowOf(id *ingest.Identity, at int64, cells []block.Column) []byte {
 	row, separator := []byte{}, byte('{')
-	for _, column := range append(columns, cells...) {
+	for _, column := range tableOf(id, at, cells).Columns {
 		name, _ := json.Marshal(column.Name) // strings always marshal
 		row, separator = column.AppendJSON(append(append(append(row, separator), name...), ':'), 0), ','
 	}

@@ -117,18 +117,21 @@ func (w *Writer) add(from *Item, r *Reading) {
 	} else if at >= 0 {
 		cells = append(cells, block.Column{Field: topology.Field{Name: r.Mark.Column, Type: topology.Uint8}, Data: []byte{r.Mark.Number}})
 	}
-	asJSON := func() []byte { return rowOf(&id, r.Time, cells) }
+	asInput := func() []byte { return rowOf(&id, r.Time, cells) }
+	if (&block.Table{Rows: 1, Columns: cells}).Large() { // as JSON, it would take several times its size
+		asInput, w.batch.Origin.Format = func() []byte { return tableOf(&id, r.Time, cells).Arrow() }, ""
+	}
 	series, refusal := w.batch.Series(&id)
 	if r.Refusal != nil {
 		w.batch.Origin.Format, refusal = "", r.Refusal
 	}
 	if refusal != nil {
-		w.batch.Refuse(topic, id.Key, asJSON(), refusal)
+		w.batch.Refuse(topic, id.Key, asInput(), refusal)
 		return
 	}
 	sample := w.batch.Start(series)
 	for i := range cells {
 		sample.SetCell([]byte(cells[i].Name), &cells[i], 0)
 	}
-	sample.FinishFrom(r.Time, asJSON)
+	sample.FinishFrom(r.Time, asInput)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/ingest"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -23,6 +24,7 @@ type rows struct {
 	times        *block.Column
 	tags, fields []*block.Column
 	names        [][]byte // of the fields
+	hasArrays    bool
 
 	row     int
 	steps   int   // since the batch's size was last checked
@@ -47,6 +49,7 @@ func addTable(ctx context.Context, batch *ingest.Batch, topic *topology.Topic, t
 			r.tags = append(r.tags, column)
 		default:
 			r.fields, r.names = append(r.fields, column), append(r.names, []byte(column.Name))
+			r.hasArrays = r.hasArrays || len(column.Shape) > 0
 		}
 	}
 	ready := r.readyFields()
@@ -186,11 +189,17 @@ func (r *rows) runEnd() int {
 	return end
 }
 
-// addRow adds one row field by field, or refuses it if its series was refused.
+// addRow adds one row field by field, or refuses it if its series was refused. The letter of a large row is an
+// Arrow stream, which no replay reads, since JSON would take several times its size.
 func (r *rows) addRow(ofSeries *deadletter.Refusal) {
+	input := r.json
+	if r.hasArrays && r.table.RowSize(r.row) > topology.OrdinarySampleBytes {
+		input, r.batch.Origin.Format = func() []byte { return r.table.Row(r.row).Arrow() }, ""
+		defer func() { r.batch.Origin.Format = record.JSONFormat }()
+	}
 	at, refusal := r.time()
 	if refusal = cmp.Or(ofSeries, refusal); refusal != nil {
-		r.batch.Refuse(r.topic, "", r.json(), refusal)
+		r.batch.Refuse(r.topic, "", input(), refusal)
 		return
 	}
 	sample := r.batch.Start(r.series)
@@ -199,7 +208,7 @@ func (r *rows) addRow(ofSeries *deadletter.Refusal) {
 			sample.SetCell(r.names[i], column, r.row)
 		}
 	}
-	sample.FinishFrom(at, r.json)
+	sample.FinishFrom(at, input)
 }
 
 // timesAreReady reports whether all times are nanoseconds beyond doubt.

@@ -42,9 +42,13 @@ func ReadArrow(ctx context.Context, batch *ingest.Batch, body []byte, arrival ti
 		return nil
 	}
 	rows := 0
-	reader, err := block.NewArrowReader(bytes.NewReader(body), batch.LargestExpansion())
+	reader, err := block.ReadArrow(body, batch.LargestExpansion())
 	var noRoom error
 	if err == nil {
+		reader.KeepArrays = func(column string) bool {
+			at := topic.FieldIndex(column)
+			return at >= 0 && len(topic.Fields[at].Shape) > 0
+		}
 		reader.AskForRoom(func(bytes int) bool {
 			noRoom = batch.NeedRoom(int64(bytes))
 			return noRoom == nil

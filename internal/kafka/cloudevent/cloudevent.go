@@ -31,7 +31,7 @@ const largestAttributes = 16 << 10
 
 // ErrTooLarge refuses an event that no record could hold.
 var ErrTooLarge = fmt.Errorf("an event has at most %d bytes of data, %d of attributes, and %d in its subject",
-	topology.MaxSampleBytes, largestAttributes, topology.MaxTextBytes)
+	topology.OrdinarySampleBytes, largestAttributes, topology.MaxTextBytes)
 
 // Parse reads and checks an event in the structured form. With an error, it may still know the type.
 func Parse(text []byte) (*Event, error) {
@@ -80,7 +80,7 @@ func check(e *Event) error {
 			return fmt.Errorf("%s is not UTF-8", name)
 		}
 	}
-	if len(e.Data()) > topology.MaxSampleBytes || size > largestAttributes || len(Key(e)) > topology.MaxTextBytes {
+	if len(e.Data()) > topology.OrdinarySampleBytes || size > largestAttributes || len(Key(e)) > topology.MaxTextBytes {
 		return ErrTooLarge
 	}
 	return nil

@@ -26,6 +26,9 @@ type Printer struct {
 	lines    *json.Encoder
 	seen     map[partition]sequence.Set
 	decoders map[string]*block.Decoder
+	parts    map[partition]*record.Assembler
+	// Room, if set, is asked before the samples that one partition has in parts take so many bytes.
+	Room func(bytes int64) error
 }
 
 type partition struct {
@@ -37,13 +40,15 @@ type partition struct {
 func NewPrinter(out io.Writer) *Printer {
 	lines := json.NewEncoder(out)
 	lines.SetEscapeHTML(false)
-	return &Printer{out, lines, map[partition]sequence.Set{}, map[string]*block.Decoder{}}
+	return &Printer{out: out, lines: lines, seen: map[partition]sequence.Set{}, decoders: map[string]*block.Decoder{}, parts: map[partition]*record.Assembler{}}
 }
 
 // Print shows a record in the form of its topic's class. A record that is not in that form is shown as a document.
 func (p *Printer) Print(topic *topology.Topic, r *kgo.Record) error {
 	stamp, err := record.ReadStamp(r)
-	if topic.Class.HasSamples() && err == nil {
+	if topic.Class == topology.Measurement && err == nil && record.IsPart(r) {
+		return p.printPart(topic, r, stamp)
+	} else if topic.Class.HasSamples() && err == nil {
 		if p.decoders[topic.Name] == nil {
 			p.decoders[topic.Name] = &block.Decoder{KeyName: topic.Key}
 		}
@@ -59,6 +64,22 @@ func (p *Printer) Print(topic *topology.Topic, r *kgo.Record) error {
 		}
 	}
 	return p.PrintDocument(r)
+}
+
+// printPart shows the sample that a part completes.
+func (p *Printer) printPart(topic *topology.Topic, r *kgo.Record, stamp record.Stamp) error {
+	where := partition{r.Topic, r.Partition}
+	if p.parts[where] == nil {
+		p.parts[where] = &record.Assembler{Room: p.Room}
+	}
+	whole, err := p.parts[where].Add(r, stamp, nil)
+	if errors.Is(err, record.ErrBadPart) {
+		return p.PrintDocument(r)
+	} else if whole == nil {
+		return err
+	}
+	defer p.parts[where].Forget(stamp)
+	return p.Print(topic, whole)
 }
 
 // printDeletion shows a state record that has no row, unless it only repeats the key's state.

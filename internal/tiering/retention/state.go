@@ -60,7 +60,7 @@ func (j *Janitor) neededState(ctx context.Context, topic *topology.Topic, partit
 func (j *Janitor) refresh(topic *topology.Topic, latest iter.Seq2[*kgo.Record, error], farBehind func(partition int, offset int64) bool) error {
 	const mostBytes = 8 << 20
 	batch := &spool.Batch{Log: j.Spool.Log(topic.Name)}
-	if batch.Log.Unconfirmed() >= spool.MaxEntrySize {
+	if batch.Log.Unconfirmed() >= spool.OrdinaryEntrySize {
 		return nil
 	}
 	for r, err := range latest {

@@ -22,6 +22,11 @@ type Sample struct {
 // ParseSample reads a name such as int16le.
 func ParseSample(name string) (Sample, error) {
 	var names []string
+	ofOneByte := []string{topology.Int8.String(), topology.Uint8.String()}
+	if slices.Contains(ofOneByte, name) {
+		t, err := topology.ParseType(name)
+		return Sample{Type: t}, err
+	}
 	for _, t := range []topology.Type{
 		topology.Int16, topology.Uint16, topology.Int32, topology.Uint32, topology.Float32, topology.Float64,
 	} {
@@ -32,26 +37,31 @@ func ParseSample(name string) (Sample, error) {
 			names = append(names, t.String()+order)
 		}
 	}
-	return Sample{}, fmt.Errorf("unknown sample format %q%s", name, suggest.Hint(name, names))
+	return Sample{}, fmt.Errorf("unknown sample format %q%s", name, suggest.Hint(name, append(names, ofOneByte...)))
 }
 
 // Splitter splits rows, and reuses its memory from call to call.
 type Splitter struct {
 	Sample   Sample
 	Channels int
+	// Elements is the count of numbers in one sample of a channel, if that is an array.
+	Elements int
 	portable bool // lets a test hold the paths against each other
 	planar   []byte
 	columns  [][]byte
 }
 
 // RowSize is the bytes of one row.
-func (s *Splitter) RowSize() int { return s.Channels * s.Sample.Type.Size() }
+func (s *Splitter) RowSize() int { return s.Channels * max(s.Elements, 1) * s.Sample.Type.Size() }
 
 // Free lets go of the memory of earlier calls.
 func (s *Splitter) Free() { s.planar, s.columns = nil, nil }
 
-// Split returns the little-endian values of each channel of whole rows. They last until the next call.
+// Split returns the little-endian values of each channel of whole rows. They last until the next call. Arrays may stay among the rows, and change those.
 func (s *Splitter) Split(rows []byte) [][]byte {
+	if s.Elements > 1 || s.Sample.Type.Size() == 1 {
+		return s.splitArrays(rows)
+	}
 	// Columns a power of two apart would all compete for the same few cache lines.
 	const cacheLine = 64
 	columnSize := len(rows) / s.Channels
@@ -81,6 +91,26 @@ func (s *Splitter) Split(rows []byte) [][]byte {
 	for channel := range s.Channels {
 		s.columns = append(s.columns, s.planar[channel*stride:][:columnSize])
 	}
+	return s.columns
+}
+
+// splitArrays copies only if it has to, since a row may take much of the memory.
+func (s *Splitter) splitArrays(rows []byte) [][]byte {
+	rowSize, columnSize := s.RowSize(), len(rows)/s.Channels
+	if cell := rowSize / s.Channels; s.Channels > 1 && len(rows) > rowSize {
+		s.planar = slices.Grow(s.planar[:0], len(rows))[:len(rows)]
+		for at := 0; at < len(rows); at += cell {
+			copy(s.planar[at%rowSize/cell*columnSize+at/rowSize*cell:], rows[at:at+cell])
+		}
+		rows = s.planar
+	}
+	if size := s.Sample.Type.Size(); s.Sample.BigEndian {
+		swapBytes(rows, size)
+		for rest := range slices.Chunk(rows[len(rows)&^7:], size) {
+			slices.Reverse(rest)
+		}
+	}
+	s.columns = slices.AppendSeq(s.columns[:0], slices.Chunk(rows, columnSize))
 	return s.columns
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/topology"
 )
 
 // worthPassingOn is the bytes of rows from which a call of the sink costs less than copying them.
@@ -51,6 +52,8 @@ func (d *Decoder) interleave(planes []byte, rows, stride int) {
 	for channel := 0; channel < d.channels && rows > 0; channel++ {
 		into, plane := d.gathered[start+channel*size:], planes[channel*stride:][:rows*size]
 		switch size {
+		case 1:
+			copyToChannel[uint8](into, plane, d.channels)
 		case 2:
 			copyToChannel[uint16](into, plane, d.channels)
 		case 4:
@@ -74,6 +77,10 @@ func (s Sample) Unpack(column []byte, offsetBinary bool) {
 	bits := cmp.Or(s.Bits, width)
 	switch above, below := width-bits-s.Shift, width-bits; {
 	case below == 0 && !offsetBinary:
+	case s.Type == topology.Int8:
+		unpack(block.View[int8](column), above, below, offsetBinary)
+	case s.Type == topology.Uint8:
+		unpack(column, above, below, false)
 	case width == 16 && s.Type.Signed():
 		unpack(block.View[int16](column), above, below, offsetBinary)
 	case width == 16:
@@ -85,7 +92,7 @@ func (s Sample) Unpack(column []byte, offsetBinary bool) {
 	}
 }
 
-func unpack[T int16 | uint16 | int32 | uint32](values []T, above, below int, offsetBinary bool) {
+func unpack[T int8 | uint8 | int16 | uint16 | int32 | uint32](values []T, above, below int, offsetBinary bool) {
 	var sign T
 	if offsetBinary {
 		sign = 1 << (8*len(block.Bytes([]T{0})) - 1)

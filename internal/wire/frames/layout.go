@@ -10,7 +10,7 @@ import (
 	"github.com/ingestd/ingestd/internal/base/suggest"
 )
 
-// MaxPacket is the most bytes of one packet, or of the packets that together have every channel.
+// MaxPacket is the most bytes of one packet, or of the packets that together have every channel, unless they have only one row.
 const MaxPacket = 8 << 20
 
 // Word is an unsigned number at some place. The zero value is one that a layout lacks.
@@ -174,10 +174,10 @@ func (f *format) measure(data []byte) (size, rows int, v verdict) {
 	if f.Rows == 0 && h.Size > 0 {
 		payload := len(data) - h.Size
 		if h.Length.Size > 0 {
-			payload = int(min(h.Length.in(data), 2*MaxPacket))*h.LengthUnit - h.Overhead
+			payload = int(min(h.Length.in(data), uint64(2*max(MaxPacket, rowSize))))*h.LengthUnit - h.Overhead
 		}
 		rows = payload / rowSize
-		if payload < 0 || payload%(rowSize*max(f.GroupRows, 1)) != 0 || rows*f.rowSize > MaxPacket {
+		if payload < 0 || payload%(rowSize*max(f.GroupRows, 1)) != 0 || rows*f.rowSize > MaxPacket && rows > 1 {
 			return 0, 0, no
 		}
 	}

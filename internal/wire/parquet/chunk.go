@@ -24,6 +24,8 @@ type chunk struct {
 	steps steps
 	// If there are pages, the column is their counts, and values is empty.
 	pages []block.Page
+	// If lone is set, the column is that one array, and values is empty.
+	lone []byte
 }
 
 // steps is numbers that rise evenly.
@@ -91,7 +93,7 @@ func (c *chunk) append(column *block.Column, rows int) {
 
 func (c *chunk) reset() {
 	c.values.Reset()
-	c.runs, c.steps, c.pages = c.runs[:0], steps{}, nil
+	c.runs, c.steps, c.pages, c.lone = c.runs[:0], steps{}, nil, nil
 }
 
 func (c *chunk) encode(s *scratch) (encodedChunk, error) {
@@ -158,6 +160,9 @@ func appendRun(dst []byte, length, value, bitWidth int) []byte {
 func appendSized(dst, data []byte) []byte {
 	return append(binary.LittleEndian.AppendUint32(dst, uint32(len(data))), data...)
 }
+
+// skipSized returns what follows that which appendSized added. It panics if there is less.
+func skipSized(data []byte) []byte { return data[4+binary.LittleEndian.Uint32(data):] }
 
 func appendPlain(dst []byte, t topology.Type, cell []byte) []byte {
 	if t == topology.String {

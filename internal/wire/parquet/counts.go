@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/topology"
 	"github.com/ingestd/ingestd/internal/wire/zstdframe"
 )
@@ -20,19 +21,19 @@ type readMemory struct{ stored, expanded []byte }
 
 var spareMemory = sync.Pool{New: func() any { return new(readMemory) }}
 
-func (r *Reader) readAt(memory *readMemory, offset, size int64) ([]byte, error) {
+func (r *Reader) readAt(buffers *readMemory, offset, size int64) ([]byte, error) {
 	if offset < 0 || size < 0 || size > r.size-offset {
 		return nil, errors.New("it lies outside the file")
 	}
-	memory.stored = slices.Grow(memory.stored[:0], int(size))[:size]
-	_, err := r.source.ReadAt(memory.stored, offset)
-	return memory.stored, err
+	buffers.stored = memory.Grow(buffers.stored[:0], int(size))[:size]
+	_, err := r.source.ReadAt(buffers.stored, offset)
+	return buffers.stored, err
 }
 
 // readPages returns the bytes of some consecutive pages.
-func (r *Reader) readPages(memory *readMemory, pages []StoredPage) ([]byte, error) {
+func (r *Reader) readPages(buffers *readMemory, pages []StoredPage) ([]byte, error) {
 	last := &pages[len(pages)-1]
-	return r.readAt(memory, pages[0].Offset, last.Offset+int64(last.Size)-pages[0].Offset)
+	return r.readAt(buffers, pages[0].Offset, last.Offset+int64(last.Size)-pages[0].Offset)
 }
 
 // bodyIn returns the page's compressed body, once that has passed its checksum. The bytes start at an offset of the file.
@@ -52,9 +53,9 @@ func (r *Reader) VerifyPages(pages []StoredPage) error {
 	if len(pages) == 0 {
 		return nil
 	}
-	memory := spareMemory.Get().(*readMemory)
-	defer spareMemory.Put(memory)
-	stored, err := r.readPages(memory, pages)
+	buffers := spareMemory.Get().(*readMemory)
+	defer spareMemory.Put(buffers)
+	stored, err := r.readPages(buffers, pages)
 	for i := 0; err == nil && i < len(pages); i++ {
 		_, err = pages[i].bodyIn(stored, pages[0].Offset)
 	}
@@ -67,9 +68,9 @@ func (r *Reader) AppendCounts(dst []byte, t topology.Type, pages []StoredPage) (
 	if len(pages) == 0 {
 		return dst, nil
 	}
-	memory := spareMemory.Get().(*readMemory)
-	defer spareMemory.Put(memory)
-	stored, err := r.readPages(memory, pages)
+	buffers := spareMemory.Get().(*readMemory)
+	defer spareMemory.Put(buffers)
+	stored, err := r.readPages(buffers, pages)
 	if err != nil {
 		return dst, err
 	}
@@ -94,16 +95,16 @@ func (r *Reader) AppendCounts(dst []byte, t topology.Type, pages []StoredPage) (
 }
 
 // decode writes the page's counts into the spare room of a slice.
-func (p *StoredPage) decode(room []byte, t topology.Type, stored []byte, offset int64, memory *readMemory) error {
+func (p *StoredPage) decode(room []byte, t topology.Type, stored []byte, offset int64, buffers *readMemory) error {
 	body, err := p.bodyIn(stored, offset)
 	if err != nil {
 		return err
 	}
-	if memory.expanded, err = zstdframe.AppendExpanded(memory.expanded[:0], body); err != nil {
+	if buffers.expanded, err = zstdframe.AppendExpanded(buffers.expanded[:0], body); err != nil {
 		return err
 	}
 	page, allPresent := p.Page, false
-	if page.Data, allPresent = cutAllPresent(memory.expanded, page.Rows); !allPresent {
+	if page.Data, allPresent = cutAllPresent(buffers.expanded, page.Rows); !allPresent {
 		return errHeaderDisagrees
 	}
 	_, err = page.AppendCounts(room, t)

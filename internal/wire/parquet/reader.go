@@ -44,6 +44,18 @@ func (r *Reader) CreatedBy() string { return r.file.Metadata().CreatedBy }
 // Groups is the count of row groups.
 func (r *Reader) Groups() int { return len(r.file.RowGroups()) }
 
+// ArrayBytes is the memory that the arrays among some fields take in a row group, once they are decoded.
+func (r *Reader) ArrayBytes(group int, fields []topology.Field) (size int64) {
+	groups := r.file.Metadata().RowGroups
+	for i := range fields {
+		if field := &fields[i]; len(field.Shape) > 0 && group < len(groups) {
+			leaf, _ := r.file.Schema().Lookup(pathOf(field)...) // CheckLayout has found it
+			size += groups[group].Columns[leaf.ColumnIndex].MetaData.NumValues * int64(field.Type.Size())
+		}
+	}
+	return size
+}
+
 // recoverAsError turns a panic into an error: parquet-go trusts a footer, and one damaged file must not stop a daemon.
 func recoverAsError(err *error) {
 	if cause := recover(); cause != nil {
@@ -66,6 +78,12 @@ func (r *Reader) Column(group int, field topology.Field) (column block.Column, e
 		return column, fmt.Errorf("row group %d has no column %s", group, field.Name)
 	}
 	rowGroup := r.file.RowGroups()[group]
+	if chunk := &r.file.Metadata().RowGroups[group].Columns[leaf.ColumnIndex].MetaData; rowGroup.NumRows() == 1 && len(field.Shape) > 0 && chunk.NumValues >= leastLargeValues {
+		if column, err = r.loneArray(chunk, field); err != nil {
+			return column, fmt.Errorf("column %s of row group %d: %w", field.Name, group, err)
+		}
+		return column, nil
+	}
 	pages := rowGroup.ColumnChunks()[leaf.ColumnIndex].Pages()
 	defer pages.Close()
 	page, err := pages.ReadPage()

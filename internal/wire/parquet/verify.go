@@ -49,7 +49,9 @@ func (r *Reader) Verify(group int) (err error) {
 	defer recoverAsError(&err)
 	described := &r.file.Metadata().RowGroups[group]
 	start, memory := described.FileOffset, spareMemory.Get().(*readMemory)
-	defer spareMemory.Put(memory)
+	if described.TotalCompressedSize <= 2*GroupBytes {
+		defer spareMemory.Put(memory)
+	}
 	buffer, err := r.readAt(memory, start, described.TotalCompressedSize)
 	if err != nil {
 		return fmt.Errorf("row group %d: %w", group, err)

@@ -78,6 +78,9 @@ func (w *Writer) Full() bool {
 
 // Write adds a table, and ends the row group if that fills it.
 func (w *Writer) Write(table *block.Table) error {
+	if table.Large() {
+		return w.writeAlone(table)
+	}
 	w.Append(table)
 	if w.Full() {
 		return w.EndGroup()
@@ -143,6 +146,8 @@ func (w *Writer) writeChunk(column int, paged bool) format.ColumnMetaData {
 	index := &chunkIndex{group: w.Groups(), column: column}
 	if c.pages != nil {
 		w.splicePages(&meta, c, index)
+	} else if c.lone != nil {
+		w.writeLoneArray(&meta, &c.values.Field, c.lone)
 	} else {
 		w.encodePage(&meta, c)
 		index.add(meta.DataPageOffset, w.size, 0, meta.Statistics.MinValue, meta.Statistics.MaxValue)

@@ -8,6 +8,8 @@ import (
 	"io"
 	"net/netip"
 	"slices"
+
+	"github.com/ingestd/ingestd/internal/base/memory"
 )
 
 var le = binary.LittleEndian
@@ -36,19 +38,21 @@ const (
 	// The flags of a header. A message that is cut into segments has moreFollows in all but the last.
 	control, moreFollows, bigEndian = 0x01, 0x10, 0x80
 
-	// MaxPayload is the most of one message that is read into memory.
+	// MaxPayload is the most of one message that is read into memory, beside the arrays that its reader expects.
 	MaxPayload = 16 << 20
 	// keptOfLarge is enough of a larger one to tell what it is about.
 	keptOfLarge = 16
 )
 
 // ErrTooLarge is for a message of which only the start was kept. The next one can still be read.
-var ErrTooLarge = errors.New("the message is larger than 16 MiB")
+var ErrTooLarge = errors.New("the message is over 16 MiB larger than the arrays of its feed's topics")
 
 // Message is one that a server has sent.
 type Message struct {
-	Command   byte
-	Payload   []byte
+	Command byte
+	Payload []byte
+	// Arrays is the most bytes of arrays that are expected in one.
+	Arrays    int
 	bigEndian bool
 }
 
@@ -66,10 +70,10 @@ func (m *Message) Read(source io.Reader) (outcome error) {
 		m.Command, m.bigEndian = header[3], header[2]&bigEndian != 0
 		size, had := int64(m.order().Uint32(header[4:])), int64(len(m.Payload))
 		kept := size
-		if outcome != nil || had+size > MaxPayload {
+		if outcome != nil || had+size > int64(MaxPayload+m.Arrays) {
 			kept, outcome = min(size, max(keptOfLarge-had, 0)), ErrTooLarge
 		}
-		m.Payload = slices.Grow(m.Payload, int(kept))[:had+kept]
+		m.Payload = memory.Grow(m.Payload, int(kept))[:had+kept]
 		if _, err := io.ReadFull(source, m.Payload[had:]); err != nil {
 			return err
 		} else if kept < size {

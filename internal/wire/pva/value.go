@@ -17,6 +17,8 @@ type Value struct {
 	Parts []Value
 	// Changed is set if the latest update had it.
 	Changed bool
+	// Lent is set if Data is so large that it is left in its message. It then lasts only until the next is read.
+	Lent bool
 }
 
 // NewValue returns one of a type, with nothing in it.
@@ -65,7 +67,15 @@ func (d *Decoder) value(v *Value, depth int) {
 	switch {
 	case !d.spend():
 	case v.Plain != 0:
-		v.Data = append(v.Data[:0], d.take(count*v.Plain.Size())...)
+		taken := d.take(count * v.Plain.Size())
+		if v.Lent {
+			v.Data = nil
+		}
+		if v.Lent = len(taken) > MaxPayload; v.Lent {
+			v.Data = taken
+		} else {
+			v.Data = append(v.Data[:0], taken...)
+		}
 		for at := 0; d.message.bigEndian && at < len(v.Data); at += v.Plain.Size() {
 			slices.Reverse(v.Data[at:][:v.Plain.Size()])
 		}

@@ -2,6 +2,7 @@ package tabular
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"regexp"
 
@@ -19,6 +20,7 @@ type textWriter struct {
 	buffer     []byte
 	prefixes   [][]byte
 	ending     string
+	arrayQuote string // around the JSON of an array
 	appendCell func(column *block.Column, dst []byte, row int) []byte
 }
 
@@ -34,7 +36,7 @@ func NewJSONLines(out io.Writer, layout *block.Table) Writer {
 }
 
 func newCSV(out io.Writer, layout *block.Table) Writer {
-	w := &textWriter{out: out, ending: "\n", appendCell: appendCSVCell}
+	w := &textWriter{out: out, ending: "\n", arrayQuote: `"`, appendCell: appendCSVCell}
 	separator := ""
 	for _, column := range layout.Columns {
 		w.buffer = appendCSVText(append(w.buffer, separator...), []byte(column.Name))
@@ -56,6 +58,10 @@ func (w *textWriter) Write(table *block.Table) error {
 			w.buffer = append(w.buffer, w.prefixes[i]...)
 			if column := &table.Columns[i]; column.Constant {
 				w.buffer = append(w.buffer, constants[i]...)
+			} else if len(column.Shape) > 0 && !column.Null(row) && len(column.Cell(row)) > textBufferSize {
+				if err := w.writeLongArray(column, row); err != nil {
+					return err
+				}
 			} else {
 				w.buffer = w.appendCell(column, w.buffer, row)
 			}
@@ -68,6 +74,23 @@ func (w *textWriter) Write(table *block.Table) error {
 		}
 	}
 	return nil
+}
+
+// writeLongArray writes an array in pieces, since its text takes several times its own memory.
+func (w *textWriter) writeLongArray(column *block.Column, row int) (err error) {
+	w.buffer = append(w.buffer, w.arrayQuote...)
+	drain := func(text []byte) []byte {
+		if w.arrayQuote != "" {
+			w.buffer = append(w.buffer, bytes.ReplaceAll(text, []byte(`"`), []byte(`""`))...)
+		} else {
+			w.buffer = append(w.buffer, text...)
+		}
+		err = cmp.Or(err, w.flush())
+		return text[:0]
+	}
+	drain(block.StreamCellJSON(nil, &column.Field, column.Cell(row), drain))
+	w.buffer = append(w.buffer, w.arrayQuote...)
+	return err
 }
 
 func (w *textWriter) flush() error {
