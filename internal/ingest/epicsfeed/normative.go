@@ -30,10 +30,11 @@ func (f *Feed) storeStructure(ctx context.Context, from *monitor, v *pva.Value, 
 		}
 		return severity
 	}
-	if unit := v.Field("display", "units"); unit.Changed || from.first {
-		from.setUnit(unit.Text())
+	if display := v.Field("display"); from.first || display.Changed && display.Field("units").Changed {
+		from.setUnit(display.Field("units").Text())
 	}
-	reading := item.Reading{Time: v.Time(), Unit: from.unit, Mark: markOf(severity), MayRepeat: from.first || v.Time() != 0 || !v.Field("value").Changed}
+	at := v.Time()
+	reading := item.Reading{Time: at, Unit: from.unit, Mark: markOf(severity), MayRepeat: from.first || at != 0 || !v.Field("value").Changed}
 	if from.first = false; err != nil {
 		reading.Refusal = deadletter.Refuse(deadletter.WrongType, "%s: %v", from.Name, err)
 	} else {
@@ -56,7 +57,9 @@ func appendDigest(dst, value []byte) []byte {
 // cellOf returns a structure's value as one row, in the form that is nearest to its field's.
 func (m *monitor) cellOf(v *pva.Value) (block.Column, error) {
 	field, value := m.Field, v.Field("value").Held()
-	if err := m.checkImage(v); err != nil {
+	if value.Plain != 0 && !value.Array && len(value.Data) > 0 { // as most are
+		return item.Numbers(field, value.Plain, value.Data, true), nil
+	} else if err := m.checkImage(v); err != nil {
 		return block.Column{}, err
 	}
 	switch index := value.Field("index"); {
@@ -69,8 +72,8 @@ func (m *monitor) cellOf(v *pva.Value) (block.Column, error) {
 		return item.Text(field.Name, value.Text()), nil
 	case value.Array && field.Type == topology.String && (value.Plain == topology.Int8 || value.Plain == topology.Uint8):
 		return item.Text(field.Name, ca.Terminated(value.Data)), nil
-	case value.Plain != 0 && (value.Array || len(value.Data) > 0):
-		return item.Numbers(field, value.Plain, value.Data, !value.Array), nil
+	case value.Plain != 0 && value.Array:
+		return item.Numbers(field, value.Plain, value.Data, false), nil
 	}
 	return block.Column{}, fmt.Errorf("it is a %.64q whose field value is missing, or is no number, text, enum or array", v.ID)
 }

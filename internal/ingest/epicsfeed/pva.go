@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/netip"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -44,6 +45,7 @@ func (pvAccess) answers(datagram []byte, from netip.Addr, visit func(uint32, net
 type pvaCircuit struct {
 	*circuit
 	types    pva.Types
+	usual    []*pva.Type
 	monitors map[uint32]*pvaMonitor
 
 	// early has the requests that wait until the server has validated the connection.
@@ -159,6 +161,17 @@ func (c *pvaCircuit) subscribe(to *channel, id, serverID uint32) {
 	c.send(pva.Monitoring(serverID, id, queue, !c.feed.monitorDeadband && !tellsOfShots(&to.Item)))
 }
 
+// shared returns a like type that another PV has, if one does. The few that a server uses then stay in the processor's cache.
+func (c *pvaCircuit) shared(described *pva.Type) *pva.Type {
+	const mostShared = 32
+	if at := slices.IndexFunc(c.usual, described.Same); at >= 0 {
+		return c.usual[at]
+	} else if len(c.usual) < mostShared {
+		c.usual = append(c.usual, described)
+	}
+	return described
+}
+
 func (c *pvaCircuit) takeMonitor(ctx context.Context, id uint32, d *pva.Decoder) {
 	to := c.monitors[id]
 	switch step := d.Byte(); {
@@ -166,7 +179,7 @@ func (c *pvaCircuit) takeMonitor(ctx context.Context, id uint32, d *pva.Decoder)
 		if err := d.Refusal(); err != nil {
 			c.complain(id, "cannot be monitored, perhaps for its access rules: %v", err)
 		} else if described := d.Type(); described != nil {
-			to.value = pva.NewValue(described)
+			to.value = pva.NewValue(c.shared(described))
 			c.send(pva.Starting(to.serverID, id))
 		}
 	case step&pva.Destroy != 0:

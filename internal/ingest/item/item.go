@@ -71,7 +71,7 @@ func Text(name, value string) block.Column {
 	return column
 }
 
-// Numbers is one row of little-endian numbers of a type, in the form that is nearest to a field's.
+// Numbers is one row of little-endian numbers of a type, in the form that is nearest to a field's. It shares their memory.
 func Numbers(field *topology.Field, of topology.Type, data []byte, lone bool) block.Column {
 	column := block.Column{Field: topology.Field{Name: field.Name, Type: of}}
 	if field.Type == of && len(data) == field.Width() {
@@ -79,7 +79,9 @@ func Numbers(field *topology.Field, of topology.Type, data []byte, lone bool) bl
 	} else if !lone {
 		column.Shape = []int{topology.AnyLength}
 	}
-	column.AppendCell(data)
+	if column.Data = data; column.Width() == 0 {
+		column.Offsets = []int32{0, int32(len(data))}
+	}
 	return column
 }
 

@@ -124,6 +124,15 @@ type bits struct {
 
 func (d *Decoder) bits() bits { return bits{d.take(d.count()), d.message.bigEndian} }
 
+func (b bits) hasAny(from, to int) bool {
+	for number := from; number < min(to, 8*len(b.bytes)); number++ {
+		if b.has(number) {
+			return true
+		}
+	}
+	return false
+}
+
 func (b bits) has(number int) bool {
 	at := number / 8
 	if b.bigEndian && at < len(b.bytes)&^7 { // whole words of eight bytes come in the message's order, and the rest byte by byte

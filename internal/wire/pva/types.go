@@ -3,6 +3,7 @@ package pva
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/ingestd/ingestd/internal/topology"
 )
@@ -122,6 +123,12 @@ func (d *Decoder) addField(to *Type, name string, depth int) {
 	if to.width > mostFields || to.depth > deepest { // a type that was remembered can be used many times over
 		d.fail(errors.New("a type has too many fields"))
 	}
+}
+
+// Same reports whether two types describe the same values.
+func (t *Type) Same(other *Type) bool {
+	return t == other || t.Kind == other.Kind && t.Array == other.Array && t.length == other.length && t.ID == other.ID &&
+		slices.Equal(t.names, other.names) && slices.EqualFunc(t.fields, other.fields, (*Type).Same)
 }
 
 func (t *Type) isStructure() bool { return t.Kind == Structure && !t.Array }

@@ -48,9 +48,13 @@ func (d *Decoder) changes(v *Value, changed bits, number int, whole bool) {
 		return
 	}
 	whole, number = v.Changed, number+1
-	for i := range v.Parts {
-		d.changes(&v.Parts[i], changed, number, whole)
-		v.Changed, number = v.Changed || v.Parts[i].Changed, number+v.Parts[i].width
+	for i, field := range v.fields {
+		// Most updates leave most of a structure as it is, and walking that would take most of their time.
+		if part := &v.Parts[i]; whole || part.Changed || changed.hasAny(number, number+field.width) {
+			d.changes(part, changed, number, whole)
+			v.Changed = v.Changed || part.Changed
+		}
+		number += field.width
 	}
 }
 
@@ -170,7 +174,8 @@ func (v *Value) Integer() int64 {
 // Time returns that of a normative type, in nanoseconds, or 0 if it has none. A record that was never processed gives the start of 1990.
 func (v *Value) Time() int64 {
 	const epicsEpoch, lastSecond = 631152000, 9e9
-	seconds, ns := v.Field("timeStamp", "secondsPastEpoch").Integer(), v.Field("timeStamp", "nanoseconds").Integer()
+	stamp := v.Field("timeStamp")
+	seconds, ns := stamp.Field("secondsPastEpoch").Integer(), stamp.Field("nanoseconds").Integer()
 	if seconds <= 0 || seconds == epicsEpoch || seconds > lastSecond || ns < 0 || ns >= 1e9 {
 		return 0
 	}
