@@ -53,7 +53,7 @@ INGESTED = READABLE | {"proposals"} | letters(READABLE | {"proposals", "unrouted
 IN_KAFKA = {
     "sender": (set(), DATA),
     "analyst": (READABLE, set()),
-    "proposer": (READABLE, {"proposals"}),
+    "proposer": (READABLE, set()),
     "approver": (READABLE | {"proposals"}, set()),
     "operator": (READABLE | letters(READABLE | {"unrouted"}), {"shots"}),
     "actuator": ({"commands"}, set()),
@@ -61,7 +61,7 @@ IN_KAFKA = {
     "ingest": (INGESTED, INGESTED),
     "tier": (TIERED | letters(ALL - CHAINS | {"unrouted"}) | {OWN}, letters(TIERED) | {OWN}),
     "serve": (EVERYTHING, set()),
-    "gate": (CHAINS, CHAINS),
+    "gate": (CHAINS | {"proposals"}, CHAINS),
     "narrow": ({"coils", "plug"}, {"coils", "plug"}),
     "stranger": (set(), set()),
 }

@@ -70,7 +70,7 @@ def test_pyjwt_reads_a_minted_token_and_a_kill_leaves_it_used(gate):
     daemon, body = gate.daemon, gate.daemon.file.parent / "body.json"
     body.write_bytes(BODY)
     minted = run(
-        "token", daemon.topic("commands"), "GV1", body, "--signing-key", gate.key, "--gate", "main", "--ttl", "1h"
+        "token", daemon.topic("commands"), "GV1", body, "--signing-key", gate.key, "--gate", "main", "--ttl", "10m"
     )
     token = minted.stdout.decode().strip()
     assert jwt.decode(token, gate.key.with_suffix(".pub").read_text(), ["EdDSA"], audience="main")["sub"] == "GV1"

@@ -1,9 +1,6 @@
 """The commands of the README and the manual, as they are printed but for their ports."""
 
 import contextlib
-import os
-import signal
-import subprocess
 import sys
 
 import h5py
@@ -11,27 +8,11 @@ import pyarrow.parquet as pq
 import xarray as xr
 
 from harness.demo import Demo
-from harness.docs import blocks
-from harness.process import BINARY, ROOT, eventually, free_port
+from harness.docs import blocks, run_script
+from harness.process import ROOT, eventually, free_port
 
 sys.path.insert(0, str(ROOT / "python" / "src"))
 import ingestd
-
-
-def run_script(script, folder, url):
-    env = os.environ | {
-        "PATH": f"{BINARY.parent}:{os.environ['PATH']}",
-        "INGESTD_URL": url,
-        "XDG_CACHE_HOME": str(folder),
-    }
-    with open(folder / "output", "w+") as output:
-        shell = subprocess.Popen(
-            ["bash", "-ec", script], cwd=folder, env=env, stdout=output, stderr=output, start_new_session=True
-        )
-        if shell.wait(120) != 0:
-            subprocess.run(["kill", f"-{signal.SIGTERM}", "--", f"-{shell.pid}"])  # what it left in the background
-    assert shell.returncode == 0, (folder / "output").read_text()
-    return (folder / "output").read_text()
 
 
 def test_the_readme(tmp_path):

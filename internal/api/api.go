@@ -15,9 +15,11 @@ import (
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/base/formatversion"
+	"github.com/ingestd/ingestd/internal/base/health"
 	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/gate"
 	"github.com/ingestd/ingestd/internal/gate/chain"
+	"github.com/ingestd/ingestd/internal/gate/lineage"
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/ingest/eventfeed"
 	"github.com/ingestd/ingestd/internal/ingest/idempotency"
@@ -64,8 +66,11 @@ type Server struct {
 	Gate       *gate.Gate
 	Audit      *chain.Audit
 	Principals func() *access.Table
-	// OnLoopback is set if only this host is meant to reach the routes.
-	OnLoopback bool
+	Lineage    *lineage.Reader
+	Health     *health.Board
+	// Without principals, the routes answer to the names in Hosts. With OpenAccess and no such names, they answer to any.
+	Hosts      []string
+	OpenAccess bool
 	// Ingests and Serves say whether the daemon takes samples, and whether it answers reads.
 	Ingests, Serves bool
 
@@ -136,7 +141,7 @@ func statusOf(err error) int {
 	case errors.Is(err, query.ErrInvalid), errors.Is(err, query.ErrTooMany), errors.Is(err, shot.ErrInvalid),
 		errors.Is(err, correct.ErrRefused), errors.Is(err, catalogue.ErrInvalid), errors.Is(err, archive.ErrEntryTooLarge):
 		return http.StatusBadRequest
-	case errors.Is(err, query.ErrNotFound):
+	case errors.Is(err, query.ErrNotFound), errors.Is(err, lineage.ErrNotFound):
 		return http.StatusNotFound
 	case errors.Is(err, coldfile.ErrDamaged), errors.Is(err, formatversion.ErrNewer):
 		return http.StatusInternalServerError

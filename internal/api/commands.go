@@ -1,21 +1,23 @@
 package api
 
 import (
-	"crypto/rand"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"net/http"
-	"time"
 	"unicode/utf8"
 
-	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/gate"
 	"github.com/ingestd/ingestd/internal/gate/chain"
-	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/topology"
 	"github.com/ingestd/ingestd/internal/topology/access"
 )
+
+// TokenHeader carries a command's token.
+const TokenHeader = "Command-Token"
+
+// longestDecision bounds the body of a refusal or an outcome.
+const longestDecision = 32 << 10
 
 // document is the JSON body of a proposal, a command or an audit record, and where it goes.
 type document struct {
@@ -27,6 +29,8 @@ type document struct {
 func (d *document) check() error {
 	if !json.Valid(d.body) || !utf8.Valid(d.body) {
 		return failf(http.StatusBadRequest, "the body is not JSON in UTF-8")
+	} else if err := d.topic.Body.Check(d.body); err != nil {
+		return failf(http.StatusBadRequest, "%w", err)
 	}
 	return nil
 }
@@ -39,11 +43,17 @@ func keyOf(r *http.Request) (string, error) {
 	return key, nil
 }
 
+func (s *Server) topicOfClass(r *http.Request, class topology.Class) (*topology.Topic, error) {
+	topic, err := s.topicOf(r)
+	if err == nil && topic.Class != class {
+		err = failf(http.StatusForbidden, "this route is for %s topics, and %s is of the class %s", class, topic.Name, topic.Class)
+	}
+	return topic, err
+}
+
 func (s *Server) readDocument(r *http.Request, class topology.Class) (d document, err error) {
-	if d.topic, err = s.topicOf(r); err != nil {
+	if d.topic, err = s.topicOfClass(r, class); err != nil {
 		return d, err
-	} else if d.topic.Class != class {
-		return d, failf(http.StatusForbidden, "this route is for %s topics, and %s is of the class %s", class, d.topic.Name, d.topic.Class)
 	}
 	if d.key, err = keyOf(r); err != nil {
 		return d, err
@@ -52,28 +62,8 @@ func (s *Server) readDocument(r *http.Request, class topology.Class) (d document
 	return d, err
 }
 
-func (s *Server) propose(w http.ResponseWriter, r *http.Request) error {
-	d, err := s.readDocument(r, topology.Proposal)
-	if err != nil {
-		return err
-	}
-	if err := d.check(); err != nil {
-		_ = s.Intake.Letters.Write(r.Context(), &deadletter.Letter{ // the caller gets the refusal even if the letter cannot be written
-			Topic: d.topic.Name, Key: d.key, Value: d.body, Refusal: *deadletter.Refuse(deadletter.Syntax, "%v", err),
-			Origin: record.Origin{Feed: Feed, Sender: senderOf(r), Arrival: time.Now().UnixNano()},
-		})
-		return err
-	}
-	id := rand.Text()
-	headers := map[string]string{record.ProposalHeader: id, record.PrincipalHeader: callerOf(r).Name}
-	if err := s.Intake.Store(r.Context(), d.topic, record.JSONDraft(d.key, kafka.PartitionOf(d.key, d.topic.Partitions), d.body, headers)); err != nil {
-		return err
-	}
-	return reply(w, http.StatusCreated, map[string]string{"proposal": id})
-}
-
 func (s *Server) addAudit(w http.ResponseWriter, r *http.Request) error {
-	if s.Principals() != nil && s.Gate.Settings.Load() == nil {
+	if s.Principals() != nil && s.Gate.Settings() == nil {
 		return failf(http.StatusNotFound, "this daemon has no gate, and only a gate may write audit records to Kafka: send them to a daemon whose config declares a gate")
 	}
 	d, err := s.readDocument(r, topology.Audit)
@@ -94,24 +84,12 @@ var gateStatuses = map[error]int{
 	gate.ErrUsed: http.StatusConflict, gate.ErrUnknown: http.StatusGatewayTimeout,
 }
 
-func (s *Server) submitCommand(w http.ResponseWriter, r *http.Request) error {
-	if s.Gate.Settings.Load() == nil {
-		return failf(http.StatusNotFound, "this daemon has no gate, and so accepts no commands: send them to a daemon whose config declares a gate")
-	}
-	d, err := s.readDocument(r, topology.Command)
-	if err != nil {
-		return err
-	}
-	caller := callerOf(r)
-	command := &gate.Command{Topic: d.topic.Name, Key: d.key, Body: d.body, Principal: caller.Name, Token: r.Header.Get("Command-Token")}
-	var receipt gate.Receipt
-	if caller.May(access.Write, d.topic) {
-		receipt, err = s.Gate.Submit(r.Context(), command)
-	} else {
-		err = s.Gate.RefuseForbidden(r.Context(), command, forbidden(caller, access.Write, d.topic.Name))
-	}
+var errNoGate = failf(http.StatusNotFound, "this daemon has no gate, and so accepts no commands and no decisions: send them to a daemon whose config declares a gate")
+
+// replyOfGate gives a gate's answer, or its error with the status that goes with that.
+func replyOfGate(w http.ResponseWriter, answer any, err error) error {
 	if err == nil {
-		return reply(w, http.StatusCreated, receipt)
+		return reply(w, http.StatusCreated, answer)
 	}
 	for kind, status := range gateStatuses {
 		if errors.Is(err, kind) {
@@ -119,4 +97,35 @@ func (s *Server) submitCommand(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	return err
+}
+
+func (s *Server) reportOutcome(w http.ResponseWriter, r *http.Request) error {
+	var body struct{ Outcome, Detail string }
+	topic, err := s.topicOfClass(r, topology.Command)
+	if s.Gate.Settings() == nil {
+		return errNoGate
+	} else if err := cmp.Or(err, readJSON(w, r, longestDecision, &body, `{"outcome": "carried_out", "detail": "open after 1.2 s"}`)); err != nil {
+		return err
+	}
+	decision, err := s.Gate.Report(r.Context(), topic.Name, r.PathValue("jti"), callerOf(r).Name, body.Outcome, body.Detail)
+	return replyOfGate(w, decision, err)
+}
+
+func (s *Server) submitCommand(w http.ResponseWriter, r *http.Request) error {
+	if s.Gate.Settings() == nil {
+		return errNoGate
+	}
+	d, err := s.readDocument(r, topology.Command)
+	if err != nil {
+		return err
+	}
+	caller := callerOf(r)
+	command := &gate.Command{Topic: d.topic.Name, Key: d.key, Body: d.body, Principal: caller.Name, Token: r.Header.Get(TokenHeader), Schema: d.topic.Body}
+	var receipt gate.Receipt
+	if caller.May(access.Write, d.topic) {
+		receipt, err = s.Gate.Submit(r.Context(), command)
+	} else {
+		err = s.Gate.RefuseForbidden(r.Context(), command, forbidden(caller, access.Write, d.topic.Name))
+	}
+	return replyOfGate(w, receipt, err)
 }

@@ -1,12 +1,12 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/ingestd/ingestd/internal/topology"
@@ -25,8 +25,9 @@ func callerOf(r *http.Request) *access.Principal {
 func (s *Server) guard(e endpoint) route {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		caller := s.Principals().Identify(tokenOf(r))
-		if caller == access.Anyone && s.OnLoopback && isDNSRebinding(r) {
-			return failf(http.StatusForbidden, "a page from %.256q may not call a daemon on loopback: open it as localhost or 127.0.0.1, or declare principals", r.Host)
+		if caller == access.Anyone && !s.answersTo(r.Host) {
+			return failf(http.StatusForbidden, "this daemon has no principals, and does not answer to the name %.256q: "+
+				"call it by its address or as localhost, or list the name under http.hosts", r.Host)
 		}
 		if err := e.rule(caller, r); err != nil {
 			if caller == nil {
@@ -49,11 +50,12 @@ func tokenOf(r *http.Request) string {
 	return r.URL.Query().Get("p")
 }
 
-// isDNSRebinding reports a browser's request to a host name other than localhost. A web site can point its
-// own name at loopback, and the browser then takes the daemon for a part of that site.
-func isDNSRebinding(r *http.Request) bool {
-	host := (&url.URL{Host: r.Host}).Hostname()
-	return cmp.Or(r.Header.Get("Origin"), r.Header.Get("Referer")) != "" && host != "localhost" && net.ParseIP(host) == nil
+// answersTo refuses a name that is not known to be the daemon's. A web site can point its own name at
+// the daemon's address, and the browser then takes the daemon for a part of that site.
+func (s *Server) answersTo(host string) bool {
+	name := strings.TrimSuffix((&url.URL{Host: host}).Hostname(), ".")
+	known := func(own string) bool { return strings.EqualFold(name, own) }
+	return s.OpenAccess && len(s.Hosts) == 0 || name == "" || known("localhost") || net.ParseIP(name) != nil || slices.ContainsFunc(s.Hosts, known)
 }
 
 func public(*access.Principal, *http.Request) error { return nil }

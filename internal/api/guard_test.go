@@ -95,6 +95,7 @@ func attempts(commandToken string) (all []attempt) {
 		add("nobody", "POST /v1/samples/"+topic, openValve, "Content-Type", "application/json")
 		add("nobody", "POST /write", topic+",k=a v=1")
 	}
+	add("read m.proposals", "GET /v1/proposals/m.proposals", "")
 	for topic, operation := range map[string]string{"m.door.opened": "write m.door.opened", ownEvent: "nobody", "m.commands": "nobody"} {
 		add(operation, "POST /v1/events", "", "ce-specversion", "1.0", "ce-source", "tests", "ce-id", "1", "ce-type", topic)
 	}
@@ -204,6 +205,20 @@ func TestAWebPageOfAnotherSiteCannotWrite(t *testing.T) {
 	}
 	s.Call(http.MethodPost, "/write", "coils,k=a value=2 2", "Origin", s.URL())
 	s.ExpectValues("coils", 2, 3)
+}
+
+func TestWithoutPrincipalsOnlyTheDaemonsOwnNamesAreAnswered(t *testing.T) {
+	s := startSite(t, "")
+	for host, want := range map[string]int{
+		"rebind.example:9470": http.StatusForbidden, "localhost.rebind.example": http.StatusForbidden, "127.0.0.1.rebind.example": http.StatusForbidden,
+		"localhost:9470": http.StatusOK, "LOCALHOST.": http.StatusOK, "127.0.0.1:9470": http.StatusOK, "[::1]:9470": http.StatusOK,
+	} {
+		for _, path := range []string{"/v1/samples/m.d.coils", "/v1/status", "/metrics"} {
+			if status := s.statusOf(http.MethodGet, path, "", "Host", host); status != want {
+				t.Errorf("%s under the name %s got %d, want %d", path, host, status, want)
+			}
+		}
+	}
 }
 
 func TestARouteOfAServiceThatIsOffSaysSo(t *testing.T) {

@@ -4,6 +4,9 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/query/tail"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -28,16 +31,24 @@ func (s *Server) listRecords(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	offsets, err := s.Cluster.OffsetsAt(r.Context(), partitions, time.Unix(0, max(*from, 0)))
-	if err != nil {
+	if err := s.Cluster.SkipTo(r.Context(), partitions, time.Unix(0, *from)); err != nil {
 		return err
 	}
 	w.Header().Set("Content-Type", "application/jsonl")
-	printer := tail.NewPrinter(w)
-	for i := range partitions {
-		if _, err := s.Cluster.Scan(r.Context(), &partitions[i], max(offsets[i], partitions[i].Start), printer.PrintDocument); err != nil {
-			panic(http.ErrAbortHandler) // breaks the connection, so that a part is not taken for the whole
-		}
+	if err := s.Cluster.ScanAll(r.Context(), partitions, s.newPrinter(w, r).PrintDocument); err != nil {
+		panic(http.ErrAbortHandler) // breaks the connection, so that a part is not taken for the whole
 	}
 	return nil
+}
+
+func (s *Server) newPrinter(w http.ResponseWriter, r *http.Request) *tail.Printer {
+	printer, check := tail.NewPrinter(w), s.Lineage.Checker(r.Context())
+	printer.FalseStamp = func(each *kgo.Record) {
+		s.Health.Report("stamps of "+each.Topic, record.FalseStamps(each.Partition, each.Offset))
+	}
+	printer.Author = func(each *kgo.Record) (string, bool) {
+		link, signed := check(each)
+		return link.Principal, signed
+	}
+	return printer
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/ingestd/ingestd/internal/topology/access"
 )
 
-// The memory of a route that sends a long list, of one that reads Kafka, and of a replay.
-const listBytes, fetchBytes, replayBytes = 256 << 10, 2 << 20, 16 << 20
+// The memory of a route that sends a long list, of one that reads Kafka, of one that keeps proposals, and of a replay.
+const listBytes, fetchBytes, queueBytes, replayBytes = 256 << 10, 2 << 20, 12 << 20, 16 << 20
 
 // endpoint is a route with the rule that says who may call it.
 type endpoint struct {
@@ -73,6 +73,10 @@ func (s *Server) endpoints() map[string]endpoint {
 		"POST /v1/proposals/{topic}/{key...}": {writes, ingests(s.propose)},
 		"POST /v1/audit/{topic}/{key...}":     {writes, s.addAudit},
 		"POST /v1/commands/{topic}/{key...}":  {anyPrincipal, s.submitCommand}, // the gate checks the right, to audit a refusal
+		"GET /v1/proposals/{topic}":           {reads, serves(s.streaming(queueBytes, s.listProposals))},
+		"POST /v1/refusals/{topic}/{id}":      {on(access.Write, s.auditOf("topic")), s.declineProposal},
+		"POST /v1/outcomes/{topic}/{jti...}":  {s.onTopic(access.Report), s.streaming(fetchBytes, s.reportOutcome)},
+		"GET /v1/lineage/{machine}/{id...}":   {on(access.Read, s.auditOf("machine")), s.streaming(queueBytes, s.showLineage)},
 		"GET /v1/records/{topic}":             {reads, serves(s.streaming(fetchBytes, s.listRecords))},
 
 		"GET /v1/dlq/{topic}":          {s.onLetters(access.ListLetters), s.inTurn(memory.Reads, s.listLetters)},

@@ -42,15 +42,19 @@ type site struct {
 func startSite(t *testing.T, settings string) *site {
 	t.Parallel()
 	rig := daemontest.New(t, daemontest.NewBroker(t), topics+settings)
-	key, err := chain.OwnKey(rig.Path("gating"))
+	testenv.Must(t, chain.GenerateKeys(rig.Path("gating")))
+	key, err := chain.ReadPrivateKey(rig.Path("gating.key"))
 	testenv.Must(t, err)
 	rig.Start()
 	return &site{rig, key}
 }
 
 // commandToken lets openValve through the gate once, for the key GV1.
-func (s *site) commandToken() string {
-	token, err := gate.Mint(s.key, "main", &gate.Command{Topic: "m.commands", Key: "GV1", Body: []byte(openValve)}, "", time.Hour)
+func (s *site) commandToken() string { return s.tokenCiting("") }
+
+func (s *site) tokenCiting(proposal string) string {
+	command := &gate.Command{Topic: "m.commands", Key: "GV1", Body: []byte(openValve)}
+	token, err := gate.Mint(s.key, command, gate.Grant{Gate: "main", Proposal: proposal, By: "the leader", Lifetime: 10 * time.Minute})
 	testenv.Must(s.T, err)
 	return token
 }
@@ -62,6 +66,7 @@ func (s *site) submit(token string) daemontest.Answer {
 // document is one line of /v1/records.
 type document struct {
 	Key     string
+	Author  string
 	Headers map[string]string
 	Value   any
 }

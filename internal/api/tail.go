@@ -11,7 +11,6 @@ import (
 
 	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/kafka"
-	"github.com/ingestd/ingestd/internal/query/tail"
 	"github.com/ingestd/ingestd/internal/topology"
 	"github.com/ingestd/ingestd/internal/topology/access"
 )
@@ -80,7 +79,7 @@ func (s *Server) tail(w http.ResponseWriter, r *http.Request) error {
 
 // follow prints new records until the tail ends, and returns the reason for the end.
 func (s *Server) follow(w http.ResponseWriter, r *http.Request, follower *kafka.Follower, topics map[string]*topology.Topic) error {
-	printer, connection := tail.NewPrinter(w), http.NewResponseController(w)
+	printer, connection := s.newPrinter(w, r), http.NewResponseController(w)
 	samples := s.Intake.Memory.Lasting(memory.Reads)
 	defer samples.Release()
 	printer.Room = func(bytes int64) error {

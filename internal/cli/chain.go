@@ -2,13 +2,17 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"time"
 
+	"github.com/ingestd/ingestd/internal/base/disk"
+	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/gate"
 	"github.com/ingestd/ingestd/internal/gate/chain"
+	"github.com/ingestd/ingestd/internal/topology"
 )
 
 type keygenVerb struct {
@@ -29,6 +33,7 @@ type tokenVerb struct {
 	Body       string        `arg:"" help:"A file with the exact bytes that will be sent; - is stdin."`
 	SigningKey string        `required:"" placeholder:"FILE" help:"A private key whose public half is among gate.token_keys."`
 	Gate       string        `required:"" placeholder:"NAME" help:"The gate's name."`
+	By         string        `placeholder:"NAME" help:"Who approved, for the audit."`
 	Proposal   string        `placeholder:"ID" help:"The proposal that the command comes from."`
 	TTL        time.Duration `default:"1m" help:"How long the token, and the command, are good for."`
 }
@@ -41,18 +46,44 @@ func (v *tokenVerb) Run() error {
 	if err != nil {
 		return err
 	}
-	var body []byte
-	if v.Body == "-" {
-		body, err = io.ReadAll(os.Stdin)
-	} else {
-		body, err = os.ReadFile(v.Body)
-	}
+	body, err := readBody(v.Body)
 	if err != nil {
 		return err
 	}
-	token, err := gate.Mint(key, v.Gate, &gate.Command{Topic: v.Topic, Key: v.Key, Body: body}, v.Proposal, v.TTL)
+	token, err := gate.Mint(key, &gate.Command{Topic: v.Topic, Key: v.Key, Body: body}, gate.Grant{Gate: v.Gate, Proposal: v.Proposal, By: v.By, Lifetime: v.TTL})
 	if err == nil {
 		fmt.Println(token)
+	}
+	return err
+}
+
+// readBody returns the bytes of a file, or of stdin for "-".
+func readBody(file string) ([]byte, error) {
+	if file == "-" {
+		return io.ReadAll(os.Stdin)
+	}
+	return os.ReadFile(file)
+}
+
+type rotateVerb struct {
+	Config string `short:"c" required:"" type:"existingfile" placeholder:"FILE" help:"The daemon's config."`
+}
+
+func (v *rotateVerb) Run() error {
+	c, err := config.Load(v.Config)
+	if err != nil {
+		return err
+	} else if c.Chain.SigningKey != "" {
+		return errors.New("the config names its own chain.signing_key: make a pair with `ingestd keygen`, and name that instead")
+	}
+	lock, err := disk.Lock(c.DataDir)
+	if err != nil {
+		return fmt.Errorf("stop the daemon first: %w", err)
+	}
+	defer lock.Close()
+	public, err := chain.OwnKeys(c.DataDir).Rotate()
+	if err == nil {
+		fmt.Printf("The daemon has a new key. Give %s to each actuator, and add it to any chain.trusted_keys. The older public keys are kept.\n", public)
 	}
 	return err
 }
@@ -82,7 +113,7 @@ func (v *verifyVerb) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	report, err := chain.Verify(ctx, cluster, store, trusted, topic.Name)
+	report, err := chain.Verify(ctx, cluster, store, trusted, topic.Name, c.Rules.Topology.Lookup(topology.CommandsName(topic.Name)) != nil)
 	if err != nil {
 		return err
 	}

@@ -2,9 +2,11 @@ package cli_test
 
 import (
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 
+	"github.com/ingestd/ingestd/internal/base/testenv"
 	"github.com/ingestd/ingestd/internal/daemon/daemontest"
 )
 
@@ -32,7 +34,7 @@ func TestAMintedTokenPassesTheGateAndTheLossOfItsCommandDoesNotVerify(t *testing
 	rig.Flush()
 
 	s.write("body.json", `{"open": true}`)
-	token := strings.TrimSpace(s.expect("token m.commands GV1 body.json --signing-key gating.key --gate main --ttl 1h", 0))
+	token := strings.TrimSpace(s.expect("token m.commands GV1 body.json --signing-key gating.key --gate main --ttl 10m", 0))
 	rig.Eventually("the gate to reach Kafka", func() bool {
 		return rig.Try(http.MethodPost, "/v1/commands/m.commands/GV1", `{"open": true}`, "Command-Token", token).Status == http.StatusCreated
 	})
@@ -62,4 +64,37 @@ func TestKeysRotateAndAChainOfAKeyThatIsNotTrustedIsRefused(t *testing.T) {
 
 	rig.Configure(chainedTopics + "chain: {trusted_keys: [old.pub]}")
 	s.expect("verify -c ingestd.yaml m.audit", 1, "offset 2: inserted: it is signed by no trusted key")
+}
+
+func TestALostKeyStopsTheGateAndAfterARotationTheOldChainVerifies(t *testing.T) {
+	s, rig := stoppedSite(t, chainedTopics+"gate: {name: main, token_keys: [gating.pub]}")
+	s.expect("keygen gating", 0)
+	s.write("body.json", `{"open": true}`)
+	issue := func(code int, texts ...string) {
+		t.Helper()
+		token := strings.TrimSpace(s.expect("token m.commands GV1 body.json --signing-key gating.key --gate main", 0))
+		s.expect("issue m.commands GV1 body.json --url "+rig.URL()+" --command-token "+token, code, texts...)
+	}
+	rig.Start()
+	rig.Flush()
+	issue(0)
+	s.expect("rotate -c ingestd.yaml", 1, "stop the daemon")
+	rig.Flush()
+	rig.Stop()
+
+	testenv.Must(t, os.Remove(rig.Path("data/chain.key")))
+	rig.Start()
+	rig.AwaitProblem("ingestd rotate")
+	issue(1, "is gone")
+	rig.Stop()
+	s.expect("verify -c ingestd.yaml m.commands", 0, "Records: 1,")
+
+	s.expect("rotate -c ingestd.yaml", 0, "chain.pub")
+	rig.Start()
+	rig.Flush()
+	issue(0)
+	rig.Flush()
+	rig.AwaitWell()
+	s.expect("verify -c ingestd.yaml m.commands", 0, "Records: 2,")
+	s.expect("verify -c ingestd.yaml m.audit", 0, "Records: 5,")
 }

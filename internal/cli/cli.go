@@ -51,9 +51,17 @@ type verbs struct {
 	Copy  copyVerb  `cmd:"" group:"Move" help:"Copy the cold store, as a backup or to S3, or move to another Kafka cluster."`
 	Adopt adoptVerb `cmd:"" group:"Move" help:"Go on with another cluster or cold store, and give up what only the old one holds."`
 
+	Propose   proposeVerb   `cmd:"" group:"Command" help:"Suggest something, with the evidence for it. That actuates nothing."`
+	Proposals proposalsVerb `cmd:"" group:"Command" help:"List proposals, each open, granted, refused, expired or carried out."`
+	Refuse    refuseVerb    `cmd:"" group:"Command" help:"Refuse a proposal, so that no token can cite it."`
+	Mint      tokenVerb     `cmd:"" name:"token" group:"Command" help:"Print a token that lets one command through a gate."`
+	Issue     issueVerb     `cmd:"" group:"Command" help:"Send a command through the gate, with its token."`
+	Report    reportVerb    `cmd:"" group:"Command" help:"Record what an actuator did with a command."`
+	Why       whyVerb       `cmd:"" group:"Command" help:"Show the lineage of a command or a proposal, from its evidence to its outcome."`
+
 	Topology topologyVerb `cmd:"" group:"Secure" help:"Show or make the changes to topics, ACLs and the registry."`
 	Keygen   keygenVerb   `cmd:"" group:"Secure" help:"Write a pair of Ed25519 keys, for tokens or for chains."`
-	Mint     tokenVerb    `cmd:"" name:"token" group:"Secure" help:"Print a token that lets one command through a gate."`
+	Rotate   rotateVerb   `cmd:"" group:"Secure" help:"Give a stopped daemon a new signing key. Its old records still verify."`
 	Verify   verifyVerb   `cmd:"" group:"Secure" help:"Check the chains of a command or audit topic. Exits 1 on tampering."`
 
 	Browse     browseVerb     `cmd:"" group:"Set up" help:"List the variables of an OPC UA server, or describe some PVs, as lines for a config."`

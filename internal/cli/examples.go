@@ -93,9 +93,28 @@ func (*browseVerb) Help() string { return example("browse opc.tcp://127.0.0.1:48
 func (*keygenVerb) Help() string { return example("keygen keys/gating") }
 func (*verifyVerb) Help() string { return example("verify -c ingestd.yaml breeder.audit") }
 
+func (*rotateVerb) Help() string { return example("rotate -c ingestd.yaml") }
+
+func (*proposeVerb) Help() string {
+	return example("propose breeder.proposals 22471 open.json --for valve1 --evidence 'breeder.magnetics.mirnov?shot=22470&key=M01'")
+}
+
+func (*proposalsVerb) Help() string { return example("proposals breeder.proposals --state open") }
+
+func (*refuseVerb) Help() string {
+	return example(`refuse breeder.proposals "$PROPOSAL" --why "too close to the limit"`)
+}
+
 func (*tokenVerb) Help() string {
 	return example("token breeder.commands valve1 open.json --signing-key keys/gating.key --gate main")
 }
+
+func (*issueVerb) Help() string {
+	return example(`issue breeder.commands valve1 open.json --command-token "$TOKEN"`)
+}
+
+func (*reportVerb) Help() string { return example(`report breeder.commands "$JTI" carried_out`) }
+func (*whyVerb) Help() string    { return example(`why breeder "$JTI"`) }
 
 func (*schemaVerb) Help() string     { return example("schema > ingestd.schema.json") }
 func (*completionVerb) Help() string { return example("completion bash >> ~/.bashrc") }

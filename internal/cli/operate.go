@@ -67,7 +67,11 @@ func printStatus(s *status.Report) error {
 	if s.Reload != nil {
 		reload = map[bool]string{true: "applied", false: "refused"}[s.Reload.Error == ""] + " at " + s.Reload.Time
 	}
-	fmt.Printf("\nKafka:   %s\nSpool:   %s waiting for Kafka; %s of %s on disk\nMemory:  %s\nReload:  %s\nLetters: %s of no topic\n\n",
+	fmt.Println()
+	for _, gate := range s.Gates {
+		fmt.Printf("Gate:    %s, for %s: %s\n", printable(gate.Name), gate.Topic, gate.State)
+	}
+	fmt.Printf("Kafka:   %s\nSpool:   %s waiting for Kafka; %s of %s on disk\nMemory:  %s\nReload:  %s\nLetters: %s of no topic\n\n",
 		kafka, size(s.Spool.Unconfirmed), size(s.Spool.Size), size(s.Spool.MaxSize), describeMemory(&s.Memory), reload, humanize.Comma(s.Unrouted))
 
 	feeds := newTable(os.Stdout, "FEED", "TYPE", "ADDRESS", "CONNECTIONS", "SAMPLES", "PER SECOND", "LOST")

@@ -66,7 +66,9 @@ type Startup struct {
 type HTTP struct {
 	Listen     string
 	OpenAccess bool
-	TLS        ServerTLS
+	// Hosts has further names that a daemon without principals answers to.
+	Hosts []string
+	TLS   ServerTLS
 }
 
 // OnLoopback reports whether only this host can reach the API.
@@ -182,5 +184,5 @@ func defaults(d *document) *Config {
 }
 
 func (h *HTTP) read(n *node) {
-	n.read(settings{"listen": address(&h.Listen), "open_access": truth(&h.OpenAccess), "tls": h.TLS.read})
+	n.read(settings{"listen": address(&h.Listen), "open_access": truth(&h.OpenAccess), "hosts": each(&h.Hosts, text), "tls": h.TLS.read})
 }

@@ -39,6 +39,7 @@ properties:
     properties:
       listen: {type: string, default: "127.0.0.1:9470", description: "The API, the page and /metrics"}
       open_access: {<<: *truth, description: Listen beyond loopback without principals}
+      hosts: {<<: *texts, description: Further names that a daemon without principals answers to}
       tls: *serverTLS
   kafka:
     <<: *closed
@@ -83,7 +84,7 @@ properties:
     properties: {prefix: *text, deprecated_prefixes: *texts, past_tense: *texts, domains: {type: [array, object, string]}, repeat_window: *duration}
   registry: {<<: *closed, required: [url], properties: {url: *text, user: *text, password: *text}}
   chain: {<<: *closed, properties: {signing_key: *text, trusted_keys: *texts}}
-  gate: {<<: *closed, required: [name, token_keys], description: Accepts commands, properties: {name: *text, token_keys: *texts}}
+  gate: {<<: *closed, required: [name, token_keys], description: Accepts commands, properties: {name: *text, token_keys: *texts, max_token_life: {<<: *duration, default: 15m}}}
   principals:
     type: [object, "null"]
     additionalProperties: {<<: *closed, required: [role], properties: {role: *texts, token: *text, topics: *texts}}
@@ -112,7 +113,8 @@ properties:
         tier_after: {<<: *duration, description: The deadline for Parquet}
         tier_at_shot_end: {<<: *truth, default: true, description: Whether the end of a shot sends the samples to Parquet}
         linger: *duration
-        naming: {enum: [subject, reverse-domain, versioned]}
+        naming: {enum: [subject, reverse-domain, versioned, none]}
+        schema: {<<: *text, description: A file with a JSON Schema that each body must fit}
   feeds:
     type: [object, "null"]
     additionalProperties:

@@ -6,12 +6,13 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"net/url"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ingestd/ingestd/internal/gate"
 	"github.com/ingestd/ingestd/internal/gate/chain"
@@ -44,13 +45,19 @@ func (c *Chain) read(n *node) {
 }
 
 func (c *Config) readGate(n *node) {
-	c.Gate = &gate.Settings{}
-	n.read(settings{"name": text(&c.Gate.Name), "token_keys": each(&c.Gate.TokenKeys, publicKey)}, "name", "token_keys")
+	c.Gate = &gate.Settings{LongestLife: 15 * time.Minute}
+	n.read(settings{
+		"name": text(&c.Gate.Name), "token_keys": each(&c.Gate.TokenKeys, publicKey), "max_token_life": duration(&c.Gate.LongestLife, time.Second),
+	}, "name", "token_keys")
 	if keys := n.child("token_keys"); keys != nil && len(c.Gate.TokenKeys) == 0 {
 		keys.fail("name at least one public key")
 	}
 	for _, topic := range c.Rules.Topology.Topics() {
-		if audit := c.Rules.Topology.Lookup(topology.AuditName(topic.Name)); topic.Class == topology.Command && (audit == nil || audit.Class != topology.Audit) {
+		if topic.Class != topology.Command {
+			continue
+		}
+		c.Gate.Topics = append(c.Gate.Topics, topic.Name)
+		if audit := c.Rules.Topology.Lookup(topology.AuditName(topic.Name)); audit == nil || audit.Class != topology.Audit {
 			n.fail("the gate's decisions on %s need an audit topic: declare %s", topic.Name, topology.AuditName(topic.Name))
 		}
 	}
@@ -184,29 +191,20 @@ func (c *Config) CheckPrivateFiles() error {
 	return errors.Join(errs...)
 }
 
-// OwnKeyName is the name of the pair of keys that a daemon makes for itself.
-func (s *Startup) OwnKeyName() string { return filepath.Join(s.DataDir, "chain") }
-
-// SigningKey reads chain.signing_key. Without that setting it reads the daemon's own key, which it makes if there is none.
-func (s *Startup) SigningKey() (ed25519.PrivateKey, error) {
-	if s.Chain.SigningKey == "" {
-		return chain.OwnKey(s.OwnKeyName())
-	}
-	return chain.ReadPrivateKey(s.Chain.SigningKey)
-}
-
-// Trusted returns chain.trusted_keys, or else the public half of the signing key.
+// Trusted returns the keys that `verify` trusts: chain.trusted_keys, or else every key that the daemon has or has had.
 func (s *Startup) Trusted() (chain.Trusted, error) {
 	if len(s.Chain.TrustedKeys) > 0 {
 		return chain.Trust(s.Chain.TrustedKeys...), nil
 	}
-	if s.Chain.SigningKey == "" {
-		key, err := chain.ReadPublicKey(s.OwnKeyName() + ".pub")
-		return chain.Trust(key), err
+	trusted, err := chain.OwnKeys(s.DataDir).Public()
+	if err == nil && s.Chain.SigningKey != "" {
+		var key ed25519.PrivateKey
+		if key, err = chain.ReadPrivateKey(s.Chain.SigningKey); err == nil {
+			maps.Copy(trusted, chain.Trust(key.Public().(ed25519.PublicKey)))
+		}
 	}
-	key, err := chain.ReadPrivateKey(s.Chain.SigningKey)
-	if err != nil {
-		return nil, err
+	if err == nil && len(trusted) == 0 {
+		err = fmt.Errorf("%s has no chain.pub", s.DataDir)
 	}
-	return chain.Trust(key.Public().(ed25519.PublicKey)), nil
+	return trusted, err
 }

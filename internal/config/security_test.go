@@ -25,8 +25,9 @@ type folderOfKeys string
 
 func newFolderOfKeys(t *testing.T) folderOfKeys {
 	folder := t.TempDir()
-	key, err := chain.OwnKey(filepath.Join(folder, "a"))
-	testenv.Must(t, errors.Join(err, chain.GenerateKeys(filepath.Join(folder, "b"))))
+	testenv.Must(t, errors.Join(chain.GenerateKeys(filepath.Join(folder, "a")), chain.GenerateKeys(filepath.Join(folder, "b"))))
+	key, err := chain.ReadPrivateKey(filepath.Join(folder, "a.key"))
+	testenv.Must(t, err)
 	template := &x509.Certificate{Subject: pkix.Name{CommonName: "a"}}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public().(ed25519.PublicKey), key)
 	testenv.Must(t, err)

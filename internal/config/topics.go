@@ -1,6 +1,7 @@
 package config
 
 import (
+	"os"
 	"slices"
 	"time"
 
@@ -39,6 +40,7 @@ var classOnly = map[string][]topology.Class{
 	"linger":           {topology.Measurement},
 	"retention":        {topology.Measurement, topology.Proposal, topology.Event},
 	"naming":           {topology.Event},
+	"schema":           {topology.Proposal, topology.Command, topology.Event},
 }
 
 func readTopic(n *node, linger time.Duration, site *topology.Conventions) *topology.Topic {
@@ -66,7 +68,8 @@ func readTopic(n *node, linger time.Duration, site *topology.Conventions) *topol
 		"retention":        duration(&t.Retention, time.Second),
 		"tier_after":       duration(&t.TierAfter, time.Millisecond),
 		"linger":           duration(&t.Linger, 0),
-		"naming":           oneOf(&t.Naming, topology.SubjectNaming, topology.ReverseDomainNaming, topology.VersionedNaming),
+		"naming":           oneOf(&t.Naming, topology.SubjectNaming, topology.ReverseDomainNaming, topology.VersionedNaming, topology.NoNaming),
+		"schema":           bodySchema(&t.Body),
 	}, "class")
 	if t.IgnoresShotEnds = !atShotEnd; class == "" {
 		return t
@@ -84,6 +87,21 @@ func readTopic(n *node, linger time.Duration, site *topology.Conventions) *topol
 		checkColumns(n, t)
 	}
 	return t
+}
+
+// bodySchema reads the name of a file that has a JSON Schema.
+func bodySchema(into **topology.BodySchema) setter {
+	return func(n *node) {
+		var file string
+		if path(&file)(n); n.kind != scalar {
+			return
+		}
+		text, err := os.ReadFile(file)
+		if err == nil {
+			*into, err = topology.CompileBodySchema(text)
+		}
+		n.check(err)
+	}
 }
 
 func readFields(n *node, t *topology.Topic) {

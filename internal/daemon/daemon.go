@@ -245,6 +245,7 @@ func (d *Daemon) startStages(ctx context.Context, c *config.Config) error {
 	}
 	d.dispatcher = &events.Dispatcher{
 		Cluster: d.cluster, Bookmarks: d.bookmarks, Letters: d.letters, Metrics: d.metrics, Health: &d.health, KafkaReady: d.provisioner.Ready,
+		Settle: d.Settle,
 	}
 	d.deliveries = d.newDeliveries()
 	d.janitor = d.newJanitor()
@@ -265,7 +266,7 @@ func (d *Daemon) startStages(ctx context.Context, c *config.Config) error {
 	d.runSubscriptions(c)
 	d.stages.run(func(ctx context.Context) {
 		<-ctx.Done()
-		d.dispatcher.Run(nil)
+		d.dispatcher.Stop()
 	})
 	d.stages.run(d.provisioner.Run)
 	d.stages.every(time.Second, d.monitor.Watch)
@@ -318,7 +319,7 @@ func (d *Daemon) StopWithin(patience time.Duration) error {
 			_ = log.WaitConfirmed(ctx, log.Written()) // what is left stays in the spool
 		}
 	}
-	if err := d.keepHeadsIfUp(ctx); err != nil {
+	if err := d.keepChainsIfUp(ctx, 0); err != nil {
 		slog.Warn("the chains get their heads after the next start", "error", err)
 	}
 	d.saveStatesIfUp(ctx)

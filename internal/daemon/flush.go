@@ -30,7 +30,7 @@ func (d *Daemon) Flush(ctx context.Context) error {
 	if tiered == nil && d.tierer != nil { // a copy of the cold store that is made now must have the notes too
 		tiered = d.notes.Exchange(ctx)
 	}
-	return errors.Join(published, tiered, d.keepHeads(ctx))
+	return errors.Join(published, tiered, d.chains.keeper.Keep(ctx, d.topology(), 0))
 }
 
 // flushTopic is Flush for the samples that have been acknowledged of one topic.

@@ -56,7 +56,8 @@ func (d *Daemon) serveHTTP() {
 		Queries: d.queries, Survey: d.survey, Adopter: d.newAdopter(),
 		Cluster: d.cluster, Gate: d.chains.gate, Audit: d.chains.audit, Receipts: d.receipts,
 		Events: d.events, Letters: d.newQueues(),
-		Principals: d.principals.Load, OnLoopback: d.startup.HTTP.OnLoopback() && !d.startup.HTTP.OpenAccess,
+		Lineage: d.chains.records, Health: &d.health,
+		Principals: d.principals.Load, Hosts: d.startup.HTTP.Hosts, OpenAccess: d.startup.HTTP.OpenAccess,
 		Ingests: d.startup.Runs(config.Ingest), Serves: d.startup.Runs(config.Serve), StallTime: d.startup.StallTime,
 	}
 	d.http.server.ErrorLog = slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn)

@@ -17,4 +17,8 @@ func (d *Daemon) newMonitor() *status.Monitor {
 }
 
 // Status returns the daemon's account of itself.
-func (d *Daemon) Status() *status.Report { return d.monitor.Report() }
+func (d *Daemon) Status() *status.Report {
+	report := d.monitor.Report()
+	report.Gates, _ = d.chains.gate.Status() // its problem is among the others
+	return report
+}

@@ -47,7 +47,7 @@ func (d *Daemon) reload(ctx context.Context) error {
 	d.principals.Store(c.Principals)
 	d.declared.Store(&c.Feeds)
 	d.declareFeeds()
-	d.chains.gate.Settings.Store(c.Gate)
+	d.health.Report("settings of the gate", d.chains.gate.Configure(c.Gate))
 	d.runSubscriptions(c)
 	d.provisioner.Poke()
 	d.noteNames()

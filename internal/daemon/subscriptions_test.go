@@ -103,3 +103,39 @@ func TestAReplayGivesAnUndeliveredEventOnlyToItsSubscription(t *testing.T) {
 		t.Errorf("the topic has %d events after the replay, want 2", stored)
 	}
 }
+
+func TestARenamedSubscriptionKeepsItsBacklog(t *testing.T) {
+	s := newSubscriber(t)
+	s.subscribe(1000)
+	s.refuse("owed")
+	s.emit("a.stuck", "owed")
+	s.AwaitProblem("subscription hook to a.stuck")
+	s.Configure(eventTopics + fmt.Sprintf("subscriptions: {renamed: {pattern: 'a.*', url: %q, attempts: 1000, backoff: 10ms}}", s.url))
+	s.Reload(t.Context())
+	s.refuse("")
+	s.expect("owed")
+	s.AwaitWell()
+}
+
+func TestWhatAnEndedSubscriptionIsOwedBecomesDeadLetters(t *testing.T) {
+	for name, after := range map[string]string{
+		"removed": "", "narrowed": "subscriptions: {hook: {pattern: a.lost, url: %q}}", "replaced": "subscriptions: {other: {pattern: 'a.*', url: '%s/other'}}",
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSubscriber(t)
+			s.subscribe(1000)
+			s.refuse("owed")
+			s.emit("a.stuck", "taken")
+			s.emit("a.stuck", "owed")
+			s.emit("a.stuck", "behind")
+			s.AwaitProblem("subscription hook to a.stuck")
+			s.Stop()
+			s.Configure(eventTopics + strings.NewReplacer("%q", s.url, "%s", s.url).Replace(after))
+			s.Start()
+			s.Eventually("the dead letters", func() bool {
+				return strings.Contains(s.Call("GET", "/v1/dlq/a.stuck", ""), `"reason":"undeliverable","count":2,`)
+			})
+			s.expect("taken")
+		})
+	}
+}

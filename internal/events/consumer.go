@@ -33,12 +33,16 @@ type consumer struct {
 	progress     progress
 	savedAt      time.Time
 	unsaved      bool
+	// ended is set if the config no longer has the subscription, or not for this topic.
+	ended bool
 }
 
 type progress struct {
 	// Since is when the topic was added to the subscription. Earlier events are not delivered.
 	Since      time.Time           `json:"since"`
 	Partitions map[int32]*position `json:"partitions"`
+	// Endpoint is a hash of the subscription's URL, by which it is known under a new name.
+	Endpoint string `json:"endpoint,omitempty"`
 }
 
 type position struct {
@@ -46,6 +50,7 @@ type position struct {
 	Next    int64         `json:"next"`
 	Last    *record.Place `json:"last,omitempty"`
 	Seen    sequence.Set  `json:"seen"`
+	Proofs  record.Proofs `json:"proofs,omitempty"`
 }
 
 func (c *consumer) open() error {
@@ -53,6 +58,7 @@ func (c *consumer) open() error {
 	if err := c.bookmarks.Load(c.topic, &c.progress); err != nil {
 		return err
 	}
+	c.progress.Endpoint = c.subscription.endpointHash()
 	return c.save()
 }
 
@@ -116,8 +122,12 @@ func (c *consumer) resume(ctx context.Context, partition *kafka.Partition) (*pos
 		if err != nil {
 			return nil, err
 		}
-		at = &position{TopicID: partition.TopicID(), Next: next, Seen: cmp.Or(at, &position{}).Seen.Clone()}
+		before := cmp.Or(at, &position{})
+		at = &position{TopicID: partition.TopicID(), Next: next, Seen: before.Seen.Clone(), Proofs: before.Proofs}
 		c.progress.Partitions[partition.Index], c.unsaved = at, true
+	}
+	if at.Proofs == nil {
+		at.Proofs = record.Proofs{}
 	}
 	if expired := partition.Start - at.Next; expired > 0 {
 		c.count(c.subscription, "expired", expired)
@@ -128,11 +138,16 @@ func (c *consumer) resume(ctx context.Context, partition *kafka.Partition) (*pos
 }
 
 func (c *consumer) handle(ctx context.Context, partition *kafka.Partition, at *position, r *kgo.Record) error {
-	stamp, _ := record.ReadStamp(r) // an event from another producer has no stamp, and is delivered all the same
-	if stamp.Numbers.Len() == 0 || !at.Seen.Contains(stamp.Source, stamp.Numbers) {
+	stamp, foreign := record.ReadStamp(r) // an event from another producer has no stamp, and is delivered all the same
+	fresh, clash := at.Proofs.Fresh(at.Seen, stamp)
+	if clash || errors.Is(foreign, record.ErrFalseStamp) {
+		c.Health.Report("stamps of "+c.topic, record.FalseStamps(r.Partition, r.Offset))
+	}
+	if stamp.Numbers.Len() == 0 || len(fresh) > 0 {
 		if err := c.deliver(ctx, r); err != nil {
 			return err
 		}
+		at.Proofs.Add(stamp)
 	}
 	at.Seen.Add(stamp.Source, stamp.Numbers)
 	at.Next, at.Last, c.unsaved = r.Offset+1, new(record.PlaceOf(partition, r)), true
@@ -149,6 +164,9 @@ func (c *consumer) deliver(ctx context.Context, r *kgo.Record) error {
 	if err != nil {
 		return c.setAside(ctx, deadletter.OfRecord(r, deadletter.Undecodable, err))
 	}
+	if c.ended {
+		return c.giveUp(ctx, r, e, "subscription %s was still owed it when the config ended that", s.Name)
+	}
 	err = s.retry(ctx, func() error { return s.post(ctx, e) }, c.busyUntil, func(err error) {
 		c.count(s, "failed_attempt", 1)
 		c.report(err)
@@ -161,10 +179,14 @@ func (c *consumer) deliver(ctx context.Context, r *kgo.Record) error {
 	case ctx.Err() != nil:
 		return err
 	}
+	return c.giveUp(ctx, r, e, "subscription %s, after %d attempts: %v", s.Name, s.Attempts, err)
+}
+
+func (c *consumer) giveUp(ctx context.Context, r *kgo.Record, e *cloudevent.Event, why string, args ...any) error {
 	return c.setAside(ctx, &deadletter.Letter{
 		Topic: c.topic, Key: string(r.Key), Value: cloudevent.Text(e),
-		Refusal: *deadletter.Refuse(deadletter.Undeliverable, "subscription %s, after %d attempts: %v", s.Name, s.Attempts, err),
-		Origin:  record.Origin{Feed: feedName, Target: s.Name, Arrival: time.Now().UnixNano(), Format: record.DeliveryFormat},
+		Refusal: *deadletter.Refuse(deadletter.Undeliverable, why, args...),
+		Origin:  record.Origin{Feed: feedName, Target: c.subscription.Name, Arrival: time.Now().UnixNano(), Format: record.DeliveryFormat},
 	})
 }
 

@@ -30,9 +30,13 @@ type Dispatcher struct {
 	Metrics    *metrics.Metrics
 	Health     *health.Board
 	KafkaReady func() bool
+	// Settle gives what the daemon has spooled for a topic a moment to reach Kafka.
+	Settle func(ctx context.Context, topic string) (settled bool)
 
 	mu      sync.Mutex
 	running map[string]*running
+	// ended has the work of settling what former subscriptions were still owed.
+	ended *running
 }
 
 type running struct {
@@ -42,20 +46,21 @@ type running struct {
 	busyUntil atomic.Int64
 }
 
-// Run starts these subscriptions and stops all others. One that has not changed keeps running. Run(nil) returns once all have stopped.
+// Run starts these subscriptions and ends all others. One that has not changed keeps running.
 func (d *Dispatcher) Run(subscriptions []Subscription) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	d.ended.stop()
 	kept := map[string]*running{}
 	for name, old := range d.running {
 		if slices.ContainsFunc(subscriptions, func(s Subscription) bool { return reflect.DeepEqual(s, old.Subscription) }) {
 			kept[name] = old
 			continue
 		}
-		old.cancel()
-		old.consumers.Wait()
+		old.stop()
 		d.Health.Report("subscription "+name, nil)
 	}
+	d.ended = d.settleEnded(subscriptions)
 	for _, s := range subscriptions {
 		if kept[s.Name] == nil {
 			kept[s.Name] = d.start(s)
@@ -64,10 +69,32 @@ func (d *Dispatcher) Run(subscriptions []Subscription) {
 	d.running = kept
 }
 
+// Stop returns once all subscriptions have stopped. They go on where they were at the next start.
+func (d *Dispatcher) Stop() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, r := range d.running {
+		r.stop()
+	}
+	d.ended.stop()
+	d.running = nil
+}
+
+func (r *running) stop() {
+	if r != nil {
+		r.cancel()
+		r.consumers.Wait()
+	}
+}
+
+func (d *Dispatcher) bookmarksOf(subscription string) jsonfile.Folder {
+	return jsonfile.Folder(filepath.Join(string(d.Bookmarks), "subscriptions", subscription))
+}
+
 func (d *Dispatcher) start(s Subscription) *running {
 	ctx, cancel := context.WithCancel(context.Background())
 	r := &running{Subscription: s, cancel: cancel}
-	bookmarks := jsonfile.Folder(filepath.Join(string(d.Bookmarks), "subscriptions", s.Name))
+	bookmarks := d.bookmarksOf(s.Name)
 	for _, topic := range s.Topics {
 		c := &consumer{Dispatcher: d, subscription: &r.Subscription, topic: topic, bookmarks: bookmarks, busyUntil: &r.busyUntil}
 		if err := c.open(); err != nil {

@@ -1,6 +1,7 @@
 package events
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -63,10 +64,10 @@ func newSite(t *testing.T) *site {
 	s.subscription = Subscription{Name: "s", Topics: []string{s.topic.Name}, URL: endpoint.URL, Token: "secret", Attempts: 3, Timeout: time.Minute, Backoff: time.Millisecond}
 	s.dispatcher = &Dispatcher{
 		Cluster: cluster, Bookmarks: jsonfile.Folder(t.TempDir()), Letters: &deadletter.Writer{Spool: logs, Metrics: m},
-		Metrics: m, Health: &health.Board{}, KafkaReady: func() bool { return true },
+		Metrics: m, Health: &health.Board{}, KafkaReady: func() bool { return true }, Settle: func(context.Context, string) bool { return true },
 	}
 	t.Cleanup(func() {
-		s.dispatcher.Run(nil)
+		s.dispatcher.Stop()
 		syncing.Wait()
 		testenv.Must(t, errors.Join(s.direct.Close(), logs.Close()))
 	})
@@ -119,7 +120,7 @@ func TestASubscriptionGoesOnWhereItStopped(t *testing.T) {
 	s.dispatcher.Run([]Subscription{s.subscription})
 	s.lose("a", "b")
 	s.expect(2, "a", "b")
-	s.dispatcher.Run(nil)
+	s.dispatcher.Stop()
 	s.lose("c")
 	s.dispatcher.Run([]Subscription{s.subscription})
 	s.lose("d")

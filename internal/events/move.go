@@ -77,7 +77,7 @@ func (c *consumer) move(ctx context.Context, copied *move.Move, source, destinat
 		return err
 	}
 	next, err := copied.Offset(ctx, source, destination, at.Next)
-	c.progress.Partitions[source.Index] = &position{TopicID: destination.TopicID(), Next: next, Seen: at.Seen}
+	c.progress.Partitions[source.Index] = &position{TopicID: destination.TopicID(), Next: next, Seen: at.Seen, Proofs: at.Proofs}
 	return err
 }
 

@@ -14,70 +14,36 @@ import (
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// The decisions of a gate. Every intent is followed by issued, notSent or unknown.
-const (
-	intended = "intent"
-	issued   = "issued"
-	notSent  = "not_sent"
-	unknown  = "unknown"
-	refused  = "refused"
-)
-
-// Issued is the decision on a command that Kafka has confirmed.
-const Issued = issued
-
-// decision is the body of a gate's audit record. It has a token's hash, and never the token.
-type decision struct {
-	Time      string `json:"time"`
-	Decision  string `json:"decision"`
-	Reason    string `json:"reason,omitempty"`
-	Gate      string `json:"gate"`
-	Principal string `json:"principal"`
-	Topic     string `json:"topic"`
-	Key       string `json:"key"`
-	BodyHash  string `json:"body_sha256"`
-	TokenHash string `json:"token_sha256,omitempty"`
-	// The token's claims are recorded only if its signature is valid.
-	ID       string `json:"jti,omitempty"`
-	Expiry   int64  `json:"exp,omitempty"`
-	Proposal string `json:"proposal,omitempty"`
-
-	Command *chain.Ref `json:"command,omitempty"`
-	Offset  *int64     `json:"offset,omitempty"`
-	// Omitted counts the principal's forbidden commands that got no audit record since the last one that did.
-	Omitted int `json:"omitted,omitempty"`
-}
-
-func newDecision(gate string, command *Command) *decision {
-	d := &decision{Gate: gate, Principal: command.Principal, Topic: command.Topic, Key: command.Key, BodyHash: hashOf(command.Body)}
+func newDecision(gate string, command *Command) *chain.Decision {
+	d := &chain.Decision{Gate: gate, Principal: command.Principal, Topic: command.Topic, Key: command.Key, BodyHash: hashOf(command.Body)}
 	if command.Token != "" {
 		d.TokenHash = hashOf([]byte(command.Token))
 	}
 	return d
 }
 
-func (d *decision) addClaims(claims *Claims) {
-	d.ID, d.Proposal = claims.ID, claims.Proposal
-	if claims.ExpiresAt != nil {
-		d.Expiry = claims.ExpiresAt.Unix()
+func (c *Claims) addTo(d *chain.Decision) {
+	d.ID, d.Proposal, d.Issuer, d.TokenKey = c.ID, c.Proposal, c.Issuer, c.keyID
+	if c.ExpiresAt != nil {
+		d.Expiry = c.ExpiresAt.Unix()
 	}
 }
 
-func (g *Gate) audit(ctx context.Context, d *decision, overdraw bool) error {
+func (g *Gate) audit(ctx context.Context, d *chain.Decision, overdraw bool) error {
 	d.Time = block.FormatTime(time.Now().UnixNano())
 	body, _ := json.Marshal(d) // cannot fail, because a decision holds only text and numbers
-	_, err := g.Audit.Append(ctx, topology.AuditName(d.Topic), cmp.Or(d.ID, rand.Text()), body, chain.Claims{Principal: d.Principal, Gate: d.Gate}, overdraw)
+	_, err := g.Audit.Append(ctx, topology.AuditName(d.Topic), cmp.Or(d.ID, d.Proposal, rand.Text()), body, chain.Claims{Principal: d.Principal, Gate: d.Gate}, overdraw)
 	if err == nil {
-		g.Decided(d.Topic, d.Decision)
+		g.Decided(d.Topic, d.Kind)
 	}
 	return err
 }
 
 // refuse audits a command that was not sent, and returns the error for its caller.
-func (g *Gate) refuse(ctx context.Context, d *decision, kind, reason error) error {
-	d.Decision, d.Reason = refused, reason.Error()
+func (g *Gate) refuse(ctx context.Context, d *chain.Decision, kind, reason error) error {
+	d.Kind, d.Reason, d.Cited = chain.Refused, reason.Error(), nil
 	if errors.Is(kind, ErrNotSent) {
-		d.Decision = notSent
+		d.Kind = chain.NotSent
 	}
 	if err := g.audit(ctx, d, false); err != nil {
 		if !errors.Is(kind, ErrUsed) {
@@ -97,16 +63,16 @@ type forbiddenCount struct {
 // RefuseForbidden refuses a command from a principal who may not submit it. The audit topic is kept for ever,
 // so only a principal's first such commands in each minute get a record. The next record counts the others.
 func (g *Gate) RefuseForbidden(ctx context.Context, command *Command, reason error) error {
-	settings := g.Settings.Load()
+	settings := g.Settings()
 	d := newDecision(settings.Name, command)
 	omitted, toBeAudited := g.countForbidden(command.Principal)
 	if !toBeAudited {
-		g.Decided(d.Topic, refused)
+		g.Decided(d.Topic, chain.Refused)
 		return fmt.Errorf("%w: %w", ErrForbidden, reason)
 	}
 	d.Omitted = omitted
 	if claims, err := parseToken(command.Token, settings.TokenKeys); err == nil {
-		d.addClaims(claims)
+		claims.addTo(d)
 	}
 	return g.refuse(ctx, d, ErrForbidden, reason)
 }

@@ -20,11 +20,13 @@ import (
 	"github.com/ingestd/ingestd/internal/base/jsonfile"
 	"github.com/ingestd/ingestd/internal/block/sequence"
 	"github.com/ingestd/ingestd/internal/gate/chain"
+	"github.com/ingestd/ingestd/internal/gate/lineage"
 	"github.com/ingestd/ingestd/internal/kafka"
 	"github.com/ingestd/ingestd/internal/kafka/record"
+	"github.com/ingestd/ingestd/internal/topology"
 )
 
-// stepTimeout is how long a command waits for its turn, again for Kafka to be ready, and again for its confirmation.
+// stepTimeout is how long a command waits at each step: for its turn, for Kafka, for its intent and for its confirmation.
 const stepTimeout = 5 * time.Second
 
 // These errors say why a command was not issued, or why it may not have been.
@@ -41,6 +43,10 @@ var (
 type Settings struct {
 	Name      string
 	TokenKeys []ed25519.PublicKey
+	// LongestLife is the most that a token may have.
+	LongestLife time.Duration
+	// Topics lists the command topics.
+	Topics []string
 }
 
 // Command is a request to the gate.
@@ -48,6 +54,8 @@ type Command struct {
 	Topic, Key       string
 	Body             []byte
 	Principal, Token string
+	// Schema, if set, is what the body must fit.
+	Schema *topology.BodySchema
 }
 
 // Receipt says where a command was issued.
@@ -62,7 +70,10 @@ type Options struct {
 	Cluster   *kafka.Cluster
 	Audit     *chain.Audit
 	Signer    *chain.Signer
+	Records   *lineage.Reader
 	Bookmarks jsonfile.Folder
+	// Instance tells this daemon from others, and stays the same when it restarts.
+	Instance string
 	// Decided is called with each decision, so that it can be counted.
 	Decided func(topic, decision string)
 }
@@ -70,10 +81,14 @@ type Options struct {
 // Gate is safe for concurrent use. It issues one command at a time.
 type Gate struct {
 	Options
-	Settings atomic.Pointer[Settings]
+	settings atomic.Pointer[Settings]
+	leases   leases
+	// unlistedKey is that of another daemon whose audit records this one's config would not verify.
+	unlistedKey atomic.Pointer[string]
 
-	turn    chan struct{} // guards journal
+	turn    chan struct{} // guards journal and intents
 	journal journal
+	intents map[string]*intents // by command topic
 
 	mu        sync.Mutex
 	forbidden map[string]*forbiddenCount // by principal
@@ -84,14 +99,15 @@ type Gate struct {
 // Open returns a gate, once it has audited the command that a crash left in doubt, if there is one.
 func Open(ctx context.Context, options Options) (*Gate, error) {
 	g := &Gate{
-		Options: options, turn: make(chan struct{}, 1), forbidden: map[string]*forbiddenCount{},
+		Options: options, turn: make(chan struct{}, 1), forbidden: map[string]*forbiddenCount{}, intents: map[string]*intents{},
 		journal: journal{Used: map[string]int64{}, Topics: map[string]*topicProgress{}},
 	}
 	if err := g.Bookmarks.Load(journalName, &g.journal); err != nil {
 		return nil, err
 	}
-	if pending := g.journal.Pending; pending != nil && pending.Decision == intended {
-		pending.Decision, pending.Reason = unknown, "the gate stopped before it knew the outcome"
+	if pending := g.journal.Pending; pending != nil && pending.Kind == chain.Intended {
+		pending.Kind, pending.Reason = chain.Unknown, "the gate stopped before it knew the outcome"
+		pending.TokenProof, pending.Cited = "", nil
 	}
 	return g, g.auditPending(ctx)
 }
@@ -100,46 +116,62 @@ func Open(ctx context.Context, options Options) (*Gate, error) {
 func (g *Gate) Submit(ctx context.Context, command *Command) (Receipt, error) {
 	// A command must get its audit record even if its caller hangs up.
 	ctx = context.WithoutCancel(ctx)
-	settings := g.Settings.Load()
+	settings := g.Settings()
 	d := newDecision(settings.Name, command)
 	claims, err := parseToken(command.Token, settings.TokenKeys)
 	if err != nil {
 		return Receipt{}, g.refuse(ctx, d, ErrNoValidToken, err)
 	}
-	d.addClaims(claims)
-	if err := claims.checkFor(settings.Name, command); err != nil {
+	claims.addTo(d)
+	if err := claims.checkFor(settings, command); err != nil {
 		return Receipt{}, g.refuse(ctx, d, ErrForbidden, err)
 	}
 	if !json.Valid(command.Body) || !utf8.Valid(command.Body) {
 		return Receipt{}, g.refuse(ctx, d, ErrInvalid, errors.New("the body is not JSON"))
+	} else if err := command.Schema.Check(command.Body); err != nil {
+		return Receipt{}, g.refuse(ctx, d, ErrInvalid, err)
 	}
 	// A retry must not hear that nothing was sent while its first request sends.
 	if _, taken := g.tokensInUse.LoadOrStore(claims.ID, nil); taken {
 		return Receipt{}, g.refuse(ctx, d, ErrUsed, errors.New("another request is using the token"))
 	}
 	defer g.tokensInUse.Delete(claims.ID)
+	leave, err := g.awaitTurn()
+	if err != nil {
+		return Receipt{}, g.refuse(ctx, d, ErrNotSent, err)
+	}
+	defer leave()
+	return g.issue(ctx, d, command, claims, settings)
+}
+
+func (g *Gate) awaitTurn() (leave func(), err error) {
 	select {
 	case g.turn <- struct{}{}:
-		defer func() { <-g.turn }()
-		return g.issue(ctx, d, command, claims)
+		return func() { <-g.turn }, nil
 	case <-time.After(stepTimeout):
-		return Receipt{}, g.refuse(ctx, d, ErrNotSent, errors.New("earlier commands are still waiting for Kafka"))
+		return nil, errors.New("earlier commands are still waiting for Kafka")
 	}
 }
 
-func (g *Gate) issue(ctx context.Context, d *decision, command *Command, claims *Claims) (Receipt, error) {
-	errReused := errors.New("the token has been used, and each token issues one command: mint a new one to send another")
+var errReused = errors.New("the token has been used, and each token issues one command: mint a new one to send another")
+
+func (g *Gate) issue(ctx context.Context, d *chain.Decision, command *Command, claims *Claims, settings *Settings) (Receipt, error) {
 	if g.journal.isUsed(claims) {
 		return Receipt{}, g.refuse(ctx, d, ErrUsed, errReused)
 	}
-	producer, err := g.prepare(ctx, d)
+	partitions, earlier, err := g.catchUp(ctx, d.Topic, settings)
+	if err != nil {
+		return Receipt{}, g.refuse(ctx, d, ErrNotSent, err)
+	} else if g.journal.isUsed(claims) || earlier.standsBefore(claims.ID, proofOf(command.Token), "") {
+		return Receipt{}, g.refuse(ctx, d, ErrUsed, errReused)
+	}
+	producer, err := g.prepare(ctx, d, partitions)
 	if err != nil {
 		return Receipt{}, g.refuse(ctx, d, ErrNotSent, err)
 	}
 	defer producer.Close()
-	// Preparing has read the command topic, which may show a use that the journal did not know of.
-	if g.journal.isUsed(claims) {
-		return Receipt{}, g.refuse(ctx, d, ErrUsed, errReused)
+	if kind, reason := g.cite(ctx, d); reason != nil {
+		return Receipt{}, g.refuse(ctx, d, kind, reason)
 	}
 
 	tip := &g.journal.topic(command.Topic).Tip
@@ -148,21 +180,25 @@ func (g *Gate) issue(ctx context.Context, d *decision, command *Command, claims 
 	before := *tip
 	// From here a crash leaves the token used and the outcome unknown.
 	tip.Unsure(ref)
-	d.Decision, d.Command = intended, &ref
+	d.Kind, d.Command, d.TokenProof = chain.Intended, &ref, proofOf(command.Token)
 	g.journal.Pending = d
 	g.journal.Used[claims.ID] = claims.ExpiresAt.Unix()
-	offset, outcome := g.auditAndSend(ctx, d, producer, g.record(command, link, ref))
+	var offset int64
+	outcome := g.claim(ctx, d, settings)
+	if outcome == nil {
+		offset, outcome = g.send(ctx, d, producer, recordOf(command, link, ref))
+	}
 
-	switch {
+	switch d.TokenProof, d.Cited = "", nil; {
 	case outcome == nil:
 		tip.Stored(ref)
-		d.Decision, d.Offset = issued, &offset
-	case errors.Is(outcome, ErrNotSent):
+		d.Kind, d.Offset = chain.Issued, &offset
+	case errors.Is(outcome, ErrNotSent), errors.Is(outcome, ErrUsed):
 		*tip = before
-		d.Decision, d.Reason = notSent, outcome.Error()
+		d.Kind, d.Reason = chain.NotSent, outcome.Error()
 		delete(g.journal.Used, claims.ID)
 	default:
-		d.Decision, d.Reason = unknown, outcome.Error()
+		d.Kind, d.Reason = chain.Unknown, outcome.Error()
 	}
 	// The intent is audited already, and no later command passes until the outcome is audited too.
 	if err := g.auditPending(ctx); err != nil {
@@ -171,48 +207,87 @@ func (g *Gate) issue(ctx context.Context, d *decision, command *Command, claims 
 	return Receipt{ref, offset, claims.ID}, outcome
 }
 
-// prepare does all that can fail before a command is sent. The producer is new,
-// because a connection that died while idle would leave the outcome in doubt.
-func (g *Gate) prepare(ctx context.Context, d *decision) (*kafka.Producer, error) {
+// catchUp learns what this gate and any other have done with tokens, and returns the command topic's partitions.
+func (g *Gate) catchUp(ctx context.Context, topic string, settings *Settings) ([]kafka.Partition, *intents, error) {
 	if err := g.auditPending(ctx); err != nil {
-		return nil, fmt.Errorf("the last command's outcome could not be audited: %w", err)
+		return nil, nil, fmt.Errorf("the last command's outcome could not be audited: %w", err)
 	}
 	g.journal.forgetExpired()
 	if len(g.journal.Used) >= maxUsedTokens {
-		return nil, fmt.Errorf("%d used tokens have not expired yet, which is the limit: mint tokens with shorter lives", maxUsedTokens)
+		return nil, nil, fmt.Errorf("%d used tokens have not expired yet, which is the limit: mint tokens with shorter lives", maxUsedTokens)
+	} else if g.Signer.Lost != nil {
+		return nil, nil, g.Signer.Lost
 	}
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
-	partitions, err := g.Cluster.Partitions(ctx, d.Topic)
+	partitions, err := g.Cluster.Partitions(ctx, topic)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
+	} else if err := g.Audit.AwaitKafka(ctx, topology.AuditName(topic)); err != nil { // it may have the withdrawal of an intent
+		return nil, nil, err
+	} else if err := g.learnUsedTokens(ctx, &partitions[0]); err != nil {
+		return nil, nil, err
 	}
-	if err := g.journal.learnUsedTokens(ctx, g.Cluster, &partitions[0], d.Gate); err != nil {
+	earlier, err := g.learnIntents(ctx, topic, settings.LongestLife)
+	return partitions, earlier, err
+}
+
+// prepare returns a producer once the gate is in charge. That is new, because a connection that died while idle would leave the outcome in doubt.
+func (g *Gate) prepare(ctx context.Context, d *chain.Decision, partitions []kafka.Partition) (*kafka.Producer, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*stepTimeout) // a broker lets a new group wait for some seconds
+	defer cancel()
+	if err := g.inCharge(ctx, d.Topic, d.Gate, (*kafka.Lease).Await); err != nil {
 		return nil, err
 	}
 	return g.Cluster.NewProducer(ctx, partitions, kafka.DefaultBatchLimit)
 }
 
-func (g *Gate) record(command *Command, link []byte, ref chain.Ref) *kgo.Record {
+func recordOf(command *Command, link []byte, ref chain.Ref) *kgo.Record {
 	stamp := record.Stamp{Source: ref.Chain, Numbers: sequence.Range{From: ref.Position, To: ref.Position + 1}}
-	r := &kgo.Record{
+	return &kgo.Record{
 		Key: []byte(command.Key), Value: command.Body,
 		Headers: append(stamp.Headers(record.JSON), kgo.RecordHeader{Key: chain.LinkHeader, Value: link}),
 	}
-	g.Signer.Sign(command.Topic, r)
-	return r
 }
 
-// auditAndSend makes the intent durable, and then sends the command once.
-func (g *Gate) auditAndSend(ctx context.Context, d *decision, producer *kafka.Producer, r *kgo.Record) (offset int64, err error) {
+// claim returns nil once Kafka has the intent, no other for the token stands before it, and the gate is still in charge.
+func (g *Gate) claim(ctx context.Context, d *chain.Decision, settings *Settings) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	var all *intents
 	if err = g.Bookmarks.Save(journalName, &g.journal); err == nil {
 		err = g.audit(ctx, d, false)
 	}
-	if err != nil {
-		return 0, fmt.Errorf("%w: the intent to send the command could not be audited: %w", ErrNotSent, err)
+	if err == nil {
+		err = g.Audit.AwaitKafka(ctx, topology.AuditName(d.Topic))
 	}
-	if time.Now().Unix() >= d.Expiry {
-		return 0, fmt.Errorf("%w: the token expired while the gate waited for Kafka: mint a new one", ErrNotSent)
+	if err == nil {
+		all, err = g.learnIntents(ctx, d.Topic, settings.LongestLife)
+	}
+	switch {
+	case time.Now().Unix() >= d.Expiry:
+		return fmt.Errorf("%w: %w", ErrNotSent, errExpired)
+	case err != nil:
+		return fmt.Errorf("%w: the intent to send the command could not be audited: %w", ErrNotSent, err)
+	case all.known[d.Command.Hash] == nil:
+		return fmt.Errorf("%w: Kafka has lost the intent to send the command", ErrNotSent)
+	case all.standsBefore(d.ID, d.TokenProof, d.Command.Hash):
+		return fmt.Errorf("%w: another gate is using the token", ErrUsed)
+	}
+	if err := g.inCharge(ctx, d.Topic, d.Gate, (*kafka.Lease).Confirm); err != nil {
+		return fmt.Errorf("%w: %w", ErrNotSent, err)
+	}
+	return nil
+}
+
+var errExpired = errors.New("the token expired while the gate waited for Kafka: mint a new one")
+
+// send sends the command once.
+func (g *Gate) send(ctx context.Context, d *chain.Decision, producer *kafka.Producer, r *kgo.Record) (offset int64, err error) {
+	if err := g.Signer.Sign(d.Topic, r); err != nil {
+		return 0, fmt.Errorf("%w: %w", ErrNotSent, err)
+	} else if time.Now().Unix() >= d.Expiry {
+		return 0, fmt.Errorf("%w: %w", ErrNotSent, errExpired)
 	}
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()

@@ -32,16 +32,16 @@ func TestAValidTokenIssuesItsCommandAndBothStepsAreAudited(t *testing.T) {
 	r := newRig(t)
 	testenv.Must(t, r.submit(r.token("first", jwt.MapClaims{"body_sha256": strings.ToUpper(hashOf([]byte(openValve)))})))
 	command := commandWith("")
-	token, err := Mint(spareTokenKey, "main", command, "proposal-7", time.Minute)
+	token, err := Mint(spareTokenKey, command, Grant{Gate: "main", By: "the leader", Lifetime: time.Minute})
 	testenv.Must(t, err)
 	command.Token = token
 	receipt, err := r.gate.Submit(t.Context(), command)
 	testenv.Must(t, err)
 
 	r.wantIssued("first", receipt.ID)
-	r.wantDecisions(intended, issued, intended, issued)
+	r.wantDecisions(chain.Intended, chain.Issued, chain.Intended, chain.Issued)
 	links, audited := r.commands(), r.decisions()
-	wantClaims := chain.Claims{Principal: "ann", Gate: "main", ID: receipt.ID, Expiry: audited[3].Expiry, Proposal: "proposal-7"}
+	wantClaims := chain.Claims{Principal: "ann", Gate: "main", ID: receipt.ID, Expiry: audited[3].Expiry}
 	if link := links[1]; link.Claims != wantClaims || link.Chain != links[0].Chain || link.Position != 1 || link.Previous != audited[1].Command.Hash {
 		t.Errorf("the second command's link is %+v", link)
 	}
@@ -49,11 +49,12 @@ func TestAValidTokenIssuesItsCommandAndBothStepsAreAudited(t *testing.T) {
 		t.Errorf("a token that was minted for a minute has %s left", left)
 	}
 	outcome := audited[3]
-	if receipt.Offset != 1 || *outcome.Offset != 1 || *outcome.Command != receipt.Ref || outcome.Proposal != "proposal-7" ||
+	if receipt.Offset != 1 || *outcome.Offset != 1 || *outcome.Command != receipt.Ref || outcome.Issuer != "the leader" ||
+		outcome.TokenKey != chain.KeyID(publicOf(spareTokenKey)) ||
 		outcome.Principal != "ann" || outcome.Key != "GV1" || outcome.TokenHash != hashOf([]byte(token)) || outcome.BodyHash != hashOf(command.Body) {
 		t.Errorf("the receipt is %+v, and the audited outcome is %+v", receipt, outcome)
 	}
-	if r.counted[issued] != 2 {
+	if r.counted[chain.Issued] != 2 {
 		t.Errorf("the counted decisions are %v", r.counted)
 	}
 }
@@ -80,6 +81,11 @@ func TestAWrongTokenIssuesNothingAndIsAudited(t *testing.T) {
 		{r.token("a", jwt.MapClaims{"jti": nil}), ErrForbidden, "no jti"},
 		{r.token("a", jwt.MapClaims{"aud": nil}), ErrForbidden, "aud"},
 		{r.token("a", jwt.MapClaims{"aud": "spare"}), ErrForbidden, "another gate"},
+		{r.token("a", jwt.MapClaims{"aud": []string{"main", "spare"}}), ErrForbidden, "several gates"},
+		{r.token("a", jwt.MapClaims{"exp": time.Now().Add(87600 * time.Hour).Unix()}), ErrForbidden, "max_token_life"},
+		{r.token("a", jwt.MapClaims{"iat": time.Now().Add(-time.Hour).Unix()}), ErrForbidden, "max_token_life"},
+		{r.token("a", jwt.MapClaims{"iat": time.Now().Add(time.Hour).Unix(), "exp": time.Now().Add(2 * time.Hour).Unix()}), ErrForbidden, "max_token_life"},
+		{r.token("a", jwt.MapClaims{"proposal": "NEVERPROPOSED"}), ErrForbidden, "has no proposal"},
 		{r.token("a", jwt.MapClaims{"topic": "other.commands"}), ErrForbidden, "another topic"},
 		{r.token("a", jwt.MapClaims{"sub": "GV2"}), ErrForbidden, "another key"},
 		{r.token("a", jwt.MapClaims{"body_sha256": hashOf([]byte(openValve + " "))}), ErrForbidden, "another body"},
@@ -89,7 +95,7 @@ func TestAWrongTokenIssuesNothingAndIsAudited(t *testing.T) {
 			t.Errorf("case %d: got %v, want %q", i, err, c.reason)
 		}
 		d := r.decisions()[i]
-		if d.Decision != refused || !strings.Contains(d.Reason, c.reason) {
+		if d.Kind != chain.Refused || !strings.Contains(d.Reason, c.reason) {
 			t.Errorf("case %d was audited as %+v", i, d)
 		}
 		if errors.Is(c.kind, ErrNoValidToken) && d.ID != "" {
@@ -158,13 +164,13 @@ func TestACrashWhileSendingLeavesTheTokenUsedAndTheOutcomeUnknown(t *testing.T) 
 	r.wantError(r.submit(r.token("doubtful", nil)), ErrUnknown)
 
 	r.startIn(<-crashed)
-	r.wantDecisions(intended, unknown)
+	r.wantDecisions(chain.Intended, chain.Unknown)
 	if d := r.decisions()[1]; d.ID != "doubtful" || !strings.Contains(d.Reason, "stopped") {
 		t.Errorf("the open decision was closed as %+v", d)
 	}
 	r.startIn(r.folder)
 	r.wantError(r.submit(r.token("doubtful", nil)), ErrUsed)
-	r.wantDecisions(intended, unknown, refused)
+	r.wantDecisions(chain.Intended, chain.Unknown, chain.Refused)
 	r.wantIssued()
 }
 
@@ -177,7 +183,7 @@ func TestAnUnconfirmedCommandIsNotResentAndTheNextChainCitesIt(t *testing.T) {
 	testenv.Must(t, r.submit(r.token("next", nil)))
 
 	r.wantIssued("early", "next")
-	r.wantDecisions(intended, issued, intended, unknown, refused, intended, issued)
+	r.wantDecisions(chain.Intended, chain.Issued, chain.Intended, chain.Unknown, chain.Refused, chain.Intended, chain.Issued)
 	audited, next := r.decisions(), r.commands()[1]
 	if next.Position != 0 || *next.Follows != *audited[1].Command || *next.Unknown != *audited[3].Command {
 		t.Errorf("the link after an unknown outcome is %+v", next)
@@ -199,7 +205,7 @@ func TestACommandThatKafkaRefusesLeavesItsTokenUnused(t *testing.T) {
 	r.wantError(r.submit(token), ErrNotSent)
 	r.wantIssued("early")
 	testenv.Must(t, r.submit(token))
-	r.wantDecisions(intended, issued, intended, notSent, intended, issued)
+	r.wantDecisions(chain.Intended, chain.Issued, chain.Intended, chain.NotSent, chain.Intended, chain.Issued)
 	if links := r.commands(); links[1].Chain != links[0].Chain || links[1].Position != 1 {
 		t.Errorf("a command that was never stored broke the chain: %+v", links)
 	}
@@ -214,7 +220,7 @@ func TestNothingIsSentLaterForACommandWhoseTopicWasMissing(t *testing.T) {
 	testenv.Must(t, err)
 	testenv.Must(t, r.submit(r.token("later", nil)))
 	r.wantIssued("later")
-	r.wantDecisions(notSent, intended, issued)
+	r.wantDecisions(chain.NotSent, chain.Intended, chain.Issued)
 }
 
 func TestNoCommandIsSentUnlessItsIntentIsDurable(t *testing.T) {
@@ -238,7 +244,7 @@ func TestACallerWhoHangsUpDoesNotStopTheCommandOrItsAudit(t *testing.T) {
 	})
 	_, err := r.gate.Submit(ctx, commandWith(r.token("a", nil)))
 	testenv.Must(t, err)
-	r.wantDecisions(intended, issued)
+	r.wantDecisions(chain.Intended, chain.Issued)
 }
 
 func TestAFloodOfForbiddenCommandsIsCountedAndNotAllAudited(t *testing.T) {
@@ -262,7 +268,7 @@ func TestAFloodOfForbiddenCommandsIsCountedAndNotAllAudited(t *testing.T) {
 	for _, d := range r.decisions()[59:] {
 		tail = append(tail, fmt.Sprint(d.Principal, " ", d.ID, " ", d.Omitted))
 	}
-	if got := strings.Join(tail, ", "); got != "bob kept 0, eve kept 0, bob kept 5, bob kept 0" || r.counted[refused] != 68 {
+	if got := strings.Join(tail, ", "); got != "bob kept 0, eve kept 0, bob kept 5, bob kept 0" || r.counted[chain.Refused] != 68 {
 		t.Errorf("the audit log ends with %s, and the counts are %v", got, r.counted)
 	}
 	testenv.Must(t, r.submit(r.token("kept", nil)))

@@ -26,7 +26,7 @@ type journal struct {
 	// counts as used, so that a clock that steps back makes no token valid again.
 	ForgottenUpTo int64 `json:"horizon"`
 	// Pending is the command whose outcome is not audited yet.
-	Pending *decision                 `json:"pending,omitempty"`
+	Pending *chain.Decision           `json:"pending,omitempty"`
 	Topics  map[string]*topicProgress `json:"topics"`
 }
 
@@ -59,21 +59,29 @@ func (j *journal) forgetExpired() {
 	})
 }
 
-// learnUsedTokens learns the used tokens from the commands themselves, for a data directory that was lost or restored.
-func (j *journal) learnUsedTokens(ctx context.Context, cluster *kafka.Cluster, partition *kafka.Partition, gate string) error {
-	read := &j.topic(partition.Topic).Read
-	from := read.Offset + 1
-	if held, err := read.Holds(ctx, cluster, partition); err != nil {
+// learnUsedTokens learns them from the signed commands themselves, for a data directory that was lost or restored.
+func (g *Gate) learnUsedTokens(ctx context.Context, partition *kafka.Partition) error {
+	now, check := time.Now().Unix(), g.Records.Checker(ctx)
+	return g.readOn(ctx, partition, &g.journal.topic(partition.Topic).Read, partition.Start, func(r *kgo.Record) {
+		if link, err := chain.ReadLink(r); err == nil && link.Expiry >= now {
+			if _, signed := check(r); signed {
+				g.journal.Used[link.ID] = max(link.Expiry, g.journal.Used[link.ID])
+			}
+		}
+	})
+}
+
+// readOn visits the records after the last that was read, or those from some offset on if the log is another than it was.
+func (g *Gate) readOn(ctx context.Context, partition *kafka.Partition, last *record.Place, otherwise int64, visit func(*kgo.Record)) error {
+	from := last.Offset + 1
+	if held, err := last.Holds(ctx, g.Cluster, partition); err != nil {
 		return err
 	} else if !held {
-		from = 0
+		from = otherwise
 	}
-	now := time.Now().Unix()
-	_, err := cluster.Scan(ctx, partition, max(from, partition.Start), func(r *kgo.Record) error {
-		if link, err := chain.ReadLink(r); err == nil && link.Gate == gate && link.Expiry >= now {
-			j.Used[link.ID] = link.Expiry
-		}
-		*read = record.PlaceOf(partition, r)
+	_, err := g.Cluster.Scan(ctx, partition, max(from, partition.Start), func(r *kgo.Record) error {
+		visit(r)
+		*last = record.PlaceOf(partition, r)
 		return nil
 	})
 	return err

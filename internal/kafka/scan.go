@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -40,6 +41,28 @@ var ErrStop = errors.New("stop scanning")
 // partition ends, and that an offset is gone. A record's bytes last until visit returns.
 func (c *Cluster) Scan(ctx context.Context, partition *Partition, from int64, visit func(*kgo.Record) error) (int64, error) {
 	return c.scan(ctx, partition, from, fetching{size: fetchSize, committed: true}, visit)
+}
+
+// ScanAll is Scan for each of some partitions in turn, from its Start. ErrStop ends the scan of all.
+func (c *Cluster) ScanAll(ctx context.Context, partitions []Partition, visit func(*kgo.Record) error) error {
+	for i := range partitions {
+		if next, err := c.Scan(ctx, &partitions[i], partitions[i].Start, visit); err != nil || next < partitions[i].End {
+			return err
+		}
+	}
+	return nil
+}
+
+// SkipTo moves the Start of each of some partitions to its first record from a time on.
+func (c *Cluster) SkipTo(ctx context.Context, partitions []Partition, from time.Time) error {
+	if from.Unix() <= 0 {
+		return nil
+	}
+	offsets, err := c.OffsetsAt(ctx, partitions, from)
+	for i := 0; err == nil && i < len(partitions); i++ {
+		partitions[i].Start = max(partitions[i].Start, offsets[i])
+	}
+	return err
 }
 
 // First returns the first record at or after an offset, or nil if the partition has none before its End.

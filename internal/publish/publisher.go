@@ -49,7 +49,7 @@ type Options struct {
 	Cluster *kafka.Cluster
 	Merger  Merger
 	// Sign signs a record that is a link of a chain.
-	Sign    func(topic string, r *kgo.Record)
+	Sign    func(topic string, r *kgo.Record) error
 	Letters *deadletter.Writer
 	Health  *health.Board
 	Memory  *memory.Budget

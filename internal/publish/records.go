@@ -2,6 +2,7 @@ package publish
 
 import (
 	"context"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -24,7 +25,10 @@ func (g *gatherer) add(ctx context.Context, entry *spool.Entry) error {
 		g.ahead = true
 		return nil
 	}
-	if arrived := &g.arrived[partition]; arrived.numbers != nil && stamp.Numbers.Len() > 0 && arrived.numbers.Contains(stamp.Source, stamp.Numbers) {
+	if entry.Kind == spool.Block || entry.Kind == spool.Counts || entry.Kind == spool.Record { // state is published again under its old stamps
+		stamp.Proof = g.proverOf(stamp.Source).Prove(partition, stamp.Numbers)
+	}
+	if arrived := &g.arrived[partition]; arrived.has(stamp) {
 		g.round.found[partition] = arrived.last
 		g.round.samples += stamp.Numbers.Len()
 		return nil
@@ -93,6 +97,18 @@ func (g *gatherer) place(entry *spool.Entry) (stamp record.Stamp, partition int3
 	return stamp, partition, err
 }
 
+// proverOf returns nil for a source whose records have no proofs.
+func (s *session) proverOf(source string) *record.Prover {
+	if s.proverSource != source {
+		var drawn spool.Source
+		s.prover, s.proverSource = nil, source
+		if _, err := hex.Decode(drawn[:], []byte(source[:min(len(source), 2*len(drawn))])); err == nil && s.Log.ProofKey(drawn) != nil {
+			s.prover = record.NewProver(s.Log.ProofKey(drawn), s.Log.Topic(), source)
+		}
+	}
+	return s.prover
+}
+
 func (g *gatherer) refuse(entry *spool.Entry, letter *deadletter.Letter) {
 	if entry.End > g.lettersUpTo {
 		g.letters.Add(letter)
@@ -141,6 +157,7 @@ func (g *gatherer) addBlock(ctx context.Context, entry spool.Entry, stamp record
 	whole := b.Unpack()
 	for _, half := range []*block.Block{whole.Slice(0, b.Rows/2), whole.Slice(b.Rows/2, b.Rows)} {
 		stamp.Numbers.To = stamp.Numbers.From + uint64(half.Rows)
+		stamp.Proof = g.proverOf(stamp.Source).Prove(partition, stamp.Numbers)
 		entry.Kind, entry.Value = record.KindOf(half.Schema), new(record.Encoder).Append(nil, half)
 		if err := g.addBlock(ctx, entry, stamp, partition); err != nil {
 			return err
@@ -159,7 +176,9 @@ func (g *gatherer) addRecord(entry *spool.Entry, stamp record.Stamp, partition i
 	if len(entry.Key) > 0 {
 		r.Key = entry.Key
 	}
-	if g.Sign(g.Log.Topic(), r); !g.producer.Fits(r) {
+	if err := g.Sign(g.Log.Topic(), r); err != nil {
+		return err
+	} else if !g.producer.Fits(r) {
 		return fmt.Errorf("a record of %d bytes does not fit: set the topic's max.message.bytes to %d", kafka.Size(r), kafka.DefaultBatchLimit)
 	}
 	g.queue(r, partition, stamp)

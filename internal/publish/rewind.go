@@ -104,8 +104,18 @@ func (p *Publisher) verifyReleased(ctx context.Context) error {
 
 // arrivals is what one partition has beyond the confirmed position.
 type arrivals struct {
-	numbers sequence.Set
-	last    record.Place
+	// proven has the numbers of the records whose proofs are this daemon's, and numbers has those of all.
+	numbers, proven sequence.Set
+	last            record.Place
+}
+
+func (a *arrivals) has(stamp record.Stamp) bool {
+	if a.numbers == nil {
+		return false
+	} else if stamp.Proof != (record.Proof{}) {
+		return a.proven.Contains(stamp.Source, stamp.Numbers)
+	}
+	return stamp.Numbers.Len() > 0 && a.numbers.Contains(stamp.Source, stamp.Numbers)
 }
 
 // learnArrivals reads what Kafka stored of the rounds whose answers never came.
@@ -119,7 +129,7 @@ func (s *session) learnArrivals(ctx context.Context, byPartition []arrivals) err
 	}
 	for i := range s.partitions {
 		partition, arrived := &s.partitions[i], &byPartition[i]
-		arrived.numbers = sequence.Set{}
+		arrived.numbers, arrived.proven = sequence.Set{}, sequence.Set{}
 		from := partition.Start
 		if last, sent := s.lastRecords[partition.Index]; sent {
 			from = max(from, last.Offset+1)
@@ -137,6 +147,9 @@ func (s *session) learnArrivals(ctx context.Context, byPartition []arrivals) err
 			}
 			if stamp, err := record.ReadStamp(r); err == nil && !record.IsPart(r) { // a sample in parts is sent again in any case
 				arrived.numbers.Add(stamp.Source, stamp.Numbers)
+				if stamp.Proof == s.proverOf(stamp.Source).Prove(partition.Index, stamp.Numbers) {
+					arrived.proven.Add(stamp.Source, stamp.Numbers)
+				}
 				arrived.last = record.PlaceOf(partition, r)
 				if ownSources[stamp.Source] {
 					s.Book.Published(partition.Index, partition.TopicID(), r.Offset, r.Offset+1)

@@ -133,7 +133,7 @@ func (r *rig) start() {
 	r.spool, err = spool.Open(spool.Options{FS: disk.OS, Folder: filepath.Join(r.folder, "spool"), MaxSize: 64 << 20, Observer: deafObserver{}, Ledger: books})
 	testenv.Must(r.t, err)
 	r.Publisher = New(Options{
-		Log: r.spool.Log(topicName), Book: books.Book(topicName), Cluster: r.cluster, Sign: func(string, *kgo.Record) {},
+		Log: r.spool.Log(topicName), Book: books.Book(topicName), Cluster: r.cluster, Sign: func(string, *kgo.Record) error { return nil },
 		Letters: &deadletter.Writer{Spool: r.spool, Metrics: metrics.New()}, Health: &health.Board{}, Grace: r.grace,
 		TopicMissing: func(context.Context, int) {}, Published: &r.published, Rewinds: &r.rewinds,
 	})

@@ -63,6 +63,7 @@ type Options struct {
 // Spool is the logs of all topics.
 type Spool struct {
 	Options
+	key        []byte
 	source     Source
 	sourceText string
 
@@ -75,8 +76,6 @@ type Spool struct {
 // Open opens the logs in a folder. It changes nothing if one is of a newer format.
 func Open(options Options) (*Spool, error) {
 	s := &Spool{Options: options, logs: map[string]*Log{}}
-	_, _ = rand.Read(s.source[:]) // never fails
-	s.sourceText = s.source.String()
 	if err := disk.MakeFolder(s.FS, s.Folder); err != nil {
 		return nil, err
 	}
@@ -95,6 +94,12 @@ func Open(options Options) (*Spool, error) {
 		s.logs[entry.Name] = log
 		s.size += log.size
 	}
+	if err := s.loadKey(); err != nil {
+		return nil, err
+	}
+	_, _ = rand.Read(s.source[:]) // never fails
+	s.source = s.marked(s.source)
+	s.sourceText = s.source.String()
 	return s, nil
 }
 

@@ -4,6 +4,7 @@ package status
 import (
 	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/base/memory"
+	"github.com/ingestd/ingestd/internal/gate"
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/query/delivery"
 )
@@ -24,8 +25,9 @@ type Report struct {
 	// LastShots is empty on a daemon that does not serve reads. A bad verdict is not among the problems.
 	LastShots []delivery.LastShot `json:"last_shots"`
 	// Gaps has the losses that nobody has accepted.
-	Gaps  []loss.Gap `json:"gaps"`
-	Hosts []Host     `json:"hosts,omitempty"`
+	Gaps  []loss.Gap    `json:"gaps"`
+	Hosts []Host        `json:"hosts,omitempty"`
+	Gates []gate.Status `json:"gates,omitempty"`
 }
 
 // Host is another daemon that shares a topic with this one.

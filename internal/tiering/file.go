@@ -16,6 +16,7 @@ import (
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -203,6 +204,8 @@ func (f *file) commit(ctx context.Context) error {
 	}
 	if f.topic.Class == topology.DeadLetter {
 		return nil
+	} else if f.cursor.FalseStamp != nil {
+		f.Health.Report("stamps of "+f.topic.Name, record.FalseStamps(f.base.Index, *f.cursor.FalseStamp))
 	}
 	if f.member.Load().Show(ctx, f.topic.Name, f.base.Index, f.cursor.Next); !f.topic.Derived {
 		f.Metrics.Tiered.WithLabelValues(f.topic.Name).Add(float64(f.writer.Rows()))
@@ -213,7 +216,7 @@ func (f *file) commit(ctx context.Context) error {
 
 // commitFile ends a file with its progress, makes it the next one of its partition, and reports the gaps that it adds.
 func (t *Tierer) commitFile(ctx context.Context, topic *topology.Topic, base *coldindex.Partition, writer *coldfile.Writer, upload coldstore.Upload, progress coldfile.Progress) error {
-	footer := progress.Since(base.Progress.Seen)
+	footer := progress.Since(&base.Progress)
 	if err := writer.Close(&footer); err != nil {
 		return err
 	}

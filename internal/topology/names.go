@@ -47,6 +47,21 @@ func AuditName(topic string) string {
 	return machine + "." + perMachine[Audit]
 }
 
+// CommandsName returns the name of the command topic of another topic's machine.
+func CommandsName(topic string) string {
+	machine, _, _ := strings.Cut(topic, ".")
+	return machine + "." + perMachine[Command]
+}
+
+// ProposalsName returns the name of the proposal topic of another topic's machine.
+func ProposalsName(topic string) string {
+	machine, _, _ := strings.Cut(topic, ".")
+	return machine + "." + perMachine[Proposal]
+}
+
+// SignedName reports whether a name is that of a machine's proposal, command or audit topic.
+func SignedName(name string) bool { return ChainName(name) || name == ProposalsName(name) }
+
 // ChainName reports whether a name is that of a machine's command or audit topic.
 func ChainName(name string) bool {
 	_, rest, _ := strings.Cut(name, ".")

@@ -17,6 +17,8 @@ const (
 	SubjectNaming       = "subject"
 	ReverseDomainNaming = "reverse-domain"
 	VersionedNaming     = "versioned"
+	// NoNaming keeps a name that is older than the conventions.
+	NoNaming = "none"
 )
 
 // DefaultPrefix starts reverse-domain names at a site that gives none.
@@ -70,12 +72,58 @@ func (d *correction) replace(at int, with, rule string) {
 }
 
 // Check returns an error that lists the rules of a convention that a name breaks, and offers a name that passes.
-func (c *Conventions) Check(naming, name string) error {
-	offer, broken := c.corrected(naming, name)
+// If none is declared, the name's form picks it.
+func (c *Conventions) Check(declared, name string) error {
+	naming, wayOut := declared, ""
+	if declared == "" {
+		naming, wayOut = c.namingOf(name), " To keep an old name, give it `naming: none`"
+	}
+	offer, broken := c.offer(naming, name)
+	if c.deprecates(name) && naming != ReverseDomainNaming {
+		return fmt.Errorf("%q has the prefix %q, which is deprecated; did you mean %q?", name, c.longestPrefix(strings.ToLower(name)), offer)
+	} else if c.deprecates(name) {
+		wayOut = ""
+	}
 	if len(broken) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%q breaks the %s convention: %s; did you mean %q?", name, naming, strings.Join(broken, ", and "), offer)
+	return fmt.Errorf("%q breaks the %s convention: %s; did you mean %q?%s", name, naming, strings.Join(broken, ", and "), offer, wayOut)
+}
+
+// offer returns a name that passes, and the rules of the convention that the given one breaks.
+func (c *Conventions) offer(naming, name string) (offer string, broken []string) {
+	if offer, broken = c.corrected(naming, name); c.deprecates(offer) {
+		offer, _ = c.corrected(naming, c.Prefix+offer[len(c.longestPrefix(strings.ToLower(offer))):])
+	}
+	return offer, broken
+}
+
+// longestPrefix returns that of the site's prefixes which a name has, or "".
+func (c *Conventions) longestPrefix(name string) (found string) {
+	for _, prefix := range append([]string{c.Prefix}, c.Deprecated...) {
+		if strings.HasPrefix(name, prefix+".") && len(prefix) > len(found) {
+			found = prefix
+		}
+	}
+	return found
+}
+
+func (c *Conventions) deprecates(name string) bool {
+	return slices.Contains(c.Deprecated, c.longestPrefix(strings.ToLower(name)))
+}
+
+// namingOf returns the convention that a name has the form of.
+func (c *Conventions) namingOf(name string) string {
+	name = strings.ToLower(name)
+	switch segments := strings.Split(name, "."); {
+	case c.longestPrefix(name) != "":
+		return ReverseDomainNaming
+	case versionPattern.MatchString(segments[len(segments)-1]):
+		return VersionedNaming
+	case segments[0] == "events":
+		return SubjectNaming
+	}
+	return NoNaming
 }
 
 func (c *Conventions) corrected(naming, name string) (offer string, broken []string) {
@@ -132,12 +180,8 @@ func (d *correction) asReverseDomain() {
 
 // dropPrefix leaves the segments from the domain on. The longest prefix that fits is the name's.
 func (d *correction) dropPrefix() {
-	name, found := strings.Join(d.segments, "."), ""
-	for _, prefix := range append([]string{d.Prefix}, d.Deprecated...) {
-		if strings.HasPrefix(name, prefix+".") && len(prefix) > len(found) {
-			found = prefix
-		}
-	}
+	name := strings.Join(d.segments, ".")
+	found := d.longestPrefix(name)
 	switch rest := strings.Split(strings.TrimPrefix(name, found+"."), "."); found {
 	case d.Prefix:
 		d.segments = rest

@@ -73,7 +73,7 @@ func TestEveryOfferPasses(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		site := rapid.SampledFrom([]*Conventions{civitas, listing}).Draw(t, "site")
 		naming := rapid.SampledFrom([]string{SubjectNaming, ReverseDomainNaming, VersionedNaming}).Draw(t, "naming")
-		offer, _ := site.corrected(naming, strings.Join(rapid.SliceOfN(segment, 1, 7).Draw(t, "segments"), "."))
+		offer, _ := site.offer(naming, strings.Join(rapid.SliceOfN(segment, 1, 7).Draw(t, "segments"), "."))
 		if err := site.Check(naming, offer); err != nil {
 			t.Fatal(err)
 		}
@@ -98,6 +98,23 @@ func TestOwnEventsKeepTheirConvention(t *testing.T) {
 	for _, topic := range own.Select("de.>") {
 		if err := civitas.Check(ReverseDomainNaming, topic.Name); err != nil {
 			t.Error(err)
+		}
+	}
+}
+
+func TestANamesFormPicksItsConvention(t *testing.T) {
+	conventions := &Conventions{Prefix: "org.lab", Deprecated: []string{"ccc"}}
+	for _, c := range []struct {
+		naming, name string
+		passes       bool
+	}{
+		{"", "events.user.update", false}, {"", "events.user.updated", true}, {NoNaming, "events.user.update", true},
+		{"", "org.lab.t1.idm.user.created", false}, {"", "org.lab.idm.user.created", true},
+		{"", "order.v1", false}, {"", "order.created.v1", true}, {"", "door.open", true},
+		{"", "ccc.idm.user.created", false}, {NoNaming, "ccc.idm.user.created", false}, {VersionedNaming, "CCC.user.created.v1", false},
+	} {
+		if err := conventions.Check(c.naming, c.name); (err == nil) != c.passes {
+			t.Errorf("%s with the naming %q: %v", c.name, c.naming, err)
 		}
 	}
 }

@@ -33,6 +33,8 @@ type Topic struct {
 	Retention        time.Duration
 	TierAfter        time.Duration // 0: never tiered
 	Linger           time.Duration
+	// Body, if set, is what each proposal, command or event's data must fit.
+	Body *BodySchema
 	// IgnoresShotEnds keeps the end of a shot from tiering the topic, which would leave a slow one with a small file for each.
 	IgnoresShotEnds bool
 	// Derived marks the topics of shots, dead letters and ingestd's own events, which no config declares.

@@ -2,12 +2,15 @@
 
 import hashlib
 import json
+import subprocess
+import sys
 import time
 import uuid
 
 import jwt
 
 from .daemon import run
+from .docs import blocks
 
 CHAINED = {
     "proposals": {"class": "proposal", "key": "shot_id"},
@@ -20,6 +23,11 @@ BODY = b'{"open": true}'
 def keygen(path):
     assert run("keygen", path).returncode == 0
     return path
+
+
+def verify_from_parquet(cold, machine, *keys):
+    (source,) = blocks("docs/audit.md", "python")
+    return subprocess.run([sys.executable, "-c", source, cold, machine, *keys], capture_output=True, text=True)
 
 
 class Gate:

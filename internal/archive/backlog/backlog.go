@@ -28,6 +28,8 @@ type Cursor struct {
 	// Expired counts the records that Kafka dropped between the cold store's end and this cursor's start.
 	Expired int64
 
+	// FalseStamp is the offset at which it last showed that another writer has used a daemon's numbers.
+	FalseStamp *int64
 	// Unfinished is set if the last scan ended before the parts of a sample did. The cursor is then before the first of them.
 	Unfinished *record.Unfinished
 	// GivenUp, if set, is one that a scan to the partition's end does not wait for, unless it has got more parts.
@@ -45,7 +47,7 @@ type Cursor struct {
 // at the log's beginning, and the seen numbers keep out repeats.
 func Resume(ctx context.Context, cluster *kafka.Cluster, partition *kafka.Partition, topic *topology.Topic, tiered coldfile.Progress) (*Cursor, error) {
 	c := &Cursor{Progress: tiered, cluster: cluster, partition: partition, decoder: block.Decoder{KeyName: topic.Key}, letters: topic.Class == topology.DeadLetter}
-	c.Seen, c.Gaps = tiered.Seen.Clone(), slices.Clone(tiered.Gaps)
+	c.Seen, c.Proofs, c.Gaps = tiered.Seen.Clone(), tiered.Proofs.Clone(), slices.Clone(tiered.Gaps)
 	sameLog := c.TopicID == "" || c.TopicID == partition.TopicID() && c.Next <= partition.End
 	if sameLog && c.Last != nil {
 		var err error
@@ -71,6 +73,7 @@ func Resume(ctx context.Context, cluster *kafka.Cluster, partition *kafka.Partit
 func (c *Cursor) Within(partition *kafka.Partition) *Cursor {
 	copied := *c
 	copied.partition, copied.Seen, copied.Gaps, copied.decoder = partition, c.Seen.Clone(), slices.Clone(c.Gaps), block.Decoder{KeyName: c.decoder.KeyName}
+	copied.Proofs = c.Proofs.Clone()
 	return &copied
 }
 
@@ -135,7 +138,10 @@ func (c *Cursor) endScan() {
 
 // takeRecord returns the whole record that one is or completes, if it does.
 func (c *Cursor) takeRecord(r *kgo.Record, visitor *Visitor) (whole *kgo.Record, stamp record.Stamp, err error) {
-	switch stamp, err = record.ReadStamp(r); {
+	if stamp, err = record.ReadStamp(r); errors.Is(err, record.ErrFalseStamp) {
+		c.FalseStamp = new(r.Offset)
+	}
+	switch {
 	case errors.Is(err, record.ErrForeign) && c.letters: // a dead-letter topic has no dead letters of its own
 		return r, stamp, nil
 	case errors.Is(err, record.ErrForeign):
@@ -144,7 +150,7 @@ func (c *Cursor) takeRecord(r *kgo.Record, visitor *Visitor) (whole *kgo.Record,
 		return nil, stamp, err
 	case c.letters || !record.IsPart(r):
 		whole = r
-	case stamp.Numbers.Len() == 1 && c.Seen.Contains(stamp.Source, stamp.Numbers):
+	case stamp.Numbers.Len() == 1 && len(c.fresh(r, stamp)) == 0:
 		return nil, stamp, nil
 	default:
 		if whole, err = c.parts.Add(r, stamp, c.Last); errors.Is(err, record.ErrBadPart) {
@@ -159,22 +165,38 @@ func (c *Cursor) takeRecord(r *kgo.Record, visitor *Visitor) (whole *kgo.Record,
 
 func (c *Cursor) take(r *kgo.Record, stamp record.Stamp, visitor *Visitor) (record.Stamp, error) {
 	if visitor.Wanted != nil && !visitor.Wanted(r.Key) && stamp.Numbers.Len() > 0 && c.follows(stamp) {
-		c.Seen.Add(stamp.Source, stamp.Covered())
+		c.note(stamp, c.fresh(r, stamp))
 		return stamp, nil
 	}
 	b, err := c.decode(r, &stamp)
 	if err != nil {
 		return stamp, visitor.Unusable(r.Offset, deadletter.OfRecord(r, deadletter.Undecodable, err))
 	}
+	fresh := c.fresh(r, stamp)
 	if b.Block != nil {
-		if err := c.visitNew(b, stamp, visitor); err != nil {
+		if err := c.visitNew(b, stamp, fresh, visitor); err != nil {
 			return stamp, err
 		}
 	} else if stamp.Numbers.Len() > 0 {
 		c.noteMissing(stamp)
 	}
-	c.Seen.Add(stamp.Source, stamp.Covered())
+	c.note(stamp, fresh)
 	return stamp, nil
+}
+
+// fresh returns the numbers of a record that are no repeat.
+func (c *Cursor) fresh(r *kgo.Record, stamp record.Stamp) []sequence.Range {
+	fresh, clash := c.Proofs.Fresh(c.Seen, stamp)
+	if clash || len(fresh) > 0 && c.Proofs.Doubts(stamp) {
+		c.FalseStamp = new(r.Offset)
+	}
+	return fresh
+}
+
+func (c *Cursor) note(stamp record.Stamp, fresh []sequence.Range) {
+	if c.Seen.Add(stamp.Source, stamp.Covered()); len(fresh) > 0 {
+		c.Proofs.Add(stamp)
+	}
 }
 
 func (c *Cursor) decode(r *kgo.Record, stamp *record.Stamp) (block.Chunk, error) {
@@ -186,7 +208,7 @@ func (c *Cursor) decode(r *kgo.Record, stamp *record.Stamp) (block.Chunk, error)
 
 // noteMissing opens a gap if numbers are missing before a record.
 func (c *Cursor) noteMissing(stamp record.Stamp) {
-	if !c.openGap && !c.follows(stamp) && !c.letters {
+	if !c.openGap && !c.follows(stamp) && !c.letters && !c.Proofs.Doubts(stamp) {
 		c.addGap(coldfile.Gap{Source: stamp.Source, Numbers: sequence.Range{From: c.Seen.Next(stamp.Source), To: stamp.Covered().From}})
 	}
 }
@@ -196,10 +218,10 @@ func (c *Cursor) follows(stamp record.Stamp) bool {
 	return !c.openGap && stamp.Covered().From <= c.Seen.Next(stamp.Source)
 }
 
-func (c *Cursor) visitNew(b block.Chunk, stamp record.Stamp, visitor *Visitor) error {
+func (c *Cursor) visitNew(b block.Chunk, stamp record.Stamp, fresh []sequence.Range, visitor *Visitor) error {
 	var parts []block.Chunk
 	repeats := stamp.Numbers.Len()
-	for _, missing := range c.Seen.Missing(stamp.Source, stamp.Numbers) {
+	for _, missing := range fresh {
 		parts = append(parts, b.Slice(int(missing.From-stamp.Numbers.From), int(missing.To-stamp.Numbers.From)))
 		repeats -= missing.Len()
 	}

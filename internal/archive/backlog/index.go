@@ -66,6 +66,7 @@ type stretch struct {
 	last record.Place
 	// numbers has one range for each source.
 	numbers sequence.Set
+	proofs  record.Proofs
 	// extent lists every key.
 	extent   block.Extent
 	lastTime int64
@@ -118,11 +119,17 @@ func (c *Cursor) stillHeld(ctx context.Context, all *[]stretch) ([]stretch, erro
 	return ahead, nil
 }
 
-// passOver moves the cursor past a stretch, unless numbers are missing before that. Its records then tell where the gap ends.
+// passOver moves the cursor past a stretch, unless numbers are missing before that or some of its own have been seen.
+// Its records then tell where the gap ends, and which of them are repeats.
 func (c *Cursor) passOver(s *stretch) {
 	for source, numbers := range s.numbers {
-		if !c.follows(record.Stamp{Source: source, Numbers: numbers[0]}) {
+		if c.openGap || numbers[0].From != c.Seen.Next(source) {
 			return
+		}
+	}
+	for source, strands := range s.proofs {
+		for _, strand := range strands.List {
+			c.Proofs.Join(source, strand, strands.Records)
 		}
 	}
 	c.Seen.Include(s.numbers)
@@ -151,7 +158,7 @@ func newSummer(known []stretch, keyName string) *summer {
 }
 
 func (s *summer) begin(offset int64) {
-	s.open, s.keys, s.size, s.records = stretch{from: offset, numbers: sequence.Set{}}, map[string]bool{}, 0, 0
+	s.open, s.keys, s.size, s.records = stretch{from: offset, numbers: sequence.Set{}, proofs: record.Proofs{}}, map[string]bool{}, 0, 0
 }
 
 // add takes the whole record that ends at a place, or nil for a part that completes none.
@@ -179,6 +186,7 @@ func (s *summer) add(r *kgo.Record, place record.Place, inSample bool) {
 		s.begin(place.Offset)
 	}
 	s.open.numbers.Add(stamp.Source, stamp.Numbers)
+	s.open.proofs.Add(stamp)
 	s.open.extent.AddBlock(samples.Block)
 	_, s.open.lastTime = samples.Span()
 	s.open.last, s.keys[samples.Key], s.size, s.records = place, true, s.size+len(r.Value), s.records+1

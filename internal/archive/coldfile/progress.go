@@ -24,7 +24,9 @@ type Progress struct {
 	// Seen has the numbers that are tiered. A footer lists only the sources that its file added to,
 	// so that it does not grow with every start of a daemon; the index adds up all the footers.
 	Seen sequence.Set `json:"seen"`
-	Gaps []Gap        `json:"gaps,omitempty"`
+	// Proofs is listed and added up in the same way.
+	Proofs record.Proofs `json:"proofs,omitempty"`
+	Gaps   []Gap         `json:"gaps,omitempty"`
 }
 
 // Gap is samples that should be in the cold store and are not.
@@ -84,13 +86,13 @@ func (p *Progress) TidyGaps() {
 
 // Since returns the progress to write in a footer, with only the sources whose numbers differ from those of the earlier
 // files.
-func (p Progress) Since(before sequence.Set) Progress {
+func (p Progress) Since(before *Progress) Progress {
 	changed := sequence.Set{}
 	for source, ranges := range p.Seen {
-		if !slices.Equal(ranges, before[source]) {
+		if !slices.Equal(ranges, before.Seen[source]) {
 			changed[source] = ranges
 		}
 	}
-	p.Seen = changed
+	p.Seen, p.Proofs = changed, p.Proofs.Since(before.Proofs)
 	return p
 }

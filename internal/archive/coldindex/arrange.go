@@ -40,7 +40,7 @@ func (p *partitionIndex) learnSeries(s *summary) {
 	p.seriesCount += len(s.newSeries)
 }
 
-// learn takes in a file. The partitions that readers already have stay as they are, but for Progress.Seen, which the caller has cloned.
+// learn takes in a file. The partitions that readers already have stay as they are, but for the numbers and proofs of Progress, which the caller has cloned.
 func (p *partitionIndex) learn(s *summary) {
 	s.stale, p.shelf.journal, p.Version = &p.stale, p.journal.file, versions.Add(1)
 	f := file{number: s.Number, size: s.Size, line: s.line, times: s.Extent.TimesAlone()}
@@ -59,11 +59,12 @@ func (p *partitionIndex) learn(s *summary) {
 	if p.Next = max(p.Next, s.Number+1); !p.disordered {
 		p.addFile(len(p.known)-1, s.Entry)
 	}
-	seen := p.Progress.Seen
+	seen, proofs := p.Progress.Seen, p.Progress.Proofs
+	proofs.Include(s.Progress.Proofs)
 	if seen.Include(s.Seen); s.Unreadable == nil && s.Number >= p.progressOf {
 		p.Progress, p.progressOf = s.Progress, s.Number
 	}
-	p.Progress.Seen = seen
+	p.Progress.Seen, p.Progress.Proofs = seen, proofs
 }
 
 // arrange sets the files and the absences, given which of the known files are there.

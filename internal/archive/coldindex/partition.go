@@ -15,6 +15,7 @@ import (
 	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/base/scratch"
 	"github.com/ingestd/ingestd/internal/block/sequence"
+	"github.com/ingestd/ingestd/internal/kafka/record"
 )
 
 const (
@@ -86,7 +87,7 @@ func (p *partitionIndex) with(ctx context.Context, work func(*partitionIndex) er
 
 // load takes every file of the journal to be there, until a listing says otherwise.
 func (p *partitionIndex) load() {
-	p.Progress.Seen = sequence.Set{}
+	p.Progress.Seen, p.Progress.Proofs = sequence.Set{}, record.Proofs{}
 	mostSeries := 0
 	p.journal.load(p.ref, func(s *summary) {
 		mostSeries = max(mostSeries, s.AllSeries)
@@ -190,7 +191,7 @@ func (p *partitionIndex) fetch(ctx context.Context, refs []coldfile.Ref) error {
 		} // otherwise it was damaged after it was indexed, and its old entry tells which reads need it
 	}
 	if len(fresh) > 0 {
-		p.Progress.Seen = p.Progress.Seen.Clone()
+		p.Progress.Seen, p.Progress.Proofs = p.Progress.Seen.Clone(), p.Progress.Proofs.Clone()
 	}
 	for _, s := range fresh {
 		if p.learnSeries(s); s.Unreadable == nil {

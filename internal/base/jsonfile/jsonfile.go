@@ -63,6 +63,11 @@ func (f Folder) Save(name string, value any) error {
 	return disk.WriteFile(disk.OS, f.path(name), data)
 }
 
+// Remove durably deletes the named bookmark.
+func (f Folder) Remove(name string) error {
+	return errors.Join(disk.OS.Remove(f.path(name)), disk.OS.SyncFolder(string(f)))
+}
+
 // Names returns the name of every file that has been saved.
 func (f Folder) Names() (names []string, err error) {
 	entries, err := disk.OS.List(string(f))

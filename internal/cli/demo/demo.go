@@ -8,15 +8,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 
+	"github.com/ingestd/ingestd/internal/cli/shell"
 	"github.com/ingestd/ingestd/internal/config"
 	"github.com/ingestd/ingestd/internal/daemon"
+	"github.com/ingestd/ingestd/internal/gate/chain"
 )
 
 //go:embed demo.yaml
@@ -44,7 +46,11 @@ func Run(ctx context.Context, out io.Writer, address, folder string) (err error)
 	err = sim.run(ctx, func(shot int) error {
 		if !greeted {
 			greeted = true
-			greet(out, d, c, shot)
+			proposal, err := sim.decide(ctx, filepath.Join(folder, tokenKeys+".key"), shot)
+			if err != nil {
+				return err
+			}
+			greet(out, d, c, shot, proposal)
 		}
 		return sim.prune(ctx, c.Cold.Folder, largestArchive)
 	})
@@ -69,6 +75,9 @@ func writeConfig(ctx context.Context, address, folder string) (*config.Config, e
 	if err := errors.Join(os.MkdirAll(folder, 0o777), os.WriteFile(file, []byte(text), 0o666)); err != nil {
 		return nil, err
 	}
+	if err := chain.GenerateKeys(filepath.Join(folder, tokenKeys)); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, err
+	}
 	return config.Load(file)
 }
 
@@ -82,13 +91,13 @@ func ifFree(ctx context.Context, address string) string {
 	return address
 }
 
-func greet(out io.Writer, d *daemon.Daemon, c *config.Config, shot int) {
+func greet(out io.Writer, d *daemon.Daemon, c *config.Config, shot int, proposal string) {
 	fmt.Fprintf(out, "\nShot %d is done, and another follows every %s.\n\n  Page     %s   <- open this in a browser\n  Kafka    %s\n  Parquet  %s (the latest %d MiB)\n",
 		shot, shotEvery, d.URL(), d.Brokers()[0], c.Cold.Folder, largestArchive>>20)
 	fmt.Fprint(out, "\nTry these in another terminal:\n\n")
 	self, url := invocation(), ""
 	if d.URL() != "http://"+config.DefaultHTTPAddress || os.Getenv("INGESTD_URL") != "" {
-		url = " --url " + quote(d.URL())
+		url = " --url " + shell.Quote(d.URL())
 	}
 	for _, arguments := range []string{
 		"status%[1]s",
@@ -99,6 +108,7 @@ func greet(out io.Writer, d *daemon.Daemon, c *config.Config, shot int) {
 		"read breeder.magnetics.mirnov --shot %[2]d --format parquet%[1]s > shot%[2]d.parquet",
 		"state breeder.plasma.equilibrium %[2]d%[1]s",
 		"state burner.plug.field%[1]s",
+		"why breeder " + proposal + "%[1]s",
 		"flush%[1]s",
 	} {
 		fmt.Fprintf(out, "  %s %s\n", self, fmt.Sprintf(arguments, url, shot))
@@ -110,21 +120,12 @@ func greet(out io.Writer, d *daemon.Daemon, c *config.Config, shot int) {
 func invocation() string {
 	self, err := os.Executable()
 	if err != nil {
-		return quote(os.Args[0])
+		return shell.Quote(os.Args[0])
 	}
 	if onPath, err := exec.LookPath("ingestd"); err == nil {
 		if resolved, _ := filepath.EvalSymlinks(onPath); resolved == self {
 			return "ingestd"
 		}
 	}
-	return quote(self)
-}
-
-var plainWord = regexp.MustCompile(`^[\w./:-]+$`)
-
-func quote(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	return shell.Quote(self)
 }

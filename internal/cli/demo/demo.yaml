@@ -62,6 +62,11 @@ topics:
       voltage: {type: float64, unit: V}
       current: {type: float64, unit: A}
     partitions: 1
+  breeder.proposals: {class: proposal, key: shot_id, partitions: 1}
+  breeder.commands: {class: command, key: actuator_id}
+  breeder.audit: {class: audit, key: event_id}
+
+gate: {name: main, token_keys: [gating.pub]}
 
 feeds:
   mirnov:

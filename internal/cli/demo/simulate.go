@@ -61,6 +61,10 @@ func sleepUntil(ctx context.Context, at time.Time) error {
 
 // call sends bytes as they are and anything else as JSON.
 func (s *simulation) call(ctx context.Context, method, path string, body, result any) error {
+	return s.callWith(ctx, method, path, http.Header{}, body, result)
+}
+
+func (s *simulation) callWith(ctx context.Context, method, path string, header http.Header, body, result any) error {
 	data, raw := body.([]byte)
 	if !raw && body != nil {
 		var err error
@@ -72,6 +76,7 @@ func (s *simulation) call(ctx context.Context, method, path string, body, result
 	if err != nil {
 		return err
 	}
+	request.Header = header
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return err

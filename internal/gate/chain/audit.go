@@ -43,6 +43,15 @@ func (a *Audit) Append(ctx context.Context, topic, key string, body []byte, clai
 	return ref, log.WaitSynced(context.WithoutCancel(ctx), written)
 }
 
+// AwaitKafka returns once Kafka has all that has been appended to a topic.
+func (a *Audit) AwaitKafka(ctx context.Context, topic string) error {
+	log := a.Spool.Log(topic)
+	if err := log.WaitConfirmed(ctx, log.Written()); err != nil {
+		return fmt.Errorf("Kafka has not taken the records of %s (see `ingestd status`): %w", topic, err) //nolint:staticcheck // it is a name
+	}
+	return nil
+}
+
 func (a *Audit) write(log *spool.Log, key string, body []byte, claims Claims, overdraw bool) (Ref, spool.Position, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -1,12 +1,14 @@
 package chain
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -23,19 +25,20 @@ type KeeperOptions struct {
 	Archive *archive.Archive
 	Audit   *Audit
 	Signer  *Signer
-	// TrustedKeys are the keys of the other daemons whose records a head may vouch for. The signer's own key is always trusted.
-	TrustedKeys Trusted
+	// Keys has those of the daemons whose records a head may vouch for.
+	Keys *Keyring
 }
 
-// Keeper puts signed heads in the archive, which Kafka's administrators cannot change. It is safe for concurrent use.
+// Keeper puts signed heads and copies of the records in the archive, which Kafka's administrators cannot change. It is safe for concurrent use.
 type Keeper struct {
 	KeeperOptions
-	trusted Trusted
 
-	// turn guards auditAtLastHead. It is a channel so that a caller can stop waiting for it.
+	// turn guards the fields below. It is a channel so that a caller can stop waiting for it.
 	turn chan struct{}
 	// auditAtLastHead has, for each topic, how far Kafka had confirmed its machine's audit log at the topic's last head.
 	auditAtLastHead map[string]spool.Position
+	// unfiled has the topics whose files may lack records, and since when.
+	unfiled map[string]time.Time
 }
 
 // headBookmark is the last record that the heads in one archive cover.
@@ -46,18 +49,15 @@ type headBookmark struct {
 
 // NewKeeper returns a keeper. It contacts nobody.
 func NewKeeper(options KeeperOptions) *Keeper {
-	own := options.Signer.Public()
-	if len(options.TrustedKeys) > 0 && options.TrustedKeys[KeyID(own)] == nil {
+	if listed := options.Keys.Listed; len(listed) > 0 && options.Signer.Lost == nil && listed[KeyID(options.Signer.Public())] == nil {
 		slog.Warn("the signing key is not among chain.trusted_keys, so `ingestd verify` will refuse this daemon's records")
 	}
-	trusted := Trust(own)
-	maps.Copy(trusted, options.TrustedKeys)
-	return &Keeper{KeeperOptions: options, trusted: trusted, turn: make(chan struct{}, 1), auditAtLastHead: map[string]spool.Position{}}
+	return &Keeper{KeeperOptions: options, turn: make(chan struct{}, 1), auditAtLastHead: map[string]spool.Position{}, unfiled: map[string]time.Time{}}
 }
 
-// KeepHeads writes a head for each command and audit topic that has grown. Every command
-// adds to its machine's audit log, so Kafka is asked only about machines whose log has grown.
-func (k *Keeper) KeepHeads(ctx context.Context, topics *topology.Topology) error {
+// Keep writes a head for each command and audit topic that has grown, and files the records that have waited for so long.
+// Every command adds to its machine's audit log, so Kafka is asked only about machines whose log has grown.
+func (k *Keeper) Keep(ctx context.Context, topics *topology.Topology, fileAfter time.Duration) error {
 	select {
 	case k.turn <- struct{}{}:
 		defer func() { <-k.turn }()
@@ -65,6 +65,9 @@ func (k *Keeper) KeepHeads(ctx context.Context, topics *topology.Topology) error
 		return context.Cause(ctx)
 	}
 	errs := []error{k.Audit.Save()}
+	if k.Signer.Lost != nil { // the daemon reports that
+		return errs[0]
+	}
 	for _, topic := range topics.Topics() {
 		audit := topology.AuditName(topic.Name)
 		if !topic.Class.Permanent() || topics.Lookup(audit) == nil {
@@ -78,7 +81,16 @@ func (k *Keeper) KeepHeads(ctx context.Context, topics *topology.Topology) error
 			errs = append(errs, fmt.Errorf("%s: %w", topic.Name, err))
 			continue
 		}
-		k.auditAtLastHead[topic.Name] = confirmed
+		k.auditAtLastHead[topic.Name], k.unfiled[topic.Name] = confirmed, cmp.Or(k.unfiled[topic.Name], time.Now())
+	}
+	for topic, since := range k.unfiled {
+		if time.Since(since) < fileAfter {
+			continue
+		} else if err := k.fileRecords(ctx, topic); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", topic, err))
+			continue
+		}
+		delete(k.unfiled, topic)
 	}
 	return errors.Join(errs...)
 }
@@ -124,10 +136,10 @@ func (k *Keeper) keepHead(ctx context.Context, topic string) error {
 	if sameLog && last.Archive == archiveID {
 		from = max(from, last.Offset+1)
 	}
-	grown := map[string]Ref{}
+	grown, trusted := map[string]Ref{}, k.Keys.Trusted()
 	_, err = k.Cluster.Scan(ctx, partition, from, func(r *kgo.Record) error {
-		if s, err := k.trusted.check(topic, r); err == nil && s.Position >= grown[s.Chain].Position {
-			grown[s.Chain] = s.ref
+		if s, err := trusted.Check(topic, r); err == nil && s.Position >= grown[s.Chain].Position {
+			grown[s.Chain] = s.Ref
 		}
 		last = headBookmark{record.PlaceOf(partition, r), archiveID}
 		return nil

@@ -79,7 +79,7 @@ func (s *site) restart() {
 	s.Cleanup(s.stop)
 	audit := &Audit{Spool: logs, Bookmarks: jsonfile.Folder(s.path("bookmarks"))}
 	testenv.Must(s, audit.Recall(s.topics))
-	s.Keeper = NewKeeper(KeeperOptions{Cluster: s.Cluster, Archive: cold, Audit: audit, Signer: signer})
+	s.Keeper = NewKeeper(KeeperOptions{Cluster: s.Cluster, Archive: cold, Audit: audit, Signer: signer, Keys: &Keyring{Archive: cold, Own: Trust(signer.Public())}})
 }
 
 // add appends audit records, and publishes them with the keeper's key.
@@ -97,7 +97,7 @@ func (s *site) add(count int) (records []*kgo.Record) {
 			testenv.Must(s, json.Unmarshal(entry.Meta, &headers))
 			link := kgo.RecordHeader{Key: LinkHeader, Value: []byte(headers[LinkHeader])}
 			r := &kgo.Record{Key: slices.Clone(entry.Key), Value: slices.Clone(entry.Value), Headers: []kgo.RecordHeader{link}}
-			signer.Sign(topic, r)
+			_ = signer.Sign(topic, r)
 			records = append(records, r)
 		}
 	}
@@ -130,7 +130,7 @@ func (s *site) rewrite(partitions int32, records []*kgo.Record) {
 	s.produce(records)
 }
 
-func (s *site) keepHeads() error { return s.KeepHeads(s.Context(), s.topics) }
+func (s *site) keepHeads() error { return s.Keep(s.Context(), s.topics, 0) }
 
 func (s *site) heads() []string {
 	names, err := filepath.Glob(s.path("cold/" + topic + "/heads/*"))
@@ -139,7 +139,7 @@ func (s *site) heads() []string {
 }
 
 func (s *site) verify() *Report {
-	report, err := Verify(s.Context(), s.Cluster, s.Archive.Store, Trust(signer.Public()), topic)
+	report, err := Verify(s.Context(), s.Cluster, s.Archive.Store, Trust(signer.Public()), topic, false)
 	testenv.Must(s, err)
 	return report
 }
@@ -178,7 +178,7 @@ func TestANewRunCitesTheLastRecordOfTheRunBefore(t *testing.T) {
 	for _, from := range []string{"the spool", "the bookmark"} {
 		t.Run(from, func(t *testing.T) {
 			s := newSite(t)
-			last, err := Trust(signer.Public()).check(topic, s.add(3)[2])
+			last, err := Trust(signer.Public()).Check(topic, s.add(3)[2])
 			testenv.Must(t, err)
 			if from == "the bookmark" {
 				testenv.Must(t, s.Audit.Save())
@@ -188,8 +188,8 @@ func TestANewRunCitesTheLastRecordOfTheRunBefore(t *testing.T) {
 			}
 			s.restart()
 			link, err := ReadLink(s.add(1)[0])
-			if err != nil || link.Position != 0 || link.Chain == last.Chain || link.Follows == nil || *link.Follows != last.ref {
-				t.Errorf("got %+v and %v, want a new chain that follows %+v", link, err, last.ref)
+			if err != nil || link.Position != 0 || link.Chain == last.Chain || link.Follows == nil || *link.Follows != last.Ref {
+				t.Errorf("got %+v and %v, want a new chain that follows %+v", link, err, last.Ref)
 			}
 		})
 	}
@@ -211,12 +211,12 @@ func TestEachKindOfTamperingWithATopicIsNamed(t *testing.T) {
 	signed := func(by *Signer, topic string, tip Tip) []*kgo.Record {
 		link, _ := tip.Next(topic, "k", []byte("{}"), Claims{})
 		r := &kgo.Record{Key: []byte("k"), Value: []byte("{}"), Headers: []kgo.RecordHeader{{Key: LinkHeader, Value: link}}}
-		by.Sign(topic, r)
+		_ = by.Sign(topic, r)
 		return []*kgo.Record{r}
 	}
-	start, err := Trust(signer.Public()).check(topic, whole[0])
+	start, err := Trust(signer.Public()).Check(topic, whole[0])
 	testenv.Must(t, err)
-	fork := signed(signer, topic, Tip{Last: &start.ref, continues: true})
+	fork := signed(signer, topic, Tip{Last: &start.Ref, continues: true})
 	backdated := strings.Replace(record.Header(whole[1], LinkHeader), `"time":"2`, `"time":"1`, 1)
 
 	for _, c := range []struct {
@@ -275,7 +275,7 @@ func TestAHeadNeverVouchesForAStrangersRecord(t *testing.T) {
 	own := s.add(1)
 	link, _ := new(Tip).Next(topic, "", nil, Claims{})
 	forged := &kgo.Record{Headers: []kgo.RecordHeader{{Key: LinkHeader, Value: link}}}
-	otherSigner.Sign(topic, forged)
+	_ = otherSigner.Sign(topic, forged)
 	s.produce([]*kgo.Record{forged})
 	testenv.Must(t, s.keepHeads())
 	s.rewrite(1, own)

@@ -9,7 +9,6 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -61,29 +60,9 @@ func createPEM(path, kind string, der []byte, mode os.FileMode) error {
 	return errors.Join(pem.Encode(file, &pem.Block{Type: kind, Bytes: der}), file.Sync(), file.Close())
 }
 
-// OwnKey returns the private key of the pair at name, and makes the pair if there is none.
-func OwnKey(name string) (ed25519.PrivateKey, error) {
-	key, err := ReadPrivateKey(name + ".key")
-	if !errors.Is(err, fs.ErrNotExist) {
-		return key, err
-	}
-	// The pair is made under another name and its private key is renamed last, so that a crash never leaves half of a pair in use.
-	staged := name + ".new"
-	if err := errors.Join(os.RemoveAll(staged+".key"), os.RemoveAll(staged+".pub")); err != nil {
-		return nil, err
-	}
-	if err := GenerateKeys(staged); err != nil {
-		return nil, err
-	}
-	for _, extension := range []string{".pub", ".key"} {
-		if err := os.Rename(staged+extension, name+extension); err != nil {
-			return nil, err
-		}
-	}
-	if err := disk.OS.SyncFolder(filepath.Dir(name)); err != nil {
-		return nil, err
-	}
-	return ReadPrivateKey(name + ".key")
+func publicPEM(key ed25519.PublicKey) []byte {
+	der, _ := x509.MarshalPKIXPublicKey(key) // it takes any key of this type
+	return pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der})
 }
 
 // ReadPrivateKey reads a file like those of GenerateKeys.

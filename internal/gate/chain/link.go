@@ -2,24 +2,15 @@
 package chain
 
 import (
-	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"strconv"
-	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/ingestd/ingestd/internal/base/formatversion"
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/kafka/record"
 )
 
 // Version is the format of links and heads.
@@ -31,6 +22,7 @@ const (
 	signerHeader    = "ingestd-signer"
 	sentHeader      = "ingestd-sent"
 	signatureHeader = "ingestd-signature"
+	sealHeader      = "ingestd-seal"
 )
 
 // Ref names one record of one chain.
@@ -66,7 +58,31 @@ type Link struct {
 	Follows *Ref   `json:"follows,omitempty"`
 	Unknown *Ref   `json:"unknown,omitempty"`
 	Time    string `json:"time"`
+	// Sealed says that the record has a seal, which covers its headers. Those of the first release have none.
+	Sealed bool `json:"sealed,omitempty"`
 	Claims
+	// Only a proposal has these.
+	For      string     `json:"for,omitempty"`
+	Evidence []Evidence `json:"evidence,omitempty"`
+}
+
+// Evidence is a read that a proposal rests on.
+type Evidence struct {
+	Topic string `json:"topic"`
+	// Query has the parameters that repeat the read, as_of among them, as a URL has them.
+	Query string `json:"query"`
+}
+
+// ProposalLink returns the link of a proposal, which is signed as a chain's record is, and belongs to no chain.
+func ProposalLink(topic string, claims Claims, command string, evidence []Evidence) []byte {
+	link := newLink(topic, claims)
+	link.For, link.Evidence = command, evidence
+	text, _ := json.Marshal(link) // cannot fail, because a link holds only text and numbers
+	return text
+}
+
+func newLink(topic string, claims Claims) Link {
+	return Link{Version: Version, Topic: topic, Time: block.FormatTime(time.Now().UnixNano()), Sealed: true, Claims: claims}
 }
 
 // digest hashes parts, each after its length, so that no bytes can move from one to the next.
@@ -94,7 +110,7 @@ type Tip struct {
 
 // Next returns the link of the next record, and that record's name. The tip moves only with Stored or Unsure.
 func (t *Tip) Next(topic, key string, body []byte, claims Claims) (text []byte, ref Ref) {
-	link := Link{Version: Version, Topic: topic, Time: block.FormatTime(time.Now().UnixNano()), Claims: claims}
+	link := newLink(topic, claims)
 	if t.continues {
 		link.Chain, link.Position, link.Previous = t.Last.Chain, t.Last.Position+1, t.Last.Hash
 	} else {
@@ -111,75 +127,3 @@ func (t *Tip) Stored(ref Ref) { *t = Tip{Last: &ref, continues: true} }
 
 // Unsure ends the chain at a record that may or may not be kept.
 func (t *Tip) Unsure(ref Ref) { t.Unknown, t.continues = &ref, false }
-
-// Signer signs records as they are sent. Each sending has a time of its own under the
-// signature, which tells a resend after a fault from a copy that someone else made.
-type Signer struct {
-	Key ed25519.PrivateKey
-
-	mu   sync.Mutex
-	sent int64
-}
-
-// Public returns the key that checks the signatures.
-func (s *Signer) Public() ed25519.PublicKey { return s.Key.Public().(ed25519.PublicKey) }
-
-// Sign adds the signature to a record of a topic, if that has a link.
-func (s *Signer) Sign(topic string, r *kgo.Record) {
-	link := record.Header(r, LinkHeader)
-	if link == "" {
-		return
-	}
-	s.mu.Lock()
-	s.sent = max(s.sent+1, time.Now().UnixNano())
-	sent := strconv.AppendInt(nil, s.sent, 10)
-	s.mu.Unlock()
-	signature := ed25519.Sign(s.Key, append(hashOf(topic, r.Key, []byte(link), r.Value), sent...))
-	r.Headers = append(r.Headers,
-		kgo.RecordHeader{Key: signerHeader, Value: []byte(KeyID(s.Public()))},
-		kgo.RecordHeader{Key: sentHeader, Value: sent},
-		kgo.RecordHeader{Key: signatureHeader, Value: base64.StdEncoding.AppendEncode(nil, signature)})
-}
-
-// ReadLink returns a record's link, unchecked.
-func ReadLink(r *kgo.Record) (link Link, err error) {
-	err = json.Unmarshal([]byte(record.Header(r, LinkHeader)), &link)
-	return link, err
-}
-
-// signed is a record whose signature holds.
-type signed struct {
-	Link
-	ref  Ref
-	sent int64
-}
-
-// These errors say why a record belongs to none of its topic's chains.
-var (
-	errInserted = errors.New("inserted")
-	errChanged  = errors.New("changed")
-	errCopied   = errors.New("copied")
-)
-
-// check returns what the record claims to be, even with an error.
-func (t Trusted) check(topic string, r *kgo.Record) (s signed, err error) {
-	if s.Link, err = ReadLink(r); err != nil {
-		return s, fmt.Errorf("%w: the record has no valid ingestd-link header, so it belongs to no chain", errInserted)
-	}
-	hash := hashOf(s.Topic, r.Key, []byte(record.Header(r, LinkHeader)), r.Value)
-	s.ref = Ref{s.Chain, s.Position, hex.EncodeToString(hash)}
-	sent, signer := record.Header(r, sentHeader), record.Header(r, signerHeader)
-	s.sent, _ = strconv.ParseInt(sent, 10, 64)                                         // the signature covers its text
-	signature, _ := base64.StdEncoding.DecodeString(record.Header(r, signatureHeader)) // a wrong one fails below
-	switch {
-	case t[signer] == nil:
-		return s, fmt.Errorf("%w: it is signed by no trusted key (it names %.32q)", errInserted, signer)
-	case !ed25519.Verify(t[signer], append(hash, sent...), signature):
-		return s, fmt.Errorf("%w: its key, link or body is not what was signed as %s", errChanged, s.ref)
-	case s.Version > Version:
-		return s, formatversion.Newer("its link", s.Version, Version)
-	case s.Topic != topic:
-		return s, fmt.Errorf("%w: it was signed for %s", errCopied, s.Topic)
-	}
-	return s, nil
-}

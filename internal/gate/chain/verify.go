@@ -12,6 +12,8 @@ import (
 
 	"github.com/ingestd/ingestd/internal/archive/coldstore"
 	"github.com/ingestd/ingestd/internal/kafka"
+	"github.com/ingestd/ingestd/internal/kafka/record"
+	"github.com/ingestd/ingestd/internal/topology"
 )
 
 // Report is what a check of a topic found.
@@ -26,7 +28,8 @@ type Report struct {
 }
 
 // Verify checks every record of a topic against its chain, and the chains against the heads in the cold store.
-func Verify(ctx context.Context, cluster *kafka.Cluster, store coldstore.Store, trusted Trusted, topic string) (*Report, error) {
+// With across, it also checks the machine's commands and its audit records against each other.
+func Verify(ctx context.Context, cluster *kafka.Cluster, store coldstore.Store, trusted Trusted, topic string, across bool) (*Report, error) {
 	v := newVerifier(trusted, topic)
 	// The heads come first, so that none is newer than the records.
 	if err := readHeads(ctx, store, trusted, topic, v.addHead); err != nil {
@@ -39,12 +42,16 @@ func Verify(ctx context.Context, cluster *kafka.Cluster, store coldstore.Store, 
 	if len(partitions) > 1 {
 		v.problem("the topic has %d partitions, so its records have no single order", len(partitions))
 	}
-	for i := range partitions {
-		if _, err := cluster.Scan(ctx, &partitions[i], partitions[i].Start, v.addRecord); err != nil {
-			return nil, err
-		}
+	if err := cluster.ScanAll(ctx, partitions, v.addRecord); err != nil {
+		return nil, err
 	}
-	return v.finish(), nil
+	report := v.finish()
+	if across {
+		disagreements, err := checkAcross(ctx, cluster, trusted, topic)
+		report.Problems = append(report.Problems, disagreements...)
+		return report, err
+	}
+	return report, nil
 }
 
 type verifier struct {
@@ -75,6 +82,7 @@ type citation struct {
 type chainRecords struct {
 	byPosition map[uint64]*placedRecord
 	furthest   *placedRecord
+	origin     origin
 	// covered counts the positions that a head vouches for.
 	covered uint64
 }
@@ -119,7 +127,7 @@ func (v *verifier) addHead(name string, h *head, problem error) {
 
 func (v *verifier) addRecord(r *kgo.Record) error {
 	v.Records++
-	s, err := v.trusted.check(v.topic, r)
+	s, err := v.trusted.Check(v.topic, r)
 	if err != nil {
 		v.problem("offset %d: %v", r.Offset, err)
 		if byPosition := v.chain(s.Chain).byPosition; errors.Is(err, errChanged) && byPosition[s.Position] == nil {
@@ -127,29 +135,49 @@ func (v *verifier) addRecord(r *kgo.Record) error {
 		}
 		return nil
 	}
-	if original, copied := v.sendings[sending{s.ref.Hash, s.sent}]; copied {
-		v.problem("offset %d: copied: it repeats offset %d, which is %s", r.Offset, original, s.ref)
+	if original, copied := v.sendings[sending{s.Ref.Hash, s.sent}]; copied {
+		v.problem("offset %d: copied: it repeats offset %d, which is %s", r.Offset, original, s.Ref)
 		return nil
 	}
-	v.sendings[sending{s.ref.Hash, s.sent}] = r.Offset
-	c, here := v.chain(s.Chain), &placedRecord{s.ref, s.Previous, r.Offset, s.sent}
+	v.sendings[sending{s.Ref.Hash, s.sent}] = r.Offset
+	if !s.Sealed && !v.stampFits(r, &s) {
+		v.problem("offset %d: changed: its ingestd-source or ingestd-seq does not fit %s", r.Offset, s.Ref)
+	}
+	c, here := v.chain(s.Chain), &placedRecord{s.Ref, s.Previous, r.Offset, s.sent}
 	switch known := c.byPosition[s.Position]; {
 	case known != nil && known.Hash == here.Hash:
 		v.Resent++
 		return nil
 	case known != nil:
-		v.problem("offset %d: inserted: offset %d is %s already", r.Offset, known.offset, s.ref)
+		v.problem("offset %d: inserted: offset %d is %s already", r.Offset, known.offset, s.Ref)
 		return nil
 	case c.furthest == nil || s.Position > c.furthest.Position:
 		c.furthest = here
 	case c.furthest.overtook(here):
-		v.problem("offset %d: reordered: it is %s, and comes after position %d at offset %d", r.Offset, s.ref, c.furthest.Position, c.furthest.offset)
+		v.problem("offset %d: reordered: it is %s, and comes after position %d at offset %d", r.Offset, s.Ref, c.furthest.Position, c.furthest.offset)
 	}
 	c.byPosition[s.Position] = here
 	if s.Follows != nil {
 		v.citations = append(v.citations, citation{*s.Follows, fmt.Sprintf("offset %d", r.Offset), here})
 	}
 	return nil
+}
+
+// stampFits checks the stamp of a record that has no seal. A command's names its place in
+// its chain, and the audit records of one chain have one source, whose numbers rise with their positions.
+func (v *verifier) stampFits(r *kgo.Record, s *Signed) bool {
+	stamp, _ := record.ReadStamp(r) // Check has read it
+	own, c := origin{stamp.Source, stamp.Numbers.From - s.Position}, v.chain(s.Chain)
+	if c.origin = cmp.Or(c.origin, own); v.topic == topology.CommandsName(v.topic) {
+		return own == origin{s.Chain, 0}
+	}
+	return own == c.origin
+}
+
+// origin is the stamp of a chain's first record.
+type origin struct {
+	source string
+	number uint64
 }
 
 func (v *verifier) finish() *Report {

@@ -23,7 +23,7 @@ func faultyWriter(random *rand.Rand, faults bool) (records []*kgo.Record, last R
 	var unsigned []kgo.Record
 	send := func(from int) (sent []*kgo.Record) {
 		for _, r := range unsigned[from:] {
-			signer.Sign(topic, &r)
+			_ = signer.Sign(topic, &r)
 			sent = append(sent, &r)
 		}
 		return sent

@@ -121,6 +121,9 @@ func route(batch *ingest.Batch, text []byte) (*topology.Topic, *cloudevent.Event
 		e.SetExtension(cloudevent.OriginalType, e.Type())
 		e.SetType(topic.Name)
 	}
+	if err := topic.Body.Check(e.Data()); err != nil {
+		return topic, nil, deadletter.Refuse(deadletter.WrongType, "%v", err)
+	}
 	return topic, e, nil
 }
 

@@ -99,7 +99,9 @@ func (p *Planner) sortOut(existing []kafka.ACL, cluster kafka.Overview) (owned [
 	}
 	for _, acl := range existing {
 		isOwnGroup := func(grant access.Grant) bool { return aclOf(grant) == acl }
-		if here[acl.Principal] && !elsewhere[acl.Principal] && slices.ContainsFunc(access.GroupGrants(strings.TrimPrefix(acl.Principal, userPrefix)), isOwnGroup) {
+		user, commands := strings.TrimPrefix(acl.Principal, userPrefix), topology.CommandsName(acl.Resource)
+		ofGates := p.ofOwnMachine(commands) && isOwnGroup(access.GateGrant(user, commands))
+		if ofGates || here[acl.Principal] && !elsewhere[acl.Principal] && slices.ContainsFunc(access.GroupGrants(user), isOwnGroup) {
 			owned = append(owned, acl)
 		}
 	}

@@ -114,10 +114,10 @@ func (a *Assembler) begin(u *Unfinished) error {
 	return nil
 }
 
-// Forget is for a record whose samples have been taken. It drops its source's samples up to those, whether or not they were finished.
+// Forget is for a record whose samples have been taken. It drops the parts of that sample.
 func (a *Assembler) Forget(taken Stamp) {
 	a.unfinished = slices.DeleteFunc(a.unfinished, func(u *Unfinished) bool {
-		done := u.stamp.Source == taken.Source && u.stamp.Numbers.From < taken.Numbers.To
+		done := u.stamp == taken
 		if done {
 			a.spare = u.stream
 		}

@@ -56,6 +56,7 @@ type Stamp struct {
 	// Skipped is how many numbers right before these belong to no record, because their updates were stale. Only the first
 	// release, which had no ledger, skipped numbers.
 	Skipped uint64
+	Proof   Proof
 }
 
 // Covered is the numbers that a reader need not wait for once it has the record.
@@ -73,7 +74,7 @@ func (s Stamp) Headers(contentType string) []kgo.RecordHeader {
 }
 
 // HeaderBuffer is reusable memory for a record's headers.
-type HeaderBuffer [5]kgo.RecordHeader
+type HeaderBuffer [6]kgo.RecordHeader
 
 // Of is Stamp.Headers for a stamp that skips nothing, with a result that lasts until the next call.
 func (h *HeaderBuffer) Of(s Stamp, contentType string) []kgo.RecordHeader {
@@ -84,6 +85,10 @@ func (h *HeaderBuffer) Of(s Stamp, contentType string) []kgo.RecordHeader {
 	h[2].Key, h[2].Value = sourceHeader, append(h[2].Value[:0], s.Source...)
 	h[3].Key, h[3].Value = seqHeader, strconv.AppendUint(h[3].Value[:0], s.Numbers.From, 10)
 	h[4].Key, h[4].Value = samplesHeader, strconv.AppendUint(h[4].Value[:0], s.Numbers.Len(), 10)
+	if s.Proof == (Proof{}) {
+		return h[:5]
+	}
+	h[5].Key, h[5].Value = proofHeader, s.appendProof(h[5].Value[:0])
 	return h[:]
 }
 
@@ -97,13 +102,15 @@ func DeclareSecondVersion(r *kgo.Record) {
 }
 
 // Header returns the value of a record's header, or "".
-func Header(r *kgo.Record, name string) string {
+func Header(r *kgo.Record, name string) string { return string(headerBytes(r, name)) }
+
+func headerBytes(r *kgo.Record, name string) []byte {
 	for _, header := range r.Headers {
 		if header.Key == name {
-			return string(header.Value)
+			return header.Value
 		}
 	}
-	return ""
+	return nil
 }
 
 // ReadStamp reads what Headers wrote.
@@ -121,7 +128,13 @@ func ReadStamp(r *kgo.Record) (Stamp, error) {
 		samples > math.MaxUint32 || skipped > first {
 		return Stamp{}, ErrForeign
 	}
-	return Stamp{source, sequence.Range{From: first, To: first + samples}, skipped}, nil
+	stamp := Stamp{Source: source, Numbers: sequence.Range{From: first, To: first + samples}, Skipped: skipped}
+	if proof := headerBytes(r, proofHeader); proof != nil {
+		if err := stamp.readProof(proof); err != nil {
+			return Stamp{}, err
+		}
+	}
+	return stamp, nil
 }
 
 // Place names one record of a partition, so that it can be told later whether the broker still has it.

@@ -25,8 +25,13 @@ type Printer struct {
 	out      io.Writer
 	lines    *json.Encoder
 	seen     map[partition]sequence.Set
+	proofs   map[partition]record.Proofs
 	decoders map[string]*block.Decoder
 	parts    map[partition]*record.Assembler
+	// FalseStamp, if set, is called with each record that shows that another writer has used a daemon's numbers.
+	FalseStamp func(*kgo.Record)
+	// Author, if set, returns the principal for whom a trusted daemon has signed a record.
+	Author func(*kgo.Record) (name string, signed bool)
 	// Room, if set, is asked before the samples that one partition has in parts take so many bytes.
 	Room func(bytes int64) error
 }
@@ -40,7 +45,7 @@ type partition struct {
 func NewPrinter(out io.Writer) *Printer {
 	lines := json.NewEncoder(out)
 	lines.SetEscapeHTML(false)
-	return &Printer{out: out, lines: lines, seen: map[partition]sequence.Set{}, decoders: map[string]*block.Decoder{}, parts: map[partition]*record.Assembler{}}
+	return &Printer{out: out, lines: lines, seen: map[partition]sequence.Set{}, proofs: map[partition]record.Proofs{}, decoders: map[string]*block.Decoder{}, parts: map[partition]*record.Assembler{}}
 }
 
 // Print shows a record in the form of its topic's class. A record that is not in that form is shown as a document.
@@ -94,10 +99,16 @@ func (p *Printer) printDeletion(topic *topology.Topic, r *kgo.Record, stamp reco
 func (p *Printer) fresh(r *kgo.Record, stamp record.Stamp) []sequence.Range {
 	where := partition{r.Topic, r.Partition}
 	if p.seen[where] == nil {
-		p.seen[where] = sequence.Set{}
+		p.seen[where], p.proofs[where] = sequence.Set{}, record.Proofs{}
 	}
-	defer p.seen[where].Add(stamp.Source, stamp.Covered())
-	return p.seen[where].Missing(stamp.Source, stamp.Numbers)
+	fresh, clash := p.proofs[where].Fresh(p.seen[where], stamp)
+	if clash && p.FalseStamp != nil {
+		p.FalseStamp(r)
+	}
+	if p.seen[where].Add(stamp.Source, stamp.Numbers); len(fresh) > 0 {
+		p.proofs[where].Add(stamp)
+	}
+	return fresh
 }
 
 func (p *Printer) repeated(r *kgo.Record, stamp record.Stamp) bool {
@@ -150,17 +161,27 @@ type document struct {
 	Key       string            `json:"key"`
 	Headers   map[string]string `json:"headers"`
 	Value     any               `json:"value"`
+	// Author is set for a proposal, a command or an audit record. It is null unless a trusted daemon has signed the record.
+	Author json.RawMessage `json:"author,omitempty"`
 }
 
 // PrintDocument shows a record with its place and headers. A value that is not JSON is shown as text.
 func (p *Printer) PrintDocument(r *kgo.Record) error {
-	// No signature covers a stamp, so on a chain one could be forged to hide a record.
-	if stamp, _ := record.ReadStamp(r); !topology.ChainName(r.Topic) && p.repeated(r, stamp) {
+	stamp, foreign := record.ReadStamp(r)
+	if errors.Is(foreign, record.ErrFalseStamp) && p.FalseStamp != nil {
+		p.FalseStamp(r)
+	} else if !topology.ChainName(r.Topic) && p.repeated(r, stamp) { // an auditor sees every record of a chain
 		return nil
 	}
-	shown := document{r.Topic, r.Partition, r.Offset, block.FormatTime(r.Timestamp.UnixNano()), string(r.Key), map[string]string{}, string(r.Value)}
-	for _, header := range r.Headers {
+	shown := document{r.Topic, r.Partition, r.Offset, block.FormatTime(r.Timestamp.UnixNano()), string(r.Key), map[string]string{}, string(r.Value), nil}
+	for _, header := range slices.Backward(r.Headers) { // of two with one name, the first is what a signature is checked for
 		shown.Headers[header.Key] = string(header.Value)
+	}
+	if p.Author != nil && topology.SignedName(r.Topic) {
+		shown.Author = json.RawMessage("null")
+		if name, signed := p.Author(r); signed {
+			shown.Author, _ = json.Marshal(name) // strings always marshal
+		}
 	}
 	if json.Valid(r.Value) {
 		shown.Value = json.RawMessage(bytes.ToValidUTF8(r.Value, []byte("\uFFFD")))

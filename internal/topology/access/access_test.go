@@ -95,7 +95,7 @@ func TestWhatEachRoleMayDoInKafka(t *testing.T) {
 	for role, want := range map[Role][4]string{
 		"sender":        {"", allData, "", ""},
 		"analyst":       {allOpen, "", "", ""},
-		"proposer":      {allOpen, "proposal", "", ""},
+		"proposer":      {allOpen, "", "", ""},
 		"approver":      {ingested, "", "", ""},
 		"operator":      {allOpen, "shots", allOpen, ""},
 		"actuator":      {"command", "", "", ""},
@@ -103,7 +103,7 @@ func TestWhatEachRoleMayDoInKafka(t *testing.T) {
 		"daemon.ingest": {ingested, ingested, ingested, ingested},
 		"daemon.tier":   {"measurement state shots own", "own", ingested, "measurement state shots"},
 		"daemon.serve":  {allTopics, "", allTopics, ""},
-		"daemon.gate":   {"command audit", "command audit", "", ""},
+		"daemon.gate":   {"proposal command audit", "command audit", "", ""},
 	} {
 		grants := grantsOf(t, &Principal{Name: "u", Roles: []Role{role}})
 		has := func(operation, resource string) bool {

@@ -30,6 +30,9 @@ func (t *Table) Grants(topics *topology.Topology) (grants []Grant) {
 					grants = append(grants, Grant{User: p.Name, Operation: operation, Resource: stored.Name})
 				}
 				consumes = consumes || operation == ReadOperation
+				if operation == WriteOperation && topic.Class == topology.Command {
+					grants = append(grants, GateGrant(p.Name, topic.Name))
+				}
 			}
 		}
 		if consumes {
@@ -37,6 +40,14 @@ func (t *Table) Grants(topics *topology.Topology) (grants []Grant) {
 		}
 	}
 	return grants
+}
+
+// GateGroup is the consumer group in which the gates of one name settle which of them is in charge of a command topic.
+func GateGroup(topic, gate string) string { return topic + ".gate." + gate }
+
+// GateGrant lets a user join those of a topic.
+func GateGrant(user, topic string) Grant {
+	return Grant{User: user, Operation: ReadOperation, Resource: GateGroup(topic, ""), Group: true, Prefixed: true}
 }
 
 // GroupGrants gives a reader groups of its own, since any member of a group can move the others' offsets.
@@ -52,8 +63,8 @@ func (p *Principal) operations(topics *topology.Topology, topic *topology.Topic)
 	if p.may(people, Read, topic) || asDaemon.may(daemons, Read, topic) {
 		operations = append(operations, ReadOperation)
 	}
-	// A chain has its gate as its only writer, so an approver goes through that.
-	if p.may(people, Write, topic) && !topic.Class.Permanent() || asDaemon.may(daemons, Write, topic) {
+	// Only a daemon can sign a record, so proposers and approvers go through one.
+	if p.may(people, Write, topic) && !topology.SignedName(topic.Name) || asDaemon.may(daemons, Write, topic) {
 		operations = append(operations, WriteOperation)
 	}
 	if slices.ContainsFunc(p.Roles, func(role Role) bool { return daemons[role] != nil }) {

@@ -61,6 +61,9 @@ const (
 	Correct Action = "correct"
 	Retire  Action = "retire the files of"
 
+	// Report is saying what became of a command.
+	Report Action = "report on the commands of"
+
 	writeLetters Action = "write the dead letters of"
 )
 
@@ -80,7 +83,7 @@ var people = map[Role]rights{
 		Read: readable, Write: shots, Flush: data, ListLetters: readable, ReplayLetters: readable, DeleteKey: state, Resolve: readable,
 		Correct: everything, Retire: everything,
 	},
-	"actuator": {Read: commands},
+	"actuator": {Read: commands, Report: commands},
 	"auditor":  {Read: everything, ListLetters: everything},
 }
 
@@ -89,7 +92,7 @@ var daemons = map[Role]rights{
 	"daemon.ingest": {Read: readable | proposals, Write: readable | proposals, ListLetters: readable | proposals, writeLetters: readable | proposals},
 	"daemon.tier":   {Read: measurements | state | shots | own, Write: own, ListLetters: readable | proposals, writeLetters: measurements | state | shots},
 	"daemon.serve":  {Read: everything, ListLetters: everything},
-	"daemon.gate":   {Read: commands | audit, Write: commands | audit},
+	"daemon.gate":   {Read: proposals | commands | audit, Write: commands | audit},
 }
 
 // ParseRole returns the role of that name.

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from . import compact, exports, grids
+from .commands import Commands
 from .corrections import Corrections
 from .result import Asked, Origin, Result
 from .selection import Duration, Text, Texts, chosen, encode_duration, select, view
 from .shots import Shots
 from .tables import Moment
-from .transport import Error, NotFoundError, Transport
+from .transport import Error, NotFoundError, Transport, encode_query
 from .writing import Writing
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def connect(url: str | None = None, token: str | None = None, *, timeout: float 
     return Client(Transport(url, token or os.environ.get("INGESTD_TOKEN", ""), timeout, patience))
 
 
-class Client(Writing, Shots, Corrections):
+class Client(Writing, Shots, Corrections, Commands):
     """A call that reads raises IncompleteError if its answer may lack something, unless `allow_partial` is set."""
 
     def __repr__(self) -> str:
@@ -93,7 +94,8 @@ class Client(Writing, Shots, Corrections):
         asked = Asked(stream.shots, selection["key"], values)
         name = response.headers["Ingestd-Topic"]
         known_at = response.headers["Ingestd-As-Of"]
-        origin = Origin(name, known_at, lambda shots: self._describe_shots(name, shots, known_at))
+        query = encode_query(selection | options | {"as_of": None if as_recorded else known_at})
+        origin = Origin(name, known_at, query, lambda shots: self._describe_shots(name, shots, known_at))
         return Result(stream, stream.batches, int(response.headers["Ingestd-Labels"]), asked, origin)
 
     def _describe_shots(self, topic: str, shots: list[str], as_of: str) -> list[dict[str, Any]]:

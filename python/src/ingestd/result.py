@@ -38,6 +38,8 @@ class Origin(NamedTuple):
 
     topic: str
     as_of: str
+    # The parameters that repeat the read.
+    query: str
     # Asks the daemon for the moments, attributes and notes of some shots.
     describe_shots: Callable[[list[str]], list[dict[str, Any]]]
 
@@ -50,6 +52,8 @@ class Result:
         # The ids of the corrections that shaped the read, and the as_of that repeats it.
         self.corrections: list[str] = stream.corrections
         self.as_of: str = origin.as_of
+        # The read, as a proposal's evidence names it.
+        self.citation = f"{origin.topic}?{origin.query}"
         self._stream, self._schema, self._batches = stream, stream.schema, batches
         names = self._schema.names
         self._naming, self._asked = names[1 : 2 + labels], asked

@@ -50,6 +50,11 @@ class IncompleteWarning(UserWarning):
     """An answer lacks samples, and the caller allowed that, or an operator accepted their loss or retired them."""
 
 
+def encode_query(parameters: Mapping[str, Any]) -> str:
+    given = {name: value for name, value in parameters.items() if value is not None and value is not False}
+    return urllib.parse.urlencode(given, doseq=True)
+
+
 class Transport:
     def __init__(self, url: str, token: str, timeout: float, patience: float) -> None:
         self.url = (url if "://" in url else f"http://{url}").rstrip("/")
@@ -58,8 +63,7 @@ class Transport:
     def _request(self, parts: Sequence[object], parameters: Mapping[str, Any], body: bytes | None) -> Any:
         # Dots are escaped too, or a key of ".." would be another route.
         path = "/".join(urllib.parse.quote(str(part), safe="").replace(".", "%2E") for part in parts)
-        given = {name: value for name, value in parameters.items() if value is not None and value is not False}
-        request = urllib.request.Request(f"{self.url}/v1/{path}?{urllib.parse.urlencode(given, doseq=True)}", body)
+        request = urllib.request.Request(f"{self.url}/v1/{path}?{encode_query(parameters)}", body)
         if self._token:
             request.add_unredirected_header("Authorization", f"Bearer {self._token}")
         return request
@@ -74,10 +78,21 @@ class Transport:
             return json.load(response)
 
     def call(self, method: str, *parts: object, body: Mapping[str, Any], **parameters: Any) -> Any:
+        return self.send(method, parts, parameters, json.dumps(body).encode())
+
+    def send(
+        self,
+        method: str,
+        parts: Sequence[object],
+        parameters: Mapping[str, Any],
+        body: bytes,
+        headers: Mapping[str, str] | None = None,
+    ) -> Any:
         """Sends JSON once, and returns the JSON of the answer, or None if that is empty."""
-        request = self._request(parts, parameters, json.dumps(body).encode())
+        request = self._request(parts, parameters, body)
         request.method = method
-        request.add_header("Content-Type", "application/json")
+        for name, value in {"Content-Type": "application/json", **(headers or {})}.items():
+            request.add_unredirected_header(name, value)
         with self._answer(request, self.timeout) as response:
             return json.loads(response.read() or "null")
 
