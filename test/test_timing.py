@@ -96,3 +96,15 @@ def test_python_ends_a_shot_whatever_happens_in_it(start):
         raise ZeroDivisionError
     started, triggered, ended = shots(daemon)["7"]
     assert started < triggered < ended
+
+
+def test_a_number_in_an_invalid_alarm_is_a_problem(make_daemon, tmp_path):
+    ioc = SoftIoc(tmp_path, 'record(longout, "number") {field(HIHI, "100") field(HHSV, "INVALID")}').start()
+    try:
+        daemon = following(make_daemon, {"type": "epics"}, {"number": "number"}, env=ioc.env)
+        ioc.put("number", 500)
+        eventually(lambda: daemon.problem("number is in an INVALID alarm"))
+        ioc.put("number", 5)
+        eventually(lambda: shots(daemon) and not daemon.problem("INVALID"))
+    finally:
+        ioc.kill()

@@ -21,6 +21,11 @@ func tellsOfShots(pv *item.Item) bool { return pv.Topic == nil }
 // tell passes an update to the follower of shots, unless the IOC says that it is not valid.
 func (f *Feed) tell(ctx context.Context, from *monitor, value *block.Column, severity ca.Severity, at int64, now time.Time) {
 	old := from.first
+	if severity == ca.Invalid && at == 0 { // its record was never processed
+		f.shots.Unset(from.Name)
+	} else if severity == ca.Invalid {
+		f.shots.Doubt(from.Name)
+	}
 	if from.first = false; severity == ca.Invalid || len(value.Shape) > 0 {
 		return
 	}

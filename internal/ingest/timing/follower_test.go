@@ -18,7 +18,9 @@ func TestWhatATimingSystemTellsBecomesShots(t *testing.T) {
 		"start": {From: "state", Is: []string{"ARMED"}}, "trigger": {From: "state", Is: []string{"PULSE"}}, "end": {From: "state", Is: []string{"IDLE", "ABORT"}},
 	}
 	byNumber := map[string]timing.Signal{"trigger": {From: "fire"}}
-	// An update is its second, its source and its value. One in brackets is a present value, and a bar is a restart.
+	byCounter := map[string]timing.Signal{"start": byState["start"], "trigger": byNumber["trigger"], "end": byState["end"]}
+	byMember := map[string]timing.Signal{"start": {From: "m", Member: "is", Is: []string{"ARMED"}}, "end": {From: "m", Member: "is", Is: []string{"IDLE"}}}
+	// An update is its second, its source and its value. One in brackets is a present value, a bar is a restart, and ~ is JSON's colon.
 	for name, c := range map[string]struct {
 		moments      map[string]timing.Signal
 		script, want string
@@ -33,7 +35,12 @@ func TestWhatATimingSystemTellsBecomesShots(t *testing.T) {
 		"a whole shot while away":    {byState, "10:n=7 11:state=ARMED | (23:state=IDLE) (20:n=8)", "7 11 - 20"},
 		"a number used twice":        {byState, "10:n=7 11:state=ARMED 13:state=IDLE 20:state=ARMED 21:state=IDLE 30:n=8 31:state=ARMED", "7 11 - 13, 8 31 - -"},
 		"numbers and triggers":       {byNumber, "10:n=7.0 12:fire=1 13:fire=2 20:n=8 22:fire=3", "7 10 12 20, 8 20 22 -"},
-		"the shot before's trigger":  {byNumber, "10:n=7 | (12:fire=1) (20:n=8)", "7 10 12 20, 8 20 - -"},
+		"the shot before's trigger":  {byNumber, "(1:fire=0) 10:n=7 | (12:fire=1) (20:n=8)", "7 10 12 20, 8 20 - -"},
+		"a counter at a first start": {byCounter, "(1:n=7) (1:fire=0) (1:state=IDLE) 11:state=ARMED 12:fire=1 13:state=IDLE", "7 11 12 13"},
+		"an IOC that boots":          {byCounter, "(1:fire=4) 10:n=7 11:state=ARMED | (12:n=7) (12:fire=4) | (13:n=7) (13:fire=0) 14:fire=1", "7 11 14 -"},
+		"each trigger just before":   {byNumber, "10:fire=1 10.1:n=7 20:fire=2 20.1:n=8 30:fire=3 30.1:n=9", "7 10 10 20, 8 20 20 30, 9 30 30 -"},
+		"a second trigger":           {byCounter, "10:n=7 11:state=ARMED 12:fire=1 13:fire=2 13.2:state=IDLE 13.5:n=8", "7 11 12 13"},
+		"one message has it all":     {byMember, `10:m={"n"~6,"is"~"ARMED"} 20:m={"n"~7,"is"~"ARMED"} 21:m={"n"~7,"is"~"IDLE"}`, "6 10 - 20, 7 20 - 21"},
 		"a value with no time":       {byNumber, "(0:n=7) (0:fire=1)", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -44,13 +51,18 @@ func TestWhatATimingSystemTellsBecomesShots(t *testing.T) {
 			intake.Timeline, intake.Announce = shots.Timeline, shots.Announce
 			topic, err := config.Rules.Topology.Shots("m")
 			testenv.Must(t, err)
+			number := timing.Signal{From: "n"}
+			if c.moments["start"].Member != "" {
+				number = timing.Signal{From: "m", Member: "n"}
+			}
 			for run := range strings.SplitSeq(c.script, "|") {
-				f := timing.NewFollower(&timing.Spec{Topic: topic, Number: timing.Signal{From: "n"}, Moments: c.moments}, ingest.FeedContext{Name: "f", Intake: intake})
+				f := timing.NewFollower(&timing.Spec{Topic: topic, Number: number, Moments: c.moments}, ingest.FeedContext{Name: "f", Intake: intake})
 				for _, word := range strings.Fields(run) {
 					u := timing.Update{Old: word[0] == '('}
-					_, err := fmt.Sscan(strings.NewReplacer("(", "", ")", "", ":", " ", "=", " ").Replace(word), &u.At, &u.From, &u.Text)
+					var second float64
+					_, err := fmt.Sscan(strings.NewReplacer("(", "", ")", "", ":", " ", "=", " ", "~", ":").Replace(word), &second, &u.From, &u.Text)
 					testenv.Must(t, err)
-					u.At *= 1e9
+					u.At = int64(second * 1e9)
 					f.Hear(t.Context(), u)
 				}
 			}
