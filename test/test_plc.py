@@ -173,3 +173,28 @@ def test_signed_and_encrypted_sessions(start, plc, tmp_path):
         assert (daemon.samples_accepted(), "battery" in daemon.log) == (0, False)
         daemon.stop()
     assert set(plc.users.seen) == {"wrong"}
+
+
+def test_a_good_node_does_not_vouch_for_its_neighbour_and_a_matrix_keeps_its_shape(start, plc):
+    fields = {"a": FLOAT, "b": FLOAT, "grid": FLOAT | {"shape": [2, 3]}}
+    topics = {"plant": {"class": "state", "key": "probe", "fields": fields | {"quality": {"type": "string"}}}}
+    nodes = [{"node": f"ns=2;s={name}", "topic": "plant", "key": "p", "field": name} for name in fields]
+    values = {"T1": 0.0, "a": 1.0, "b": 2.0, "grid": [[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]]}
+    daemon = start(topics | {"probes": PROBES}, subscribed(plc.start(values=values).url, *nodes))
+    eventually(lambda: daemon.letters("plant"))
+    assert "has the shape [3 2]" in daemon.letters("plant")[0].headers["detail"]
+
+    def shows(**wanted):
+        eventually(lambda: wanted.items() <= daemon.state("plant", "p").items())
+
+    now = datetime.datetime.now(datetime.UTC)
+    plc.put("a", 3.0, at=now + datetime.timedelta(seconds=2))
+    shows(a=3, quality="Good")
+    plc.put("b", 999.0, ua.StatusCodes.UncertainSensorNotAccurate, at=now + datetime.timedelta(seconds=1))
+    shows(b=999, quality="UncertainSensorNotAccurate")
+    daemon.stop()
+    plc.put("a", 4.0, at=now + datetime.timedelta(seconds=3))
+    daemon.start()
+    shows(a=4, quality="UncertainSensorNotAccurate")
+    plc.put("b", 5.0, at=now + datetime.timedelta(seconds=4))
+    shows(b=5, quality="Good")

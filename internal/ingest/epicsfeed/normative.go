@@ -83,13 +83,9 @@ func (m *monitor) checkImage(v *pva.Value) error {
 	if v.Field("codec", "name").Text() != "" {
 		return errors.New("its frames are compressed: switch that off in the camera's PVA plugin")
 	}
-	field, shape := m.Field, m.imageShape[:0]
+	m.imageShape = m.imageShape[:0]
 	for _, each := range slices.Backward(v.Field("dimension").Parts) { // the fastest comes first
-		shape = append(shape, int(each.Field("size").Integer()))
+		m.imageShape = append(m.imageShape, int(each.Field("size").Integer()))
 	}
-	fits := func(own, declared int) bool { return own == declared || declared == topology.AnyLength }
-	if m.imageShape = shape; len(shape) > 1 && field.Type != topology.String && !slices.EqualFunc(shape, field.Shape, fits) {
-		return fmt.Errorf("its frames have the shape %v, and the field %s has %v", shape, field.Name, field.Shape)
-	}
-	return nil
+	return m.CheckShape(m.imageShape)
 }

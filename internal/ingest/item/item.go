@@ -52,16 +52,13 @@ type Reading struct {
 	MayRepeat bool
 }
 
-// Mark is what a source says of a value's worth, such as an alarm. It goes to the label or the field that is named Column, if the topic has one.
-type Mark struct {
-	Column, Name string
-	// Number is for a numeric field.
-	Number uint8
-}
-
-// Keeps reports whether a topic has a place for the marks of a column.
-func Keeps(topic *topology.Topic, column string) bool {
-	return topic.FieldIndex(column) >= 0 || slices.Contains(topic.Labels, column)
+// CheckShape refuses an array of several dimensions whose rows the item's field would cut elsewhere.
+func (i *Item) CheckShape(shape []int) error {
+	fits := func(own, declared int) bool { return own == declared || declared == topology.AnyLength }
+	if len(shape) > 1 && i.Field.Type != topology.String && !slices.EqualFunc(shape, i.Field.Shape, fits) {
+		return fmt.Errorf("it has the shape %v, and the field %s has %v", shape, i.Field.Name, i.Field.Shape)
+	}
+	return nil
 }
 
 // Text is one row that is never null, since an empty string is a value.

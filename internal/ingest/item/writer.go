@@ -24,11 +24,12 @@ type Writer struct {
 	mu     sync.Mutex
 	batch  *ingest.Batch
 	latest *ingest.Latest
+	marks  sharedMarks
 }
 
 // NewWriter returns a writer, which takes readings once it runs.
 func NewWriter(c ingest.FeedContext) *Writer {
-	return &Writer{feed: c.Name, intake: c.Intake, batch: c.Intake.NewBatch(record.Origin{Feed: c.Name, Format: record.JSONFormat})}
+	return &Writer{feed: c.Name, intake: c.Intake, marks: sharedMarks{}, batch: c.Intake.NewBatch(record.Origin{Feed: c.Name, Format: record.JSONFormat})}
 }
 
 // Run writes what is due for as long as a function runs, which must end with ctx, and then writes the rest.
@@ -79,6 +80,10 @@ func (w *Writer) Store(ctx context.Context, from *Item, route string, r *Reading
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.batch.Arrive(arrival)
+	shared := w.marks.note(from, r.Mark)
+	if shared != nil {
+		defer w.mendMark(from, shared)
+	}
 	if r.Content != nil && w.latest.Note(route, r.Content) && r.MayRepeat {
 		return ""
 	}
@@ -87,7 +92,9 @@ func (w *Writer) Store(ctx context.Context, from *Item, route string, r *Reading
 		w.intake.Metrics.Untimed.WithLabelValues(w.feed).Inc()
 	}
 	w.batch.Refusals = w.batch.Refusals[:0]
-	if w.add(from, r); len(w.batch.Refusals) > 0 {
+	if w.add(from, r, shared.worstOr(r.Mark)); len(w.batch.Refusals) == 0 {
+		shared.wrote(r.Time)
+	} else {
 		if refused = w.batch.Refusals[0].Detail; r.Content != nil {
 			w.latest.Forget(route)
 		}
@@ -98,7 +105,15 @@ func (w *Writer) Store(ctx context.Context, from *Item, route string, r *Reading
 	return refused
 }
 
-func (w *Writer) add(from *Item, r *Reading) {
+// mendMark writes a key's mark alone, if the reading that changed it was a repeat or was older than the key's state.
+func (w *Writer) mendMark(from *Item, shared *sharedMark) {
+	if worst := shared.worstOr(Mark{}); shared.at != 0 && shared.written != worst {
+		w.add(from, &Reading{Time: shared.at + 1}, worst)
+		shared.wrote(shared.at + 1)
+	}
+}
+
+func (w *Writer) add(from *Item, r *Reading, mark Mark) {
 	topic, cells := from.Topic, r.Cells
 	w.batch.Origin.Format, w.batch.Origin.Target = record.JSONFormat, topic.Name
 	id := ingest.NewIdentity(topic)
@@ -109,13 +124,13 @@ func (w *Writer) add(from *Item, r *Reading) {
 	}
 	// A value in volts is no count, so the slope of a channel with the same key must not apply to it.
 	id.Scaled = sheet.PhysicalUnit(r.Unit)
-	if at := slices.Index(topic.Labels, r.Mark.Column); at >= 0 {
-		id.Labels[at] = r.Mark.Name
+	if at := slices.Index(topic.Labels, mark.Column); at >= 0 {
+		id.Labels[at] = mark.Name
 	}
-	if at := topic.FieldIndex(r.Mark.Column); at >= 0 && topic.Fields[at].Type == topology.String {
-		cells = append(cells, Text(r.Mark.Column, r.Mark.Name))
+	if at := topic.FieldIndex(mark.Column); at >= 0 && topic.Fields[at].Type == topology.String {
+		cells = append(cells, Text(mark.Column, mark.Name))
 	} else if at >= 0 {
-		cells = append(cells, block.Column{Field: topology.Field{Name: r.Mark.Column, Type: topology.Uint8}, Data: []byte{r.Mark.Number}})
+		cells = append(cells, block.Column{Field: topology.Field{Name: mark.Column, Type: topology.Uint8}, Data: []byte{mark.Number}})
 	}
 	asInput := func() []byte { return rowOf(&id, r.Time, cells) }
 	if (&block.Table{Rows: 1, Columns: cells}).Large() { // as JSON, it would take several times its size

@@ -68,7 +68,7 @@ func describe(ctx context.Context, client *opcua.Client, ids []*ua.NodeID, paths
 		found := Variable{Node: ids[i].String(), Path: paths[i], Type: "no value", Unit: units[i]}
 		if value := values[i].Value; contentOf(values[i]) != nil {
 			if found.Type = typeName(value.Type()); value.Has(ua.VariantArrayValues) {
-				found.Type += fmt.Sprintf("[%d]", value.ArrayLength())
+				found.Type += fmt.Sprint(shapeOf(value))
 			}
 		}
 		visit(found)

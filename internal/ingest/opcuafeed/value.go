@@ -92,6 +92,17 @@ func cellOf(field *topology.Field, value *ua.DataValue) (block.Column, error) {
 	}
 }
 
+// shapeOf returns nil for a value that is no array.
+func shapeOf(value *ua.Variant) (shape []int) {
+	for _, size := range value.ArrayDimensions() {
+		shape = append(shape, int(size))
+	}
+	if shape == nil && value.Has(ua.VariantArrayValues) {
+		return []int{int(value.ArrayLength())}
+	}
+	return shape
+}
+
 func typeName(of ua.TypeID) string { return strings.TrimPrefix(of.String(), "TypeID") }
 
 // readingOf stores a value that is not good only where the topic says so beside it. A bad one is never stored: at most its status is.
@@ -103,6 +114,9 @@ func readingOf(of *item.Item, value *ua.DataValue) item.Reading {
 		return r
 	}
 	cell, err := cellOf(of.Field, value)
+	if err == nil {
+		err = of.CheckShape(shapeOf(value.Value))
+	}
 	if err == nil {
 		r.Cells, r.Content = []block.Column{cell}, append(r.Content, cell.Data...)
 	}
