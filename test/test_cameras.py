@@ -201,3 +201,28 @@ def test_frames_over_pvaccess(start, shape):
             pv.post(frame)
         eventually(lambda: daemon.samples_accepted() == 3)
     assert bytes_of(daemon.read("camera")["image"]) == sent.tobytes()
+
+
+def test_the_largest_frames_have_a_report_and_a_previous_sample(start):
+    shape = (4096, 8192)
+    daemon, sent = start({"camera": camera(shape=shape)}, feed()), film(1, shape)
+    daq, topic = ingestd.connect(daemon.url), daemon.topic("camera")
+    daemon.shot("start", 1)
+    daemon.send(sent.tobytes(), "camera")
+    daemon.accepted(1)
+    daemon.shot("end", 1)
+    assert [each["samples"] for each in daq.shot(daemon.machine, 1)["feeds"]] == [1]
+    assert np.array_equal(daq.read(topic, start="2200-01-01T00:00:00Z", previous=True).to_numpy()[0], sent)
+
+
+def test_frames_are_interpolated_only_if_there_is_room(start):
+    daemon = start({"camera": camera(), "large": camera(shape=(2048, 4096))})
+    daq, times = ingestd.connect(daemon.url), NOON + np.arange(3) * 10**7
+    daq.write(
+        daemon.topic("camera"), np.arange(0, 6, 2, "u2").repeat(1 << 20).reshape(3, 1024, 1024), key="A", time=times
+    )
+    between = daq.read(daemon.topic("camera"), resample="5ms", method="linear").to_numpy()
+    assert between[0, :, 5, 7].tolist() == [0, 1, 2, 3, 4]
+    daq.write(daemon.topic("large"), film(3, (2048, 4096)), key="A", time=times)
+    with pytest.raises(ingestd.Error, match="too large for limits"):
+        daq.read(daemon.topic("large"), resample="5ms", method="linear")

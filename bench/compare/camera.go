@@ -42,7 +42,7 @@ func compareCamera() []row {
 		return frames * cameraSide * cameraSide
 	})
 	relayed, _ := relay(bench.NewDigitizer(channels), sent.samples)
-	answer := must(http.DefaultClient.Do(must(http.NewRequestWithContext(ctx, http.MethodGet, d.url+"/v1/samples/"+d.topic("camera")+"?format=arrow", nil))))
+	answer := must(http.DefaultClient.Do(must(http.NewRequestWithContext(ctx, http.MethodGet, d.url+"/v1/samples/"+d.topic("camera")+"?format=arrow", nil)))) //nolint:bodyclose // it is closed below, which the linter cannot see through must
 	defer answer.Body.Close()
 	read := 0
 	for result := must(ipc.NewReader(answer.Body)); result.Next(); read++ {

@@ -3,6 +3,7 @@ package query
 import (
 	"fmt"
 
+	"github.com/ingestd/ingestd/internal/query/resample"
 	"github.com/ingestd/ingestd/internal/topology"
 )
 
@@ -40,12 +41,19 @@ func (r *Result) fitWidened() error {
 	if widened == 0 {
 		widened = r.learned.largestSample * int64(topology.Float64.Size())
 	}
+	var kept int64 // between the read's turns
+	if r.Resample.Method == resample.Linear && widened > topology.OrdinarySampleBytes {
+		kept = widened * resample.SamplesKept
+	}
 	if r.Resample.Step != 0 {
 		widened *= 2 // for the sums and their counts
 	}
-	if widened > 2*int64(r.budget().LargestSample()) {
+	if widened > 2*int64(r.budget().LargestSample()) || restingBytes+kept > r.budget().LargestClaim() {
 		return fmt.Errorf("%w: as float64, which a gain or resampling makes it, one sample of %s is too large for limits.memory: "+
 			"read it --as-recorded and without --resample, or raise that limit", ErrInvalid, r.Topic.Name)
 	}
-	return r.needRoom(widened)
+	if err := r.needRoom(max(widened, kept/copiesOfSample)); err != nil { // what is kept is copied as it grows
+		return err
+	}
+	return r.pin(kept)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/archive/coldindex"
 	"github.com/ingestd/ingestd/internal/block"
+	"github.com/ingestd/ingestd/internal/topology"
 )
 
 const (
@@ -41,17 +42,27 @@ func (r *Result) offerPrevious(p *piece, newer bool) error {
 	last := block.New(stored, p.series)
 	last.Append(b.Slice(b.Rows-1, b.Rows))
 	at := last.Times[0]
-	if r.previous[id] == nil {
-		err = r.pin(previousBytes + int64(last.Size()))
+	found := &piece{series: p.series, stored: stored, window: p.window, rank: p.rank, from: at, to: at, held: last, order: orderOfPrevious, applied: p.applied}
+	pinned := previousBytes + int64(last.Size())
+	if last.Size() > topology.OrdinarySampleBytes {
+		pinned, err = previousBytes, r.spillPiece(found, last)
 	}
-	r.previous[id] = &piece{series: p.series, stored: stored, window: p.window, rank: p.rank, from: at, to: at, held: last, order: orderOfPrevious, applied: p.applied}
+	if r.previous[id] == nil {
+		err = cmp.Or(err, r.pin(pinned))
+	}
+	r.previous[id] = found
 	return err
 }
 
 // choosePrevious adds the samples that have been found to the result.
 func (r *Result) choosePrevious() error {
 	for _, p := range r.previous {
-		if err := cmp.Or(r.spillPiece(p, p.held), r.choose(p)); err != nil {
+		if p.held != nil {
+			if err := r.spillPiece(p, p.held); err != nil {
+				return err
+			}
+		}
+		if err := r.choose(p); err != nil {
 			return err
 		}
 	}

@@ -23,9 +23,10 @@ const (
 
 	entryMagic      = "\xe1\x9e\x57\xd0"
 	entryHeaderSize = 56
-	// OrdinaryEntrySize bounds every entry but that of one large sample, which may have MaxEntrySize.
+	// OrdinaryEntrySize bounds every entry but that of one large sample.
 	OrdinaryEntrySize = 4 << 20
-	MaxEntrySize      = topology.MaxSampleBytes + OrdinaryEntrySize
+	// MaxEntrySize bounds that one.
+	MaxEntrySize = topology.MaxSampleBytes + OrdinaryEntrySize
 )
 
 // Offsets in an entry's header.

@@ -25,9 +25,10 @@ const (
 
 // Limits that every format relies on.
 const (
-	// OrdinarySampleBytes keeps a sample, with its metadata, inside Kafka's default record size. Only a
-	// measurement's arrays can make one larger, up to MaxSampleBytes.
-	OrdinarySampleBytes, MaxSampleBytes = 768 << 10, 64 << 20
+	// OrdinarySampleBytes keeps a sample, with its metadata, inside Kafka's default record size.
+	OrdinarySampleBytes = 768 << 10
+	// MaxSampleBytes bounds a larger one, which only a measurement's arrays can make.
+	MaxSampleBytes = 64 << 20
 	// MaxTextBytes bounds a key, a label, a shot id and a unit.
 	MaxTextBytes = 1024
 	// MaxColumns bounds the labels and fields of a topic together.

@@ -176,6 +176,7 @@ func (b *Budget) Reserve(ctx context.Context, use Use, bytes int64) (*Hold, erro
 }
 
 // grant goes through the queue in order. Only the first waiter of a use, within that use's floor, may overtake another.
+// A report that waits for another report holds up no other use, since that one needs reads in order to end.
 func (b *Budget) grant() {
 	var blocked []Use
 	b.sharedWanted = false
@@ -185,7 +186,7 @@ func (b *Budget) grant() {
 		}
 		needed := b.beyondFloor(w.use, w.bytes)
 		if needed > 0 && (w.use.confined() || b.sharedWanted || !b.hasRoomFor(w.use, needed)) {
-			blocked, b.sharedWanted = append(blocked, w.use), b.sharedWanted || !w.use.confined()
+			blocked, b.sharedWanted = append(blocked, w.use), b.sharedWanted || !w.use.confined() && (w.use != Reports || b.turns[Reports] == 0)
 			return false
 		}
 		b.turns[w.use] += w.bytes
@@ -194,10 +195,10 @@ func (b *Budget) grant() {
 	})
 }
 
-// hasRoomFor is also true if waiting could free nothing more, since lasting holds may stay for ever.
+// hasRoomFor is also true if waiting could free nothing more, since lasting holds may stay for ever, and a report waits for its reads.
 func (b *Budget) hasRoomFor(use Use, sharedBytes int64) bool {
 	byTurns, byLasting := b.sharedHeld()
-	return byTurns+byLasting+sharedBytes <= b.shared() || byTurns == 0 && b.turns[use] == 0
+	return byTurns+byLasting+sharedBytes <= b.shared() || byTurns == b.turns[Reports] && b.turns[use] == 0
 }
 
 // Contended reports whether any work waits for the shared room.

@@ -181,3 +181,14 @@ func TestAPublishersTurnNeverWaitsForAnotherUse(t *testing.T) {
 		}
 	})
 }
+
+func TestAReportDoesNotHoldUpTheLargeReadThatItWaitsFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := New(DefaultLimit)
+		report, second := ask(t.Context(), b, Reports, b.Step()), ask(t.Context(), b, Reports, b.LargestTurn(Reports))
+		read := ask(t.Context(), b, Reads, b.LargestTurn(Reads))
+		if report() == nil || second() != nil || read() == nil {
+			t.Fatal("the read waits, or the second report does not")
+		}
+	})
+}

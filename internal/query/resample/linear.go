@@ -9,6 +9,9 @@ import (
 // neighbours is how many intervals on each side of one tell whether it is a hole.
 const neighbours = 4
 
+// SamplesKept is how many samples the linear method keeps between blocks.
+const SamplesKept = 2*neighbours + 2
+
 // interpolator gives each step the value on the straight line between the samples around its start.
 type interpolator struct {
 	rows
