@@ -104,5 +104,6 @@ def test_the_manuals_verifier_passes_a_chain_and_fails_each_change(gate, tmp_pat
         pq.write_table(pa.Table.from_pylist(change(table.to_pylist()), table.schema), file)
         result = verify_from_parquet(cold, daemon.machine, key)
         assert "does not verify" in result.stderr or "InvalidSignature" in result.stderr, name
+    assert "has no records" in verify_from_parquet(daemon.cold, "misspelt", key).stderr
     shutil.rmtree(daemon.cold / daemon.topic("audit"))
     assert "disagree" in verify_from_parquet(daemon.cold, daemon.machine, key).stderr

@@ -122,6 +122,23 @@ func TestTheQueueHasEachStateAndOnlyALiveProposalCanBeCited(t *testing.T) {
 	}
 }
 
+func TestAProposalShowsTheWorstOutcomeAndItsEvidenceEndsInAnOpenShot(t *testing.T) {
+	s := startGuardedSite(t)
+	s.Call(http.MethodPut, "/v1/shots/m/1", `{"start": "now"}`)
+	s.Call(http.MethodPost, "/write", "coils,k=a value=1", bearer("sender")...)
+	proposal := s.propose("evidence="+url.QueryEscape("m.d.coils?shot=last"), "1")
+	s.Call(http.MethodPost, "/write", "coils,k=a value=2", bearer("sender")...)
+	first, second := s.mustIssueFor(proposal), s.mustIssueFor(proposal)
+	for _, c := range [][3]string{{second, "carried_out", ""}, {first, "failed", "failed"}, {second, "carried_out", "failed"}} {
+		s.Call(http.MethodPost, "/v1/outcomes/m.commands/"+c[0], `{"outcome": "`+c[1]+`"}`, bearer("actuator")...)
+		found, _ := s.lineageOf(proposal)
+		if p := found.Proposal; p.State != lineage.Granted || p.Outcome != c[2] {
+			t.Errorf("after %q, the proposal is %+v", c, p)
+		}
+		s.ExpectValues("coils?"+found.Proposal.Evidence[0].Query, 1, 2)
+	}
+}
+
 func TestAProposalThatNoDaemonSignedHasNoAuthorAndCannotBeCited(t *testing.T) {
 	s := startGuardedSite(t)
 	s.propose("", "1")

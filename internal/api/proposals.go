@@ -58,11 +58,11 @@ func (s *Server) propose(w http.ResponseWriter, r *http.Request) error {
 		})
 		return err
 	}
-	life := d.topic.Retention
+	life := d.topic.Retention / 2 // so that the queue goes on to show it as expired
 	if text := r.URL.Query().Get("ttl"); text != "" {
 		ttl, err := query.ParseDuration(text)
-		if err != nil || ttl <= 0 || ttl > int64(life) {
-			return failf(http.StatusBadRequest, "ttl is a duration such as 10m, of at most the topic's retention, which is %s", topology.FormatDuration(life))
+		if err != nil || ttl <= 0 || ttl > int64(d.topic.Retention) {
+			return failf(http.StatusBadRequest, "ttl is a duration such as 10m, of at most the topic's retention, which is %s", topology.FormatDuration(d.topic.Retention))
 		}
 		life = time.Duration(ttl)
 	}
@@ -100,7 +100,7 @@ func (s *Server) readEvidence(r *http.Request) (all []chain.Evidence, err error)
 		}
 		parameters, err := url.ParseQuery(rest)
 		if err == nil {
-			err = query.Pin(topic, parameters)
+			err = query.Pin(topic, parameters, s.Shots.Timeline(topic.Machine()))
 		}
 		if err != nil {
 			return nil, failf(http.StatusBadRequest, "evidence of %s: %w", topic.Name, err)

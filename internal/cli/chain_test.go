@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"errors"
 	"net/http"
 	"os"
 	"strings"
@@ -97,4 +98,9 @@ func TestALostKeyStopsTheGateAndAfterARotationTheOldChainVerifies(t *testing.T) 
 	rig.AwaitWell()
 	s.expect("verify -c ingestd.yaml m.commands", 0, "Records: 2,")
 	s.expect("verify -c ingestd.yaml m.audit", 0, "Records: 5,")
+
+	rig.Stop()
+	testenv.Must(t, errors.Join(os.Remove(rig.Path("data/chain.key")), os.Remove(rig.Path("data/chain.pub")), os.RemoveAll(rig.Path("data/keys"))))
+	rig.Start()
+	rig.AwaitProblem("If this daemon's key is new")
 }

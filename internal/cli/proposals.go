@@ -39,7 +39,7 @@ type proposeVerb struct {
 	Key      string   `arg:"" help:"The proposal's key, such as a shot."`
 	Body     string   `arg:"" help:"A file with JSON; - is stdin."`
 	For      string   `placeholder:"KEY" help:"Make the body the only command, to this key, that a token may cite the proposal for."`
-	TTL      string   `placeholder:"DURATION" help:"How long it can be granted. By default, as long as Kafka keeps it."`
+	TTL      string   `placeholder:"DURATION" help:"How long it can be granted. By default, half of the topic's retention."`
 	Evidence []string `sep:"none" placeholder:"READ" help:"Samples that it rests on, as TOPIC?PARAMETERS. Repeat it for more."`
 }
 

@@ -90,9 +90,13 @@ func (d *Daemon) watchKeys() {
 	}
 	report()
 	var exchanged time.Time
+	var checked bool
 	d.stages.every(time.Second, func(ctx context.Context) {
 		if report(); signs() && time.Since(exchanged) > time.Minute && d.chains.keys.Exchange(ctx, true) == nil { // the survey reports a store that is away
 			exchanged = time.Now()
+		}
+		if !checked && d.provisioner.Up() {
+			checked = d.chains.gate.CheckLastSigner(ctx) == nil
 		}
 	})
 }

@@ -3,6 +3,7 @@ package daemon_test
 import (
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -37,6 +38,49 @@ func setHeaders(r *kgo.Record, pairs ...string) {
 		if pair[1] != "" {
 			r.Headers = append(r.Headers, kgo.RecordHeader{Key: pair[0], Value: []byte(pair[1])})
 		}
+	}
+}
+
+func TestAFalseStampHidesNoStateAndNoEventOfANewSubscription(t *testing.T) {
+	const topics = "topics:\n  a.lost: {class: event, partitions: 1}\n" +
+		"  m.d.plug: {class: state, key: k, aliases: [plug], partitions: 1, tier_after: 1h, fields: {value: {type: int64}}}\n" +
+		"  m.d.bare: {class: state, key: k, aliases: [bare], partitions: 1, fields: {value: {type: int64}}}\n"
+	for name, forge := range forgeries {
+		t.Run(name, func(t *testing.T) {
+			s := newSubscriber(t)
+			s.Configure(topics)
+			s.Restart()
+			send := func(number int) {
+				s.Write(daemontest.Lines("plug", number, number+1) + daemontest.Lines("bare", number, number+1))
+				s.emit("a.lost", strconv.Itoa(number))
+				s.AwaitPublished()
+			}
+			send(1)
+			s.Flush()
+			s.Configure(topics + "subscriptions: {hook: {pattern: a.lost, url: " + s.url + "}}")
+			s.Reload(t.Context())
+			for _, topic := range []string{"m.d.plug", "m.d.bare", "a.lost"} {
+				forged := s.Broker.First(topic)
+				forge(forged)
+				s.Broker.Produce(forged)
+			}
+			s.AwaitProblem("stamps of m.d.bare")
+			send(2)
+			send(3)
+			s.expect("1", "2", "3")
+			for range 2 {
+				if got := slices.Compact(s.Column("plug", "value")); !slices.Equal(got, []string{"1", "2", "3"}) {
+					t.Errorf("the history is %q", got)
+				}
+				for _, topic := range []string{"plug", "bare"} {
+					if state := s.Call(http.MethodGet, "/v1/state/"+topic+"/a", ""); !strings.Contains(state, `"value":3`) {
+						t.Errorf("the state of %s is %s", topic, state)
+					}
+				}
+				s.Flush()
+				s.Restart()
+			}
+		})
 	}
 }
 

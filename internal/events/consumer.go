@@ -34,7 +34,8 @@ type consumer struct {
 	savedAt      time.Time
 	unsaved      bool
 	// ended is set if the config no longer has the subscription, or not for this topic.
-	ended bool
+	ended  bool
+	recent record.Recent
 }
 
 type progress struct {
@@ -51,6 +52,8 @@ type position struct {
 	Last    *record.Place `json:"last,omitempty"`
 	Seen    sequence.Set  `json:"seen"`
 	Proofs  record.Proofs `json:"proofs,omitempty"`
+	// RereadTo is the end that a log had when it turned out to be another than was read. Up to there, Seen tells what was delivered.
+	RereadTo int64 `json:"reread_to,omitempty"`
 }
 
 func (c *consumer) open() error {
@@ -124,6 +127,9 @@ func (c *consumer) resume(ctx context.Context, partition *kafka.Partition) (*pos
 		}
 		before := cmp.Or(at, &position{})
 		at = &position{TopicID: partition.TopicID(), Next: next, Seen: before.Seen.Clone(), Proofs: before.Proofs}
+		if len(at.Seen) > 0 {
+			at.RereadTo = partition.End
+		}
 		c.progress.Partitions[partition.Index], c.unsaved = at, true
 	}
 	if at.Proofs == nil {
@@ -139,14 +145,18 @@ func (c *consumer) resume(ctx context.Context, partition *kafka.Partition) (*pos
 
 func (c *consumer) handle(ctx context.Context, partition *kafka.Partition, at *position, r *kgo.Record) error {
 	stamp, foreign := record.ReadStamp(r) // an event from another producer has no stamp, and is delivered all the same
-	fresh, clash := at.Proofs.Fresh(at.Seen, stamp)
+	fresh, _ := at.Proofs.Fresh(at.Seen, stamp)
+	unknown, clash := c.recent.Fresh(r, stamp)
+	repeat := stamp.Numbers.Len() > 0 && (len(unknown) == 0 || r.Offset < at.RereadTo && len(fresh) == 0)
 	if clash || errors.Is(foreign, record.ErrFalseStamp) {
 		c.Health.Report("stamps of "+c.topic, record.FalseStamps(r.Partition, r.Offset))
 	}
-	if stamp.Numbers.Len() == 0 || len(fresh) > 0 {
+	if !repeat {
 		if err := c.deliver(ctx, r); err != nil {
 			return err
 		}
+	}
+	if c.recent.Add(r, stamp); len(fresh) > 0 {
 		at.Proofs.Add(stamp)
 	}
 	at.Seen.Add(stamp.Source, stamp.Numbers)

@@ -41,7 +41,7 @@ func (g *Gate) audit(ctx context.Context, d *chain.Decision, overdraw bool) erro
 
 // refuse audits a command that was not sent, and returns the error for its caller.
 func (g *Gate) refuse(ctx context.Context, d *chain.Decision, kind, reason error) error {
-	d.Kind, d.Reason, d.Cited = chain.Refused, reason.Error(), nil
+	d.Kind, d.Reason = chain.Refused, reason.Error()
 	if errors.Is(kind, ErrNotSent) {
 		d.Kind = chain.NotSent
 	}

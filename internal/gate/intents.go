@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"time"
@@ -60,10 +61,34 @@ func (g *Gate) learnIntents(ctx context.Context, topic string, longestLife time.
 			_, signed := check(r)
 			all.add(&d, signed)
 		}
-		if signer := chain.SignerOf(r); g.Records.Keys.Unlisted(signer) {
-			g.unlistedKey.Store(&signer)
-		}
+		g.noteSigner(r, check)
 	})
+}
+
+func (g *Gate) noteSigner(r *kgo.Record, check func(*kgo.Record) (chain.Signed, bool)) {
+	signer := chain.SignerOf(r)
+	if signer == "" || g.Records.Keys.Own[signer] != nil && len(g.Records.Keys.Listed) == 0 {
+		return
+	} else if check(r); g.Records.Keys.Trusted()[signer] == nil || g.Records.Keys.Unlisted(signer) { // the check learns of a new daemon's key
+		g.unlistedKey.Store(&signer)
+	}
+}
+
+// CheckLastSigner looks at the last record of each audit topic, so that a daemon with a new key says so before it issues anything.
+func (g *Gate) CheckLastSigner(ctx context.Context) error {
+	for _, topic := range cmp.Or(g.Settings(), &Settings{}).Topics {
+		partitions, err := g.Cluster.Partitions(ctx, topology.AuditName(topic))
+		if err != nil {
+			return err
+		}
+		last, err := g.Cluster.First(ctx, &partitions[0], max(partitions[0].End-1, partitions[0].Start))
+		if err != nil {
+			return err
+		} else if last != nil {
+			g.noteSigner(last, g.Records.Checker(ctx))
+		}
+	}
+	return nil
 }
 
 func (all *intents) add(d *chain.Decision, signed bool) {

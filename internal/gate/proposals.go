@@ -31,6 +31,7 @@ func (g *Gate) cite(ctx context.Context, d *chain.Decision) (kind, reason error)
 	case p.State == lineage.Refused:
 		return ErrForbidden, errors.New("the token cites a proposal that has been refused")
 	case p.Expired():
+		d.Cited = p.Copy()
 		return ErrForbidden, fmt.Errorf("the token cites a proposal that expired at %s", p.Expires)
 	case p.For != "" && (p.For != d.Key || hashOf([]byte(p.Body)) != d.BodyHash):
 		return ErrForbidden, fmt.Errorf("the token cites a proposal for another command: that is its own body, to %.256q", p.For)

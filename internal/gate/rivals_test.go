@@ -62,7 +62,7 @@ func (r *rig) withoutLeases() {
 func TestGatesThatAllBelieveThemselvesInChargeIssueEachTokenOnce(t *testing.T) {
 	r := newRig(t)
 	r.withoutLeases()
-	gates := []*rig{r, r.another(chainKey), r.another("main", chainKey)}
+	gates := []*rig{r, r.another(chainKey), r.another(chainKey)}
 	var want []string
 	for i := range 25 {
 		want = append(want, fmt.Sprint(i))
@@ -89,7 +89,12 @@ func TestAGateDoesNotRepeatTheCommandOfOneWhoseKeyItDoesNotTrust(t *testing.T) {
 	token := r.token("once", nil)
 	testenv.Must(t, r.another(strangerKey).submit(token))
 	r.wantError(r.submit(token), ErrUsed)
+	respelt := token[:len(token)-1] + string(token[len(token)-1]+1) // base64 leaves that bit unused
+	r.wantError(r.submit(respelt), ErrNoValidToken)
 	r.wantIssued("once")
+	if key := r.gate.unlistedKey.Load(); key == nil || *key != chain.KeyID(publicOf(strangerKey)) {
+		t.Errorf("the gate knows of the unlisted key %v", key)
+	}
 }
 
 // forge writes a record with a link, signed by some key or by none.

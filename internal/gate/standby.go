@@ -86,8 +86,8 @@ func (g *Gate) Status() (all []Status, problem error) {
 		return nil, nil
 	}
 	if key := g.unlistedKey.Load(); key != nil {
-		problem = fmt.Errorf("the audit topic has records of another daemon's key, %s, which `ingestd verify` refuses: "+
-			"list the keys of all gates, old and new, in chain.trusted_keys. The cold store has them in %s", *key, chain.KeysFolder)
+		problem = fmt.Errorf("the audit topic has records of another key, %.32q, which `ingestd verify` refuses. If this daemon's key is new, give it to "+
+			"the actuators. List the keys of all gates, old and new, in chain.trusted_keys: each one's cold store has them in %s", *key, chain.KeysFolder)
 	}
 	for _, topic := range settings.Topics {
 		state := "stopped"

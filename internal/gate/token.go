@@ -65,7 +65,8 @@ func parseToken(token string, keys []ed25519.PublicKey) (*Claims, error) {
 	for i := 0; i < len(keys) && err != nil; i++ {
 		claims = &Claims{keyID: chain.KeyID(keys[i])}
 		_, err = jwt.ParseWithClaims(token, claims, func(*jwt.Token) (any, error) { return keys[i], nil },
-			jwt.WithValidMethods([]string{jwt.SigningMethodEdDSA.Alg()}), jwt.WithoutClaimsValidation())
+			jwt.WithValidMethods([]string{jwt.SigningMethodEdDSA.Alg()}), jwt.WithoutClaimsValidation(),
+			jwt.WithStrictDecoding()) // or one token would have several spellings, and an intent's proof is of one
 	}
 	switch {
 	case errors.Is(err, jwt.ErrTokenMalformed):

@@ -2,7 +2,6 @@ package publish
 
 import (
 	"context"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -25,9 +24,7 @@ func (g *gatherer) add(ctx context.Context, entry *spool.Entry) error {
 		g.ahead = true
 		return nil
 	}
-	if entry.Kind == spool.Block || entry.Kind == spool.Counts || entry.Kind == spool.Record { // state is published again under its old stamps
-		stamp.Proof = g.proverOf(stamp.Source).Prove(partition, stamp.Numbers)
-	}
+	stamp.Proof = g.proverOf(stamp.Source).Prove(partition, stamp.Numbers)
 	if arrived := &g.arrived[partition]; arrived.has(stamp) {
 		g.round.found[partition] = arrived.last
 		g.round.samples += stamp.Numbers.Len()
@@ -100,11 +97,7 @@ func (g *gatherer) place(entry *spool.Entry) (stamp record.Stamp, partition int3
 // proverOf returns nil for a source whose records have no proofs.
 func (s *session) proverOf(source string) *record.Prover {
 	if s.proverSource != source {
-		var drawn spool.Source
-		s.prover, s.proverSource = nil, source
-		if _, err := hex.Decode(drawn[:], []byte(source[:min(len(source), 2*len(drawn))])); err == nil && s.Log.ProofKey(drawn) != nil {
-			s.prover = record.NewProver(s.Log.ProofKey(drawn), s.Log.Topic(), source)
-		}
+		s.prover, s.proverSource = record.OwnProver(s.Log, source), source
 	}
 	return s.prover
 }

@@ -110,12 +110,12 @@ type arrivals struct {
 }
 
 func (a *arrivals) has(stamp record.Stamp) bool {
-	if a.numbers == nil {
+	if a.numbers == nil || stamp.Numbers.Len() == 0 {
 		return false
 	} else if stamp.Proof != (record.Proof{}) {
 		return a.proven.Contains(stamp.Source, stamp.Numbers)
 	}
-	return stamp.Numbers.Len() > 0 && a.numbers.Contains(stamp.Source, stamp.Numbers)
+	return a.numbers.Contains(stamp.Source, stamp.Numbers)
 }
 
 // learnArrivals reads what Kafka stored of the rounds whose answers never came.

@@ -57,6 +57,8 @@ type Options struct {
 	// Alone reports whether no other daemon is known to take a topic's updates, and Elsewhere returns what their spools may hold of it.
 	Alone     func(topic string) bool
 	Elsewhere func(topic string) []loss.Lack
+	// FalseStamp, if set, is told when another writer has used this daemon's numbers.
+	FalseStamp func(problem error)
 	// Writes is set for a daemon that may publish, and Saves for one that writes to the cold store.
 	Writes, Saves bool
 }
@@ -64,7 +66,10 @@ type Options struct {
 // Keeper holds the current state of one topic. It is safe for concurrent use.
 type Keeper struct {
 	Options
-	log *spool.Log
+	// prover is that of the source of the last record that was read. Only one goroutine reads at a time.
+	prover       *record.Prover
+	proverSource string
+	log          *spool.Log
 	// refreshing is held while the table is brought up to date, and only its holder changes the table.
 	// filing is held while state files are read or written, and auditing while claims are judged.
 	refreshing, filing, auditing *semaphore.Weighted

@@ -15,7 +15,12 @@ import (
 
 // vet returns a record's stamp, and whether it holds state of ours or deletes a key.
 func (k *Keeper) vet(ctx context.Context, partition *kafka.Partition, r *kgo.Record) (stamp record.Stamp, usable bool, err error) {
-	stamp, err = record.ReadStamp(r)
+	if stamp, err = record.ReadStamp(r); err == nil && !k.fitsOwnSource(stamp, partition.Index) {
+		stamp, err = record.Stamp{}, record.ErrFalseStamp
+	}
+	if errors.Is(err, record.ErrFalseStamp) && k.FalseStamp != nil {
+		k.FalseStamp(record.FalseStamps(partition.Index, r.Offset))
+	}
 	switch {
 	case errors.Is(err, formatversion.ErrNewer):
 		return stamp, false, err
@@ -27,6 +32,15 @@ func (k *Keeper) vet(ctx context.Context, partition *kafka.Partition, r *kgo.Rec
 		return stamp, false, k.quarantine(ctx, partition, r, deadletter.OfRecord(r, deadletter.Undecodable, errors.New("it is no state record")))
 	}
 	return stamp, true, nil
+}
+
+// fitsOwnSource is false for a stamp that names a source of this daemon's, and is not what that would have written.
+// Compaction leaves no unbroken run of proofs, so those of other daemons cannot be checked.
+func (k *Keeper) fitsOwnSource(stamp record.Stamp, partition int32) bool {
+	if k.proverSource != stamp.Source {
+		k.prover, k.proverSource = record.OwnProver(k.Spool.Log(k.Topic), stamp.Source), stamp.Source
+	}
+	return k.prover == nil || stamp.Skipped == 0 && stamp.Proof == k.prover.Prove(partition, stamp.Numbers)
 }
 
 // quarantine makes a dead letter of a record once, although every start reads it again. A topic with history leaves this to tiering.

@@ -2,6 +2,7 @@ package state_test
 
 import (
 	"errors"
+	"os"
 	"testing"
 
 	"github.com/ingestd/ingestd/internal/base/disk"
@@ -48,7 +49,7 @@ func (r rig) layOutFirstRelease(name string, published, waiting []int64) {
 	for _, at := range waiting {
 		write(at)
 	}
-	testenv.Must(r.T, errors.Join(log.Checkpoint(), logs.Close()))
+	testenv.Must(r.T, errors.Join(log.Checkpoint(), logs.Close(), os.Remove(r.Path("data/spool/proof.key"))))
 }
 
 type deafObserver struct{}

@@ -22,39 +22,44 @@ type Lineage struct {
 // mostDecisions bounds a lineage, since a token or a proposal can be refused any number of times.
 const mostDecisions = 10_000
 
-// Trace returns the lineage of a token's id, or of a proposal's.
-func (r *Reader) Trace(ctx context.Context, machine, id string) (*Lineage, error) {
-	l := &Lineage{Decisions: []chain.Decision{}, Commands: []Command{}}
-	proposal, mentioned := id, member("jti", id)
-	err := r.decisions(ctx, machine, time.Time{}, mentioned, func(d *chain.Decision) {
-		if d.ID == id && (proposal == id || d.Kind == chain.Intended) {
+// proposalOf returns the proposal that a token of some id last cited, or else that id itself.
+func (r *Reader) proposalOf(ctx context.Context, machine, id string) (string, error) {
+	proposal := id
+	err := r.decisions(ctx, machine, time.Time{}, []string{member("jti", id)}, func(d *chain.Decision) {
+		if d.ID == id && d.Proposal != "" && (proposal == id || d.Kind == chain.Intended) {
 			proposal = d.Proposal
 		}
 	})
+	return proposal, err
+}
+
+// Trace returns the lineage of a token's id, or of a proposal's.
+func (r *Reader) Trace(ctx context.Context, machine, id string) (*Lineage, error) {
+	l := &Lineage{Decisions: []chain.Decision{}, Commands: []Command{}}
+	proposal, err := r.proposalOf(ctx, machine, id)
 	if err != nil {
 		return nil, err
 	}
-	if proposal != "" {
-		mentioned = member("proposal", proposal)
-	}
+	mentioned := []string{member("jti", id), member("proposal", proposal)}
 	var cited json.RawMessage
 	var f fate
 	err = r.decisions(ctx, machine, time.Time{}, mentioned, func(d *chain.Decision) {
-		if d.Proposal != proposal || proposal == "" && d.ID != id {
-			return
+		ofProposal := proposal != "" && d.Proposal == proposal
+		if ofProposal {
+			f.add(d)
 		}
-		if f.add(d); d.Cited != nil {
-			cited, d.Cited = d.Cited, nil
+		if ofProposal && d.Cited != nil {
+			cited = d.Cited
 		}
-		if d.Kind != chain.Refused || len(l.Decisions) < mostDecisions {
+		if d.Cited = nil; (ofProposal || d.ID == id) && (d.Kind != chain.Refused || len(l.Decisions) < mostDecisions) {
 			l.Decisions = append(l.Decisions, *d)
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
-	commands, err := r.commands(ctx, machine, time.Time{}, mentioned)
-	if l.Commands = append(l.Commands, commands...); err != nil || proposal == "" {
+	commands, err := r.commands(ctx, machine, time.Time{}, mentioned...)
+	if l.Commands = append(l.Commands, commands...); err != nil {
 		return l, err
 	}
 	p, err := r.Proposal(ctx, machine, proposal)
@@ -63,7 +68,7 @@ func (r *Reader) Trace(ctx context.Context, machine, id string) (*Lineage, error
 	}
 	switch {
 	case err == nil:
-		l.Proposal = &Entry{p, f.state(p), f.outcome}
+		l.Proposal = f.entry(p)
 	case !errors.Is(err, ErrNotFound):
 		return nil, err
 	case len(l.Decisions) == 0:

@@ -3,6 +3,7 @@ package lineage
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -33,8 +34,6 @@ type fate struct {
 	declined bool
 	// sent has the commands that were or may have been issued for it, each with its latest outcome, or "".
 	sent map[chain.Ref]string
-	// outcome is the latest of all.
-	outcome string
 }
 
 func (f *fate) add(d *chain.Decision) {
@@ -48,8 +47,19 @@ func (f *fate) add(d *chain.Decision) {
 		f.sent = map[chain.Ref]string{}
 		fallthrough
 	default:
-		f.sent[*d.Command], f.outcome = cmp.Or(d.Outcome, f.sent[*d.Command]), cmp.Or(d.Outcome, f.outcome)
+		f.sent[*d.Command] = cmp.Or(d.Outcome, f.sent[*d.Command])
 	}
+}
+
+// entry gives a proposal the worst outcome of its commands. One without a report is worse than one that was carried out.
+func (f *fate) entry(p *Proposal) *Entry {
+	e, reported := &Entry{Proposal: p, State: f.state(p)}, slices.Collect(maps.Values(f.sent))
+	for _, outcome := range []string{CarriedOut, "", "rejected", "failed"} {
+		if slices.Contains(reported, outcome) {
+			e.Outcome = outcome
+		}
+	}
+	return e
 }
 
 // state is carried out only once every command for the proposal has been.
@@ -74,7 +84,7 @@ func (f *fate) state(p *Proposal) string {
 type Entry struct {
 	*Proposal
 	State string `json:"state"`
-	// Outcome is the latest that an actuator has reported.
+	// Outcome is the worst that was reported of its commands.
 	Outcome string `json:"outcome,omitempty"`
 }
 
@@ -86,8 +96,8 @@ func (r *Reader) Entry(ctx context.Context, machine, id string) (*Entry, error) 
 	}
 	var f fate
 	made, _ := timeOf(id)
-	err = r.decisions(ctx, machine, made, member("proposal", id), f.add)
-	return &Entry{p, f.state(p), f.outcome}, err
+	err = r.decisions(ctx, machine, made, []string{member("proposal", id)}, f.add)
+	return f.entry(p), err
 }
 
 // Queue is the latest proposals that match a request, earliest first.
@@ -103,7 +113,7 @@ const mostQueueBytes = 4 << 20
 // Queue returns at most so many of the proposals since some time that are in one of some states, or in any for none.
 func (r *Reader) Queue(ctx context.Context, machine string, from time.Time, states []string, most int) (*Queue, error) {
 	fates := map[string]*fate{}
-	err := r.decisions(ctx, machine, from, `"proposal":`, func(d *chain.Decision) {
+	err := r.decisions(ctx, machine, from, []string{`"proposal":`}, func(d *chain.Decision) {
 		fates[d.Proposal] = cmp.Or(fates[d.Proposal], &fate{})
 		fates[d.Proposal].add(d)
 	})
@@ -114,7 +124,7 @@ func (r *Reader) Queue(ctx context.Context, machine string, from time.Time, stat
 	signed := func(each *kgo.Record) bool { return record.Header(each, chain.LinkHeader) != "" }
 	err = r.scan(ctx, topology.ProposalsName(machine), from, signed, func(each *kgo.Record, s *chain.Signed) error {
 		p, f := proposalOf(each, s), cmp.Or(fates[s.Proposal], &fate{})
-		entry := Entry{p, f.state(p), f.outcome}
+		entry := *f.entry(p)
 		if made, _ := timeOf(p.ID); seen[p.ID] || made.Before(from.Truncate(time.Second)) || len(states) > 0 && !slices.Contains(states, entry.State) {
 			return nil
 		}

@@ -1,7 +1,6 @@
 package lineage
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -71,10 +70,10 @@ func (r *Reader) scan(ctx context.Context, topic string, from time.Time, wanted 
 	})
 }
 
-// decisions visits a gate's audit records, each once. Mentioned is text that the wanted ones have.
-func (r *Reader) decisions(ctx context.Context, machine string, from time.Time, mentioned string, visit func(*chain.Decision)) error {
+// decisions visits a gate's audit records, each once. The wanted ones have any of the mentioned texts.
+func (r *Reader) decisions(ctx context.Context, machine string, from time.Time, mentioned []string, visit func(*chain.Decision)) error {
 	seen := map[chain.Ref]bool{}
-	wanted := func(each *kgo.Record) bool { return bytes.Contains(each.Value, []byte(mentioned)) }
+	wanted := func(each *kgo.Record) bool { return mentions(string(each.Value), mentioned) }
 	return r.scan(ctx, topology.AuditName(machine), from, wanted, func(each *kgo.Record, s *chain.Signed) error {
 		if d, ofGate := chain.ReadDecision(each); ofGate && !seen[s.Ref] {
 			seen[s.Ref] = true
@@ -82,6 +81,10 @@ func (r *Reader) decisions(ctx context.Context, machine string, from time.Time, 
 		}
 		return nil
 	})
+}
+
+func mentions(text string, parts []string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
 }
 
 // member returns a member of a JSON object, as a gate writes it.
@@ -120,9 +123,9 @@ type Command struct {
 	Offset    int64  `json:"offset"`
 }
 
-// commands returns those whose links have a member, from some time on.
-func (r *Reader) commands(ctx context.Context, machine string, from time.Time, mentioned string) (found []Command, err error) {
-	wanted := func(each *kgo.Record) bool { return strings.Contains(record.Header(each, chain.LinkHeader), mentioned) }
+// commands returns those whose links have any of some members, from some time on.
+func (r *Reader) commands(ctx context.Context, machine string, from time.Time, mentioned ...string) (found []Command, err error) {
+	wanted := func(each *kgo.Record) bool { return mentions(record.Header(each, chain.LinkHeader), mentioned) }
 	err = r.scan(ctx, topology.CommandsName(machine), from, wanted, func(each *kgo.Record, s *chain.Signed) error {
 		if !slices.ContainsFunc(found, func(c Command) bool { return c.Ref == s.Ref }) {
 			found = append(found, Command{s.Ref, s.ID, string(each.Key), string(each.Value), s.Principal, s.Proposal, s.Time, each.Offset})

@@ -7,11 +7,13 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
+	"encoding/hex"
 	"fmt"
 	"hash/crc32"
 	"slices"
 
 	"github.com/ingestd/ingestd/internal/block/sequence"
+	"github.com/ingestd/ingestd/internal/spool"
 )
 
 // Anyone who may write to a topic can copy a stamp and raise its number, so that readers take the true record for a
@@ -45,6 +47,15 @@ func NewProver(key []byte, topic, source string) *Prover {
 	derived.Write([]byte(topic + " " + source))
 	secrets, _ := aes.NewCipher(derived.Sum(nil)) // a hash has the size of a key
 	return &Prover{secrets: secrets}
+}
+
+// OwnProver returns that of a source in a daemon's own log, or nil if it is another daemon's or has no proofs.
+func OwnProver(log *spool.Log, source string) *Prover {
+	var drawn spool.Source
+	if _, err := hex.Decode(drawn[:], []byte(source[:min(len(source), 2*len(drawn))])); err != nil || log.ProofKey(drawn) == nil {
+		return nil
+	}
+	return NewProver(log.ProofKey(drawn), log.Topic(), source)
 }
 
 func (p *Prover) secretOf(partition int32, number uint64) uint64 {
@@ -121,7 +132,7 @@ func (s Strand) leadsTo(next Strand) bool { return s.To == next.From && s.ToHash
 // Fresh returns the numbers of a record that are no repeat. A clash is a record that proves to be new although its numbers have been seen.
 func (p Proofs) Fresh(seen sequence.Set, stamp Stamp) (fresh []sequence.Range, clash bool) {
 	fresh = seen.Missing(stamp.Source, stamp.Numbers)
-	if stamp.Proof == (Proof{}) || len(fresh) == 1 && fresh[0] == stamp.Numbers {
+	if stamp.Proof == (Proof{}) || stamp.Numbers.Len() == 0 || len(fresh) == 1 && fresh[0] == stamp.Numbers {
 		return fresh, false
 	}
 	own, known := stamp.Strand(), p[stamp.Source].List

@@ -24,8 +24,7 @@ const topicMember = "topic"
 type Printer struct {
 	out      io.Writer
 	lines    *json.Encoder
-	seen     map[partition]sequence.Set
-	proofs   map[partition]record.Proofs
+	recent   record.Recent
 	decoders map[string]*block.Decoder
 	parts    map[partition]*record.Assembler
 	// FalseStamp, if set, is called with each record that shows that another writer has used a daemon's numbers.
@@ -45,7 +44,7 @@ type partition struct {
 func NewPrinter(out io.Writer) *Printer {
 	lines := json.NewEncoder(out)
 	lines.SetEscapeHTML(false)
-	return &Printer{out: out, lines: lines, seen: map[partition]sequence.Set{}, proofs: map[partition]record.Proofs{}, decoders: map[string]*block.Decoder{}, parts: map[partition]*record.Assembler{}}
+	return &Printer{out: out, lines: lines, decoders: map[string]*block.Decoder{}, parts: map[partition]*record.Assembler{}}
 }
 
 // Print shows a record in the form of its topic's class. A record that is not in that form is shown as a document.
@@ -97,17 +96,11 @@ func (p *Printer) printDeletion(topic *topology.Topic, r *kgo.Record, stamp reco
 
 // fresh returns the record's sample numbers that have not been shown, and marks them as shown.
 func (p *Printer) fresh(r *kgo.Record, stamp record.Stamp) []sequence.Range {
-	where := partition{r.Topic, r.Partition}
-	if p.seen[where] == nil {
-		p.seen[where], p.proofs[where] = sequence.Set{}, record.Proofs{}
-	}
-	fresh, clash := p.proofs[where].Fresh(p.seen[where], stamp)
+	fresh, clash := p.recent.Fresh(r, stamp)
 	if clash && p.FalseStamp != nil {
 		p.FalseStamp(r)
 	}
-	if p.seen[where].Add(stamp.Source, stamp.Numbers); len(fresh) > 0 {
-		p.proofs[where].Add(stamp)
-	}
+	p.recent.Add(r, stamp)
 	return fresh
 }
 
