@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/big"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -63,15 +64,15 @@ func Elapsed(value *Scalar, unit time.Duration) int64 {
 	return ns
 }
 
-// A recent date lies between the start of 2002 and three years from now. No count in a coarser unit than nanoseconds reaches the third bound.
+// A recent date lies between the start of 2002 and three years from now. None that is not in nanoseconds reaches the third bound.
 const (
 	firstRecentSecond = 1_009_843_200
 	recentAhead       = 3 * 365 * 24 * time.Hour
-	beyondBareCounts  = 1e16
+	beyondBareCounts  = 7e17
 )
 
-// CheckBareCount refuses a count with no declared unit that is a recent date in seconds, milliseconds or microseconds.
-// As nanoseconds it lies in January 1970, which nobody means. A device that counts from its own start must declare its unit.
+// CheckBareCount refuses a count with no declared unit that is a recent date in a coarser unit, in the ticks of Windows or .NET, or as its digits.
+// As nanoseconds it lies decades back, which hardly anybody means. A device that counts from its own start must declare its unit.
 func CheckBareCount(count int64) error {
 	if count >= beyondBareCounts || count < firstRecentSecond {
 		return nil
@@ -87,5 +88,26 @@ func checkCoarserUnits(count int64) error {
 		}
 		seconds /= 1000
 	}
+	const ticksPerSecond, windowsTo1970, dotNetTo1970 = 10_000_000, 11_644_473_600, 62_135_596_800
+	for _, other := range [...]struct {
+		seconds int64
+		form    string
+	}{{count/ticksPerSecond - windowsTo1970, "a Windows file time"}, {count/ticksPerSecond - dotNetTo1970, ".NET ticks"}, {spelledBy(count), "the digits of a date"}} {
+		if other.seconds >= firstRecentSecond && other.seconds <= latest {
+			return fmt.Errorf("the time %d has no declared unit, and is in %d as nanoseconds but on %s as %s, which must be converted",
+				count, time.Unix(0, count).UTC().Year(), time.Unix(other.seconds, 0).UTC().Format(time.DateOnly), other.form)
+		}
+	}
 	return nil
+}
+
+// spelledBy returns the seconds of a count such as 20260304050607, which may end at the minute or the millisecond, or else 0.
+func spelledBy(count int64) int64 {
+	const layout = "200601021504"
+	digits := strconv.FormatInt(count, 10)
+	if !slices.Contains([]int{12, 14, 17}, len(digits)) {
+		return 0
+	}
+	at, _ := time.Parse(layout, digits[:len(layout)]) // what is no date gives one that is not recent
+	return at.Unix()
 }
