@@ -2,11 +2,13 @@ package api
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/ingestd/ingestd/internal/archive/loss"
 	"github.com/ingestd/ingestd/internal/ingest/replay"
 	"github.com/ingestd/ingestd/internal/query"
 	"github.com/ingestd/ingestd/internal/topology"
+	"github.com/ingestd/ingestd/internal/topology/access"
 )
 
 // letterParent returns the topic whose dead letters a request is about, or nil for unrouted ones. The request may name the
@@ -36,7 +38,7 @@ func (s *Server) letterRequest(r *http.Request) (request *replay.Request, err er
 			return nil, failf(http.StatusBadRequest, "allow_partial: %w", err)
 		}
 	}
-	request.Sender = parameters.Get("sender")
+	request.Sender, request.Bytes = parameters.Get("sender"), parameters.Has("bytes")
 	if len(parameters["sender"]) > 1 {
 		return nil, failf(http.StatusBadRequest, "sender is given more than once, and a replay takes one")
 	} else if request.Sender != "" && !s.Principals().Has(request.Sender) {
@@ -56,6 +58,23 @@ func (s *Server) listLetters(w http.ResponseWriter, r *http.Request) error {
 	}
 	warnOf(w, lacks)
 	return reply(w, http.StatusOK, listing)
+}
+
+func (s *Server) listBacklogs(w http.ResponseWriter, r *http.Request) error {
+	request, err := s.letterRequest(r)
+	if err != nil {
+		return err
+	}
+	topics := slices.DeleteFunc(append(slices.Clone(s.topology().Topics()), nil), func(topic *topology.Topic) bool {
+		hasNone := topic != nil && s.topology().Lookup(topology.DeadLetterName(topic.Name)) == nil
+		return hasNone || !callerOf(r).May(access.ListLetters, topic)
+	})
+	backlogs, lacks, err := s.Letters.Backlogs(r.Context(), topics, request.AllowPartial)
+	if err != nil {
+		return err
+	}
+	warnOf(w, lacks)
+	return reply(w, http.StatusOK, backlogs)
 }
 
 func (s *Server) replayLetters(w http.ResponseWriter, r *http.Request) error {

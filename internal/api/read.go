@@ -150,9 +150,21 @@ func ShowSeries(t *query.Tally) Series {
 	return Series{Key: t.Key, Labels: t.Labels, Unit: t.Unit, First: block.FormatTime(t.First), Last: block.FormatTime(t.Last), Count: t.Count}
 }
 
+// seriesName is what a page of series is searched and ordered by.
+func seriesName(t *query.Tally, labels []string) string {
+	name := t.Key
+	for _, label := range labels {
+		if value := t.Labels[label]; value != "" {
+			name += " " + label + "=" + value
+		}
+	}
+	return name
+}
+
 func (s *Server) listKeys(w http.ResponseWriter, r *http.Request) error {
-	q, err := s.queryOf(w, r)
-	if err != nil {
+	q, err := s.queryOf(w, r, pagingParameters...)
+	page, pageErr := pagerOf(r)
+	if err := cmp.Or(err, pageErr); err != nil {
 		return err
 	}
 	result, err := s.Queries.Count(r.Context(), q, false)
@@ -160,7 +172,15 @@ func (s *Server) listKeys(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	defer result.Close()
-	describeResult(w, result)
+	if describeResult(w, result); page != nil {
+		for tally, err := range result.Tallies() {
+			if err != nil {
+				return err
+			}
+			page.offer(seriesName(tally, result.LabelNames()), func() any { return ShowSeries(tally) })
+		}
+		return page.send(w)
+	}
 	list := newList(w)
 	for tally, err := range result.Tallies() {
 		if err != nil || !list.add(ShowSeries(tally)) {

@@ -79,6 +79,7 @@ func (s *Server) endpoints() map[string]endpoint {
 		"GET /v1/lineage/{machine}/{id...}":   {on(access.Read, s.auditOf("machine")), s.streaming(queueBytes, s.showLineage)},
 		"GET /v1/records/{topic}":             {reads, serves(s.streaming(fetchBytes, s.listRecords))},
 
+		"GET /v1/dlq":                  {anyPrincipal, s.inTurn(memory.Reads, s.listBacklogs)},
 		"GET /v1/dlq/{topic}":          {s.onLetters(access.ListLetters), s.inTurn(memory.Reads, s.listLetters)},
 		"POST /v1/dlq/{topic}/replay":  {s.onLetters(access.ReplayLetters), ingests(s.streaming(replayBytes, s.replayLetters))},
 		"GET /v1/gaps":                 {anyPrincipal, archives(s.listGaps)},

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"net/http"
 	"slices"
 	"strconv"
@@ -58,10 +59,10 @@ func (s *Server) listShots(w http.ResponseWriter, r *http.Request) error {
 		last, err := strconv.ParseUint(text, 10, 31)
 		if err != nil {
 			return failf(http.StatusBadRequest, "last is a count of shots, not %.32q", text)
-		} else if parameters.Has("where") || parameters.Has("shot") {
-			found := slices.Collect(shots)
-			shots = slices.Values(found[max(len(found)-int(last), 0):])
+		} else if slices.ContainsFunc([]string{"where", "shot", "before"}, parameters.Has) {
+			shots = lastBefore(w, shots, int(last), parameters.Get("before"))
 		} else {
+			w.Header().Set(totalHeader, strconv.Itoa(timeline.Len()))
 			shots = timeline.Latest(int(last))
 		}
 	}
@@ -72,6 +73,21 @@ func (s *Server) listShots(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	return list.end(nil)
+}
+
+// lastBefore keeps the last so many of the shots that come before one, or of all, and says how many they were among.
+func lastBefore(w http.ResponseWriter, shots iter.Seq[shot.Shot], last int, before string) iter.Seq[shot.Shot] {
+	var kept []shot.Shot
+	total := 0
+	for each := range shots {
+		if each.ID == before {
+			break
+		}
+		kept, total = append(kept, each), total+1
+		kept = kept[max(len(kept)-last, 0):]
+	}
+	w.Header().Set(totalHeader, strconv.Itoa(total))
+	return slices.Values(kept)
 }
 
 func showShot(s shot.Shot, pages *catalogue.Catalogue) Shot {

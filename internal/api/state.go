@@ -3,6 +3,7 @@ package api
 import (
 	"encoding/json"
 	"net/http"
+	"slices"
 
 	"github.com/ingestd/ingestd/internal/base/suggest"
 	"github.com/ingestd/ingestd/internal/state"
@@ -32,9 +33,21 @@ func (s *Server) readState(w http.ResponseWriter, r *http.Request, key string) (
 }
 
 func (s *Server) listState(w http.ResponseWriter, r *http.Request) error {
+	page, err := pagerOf(r)
+	if err != nil {
+		return err
+	}
 	_, answer, err := s.readState(w, r, "")
 	if err != nil {
 		return err
+	} else if page != nil {
+		for current, err := range answer.Records {
+			if err != nil {
+				return err
+			}
+			page.offer(string(current.Key), func() any { return json.RawMessage(slices.Clone(current.Value)) })
+		}
+		return page.send(w)
 	}
 	list := newList(w)
 	for current, err := range answer.Records {

@@ -8,13 +8,15 @@ import (
 	"github.com/ingestd/ingestd/internal/block"
 )
 
-const shownLetters, shownBytes = 20, 200
+const shownLetters, shownBytes, givenBytes = 20, 200, 64 << 10
 
 // Listing sums up the dead letters of one topic.
 type Listing struct {
 	Queue   string    `json:"queue"`
 	Reasons []Tally   `json:"reasons"`
 	Latest  []Excerpt `json:"latest"`
+	// WithBytes has Add keep each excerpt's Bytes.
+	WithBytes bool `json:"-"`
 }
 
 // Tally counts the letters of one reason.
@@ -34,6 +36,9 @@ type Excerpt struct {
 	Reason Reason `json:"reason"`
 	Detail string `json:"detail"`
 	Input  string `json:"input"`
+	// Size is that of the letter's input, or of its first part. Bytes has more of it than Input has, and unchanged.
+	Size  int    `json:"size"`
+	Bytes []byte `json:"bytes,omitempty"`
 }
 
 // NewListing returns the listing of a queue with no letters.
@@ -57,6 +62,9 @@ func (l *Listing) Add(letter *Letter, replayed bool) {
 		tally.Replayed += letter.Inputs()
 	}
 	input := strings.ToValidUTF8(string(letter.Value[:min(len(letter.Value), shownBytes)]), "\uFFFD")
-	kept := l.Latest[max(len(l.Latest)+1-shownLetters, 0):]
-	l.Latest = append(kept, Excerpt{block.FormatTime(letter.Arrival), letter.Feed, letter.Sender, letter.Reason, letter.Detail, input})
+	excerpt := Excerpt{block.FormatTime(letter.Arrival), letter.Feed, letter.Sender, letter.Reason, letter.Detail, input, len(letter.Value), nil}
+	if l.WithBytes {
+		excerpt.Bytes = slices.Clone(letter.Value[:min(len(letter.Value), givenBytes)])
+	}
+	l.Latest = append(l.Latest[max(len(l.Latest)+1-shownLetters, 0):], excerpt)
 }

@@ -118,6 +118,7 @@ func (m *Monitor) Report() *Report {
 	report := &Report{
 		Problems:  m.Health.Problems(),
 		Started:   block.FormatTime(m.started.UnixNano()),
+		Time:      block.FormatTime(time.Now().UnixNano()),
 		Services:  m.Services,
 		Kafka:     Kafka{Up: m.Kafka.Up(), Embedded: m.Kafka.Embedded(), Brokers: m.Brokers},
 		Spool:     Spool{Unconfirmed: m.Spool.Unconfirmed(), Size: m.Spool.Size(), MaxSize: m.Spool.MaxSize, FullIn: m.fullIn().Seconds()},

@@ -14,6 +14,8 @@ type Report struct {
 	OK       bool     `json:"ok"`
 	Problems []string `json:"problems"`
 	Started  string   `json:"started"`
+	// Time is the daemon's clock, which a page goes by.
+	Time     string   `json:"time"`
 	Services []string `json:"services"`
 	Kafka    Kafka    `json:"kafka"`
 	Spool    Spool    `json:"spool"`

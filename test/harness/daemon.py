@@ -115,6 +115,7 @@ class Daemon(Process):
         return response
 
     def post(self, name, rows, expect=204):
+        rows = rows.to_pylist() if isinstance(rows, pa.Table) else rows
         body = rows if isinstance(rows, bytes) else json.dumps(rows).encode()
         path = f"/v1/samples/{self.topic(name)}"
         response = self.request("POST", path, data=body, headers={"Content-Type": "application/json"})

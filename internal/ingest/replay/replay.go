@@ -53,6 +53,8 @@ type Request struct {
 	AllowPartial bool
 	// Sender, in a replay, is the principal whose rights hold for the HTTP letters that name none.
 	Sender string
+	// Bytes has a listing give the very bytes of its latest letters.
+	Bytes bool
 }
 
 // Result is what one replay did.
@@ -90,6 +92,7 @@ func (q *Queues) List(ctx context.Context, request *Request) (*deadletter.Listin
 		return nil, nil, err
 	}
 	listing, known := deadletter.NewListing(letters.Name), q.Journal.marks(q.Notes)
+	listing.WithBytes = request.Bytes
 	err := r.scan(ctx, func(queue string, letter *deadletter.Letter, stamp record.Stamp) error {
 		listing.Add(letter, letter.Replayable() && known.of(queue).forReplayOf(letter).Contains(stamp.Source, stamp.Numbers))
 		return nil

@@ -1,52 +1,76 @@
 // Every node is made here, and text only ever becomes a text node.
 
-/** Makes an element from "tag.class.class", optional properties, and children. */
+const propertiesOf = new WeakMap();
+
+/** Makes an element from "tag.class.class", optional properties, and children. A `key` tells it from its siblings. */
 export function h(name, ...children) {
   const [tag, ...classes] = name.split(".");
   const element = document.createElement(tag);
+  const properties = children[0]?.constructor === Object ? children.shift() : {};
   element.classList.add(...classes.filter(Boolean));
-  if (children[0]?.constructor === Object) Object.assign(element, children.shift());
   element.append(...children.flat(Infinity).filter((child) => child || child === 0));
+  propertiesOf.set(Object.assign(element, properties), properties);
   return element;
 }
 
-/** Leaves the nodes alone if nothing changed, so that a selection or a scroll survives a refresh. */
-export function show(parent, ...children) {
-  const fresh = h("div", ...children);
-  if (fresh.innerHTML === parent.innerHTML) return;
-  const places = [...parent.querySelectorAll(".scroll")].map((each) => [each.scrollLeft, each.scrollTop]);
-  parent.replaceChildren(...fresh.childNodes);
-  parent.querySelectorAll(".scroll").forEach((each, at) => {
-    each.scrollTo(...(places[at] ?? [0, 0]));
+const identity = (node) => `${node.nodeName} ${node.classList?.[0]} ${node.key} ${Object.keys(propertiesOf.get(node) ?? {})}`;
+
+function update(node, fresh) {
+  if (!(node instanceof Element)) {
+    if (node.data !== fresh.data) node.data = fresh.data;
+    return node;
+  }
+  const [before, now] = [propertiesOf.get(node), propertiesOf.get(fresh)];
+  if (node.className !== fresh.className) node.className = fresh.className;
+  if (!node.localName.includes("-")) adopt(node, fresh); // a custom element makes its own children
+  for (const [name, value] of Object.entries(now)) {
+    const isTypedIn = name === "value" && node === document.activeElement && node.type === "search";
+    if (before[name] !== value && !isTypedIn) node[name] = value;
+  }
+  propertiesOf.set(node, now);
+  return node;
+}
+
+function adopt(parent, fresh) {
+  const spare = Map.groupBy(parent.childNodes, identity);
+  const wanted = [...fresh.childNodes].map((node) => {
+    const known = spare.get(identity(node))?.shift();
+    return known ? update(known, node) : node;
+  });
+  for (const node of [...spare.values()].flat()) node.remove();
+  wanted.forEach((node, at) => {
+    if (parent.childNodes[at] !== node) parent.insertBefore(node, parent.childNodes[at] ?? null);
   });
 }
+
+/** Changes only what differs, so that the focus, a selection and a scroll survive a refresh. */
+export const show = (parent, ...children) => adopt(parent, h("div", ...children));
 
 export const card = (title, ...children) => h("section", h("h2", title), children);
 export const badge = (tone, text) => h(`span.badge.${tone}`, text);
 export const note = (...text) => h("p.muted", text);
+export const button = (text, onclick) => h("button", { type: "button", key: text, onclick }, text);
+export const chip = (text, pressed, onclick) => h("button", { type: "button", key: text, ariaPressed: String(pressed), onclick }, text);
+export const controls = (label, ...children) => h("div.controls", { key: label }, label && h("span.muted", label), children);
 
-const mostRows = 300;
-
-/** A heading that starts with # is of numbers, and one that starts with ~ of text that may wrap. */
-export function table(headings, rows, none = "None.") {
-  if (!rows.length) return note(none);
-  const kinds = headings.map((heading) => ({ "#": "number", "~": "prose" })[heading[0]] ?? "");
-  const head = h(
-    "tr",
-    headings.map((heading, at) => h(`th.${kinds[at]}`, kinds[at] ? heading.slice(1) : heading)),
-  );
-  const body = rows.slice(0, mostRows).map((row) =>
-    h(
-      "tr",
-      row.map((cell, at) => h(`td.${kinds[at]}`, cell)),
-    ),
-  );
-  return [h("div.scroll", h("table", head, body)), rows.length > mostRows && note(`And ${rows.length - mostRows} more.`)];
+export function choice(label, names, chosen, onchoose) {
+  const options = names.map((name) => h("option", { key: name, value: name, selected: name === chosen }, name));
+  return h("select", { key: label, ariaLabel: label, onchange: (event) => onchoose(event.target.value) }, options);
 }
 
-export function address(view, parameters = {}) {
-  const pairs = Object.entries(parameters).flatMap(([name, values]) => [values ?? []].flat().map((value) => [name, value]));
-  return `#${view}?${new URLSearchParams(pairs)}`;
+/** A field whose text counts once it is entered. */
+export function entry(label, value, onenter) {
+  const onsubmit = (event) => {
+    event.preventDefault();
+    const input = event.target.elements[0];
+    onenter(input.value.trim());
+    if (!value) input.value = "";
+  };
+  return h("form", { key: label, onsubmit }, h("input", { placeholder: label, ariaLabel: label, value: value ?? "" }));
 }
 
-export const link = (text, view, parameters, chosen) => h(chosen ? "a.chosen" : "a", { href: address(view, parameters) }, text);
+/** Long text opens to its whole. */
+export function openable(text, shown = 80) {
+  if (text.length <= shown) return text;
+  return h("details", h("summary", `${text.slice(0, shown)}…`), h("div.whole", text));
+}

@@ -1,85 +1,110 @@
-import { get } from "./api.js";
-import { letters, state, topics } from "./catalogue.js";
-import { badge, card, h, note, show } from "./dom.js";
-import { counted } from "./format.js";
+// The whole page is drawn anew from the address and the readings, whenever either changes and once a second.
+
+import { current } from "./address.js";
+import { setClock } from "./clock.js";
+import { card, h, note, show } from "./dom.js";
+import { healthOf } from "./health.js";
+import { letters } from "./letters.js";
 import { overview } from "./overview.js";
 import { plot } from "./plot.js";
+import { proposals } from "./proposals.js";
+import { answers, hurryAll, pollWanted, standing, watch } from "./readings.js";
 import { shots } from "./shots.js";
+import { state } from "./state.js";
+import { topics } from "./topics.js";
+import { trend } from "./trend.js";
 
-// A view is given its root, its parameters and the topology, and returns what to call with each new status.
-const views = { overview, shots, plot, state, topics, letters };
-const refreshEvery = 2000;
+// A view is given the site, which is the daemon's status and topology, and returns its nodes.
+const views = { overview, shots, plot, trend, state, proposals, topics, letters };
 const [health, problems, signOut, main] = ["#health", "#problems", "#sign-out", "main"].map((name) => document.querySelector(name));
 
-let current;
+let lastProblems;
 
-function showHealth(found) {
-  const summary = found.length ? counted(found.length, "problem") : "All is well";
-  show(health, badge(found.length ? "bad" : "good", summary));
-  show(
-    problems,
-    found.slice(0, 8).map((problem) => h("p", problem)),
-    found.length > 8 && h("p", "For the rest, run ingestd status."),
-  );
-  document.title = found.length ? `${summary} · ingestd` : "ingestd";
+async function readStatus(requests) {
+  const status = await requests.json(["status"]);
+  setClock(status.time);
+  const now = `${status.kafka.up} ${status.problems.length}`;
+  if (now !== lastProblems) hurryAll();
+  lastProblems = now;
+  return status;
 }
 
-function askForToken() {
-  const input = h("input", { type: "password", ariaLabel: "Token", autocomplete: "off", required: true });
+/** The page starts again, so that nothing of another principal's stays. */
+function signInWith(token) {
+  if (token) sessionStorage.setItem("token", token);
+  else sessionStorage.removeItem("token");
+  location.reload();
+}
+
+function signInForm() {
   const onsubmit = (event) => {
     event.preventDefault();
-    sessionStorage.setItem("token", input.value.trim());
-    navigate();
+    signInWith(event.target.elements[0].value.replace(/\p{Cc}/gu, "").trim());
   };
+  const input = h("input", { type: "password", ariaLabel: "Token", autocomplete: "off", required: true });
   const why = sessionStorage.getItem("token") ? "That is no principal's token." : "This daemon needs a principal's token.";
-  main.replaceChildren(
-    card("Sign in", note(why, " It is kept in this tab only."), h("form.controls", { onsubmit }, input, h("button", "Sign in"))),
-  );
+  return card("Sign in", note(why, " It is kept in this tab only."), h("form.controls", { onsubmit }, input, h("button", "Sign in")));
 }
 
-/** Status keeps coming while a view waits for something slow. */
-async function refresh(view, status) {
-  if (view.busy) return;
-  view.busy = true;
+function drawView(name, site) {
   try {
-    view.update ??= views[view.name](view.root, view.parameters, await get(["topology"]));
-    await view.update(status);
-    show(view.failure);
+    return h("div.stack", { key: name }, views[name](site));
   } catch (error) {
-    show(view.failure, h("p.bad", error.message));
-  }
-  view.busy = false;
-}
-
-async function follow(view) {
-  while (current === view) {
-    try {
-      const status = document.hidden && view.update ? null : await get(["status"]);
-      if (status) {
-        showHealth(status.problems);
-        refresh(view, status);
-      }
-    } catch (error) {
-      if (error.status === 401) return askForToken();
-      showHealth([error.status ? error.message : "The daemon does not answer, so what is shown is out of date."]);
-    }
-    await new Promise((resolve) => setTimeout(resolve, refreshEvery));
+    console.error(error);
+    return h("p.bad", "This address cannot be shown. Choose a view above.");
   }
 }
 
-function navigate() {
-  signOut.hidden = !sessionStorage.getItem("token");
-  const [, asked, query] = /^#?([^?]*)\??(.*)$/.exec(location.hash);
-  const name = Object.hasOwn(views, asked) ? asked : "overview";
+function drawSite(name, status) {
+  const { started, last_reload: reload } = status.value ?? {};
+  const topology = started && watch(["topology", started, reload], (requests) => requests.json(["topology"]), { every: 60_000 });
+  const site = topology?.value && { closed: [], ...topology.value, status: status.value };
+  show(main, site ? drawView(name, site) : topology && standing(topology));
+  return healthOf(status, site);
+}
+
+// A list that moved under a pressed pointer would lose the click.
+let pressed = false;
+
+function draw() {
+  if (pressed || document.hidden) return;
+  const name = Object.hasOwn(views, current().view) ? current().view : "overview";
   for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.hash === `#${name}` ? "page" : null;
-  current = { name, parameters: new URLSearchParams(query), root: h("div.stack"), failure: h("div") };
-  main.replaceChildren(current.root, current.failure);
-  follow(current);
+  const status = watch(["status"], readStatus, { deadline: 4000, share: 0, urgent: true });
+  const refused = status.error?.status === 401;
+  if (refused) show(main, signInForm());
+  const { badges, alerts, summary } = refused ? {} : drawSite(name, status);
+  show(health, badges);
+  show(problems, alerts);
+  document.title = summary ? `${summary} · ingestd` : "ingestd";
+  main.classList.toggle("old", status.old && !refused);
+  pollWanted();
 }
 
+let drawing;
+
+function drawSoon() {
+  clearTimeout(drawing);
+  drawing = setTimeout(draw, 10);
+}
+
+// The release of a pointer is not always told, as when it opens a menu.
+addEventListener("pointerdown", (event) => {
+  pressed = event.button === 0 && !event.target.closest("select, input");
+});
+for (const name of ["pointerup", "pointercancel", "blur", "contextmenu"]) {
+  addEventListener(name, () => {
+    pressed = false;
+    drawSoon();
+  });
+}
+signOut.hidden = !sessionStorage.getItem("token");
 signOut.onclick = () => {
-  sessionStorage.removeItem("token");
-  navigate();
+  history.replaceState(null, "", location.pathname);
+  signInWith(null);
 };
-addEventListener("hashchange", navigate);
-navigate();
+answers.addEventListener("change", drawSoon);
+addEventListener("hashchange", drawSoon);
+addEventListener("visibilitychange", drawSoon);
+setInterval(draw, 1000);
+draw();

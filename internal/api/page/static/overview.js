@@ -1,7 +1,10 @@
-import { get } from "./api.js";
-import { badge, card, h, link, note, show, table } from "./dom.js";
+import { link } from "./address.js";
+import { shotsTopic } from "./api.js";
+import { badge, card, h, note } from "./dom.js";
 import { brief, bytes, count, counted, moment, span } from "./format.js";
-import { deliveries, missingList, verdict } from "./shots.js";
+import { framed, watch } from "./readings.js";
+import { listing, table } from "./tables.js";
+import { faultList, verdictOf, watchReport } from "./verdicts.js";
 
 const sum = (items, name) => items.reduce((total, item) => total + item[name], 0);
 const stage = (title, tone, figure, detail) => card(title, h(`div.figure.${tone}`, figure), h("div.muted", detail));
@@ -38,8 +41,10 @@ function feedHealth(feed) {
   return badge("muted", feed.connections ? "connected" : "idle");
 }
 
+const name = (each) => each.name;
+
 function feedTable(feeds) {
-  const rows = feeds.map((feed) => [
+  const cells = (feed) => [
     feed.name,
     feedHealth(feed),
     brief(feed.samples_per_second),
@@ -47,12 +52,16 @@ function feedTable(feeds) {
     feed.lost ? h("b.bad", count(feed.lost)) : "0",
     feed.type,
     feed.host ?? feed.address,
-  ]);
-  return card("Feeds", table(["Feed", "Health", "#Samples/s", "#Samples", "#Lost", "Type", "Where"], rows));
+  ];
+  const headings = ["Feed", "Health", "#Samples/s", "#Samples", "#Lost", "Type", "Where"];
+  return card(
+    "Feeds",
+    listing("feeds", { headings, items: feeds, text: name, cells, order: (one, other) => !one.problem - !other.problem }),
+  );
 }
 
 function topicTable(topics) {
-  const rows = topics.map((topic) => [
+  const cells = (topic) => [
     link(topic.name, "plot", { topic: topic.name }),
     count(topic.accepted),
     bytes(topic.spool_bytes),
@@ -60,23 +69,22 @@ function topicTable(topics) {
     topic.tiering_lag_records ? span(topic.tiering_lag_seconds) : "–",
     count(topic.tiered),
     topic.dead_letters ? link(count(topic.dead_letters), "letters", { topic: topic.name }) : "0",
-  ]);
-  return card(
-    "Topics, since this daemon started",
-    table(["Topic", "#Accepted", "#In the spool", "#Published", "#Tiering lag", "#Tiered", "#Dead letters"], rows),
-  );
+  ];
+  const headings = ["Topic", "#Accepted", "#In the spool", "#Published", "#Tiering lag", "#Tiered", "#Refused"];
+  return card("Topics, since this daemon started", listing("topics", { headings, items: topics, text: name, cells }));
 }
 
-function pvTable(pvs) {
-  const rows = pvs
-    .toSorted((one, other) => one.connected - other.connected)
-    .map((pv) => [
-      pv.name,
-      pv.connected ? badge("good", "connected") : badge("bad", "disconnected"),
-      pv.age_seconds === null ? "never" : `${span(pv.age_seconds)} ago`,
-      pv.severity,
-    ]);
-  return card("Process variables", table(["PV", "State", "Last update", "Severity"], rows));
+function itemTable(items) {
+  const cells = (item) => [
+    item.name,
+    item.connected ? badge("good", "connected") : badge("bad", "disconnected"),
+    item.age_seconds === null ? "never" : `${span(item.age_seconds)} ago`,
+    item.severity,
+    item.problem,
+  ];
+  const headings = ["Name", "State", "Last update", "Severity", "~Problem"];
+  const order = (one, other) => one.connected - other.connected || !one.problem - !other.problem;
+  return card("Process variables, nodes and registers", listing("variables", { headings, items, text: name, cells, order }));
 }
 
 function hostTable(hosts) {
@@ -89,37 +97,47 @@ function hostTable(hosts) {
   return card("Other daemons", table(["Host", "State", "Services", "~Problems"], rows));
 }
 
-async function lastShot(machine, status, deliveryOf) {
-  const recent = await get(["shots", machine], { last: 2 });
-  const [open, over] = [recent.findLast((shot) => !shot.end), recent.findLast((shot) => shot.end)];
-  const delivery = over && (await deliveryOf(machine, over, status));
+function lastShot(site, machine) {
+  const recent = watch(["recent", machine], (requests) => requests.page(["shots", machine], { last: 8 }));
+  const judged = site.status.last_shots.find((last) => last.machine === machine);
+  const open = recent.value?.items.findLast((shot) => !shot.end);
+  const underWay = open && note("Shot ", link(open.shot_id, "shots", { machine, shot: open.shot_id }), " has not ended.");
+  if (!judged)
+    return card(
+      machine,
+      framed(recent, () => [note("No shot has ended yet."), underWay]),
+    );
+  const report = watchReport(site, machine, judged);
   return card(
-    [machine, over && [", ", link(`shot ${over.shot_id}`, "shots", { machine, shot: over.shot_id }), " "], delivery && verdict(delivery)],
-    note(over ? `Ended ${moment(over.end)} UTC.` : "No shot has ended yet.", open && ` Shot ${open.shot_id} is under way.`),
-    delivery && h("p", delivery.feeds.map((feed) => `${feed.name || "state"} ${brief(feed.samples)}`).join(" · ")),
-    delivery && missingList(delivery, 4),
+    [machine, ", ", link(`shot ${judged.shot_id}`, "shots", { machine, shot: judged.shot_id }), " ", verdictOf(report)],
+    framed(report, (delivery) => [
+      note(`Ended ${moment(delivery.end)} UTC.`),
+      h("p", delivery.feeds.map((feed) => `${feed.name || "state"} ${brief(feed.samples)}`).join(" · ")),
+      faultList(delivery, 4),
+    ]),
+    underWay,
   );
 }
 
-export function overview(root, _, { machines }) {
-  const [top, middle, bottom, deliveryOf] = [h("div"), h("div.row"), h("div.stack"), deliveries()];
-  root.append(top, middle, bottom);
-  const explain = (machine) => (error) => error.status !== 403 && card(machine, h("p.warn", error.message));
-  let loading;
-  return async (status) => {
-    const hosts = status.hosts ?? [];
-    const feeds = [
-      ...status.feeds,
-      ...hosts.flatMap((host) => (host.silent ? [] : (host.feeds ?? [])).map((feed) => ({ ...feed, host: host.host }))),
-    ];
-    const pvs = feeds.flatMap((feed) => feed.pvs ?? []);
-    show(top, path(status, feeds));
-    show(bottom, feedTable(feeds), topicTable(status.topics), pvs.length > 0 && pvTable(pvs), hosts.length > 0 && hostTable(hosts));
-    // The shots can take long while Kafka hangs, which is when the rest matters most.
-    if (loading) return;
-    loading = Promise.all(machines.map((machine) => lastShot(machine, status, deliveryOf).catch(explain(machine)))).then((cards) => {
-      show(middle, cards);
-      loading = null;
-    });
-  };
+export function overview(site) {
+  const { status, machines, closed } = site;
+  const hosts = status.hosts ?? [];
+  const feeds = [
+    ...status.feeds,
+    ...hosts.flatMap((host) => (host.silent ? [] : (host.feeds ?? [])).map((feed) => ({ ...feed, host: host.host }))),
+  ];
+  const items = feeds.flatMap((feed) => feed.pvs ?? []);
+  const judged = status.services.includes("serve") ? machines.filter((machine) => !closed.includes(shotsTopic(machine))) : [];
+  return [
+    path(status, feeds),
+    h(
+      "div.row",
+      judged.map((machine) => lastShot(site, machine)),
+    ),
+    feedTable(feeds),
+    topicTable(status.topics),
+    items.length > 0 && itemTable(items),
+    hosts.length > 0 && hostTable(hosts),
+    h("p.age.muted", `Read at ${status.time.slice(11, 19)} UTC.`),
+  ];
 }

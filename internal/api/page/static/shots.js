@@ -1,110 +1,105 @@
-import { get, shotsTopic } from "./api.js";
-import { badge, card, h, link, note, show, table } from "./dom.js";
-import { count, counted, moment, nanoseconds, seriesName, span } from "./format.js";
-import { seriesId } from "./plot.js";
+// The list of a machine's shots, and the report on one of them.
 
-const lengthOf = (from, to) => span(Number(nanoseconds(to) - nanoseconds(from)) / 1e9);
+import { go, here, link, parameter, parameters } from "./address.js";
+import { shotsTopic } from "./api.js";
+import { card, chip, controls, entry, h, note } from "./dom.js";
+import { count, moment, nanoseconds, secondsBetween, seriesName, span } from "./format.js";
+import { framed, watch } from "./readings.js";
+import { seriesId } from "./selection.js";
+import { listing, pageControls, placeOf, table } from "./tables.js";
+import { badgeOf, faultList, verdictOf, watchReport } from "./verdicts.js";
 
-/**
- * Working out a delivery reads what Kafka has not yet handed to Parquet. So it waits for a pulse to
- * leave the spool, and is asked again only a few times, ever more rarely, for samples that come late.
- */
-export function deliveries() {
-  const known = new Map();
-  return async (machine, shot, status, eager) => {
-    const [version, now] = [JSON.stringify(shot), Date.now()];
-    let entry = known.get(machine);
-    if (entry?.version !== version) {
-      entry = { version, wait: 4000, due: entry && !eager ? now + 2000 : now };
-      known.set(machine, entry);
-    }
-    const calm = status.kafka.up && status.spool.unconfirmed < 2 ** 24;
-    if (status.services.includes("serve") && now >= entry.due && (calm || (eager && !entry.delivery))) {
-      entry.delivery = await get(["shots", machine, shot.shot_id]);
-      entry.wait *= entry.delivery.verdict === "pending" ? 1 : 2;
-      entry.due = Date.now() + entry.wait;
-    }
-    return entry.delivery;
-  };
-}
+const pageSize = 20;
+const lengthOf = (from, to) => span(secondsBetween(nanoseconds(from), nanoseconds(to)));
 
-const verdicts = {
-  whole: ["good", "delivered"],
-  hidden: ["muted", "not visible to you"],
-  pending: ["warn", "not known yet"],
-  in_doubt: ["warn", "in doubt"],
-  short: ["bad", "short"],
-  missing: ["bad", "missing"],
-};
-const badgeOf = (name) => badge(...(verdicts[name] ?? ["warn", name]));
-
-/** Only a shot that is whole, in all of its topics, is "all delivered". */
-export function verdict({ verdict: name, missing, series }) {
-  if (name === "whole") return series.length ? badge("good", "all delivered") : badge("warn", "no samples");
-  if (name === "hidden") return badge("warn", "only a part is visible");
-  if (name !== "short" && name !== "missing") return badgeOf(name);
-  return badge("bad", `${missing.filter((fault) => fault.verdict === name).length} ${name}`);
-}
-
-export function missingList({ missing, warnings, hidden_topics: hidden }, most) {
-  const subject = (fault) => [fault.feed, fault.topic, seriesName(fault)].filter(Boolean).join(" ");
-  return [
-    missing.slice(0, most).map((fault) => h("p", badgeOf(fault.verdict), " ", h("b", subject(fault)), `: ${fault.why}`)),
-    missing.length > most && note(`And ${missing.length - most} more.`),
-    hidden.length > 0 && h("p.warn", `This is only of the topics that you may read. It leaves out ${counted(hidden.length, "topic")}.`),
-    warnings.filter((warning) => !missing.some(({ why }) => why === warning)).map((warning) => h("p.warn", warning)),
-  ];
-}
-
-function detail(delivery, topics) {
-  const { shot_id: shot, start, trigger, end } = delivery;
-  const rows = delivery.series.map((series) => {
+function seriesTable({ shot_id: shot, series: items }, topics) {
+  const cells = (series) => {
     const topic = topics.find(({ name }) => name === series.topic);
-    const name = link(seriesName(series), "plot", { topic: series.topic, shot, series: seriesId(topic, series) });
     return [
       link(series.topic, "plot", { topic: series.topic, shot }),
-      name,
+      link(seriesName(series), "plot", { topic: series.topic, shot, series: topic && seriesId(topic, series) }),
       series.feed,
       badgeOf(series.verdict),
       count(series.count),
       lengthOf(series.first, series.last),
       series.unit,
     ];
+  };
+  return listing("series", {
+    headings: ["Topic", "Series", "Feed", "Result", "#Samples", "#Over", "Unit"],
+    items,
+    cells,
+    text: (series) => `${series.topic} ${seriesName(series)}`,
+    order: (one, other) => (one.verdict === "whole") - (other.verdict === "whole"),
   });
-  const feeds = delivery.feeds.map((feed) => [feed.name || "(state)", badgeOf(feed.verdict), count(feed.series), count(feed.samples)]);
+}
+
+function catalogueOf({ attributes = {}, notes = [] }) {
+  const pairs = Object.entries(attributes).map(([name, value]) => [h("dt", name), h("dd", String(value))]);
   return [
-    card(
-      [`Shot ${shot} `, !end && delivery.verdict === "pending" ? badge("warn", "under way") : verdict(delivery)],
-      note(`Start ${moment(start)} · trigger ${moment(trigger)} · end ${moment(end)} UTC`),
-      delivery.corrections && note(`Corrected by ${delivery.corrections.join(", ")}.`),
-      missingList(delivery, 50),
-      table(["Feed", "Result", "#Series", "#Samples"], feeds),
-    ),
-    card("Series", table(["Topic", "Series", "Feed", "Result", "#Samples", "#Over", "Unit"], rows)),
+    pairs.length > 0 && h("dl", pairs),
+    notes.map(({ time, by, text }) => h("p.whole", h("span.muted", `${moment(time)} ${by}: `), text)),
   ];
 }
 
-export function shots(root, parameters, { machines, topics, closed = [] }) {
-  const machine = parameters.get("machine") ?? machines.find((name) => !closed.includes(shotsTopic(name))) ?? machines[0];
-  const [list, shown, deliveryOf] = [h("div"), h("div.stack"), deliveries()];
-  const search = h("input", { type: "search", placeholder: "Go to a shot", ariaLabel: "Go to a shot" });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    link("", "shots", { machine, shot: search.value.trim() }).click();
-  };
-  const tabs = machines.map((name) => link(name, "shots", { machine: name }, name === machine));
-  root.append(h("div.split", h("section", h("div.controls", tabs), h("form.controls", { onsubmit }, search), list), shown));
-  return async (status) => {
-    const recent = machine ? (await get(["shots", machine], { last: 200 })).reverse() : [];
-    const chosen = parameters.get("shot") || (recent.find((shot) => shot.end) ?? recent[0])?.shot_id;
-    const rows = recent.map(({ shot_id: shot, start, trigger, end }) => [
-      link(shot, "shots", { machine, shot }, shot === chosen),
-      moment(start ?? trigger),
-      start && end ? lengthOf(start, end) : end ? "–" : "open",
+function report(site, machine, shot) {
+  const reading = watchReport(site, machine, { shot_id: shot });
+  const feedRow = (feed) => [feed.name || "(state)", badgeOf(feed.verdict), count(feed.series), count(feed.samples)];
+  return [
+    card(
+      [`Shot ${shot} `, verdictOf(reading)],
+      framed(reading, (delivery) => [
+        note(`Start ${moment(delivery.start)} · trigger ${moment(delivery.trigger)} · end ${moment(delivery.end)} UTC`),
+        catalogueOf(delivery),
+        delivery.corrections && note(`Corrected by ${delivery.corrections.join(", ")}.`),
+        faultList(delivery, 50),
+        table(["Feed", "Result", "#Series", "#Samples"], delivery.feeds.map(feedRow)),
+      ]),
+    ),
+    reading.value && h(`div.stack.${reading.old ? "old" : ""}`, card("Series", seriesTable(reading.value, site.topics))),
+  ];
+}
+
+function shotTable(site, machine, { items, total }, chosen) {
+  const rows = items
+    .toReversed()
+    .map((shot) => [
+      h(`a.link.${shot.shot_id === chosen ? "chosen" : ""}`, { href: here({ shot: shot.shot_id, "page-series": null }) }, shot.shot_id),
+      moment(shot.start ?? shot.trigger),
+      verdictOf(watchReport(site, machine, shot, Boolean(shot.end))),
     ]);
-    show(list, table(["Shot", "Start, UTC", "#Length"], rows, "No shot has been announced. See ingestd shot start."));
-    const delivery =
-      chosen && (await deliveryOf(machine, recent.find((shot) => shot.shot_id === chosen) ?? { shot_id: chosen }, status, true));
-    if (delivery) show(shown, detail(delivery, topics));
-  };
+  const none = parameters("where").length ? "No shot matches." : "No shot has been announced. See ingestd shot start.";
+  return [
+    table(["Shot", "Start, UTC", "Result"], rows, none),
+    pageControls("shots", { shown: items.length, total, next: total > items.length && items[0].shot_id }),
+  ];
+}
+
+export function shots(site) {
+  const { machines, closed } = site;
+  const machine = parameter("machine") ?? machines.find((name) => !closed.includes(shotsTopic(name))) ?? machines[0];
+  if (!machine) return note("The config has no machine.");
+  const where = parameters("where");
+  const request = { last: pageSize, where, before: placeOf("shots") };
+  const list = watch(["shots", machine, request], (requests) => requests.page(["shots", machine], request));
+  const listed = list.value?.items ?? [];
+  const lastEnded = site.status.last_shots.find((last) => last.machine === machine)?.shot_id;
+  const chosen = parameter("shot") || (listed.find((shot) => shot.shot_id === lastEnded) ?? listed.at(-1))?.shot_id;
+  const shown = chosen && report(site, machine, chosen); // before the list, so that it is read first
+  const search = (conditions) => go({ where: conditions, "page-shots": null, shot: null });
+  const side = h(
+    "section",
+    controls(
+      "",
+      machines.map((name) => link(name, "shots", { machine: name }, name === machine)),
+    ),
+    h(
+      "div.controls",
+      entry("Go to a shot", "", (shot) => go({ shot })),
+      entry("Where, such as ip>1e6", "", (condition) => condition && search([...new Set([...where, condition])])),
+      where.map((condition) => chip(`${condition} ×`, true, () => search(where.filter((other) => other !== condition)))),
+    ),
+    framed(list, (page) => shotTable(site, machine, page, chosen)),
+  );
+  return h("div.split", side, h("div.stack", shown));
 }

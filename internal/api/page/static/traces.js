@@ -1,51 +1,128 @@
-// Fetches what a plot shows. Its x is the seconds from a shot's trigger, or else from an origin in nanoseconds.
+// Reads what a plot shows. A trace is one series in one shot and one unit. Its points have an x, which is the seconds
+// from the shot's zero or else from an origin, and the sample's own value and time.
 
-import { readSamples } from "./api.js";
-import { nanoseconds, seriesName } from "./format.js";
+import { machineOf } from "./api.js";
+import { daemonTime } from "./clock.js";
+import { nanoseconds, secondsBetween, timeText } from "./format.js";
+import { markHoles } from "./holes.js";
 
 export const mostTraces = 24;
 
-/** Returns a trace for each series in each shot, or for each series between two times. */
-export async function fetchTraces({ topic, field, series, shots, origin }, window) {
-  const wanted = (shots.length ? shots : [null]).flatMap((shot) => series.map((id) => ({ shot, id }))).slice(0, mostTraces);
-  const fetchOne = async ({ shot, id }) => {
-    const [key, ...values] = JSON.parse(id);
-    const labels = (topic.labels ?? []).map((name, at) => [name, values[at] ?? ""]);
-    const parameters = [...Object.entries(window), ...labels.map((pair) => ["label", pair.join("=")])];
-    if (key) parameters.push(["key", key]);
-    if (shot) parameters.push(["shot", shot]);
-    const { rows, warning, corrections, unknown } = await readSamples(topic.name, parameters).catch((error) => {
-      if (error.status !== 404) throw error;
-      return { rows: [], unknown: error.message };
-    });
-    const name = seriesName({ key, labels: Object.fromEntries(labels.filter(([, value]) => value)) }) || field.name;
-    const unit = rows.at(-1)?.unit ?? field.unit ?? "";
-    const points = pointsOf(rows, field, shot ? null : origin);
-    return { name: shot ? `${name}, shot ${shot}` : name, unit, warning, corrections, unknown, points };
+// The daemon keeps each field's extremes in so many stretches of time, which is at least one for each pixel.
+const stretches = 1400;
+// These fields only say what another's value is worth.
+const marks = ["quality", "severity"];
+
+const after = (origin, seconds) => origin + BigInt(Math.round(seconds * 1e9));
+
+/** A window does not include its end, and a range does. */
+export function boundsOf({ range, span, origin }, now) {
+  const [from, to] = range ? range.map((x) => after(BigInt(origin), x)) : [after(now, -span), now];
+  return { from: timeText(from), to: timeText(to + 1n) };
+}
+
+/** Returns each shot with the time that it is aligned on, and what that is if not its trigger. */
+async function alignShots(requests, topic, ids) {
+  const listed = await requests.page(["shots", machineOf(topic.name)], { shot: ids }).catch((error) => {
+    if (error.status !== 403 && error.status !== 404) throw error;
+    return { items: [] };
+  });
+  const aligned = async (id) => {
+    const { trigger, start, end } = listed.items.find((shot) => shot.shot_id === id) ?? {};
+    if (trigger || start) return { id, start, end, zero: nanoseconds(trigger ?? start), instead: !trigger && "its start" };
+    const { rows } = await requests.rows(["samples", topic.name], { shot: id, points: 4 });
+    const [first] = rows.toSorted((one, other) => one.time.localeCompare(other.time));
+    if (!first) return { id, zero: 0n };
+    if (first.t === null) return { id, zero: nanoseconds(first.time), instead: "its first sample", unannounced: true };
+    return { id, zero: after(nanoseconds(first.time), -first.t), instead: "its trigger or its start, which you may not see" };
   };
-  return Promise.all(wanted.map(fetchOne));
+  return Promise.all(ids.map(aligned));
 }
 
-function pointsOf(rows, field, origin) {
-  const values = rows.filter((row) => row[field.name] !== null);
-  if (field.shape) return (values.at(-1)?.[field.name] ?? []).flat(Infinity).map((value, at) => [at, value]);
-  const x = (row) =>
-    origin === null && row.t !== null ? row.t : Number(nanoseconds(row.time) - (origin ?? nanoseconds(rows[0].time))) / 1e9;
-  return values.map((row) => [x(row), row[field.name]]).sort(([one], [other]) => one - other);
+function boundsInShot(range, shot) {
+  if (!range) return {};
+  return shot?.unannounced ? boundsOf({ range, origin: shot.zero }) : { t0: range[0], t1: range[1] + 1e-9 };
 }
 
-/** A time of day, with as many digits as a step between ticks needs. */
-export const clock = (origin) => (x, step) => {
-  const ns = origin + BigInt(Math.round(x * 1e9));
-  const text = new Date(Number(ns / 1000000n)).toISOString();
-  const digits = Math.min(Math.max(Math.ceil(-Math.log10(step || 1) - 1e-9), 0), 9);
-  if (step >= 3600) return text.slice(5, 16).replace("T", " ");
-  return (
-    text.slice(11, 19) +
-    (digits
-      ? `.${String(ns % 1000000000n)
-          .padStart(9, "0")
-          .slice(0, digits)}`
-      : "")
-  );
-};
+/** Kafka has only the recent updates of a state without history, so one that has not changed for long is asked for by its key. */
+async function readRecentState(requests, topic, request) {
+  const read = await requests.rows(["samples", topic.name], { ...request, previous: null, live: true });
+  if (read.rows.length || !request.key) return read;
+  const state = await requests.json(["state", topic.name, request.key], { allow_partial: true });
+  return { ...read, rows: state.time < request.from ? [state] : [] };
+}
+
+function pointsOf(rows, { field, fields }, zero) {
+  const isOthers = (row) => row[field.name] === null && fields.some(({ name }) => !marks.includes(name) && (row[name] ?? null) !== null);
+  const pointOf = (row) => ({
+    x: secondsBetween(zero, nanoseconds(row.time)),
+    value: row[field.name] ?? null,
+    time: row.time,
+    unit: row.unit,
+  });
+  return rows
+    .filter((row) => !isOthers(row))
+    .map(pointOf)
+    .sort((one, other) => one.x - other.x);
+}
+
+async function readSeries(requests, selection, { series, shot, bounds, zero }) {
+  const { topic, field, fields, recorded } = selection;
+  const isState = topic.class === "state";
+  const numbers = fields.filter(({ shape, type }) => !shape && type !== "string").length;
+  const points = 2 * stretches * Math.max(numbers, 1) + 3;
+  const request = { ...series.request, ...bounds, shot: shot?.id, points, previous: isState, as_recorded: recorded };
+  const reading = topic.tiered ? requests.rows(["samples", topic.name], request) : readRecentState(requests, topic, request);
+  const { rows, corrections, notice } = await reading.catch((error) => {
+    if (error.status !== 404) throw error;
+    return { rows: [], corrections: [], notice: error.message };
+  });
+  const where = shot && `shot ${shot.id}${shot.instead ? ` from ${shot.instead}` : ""}`;
+  const name = [series.name || field.name, where, corrections.length > 0 && "corrected"].filter(Boolean).join(", ");
+  const heldUntil = isState ? secondsBetween(zero, shot?.end ? nanoseconds(shot.end) : daemonTime()) : null;
+  const byUnit = Map.groupBy(pointsOf(rows, selection, zero), ({ unit }) => unit ?? field.unit ?? "");
+  if (!byUnit.size) byUnit.set(field.unit ?? "", []);
+  const traces = [...byUnit].map(([unit, own]) => ({ name, unit, points: own, heldUntil }));
+  const thinnedText = field.type === "string" && rows.length >= stretches && `${name} has too many samples to show each text. Zoom in.`;
+  return { traces, corrections, notice: notice ?? thinnedText };
+}
+
+/** A held value from before a shot must not stretch its plot. */
+function extentOf(traces, starts) {
+  const xs = traces.flatMap(({ points, heldUntil }) => {
+    const shown = heldUntil === null ? points : points.filter(({ x }) => x >= Math.min(...starts));
+    return points.length ? [shown[0]?.x, shown.at(-1)?.x, heldUntil, heldUntil === null ? null : 0] : [];
+  });
+  const known = xs.filter((x) => x !== null && x !== undefined);
+  const [first, last] = known.length ? [Math.min(...known), Math.max(...known)] : [0, 1];
+  return first < last ? [first, last] : [first - 0.5, last + 0.5];
+}
+
+export async function readTraces(requests, selection, window) {
+  const { topic, field, series } = selection;
+  const now = daemonTime();
+  const shots = window.shots.length ? await alignShots(requests, topic, window.shots) : [];
+  const origin = shots.length ? null : window.range ? BigInt(window.origin) : now;
+  const parts = shots.length
+    ? shots.flatMap((shot) => series.map((each) => ({ series: each, shot, zero: shot.zero, bounds: boundsInShot(window.range, shot) })))
+    : series.map((each) => ({ series: each, zero: origin, bounds: boundsOf(window, now) }));
+  const read = await Promise.all(parts.slice(0, mostTraces).map((part) => readSeries(requests, selection, part)));
+  const traces = read.flatMap((each) => each.traces);
+  const starts = shots.map(({ start, zero }) => (start ? secondsBetween(zero, nanoseconds(start)) : 0));
+  const range = window.range ?? (shots.length ? extentOf(traces, starts) : [-window.span, 0]);
+  for (const { points, heldUntil } of traces) {
+    if (heldUntil === null) markHoles(points, (range[1] - range[0]) / stretches);
+    else if (points[0]?.x < range[0]) points[0].held = true;
+  }
+  const untriggered = shots.filter(({ instead }) => instead).map(({ id, instead }) => `Shot ${id} is aligned on ${instead}.`);
+  return {
+    traces,
+    range,
+    origin,
+    bounds: shots.length ? boundsInShot(window.range, shots.length === 1 ? shots[0] : null) : boundsOf(window, now),
+    label: shots.length ? `t (s) from ${untriggered.length ? "each shot's zero" : "the trigger"}` : "time (UTC)",
+    isText: field.type === "string",
+    corrections: [...new Set(read.flatMap((each) => each.corrections))],
+    notices: [...new Set([...untriggered, ...read.map((each) => each.notice).filter(Boolean)])],
+  };
+}
