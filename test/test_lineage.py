@@ -9,31 +9,23 @@ import pyarrow.parquet as pq
 import pytest
 
 from harness.daemon import run
-from harness.docs import blocks, run_script
+from harness.docs import blocks, printed_daemon, run_script
 from harness.gate import BODY, CHAINED, Gate, verify_from_parquet
-from harness.process import BINARY, ROOT, Process, free_port
+from harness.process import ROOT
 
 sys.path.insert(0, str(ROOT / "python" / "src"))
 import ingestd
 
 
 def test_the_manuals_proposal_reaches_its_outcome(tmp_path):
-    (config,), http, kafka = blocks("docs/commands.md", "yaml"), free_port(), free_port()
-    ports = f"http: {{listen: '127.0.0.1:{http}'}}\nkafka: {{embedded: {{listen: '127.0.0.1:{kafka}'}}}}\n"
-    (tmp_path / "ingestd.yaml").write_text(config + ports)
     assert run("keygen", tmp_path / "gating").returncode == 0
-    daemon, url = Process(tmp_path / "daemon.log"), f"http://127.0.0.1:{http}"
-    daemon.spawn(BINARY, "run", "-c", tmp_path / "ingestd.yaml")
-    try:
-        daemon.wait_until(lambda: run("flush", "--url", url).returncode == 0)
+    with printed_daemon("docs/commands.md", tmp_path) as (_, url):
         shown = run_script("".join(blocks("docs/commands.md", "sh")), tmp_path, url)
         for part in ["is carried out", "granted by the shift leader", "open after 1.2 s", "commands verifies"]:
             assert part in shown
         (repeat,) = [line.partition("Evidence:")[2] for line in shown.splitlines() if "Evidence:" in line]
         assert "--as-of=" in repeat
         assert run_script(repeat, tmp_path, url).startswith("time,gauge_id")
-    finally:
-        daemon.stop()
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """The commands of the README and the manual, as they are printed but for their ports."""
 
 import contextlib
+import doctest
+import re
 import sys
 
 import h5py
@@ -8,7 +10,7 @@ import pyarrow.parquet as pq
 import xarray as xr
 
 from harness.demo import Demo
-from harness.docs import blocks, run_script
+from harness.docs import blocks, printed_daemon, run_script
 from harness.process import ROOT, eventually, free_port
 
 sys.path.insert(0, str(ROOT / "python" / "src"))
@@ -17,18 +19,37 @@ import ingestd
 
 def test_the_readme(tmp_path):
     first, second = blocks("README.md", "sh")
-    assert first == "go run ./cmd/ingestd demo\n"
+    assert first == "go run ./cmd/ingestd demo\ngo install ./cmd/ingestd\n"
     with Demo(tmp_path) as demo:
         assert "mirnov" in run_script(second, tmp_path, demo.url)
     assert pq.read_metadata(tmp_path / "shot.parquet").num_rows > 0
 
 
-def test_the_tutorial(tmp_path):
-    (config,), (shown,) = blocks("docs/tutorial.md", "yaml"), blocks("docs/tutorial.md", "text")
+def follow_task(page, folder, url, daemon):
+    """Runs each command of a page, and holds its output against what is printed. There, … stands for any text."""
+    for block in blocks(page, "console"):
+        for command, printed in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE):
+            script = f"DAEMON_PID={daemon.child.pid}; " + command.replace("http://127.0.0.1:9470", url)
+            output = run_script(script, folder, url)
+            assert re.fullmatch(".*".join(map(re.escape, printed.split("…"))), output, re.DOTALL), (command, output)
+    session = doctest.DocTestParser().get_doctest("".join(blocks(page, "pycon")), {}, page, page, 0)
+    assert doctest.DocTestRunner().run(session).failed == 0
+
+
+def test_the_tasks_from_old_files_to_an_alert(tmp_path, monkeypatch):
+    with printed_daemon("docs/tasks/old-files.md", tmp_path) as (daemon, url):
+        monkeypatch.setenv("INGESTD_URL", url)
+        for task in "old-files", "python", "compare", "correct", "alert":
+            follow_task(f"docs/tasks/{task}.md", tmp_path, url, daemon)
+    assert pq.read_table(tmp_path / "shot-102" / "breeder.diag.scope.parquet")["value"][1].as_py() == 25
+
+
+def test_connecting_a_digitizer(tmp_path):
+    (config,), (shown,) = blocks("docs/tasks/digitizer.md", "yaml"), blocks("docs/tasks/digitizer.md", "text")
     feed, http, kafka = (str(free_port()) for _ in range(3))
     ports = f"http: {{listen: '127.0.0.1:{http}'}}\nkafka: {{embedded: {{listen: '127.0.0.1:{kafka}'}}}}\n"
     (tmp_path / "ingestd.yaml").write_text(config.replace("4210", feed) + ports)
-    script = "".join(blocks("docs/tutorial.md", "sh")).replace("4210", feed)
+    script = "".join(blocks("docs/tasks/digitizer.md", "sh")).replace("4210", feed)
     output = run_script(script, tmp_path, f"http://127.0.0.1:{http}")
     assert all(f"Z,{line}\n" in output for line in shown.splitlines()), output
     assert (output.count("10100"), "Every expected feed" in output) == (2, True)

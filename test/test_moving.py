@@ -1,4 +1,4 @@
-"""The runbook's procedures, as they are printed but for their paths. Their faults are tested in internal/migrate."""
+"""The manual's procedures, as they are printed but for their paths. Their faults are tested in internal/migrate."""
 
 import json
 import os
@@ -14,7 +14,8 @@ from harness.process import BINARY, ROOT, eventually
 
 
 def printed(heading, language):
-    section = (ROOT / "docs/runbook.md").read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    pages = "".join((ROOT / "docs" / page).read_text() for page in ("runbook.md", "tasks/move.md", "tasks/backup.md"))
+    section = pages.split(f"\n## {heading}\n")[1].split("\n## ")[0]
     (block,) = re.findall(rf"```{language}\n(.*?)```", section, re.S)
     return block
 

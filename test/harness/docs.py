@@ -1,15 +1,32 @@
 """The examples that the docs print."""
 
+import contextlib
 import os
 import re
 import signal
 import subprocess
 
-from .process import BINARY, ROOT
+from .daemon import run
+from .process import BINARY, ROOT, Process, free_port
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)
+
+
+@contextlib.contextmanager
+def printed_daemon(page, folder):
+    """Runs a daemon with the config of a page, on free ports."""
+    (config,), http, kafka = blocks(page, "yaml"), free_port(), free_port()
+    ports = f"http: {{listen: '127.0.0.1:{http}'}}\nkafka: {{embedded: {{listen: '127.0.0.1:{kafka}'}}}}\n"
+    (folder / "ingestd.yaml").write_text(ports + config)
+    daemon, url = Process(folder / "daemon.log"), f"http://127.0.0.1:{http}"
+    daemon.spawn(BINARY, "run", "-c", folder / "ingestd.yaml")
+    try:
+        daemon.wait_until(lambda: run("flush", "--url", url).returncode == 0)
+        yield daemon, url
+    finally:
+        daemon.stop()
 
 
 def run_script(script, folder, url):
