@@ -145,7 +145,7 @@ def test_a_frame_keeps_its_rows_and_another_shape_is_a_dead_letter(start):
         daemon = start({"camera": camera}, monitor("image", topic="camera", addresses=address_of(server)))
         daemon.accepted(1)
         pv.post(frame.reshape(3, 2))
-        eventually(lambda: daemon.problem("its frames have the shape [3 2]"))
+        eventually(lambda: daemon.problem("it has the shape [3 2]"))
     assert [np.ravel(value).tolist() for value in daemon.values("camera")] == [frame.ravel().tolist()]
     assert [letter.headers["reason"] for letter in daemon.letters("camera")] == ["wrong_type"]
 
@@ -165,3 +165,19 @@ def test_an_update_that_is_too_large_does_not_bring_back_the_value_before_it(sta
         pv.post({"value": [4.0]} | at(4))
         eventually(lambda: [4.0] in daemon.values("traces"))
     assert daemon.values("traces") == [[1.0], [4.0]]
+
+
+def test_an_update_of_only_the_alarm_has_the_latest_value(start):
+    def whole(value):
+        return {"value": value, "alarm": {"severity": 0}, "timeStamp": {"secondsPastEpoch": NOON, "nanoseconds": value}}
+
+    pvs = {name: SharedPV(nt=NTScalar("d"), initial=whole(first)) for name, first in (("a", 1), ("b", 2))}
+    with Server(providers=[pvs], isolate=True) as server:
+        daemon = start({"gauges": GAUGES}, monitor("a", "b", addresses=address_of(server)))
+        daemon.accepted(2)
+        for count, (name, update) in enumerate(
+            [("a", whole(3)), ("b", whole(4)), ("a", {"alarm": {"severity": 2}, "timeStamp": {"nanoseconds": 5}})], 3
+        ):
+            pvs[name].post(update)
+            daemon.accepted(count)
+    assert sorted(daemon.values("gauges", "--key", "a")) == [1, 3, 3]

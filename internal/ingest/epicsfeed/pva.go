@@ -44,8 +44,9 @@ func (pvAccess) answers(datagram []byte, from netip.Addr, visit func(uint32, net
 // pvaCircuit gives each channel's monitor the channel's own id.
 type pvaCircuit struct {
 	*circuit
-	types    pva.Types
-	usual    []*pva.Type
+	types pva.Types
+	// usual has a value of each of the first types that the server described.
+	usual    []*pva.Value
 	monitors map[uint32]*pvaMonitor
 
 	// early has the requests that wait until the server has validated the connection.
@@ -59,6 +60,9 @@ type pvaMonitor struct {
 	serverID uint32
 	// value has no type until the server has described it.
 	value pva.Value
+	// shared, if set, is a value that all PVs of its type decode into. The latest update that went there, and not into value, is kept as passedBy.
+	shared   *pva.Value
+	passedBy []byte
 	// stale is set once an update was skipped, or was too large to keep. Later ones have only what changed since, so they count from the next whole value on.
 	stale bool
 }
@@ -161,15 +165,40 @@ func (c *pvaCircuit) subscribe(to *channel, id, serverID uint32) {
 	c.send(pva.Monitoring(serverID, id, queue, !c.feed.monitorDeadband && !tellsOfShots(&to.Item)))
 }
 
-// shared returns a like type that another PV has, if one does. The few that a server uses then stay in the processor's cache.
-func (c *pvaCircuit) shared(described *pva.Type) *pva.Type {
+// sharedValue returns nil for a type that is no single number, or is one of too many.
+func (c *pvaCircuit) sharedValue(own *pva.Value) *pva.Value {
 	const mostShared = 32
-	if at := slices.IndexFunc(c.usual, described.Same); at >= 0 {
+	if value := own.Field("value"); value.Plain == 0 || value.Array {
+		return nil
+	} else if at := slices.IndexFunc(c.usual, func(each *pva.Value) bool { return own.Same(each.Type) }); at >= 0 {
 		return c.usual[at]
-	} else if len(c.usual) < mostShared {
-		c.usual = append(c.usual, described)
+	} else if len(c.usual) == mostShared {
+		return nil
 	}
-	return described
+	c.usual = append(c.usual, new(pva.NewValue(own.Type)))
+	return c.usual[len(c.usual)-1]
+}
+
+// decode returns what the PV holds after an update. Most updates have all that is stored of them, and so need not
+// touch the PV's own value. With thousands of PVs, that one is not in the processor's cache, and the shared one is.
+func (m *pvaMonitor) decode(d *pva.Decoder) (value *pva.Value, overrun bool) {
+	if trial := *d; m.shared != nil && !m.first {
+		if overrun = trial.Update(m.shared); trial.Err == nil && standsAlone(m.shared) {
+			m.passedBy = append(m.passedBy[:0], d.Rest()...)
+			return m.shared, overrun
+		}
+	}
+	if len(m.passedBy) > 0 {
+		d.Of(m.passedBy).Update(&m.value)
+		m.passedBy = m.passedBy[:0]
+	}
+	return &m.value, d.Update(&m.value)
+}
+
+func standsAlone(v *pva.Value) bool {
+	stamp := v.Field("timeStamp")
+	return v.Field("value").Changed && v.Field("alarm", "severity").Changed && !v.Field("display").Changed &&
+		stamp.Field("secondsPastEpoch").Changed && stamp.Field("nanoseconds").Changed
 }
 
 func (c *pvaCircuit) takeMonitor(ctx context.Context, id uint32, d *pva.Decoder) {
@@ -179,19 +208,21 @@ func (c *pvaCircuit) takeMonitor(ctx context.Context, id uint32, d *pva.Decoder)
 		if err := d.Refusal(); err != nil {
 			c.complain(id, "cannot be monitored, perhaps for its access rules: %v", err)
 		} else if described := d.Type(); described != nil {
-			to.value = pva.NewValue(c.shared(described))
+			to.value, to.passedBy = pva.NewValue(described), nil
+			to.shared = c.sharedValue(&to.value)
 			c.send(pva.Starting(to.serverID, id))
 		}
 	case step&pva.Destroy != 0:
 		c.drop(id)
 	case to.value.Type != nil:
-		if d.Update(&to.value) && !to.first {
+		value, overrun := to.decode(d)
+		if overrun && !to.first {
 			c.feed.intake.Lose(c.feed.name, ingest.ServerOverflow, 1)
 		}
-		to.stale = to.stale && !to.value.Field("value").Changed
+		to.stale = to.stale && !value.Field("value").Changed
 		if now := time.Now(); d.Err == nil && !to.stale {
-			c.heard(id, to.monitor, c.feed.storeStructure(ctx, to.monitor, &to.value, now), now)
+			c.heard(id, to.monitor, c.feed.storeStructure(ctx, to.monitor, value, now), now)
 		}
-		to.stale = to.stale || to.value.Field("value").Held().Lent
+		to.stale = to.stale || value.Field("value").Held().Lent
 	}
 }

@@ -28,6 +28,16 @@ func (m *Message) Decoder(types Types) Decoder {
 	return Decoder{message: m, rest: m.Payload, types: types, valuesLeft: 16 * mostFields}
 }
 
+// Rest returns the bytes that are still to be read. They last as long as their message.
+func (d *Decoder) Rest() []byte { return d.rest }
+
+// Of returns a decoder of the Rest of an earlier message of the same connection.
+func (d *Decoder) Of(rest []byte) *Decoder {
+	earlier := d.message.Decoder(d.types)
+	earlier.rest = rest
+	return &earlier
+}
+
 func (d *Decoder) fail(err error) { d.Err, d.rest = cmp.Or(d.Err, err), nil }
 
 // take returns nil if there are not so many bytes.

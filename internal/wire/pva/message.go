@@ -53,12 +53,13 @@ type Message struct {
 	Payload []byte
 	// Arrays is the most bytes of arrays that are expected in one.
 	Arrays    int
+	header    [headerSize]byte
 	bigEndian bool
 }
 
 // Read fills the message with the next one that is not a control message, and reuses its payload's memory.
 func (m *Message) Read(source io.Reader) (outcome error) {
-	var header [headerSize]byte
+	header := &m.header
 	for m.Payload = m.Payload[:0]; ; {
 		if _, err := io.ReadFull(source, header[:]); err != nil {
 			return err
