@@ -176,6 +176,7 @@ def test_long_lists_are_searched_and_paged_in_natural_order(start):
         expect(names).to_have_text(keys[:25])
         press(page, "Next page")
         expect(names).to_have_text(keys[25:50])
+        expect(page.get_by_role("button", name="Next page")).to_be_focused()
         page.get_by_label("Find a key").press_sequentially("m299")
         expect(names).to_have_text(["M299", *keys[2989:2999]])
         page.locator("summary").first.click()
@@ -237,6 +238,7 @@ def test_a_plot_offers_what_its_principal_may_read(make_daemon):
     with open_page(f"{daemon.start().url}/#plot", expected_errors=["401"]) as page:
         sign_in(page, "look")
         expect(page.get_by_label("Topic").locator("option")).to_have_text([daemon.topic("plug")])
+        expect(page.get_by_role("status")).to_contain_text("its shots are not visible to you")
 
 
 def test_an_open_plot_takes_up_new_series_late_samples_and_new_shots(start):

@@ -154,3 +154,35 @@ def test_every_frame_is_reached_and_a_finger_zooms(start):
             points = [dict(zip("xy", point_at(page, share), strict=True))] if share else []
             screen.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
         shows(page, "2 real samples")
+
+
+def test_a_field_that_drops_out_is_a_gap_and_a_profile_keeps_a_dip(start):
+    daemon = start({"pair": COILS | {"fields": {"x": FLOAT, "y": FLOAT, "profile": FLOAT | {"shape": [2]}}}})
+    announce(daemon, 1, NOON, 1000)
+    rows = [{"coil_id": "a", "time": NOON + row * SECOND, "x": 1, "y": 2, "profile": [1, 1]} for row in range(1000)]
+    rows[500]["y"], rows[700]["profile"] = None, [1, -100]
+    daemon.post("pair", rows)
+    with open_page(plot(daemon, "pair", shot=1, field="y", x0=490, x1=510)) as page:
+        shows(page, "real samples")
+        assert ink(page, 0.42, 0.43)
+        assert not ink(page, 0.47, 0.53)
+        page.goto(plot(daemon, "pair", shot=1, field="profile"))
+        shows(page, "Dark blue is -100, and yellow is 1.")
+        page.goto(plot(daemon, "pair", shot="1..last", series='["a"]'))
+        shows(page, "takes each shot by its own id")
+
+
+def test_a_state_that_does_not_change_in_a_shot_is_offered_drawn_and_taken_away(start):
+    daemon = start({"plug": PLUG | {"fields": {"field": FLOAT, "profile": FLOAT | {"shape": [2]}}}})
+    daemon.post("plug", {"cell_id": "east", "field": 3, "profile": [7, 8], "time": NOON - 60 * SECOND})
+    announce(daemon, 1, NOON, 20)
+    with open_page(plot(daemon, "plug", shot=1)) as page:
+        expect(page.locator(".readout")).to_contain_text("east, shot 13")
+        assert all(ink(page, share, share + 0.01) for share in (0, 0.98))
+        taken = eval(page.locator(".takeaway code").inner_text(), {"ingestd": ingestd})
+        assert taken.to_arrow()["field"].to_pylist() == [3]
+        press(page, "Later")
+        shows(page, "Shot 1 ends at t = 20 s.")
+        expect(page.locator(".readout")).to_contain_text("east, shot 1––")
+        page.goto(plot(daemon, "plug", shot=1, field="profile"))
+        expect(page.locator(".readout")).to_contain_text("profile8")

@@ -3,21 +3,25 @@
 import { amend, go, parameter } from "./address.js";
 import { chart } from "./chart.js";
 import { button, controls, h, note } from "./dom.js";
-import { count, counted, nanoseconds, secondsBetween, timeText } from "./format.js";
+import { count, counted, nanoseconds, timeText } from "./format.js";
 import { frameImage } from "./frame.js";
-import { extremes, numberOf } from "./paint.js";
+import { overTime } from "./profiles.js";
 import { standing, watch } from "./readings.js";
 import { takeAway } from "./takeaway.js";
 
-const [mostElements, mostColumns] = [2 ** 22, 400];
+const mostElements = 2 ** 22;
 
 const requestOf = ({ series, recorded }, shot) => ({ ...series[0].request, shot, as_recorded: recorded });
 
 /** Returns how many samples there are, and the times of the first and the last. A held state counts too. */
 async function readExtent(requests, selection, shot, bounds) {
   const { topic } = selection;
-  const request = { ...requestOf(selection, shot), ...bounds, live: !topic.tiered, previous: topic.class === "state" && topic.tiered };
+  const request = { ...requestOf(selection, shot), ...bounds, live: !topic.tiered };
   const found = await requests.json(["keys", topic.name], { ...request, allow_partial: true });
+  if (topic.class === "state" && topic.tiered) {
+    const [held] = (await requests.rows(["samples", topic.name], { ...request, previous: true, points: 2 })).rows;
+    if (held && found.every(({ first }) => held.time < first)) found.push({ first: held.time, last: held.time, count: 1 });
+  }
   const times = found.flatMap(({ first, last }) => [first, last]).sort();
   const total = found.reduce((sum, each) => sum + each.count, 0);
   return total ? { total, first: nanoseconds(times[0]), last: nanoseconds(times.at(-1)), bounds } : { total };
@@ -28,7 +32,8 @@ const periodOf = ({ total, first, last }) => (total > 1 ? (last - first) / BigIn
 /** Returns the first sample from a time on. It looks nearby first, so that the daemon need not go through a whole film. */
 async function readSample(requests, selection, shot, extent, at) {
   const { topic, field } = selection;
-  const within = (to) => ({ ...requestOf(selection, shot), from: timeText(at), to: timeText(to + 1n), live: !topic.tiered });
+  const mayBeHeld = topic.class === "state" && topic.key !== "shot_id" && at <= extent.first; // from before the shot
+  const within = (to) => ({ ...requestOf(selection, !mayBeHeld && shot), from: timeText(at), to: timeText(to + 1n), live: !topic.tiered });
   const first = async (to) => {
     const [{ first: time } = {}] = await requests.json(["keys", topic.name], { ...within(to), allow_partial: true });
     return time && nanoseconds(time);
@@ -48,7 +53,8 @@ function slider(extent, at, shown) {
   const { total, first, last } = extent;
   const period = periodOf(extent);
   // A place asks for the first sample from half a period before it, since times are rounded and may jitter.
-  const timeOf = (place) => (place >= total - 1 ? null : first + ((last - first) * BigInt(place)) / BigInt(total - 1) - period / 2n);
+  const timeOf = (place) =>
+    place >= total - 1 ? null : first + ((last - first) * BigInt(place)) / BigInt(total - 1) - (place ? period / 2n : 0n);
   const place = period
     ? Math.min(Math.max(Math.round((Number(at - first) + Number(period) / 4) / Number(period) + 0.25), 0), total - 1)
     : 0;
@@ -87,54 +93,6 @@ function oneSample(selection, shot, extent) {
       topic.tiered &&
       takeAway("read", { ...selection, series: series.slice(0, 1) }, { shot, from: row.time, to: timeText(shown + 1n) }),
   ];
-}
-
-/** Where there are more samples than columns, a column has each element's greatest value, so that no spike is lost. */
-async function readProfiles(requests, selection, shot, extent) {
-  const { topic, field } = selection;
-  const step = extent.total > mostColumns && (extent.last - extent.first) / BigInt(mostColumns) + 1n;
-  const request = {
-    ...requestOf(selection, shot),
-    ...extent.bounds,
-    live: !topic.tiered,
-    resample: step && `${step}ns`,
-    method: step && "max",
-  };
-  const rows = (await requests.rows(["samples", topic.name], request)).rows.filter((row) => row[field.name]);
-  const origin = typeof rows[0]?.t === "number" ? null : extent.first;
-  const xOf = (row) => (origin === null ? row.t : secondsBetween(origin, nanoseconds(row.time)));
-  const columns = rows.map((row) => ({ x: xOf(row), time: row.time, values: row[field.name], numbers: row[field.name].map(numberOf) }));
-  columns.sort((one, other) => one.x - other.x);
-  const intervals = columns
-    .slice(1)
-    .map(({ x }, at) => x - columns[at].x)
-    .sort((one, other) => one - other);
-  const usual = step ? Number(step) / 1e9 : intervals[intervals.length >> 1] || 1;
-  columns.forEach((column, at) => {
-    const next = columns[at + 1]?.x ?? Infinity;
-    column.until = next - column.x < 1.5 * usual || (topic.class === "state" && next < Infinity) ? next : column.x + usual;
-  });
-  const image = { columns, shades: extremes(columns.flatMap(({ numbers }) => numbers)), unit: rows[0]?.unit ?? field.unit ?? "" };
-  const range = [columns[0]?.x ?? 0, columns.at(-1)?.until ?? 1];
-  return { traces: [], image, range, origin, step, label: origin === null ? "t (s) in the shot" : "time (UTC)" };
-}
-
-function overTime(selection, shot, extent) {
-  const { topic, field, series, recorded } = selection;
-  const key = ["profiles", topic.name, field.name, series[0], recorded, shot, parameter("span")];
-  const reading = watch(key, (requests) => readProfiles(requests, selection, shot, extent), { every: 30_000, version: extent.last });
-  const { image, step } = reading.value ?? {};
-  return h(
-    "div",
-    h("h2", "Over time"),
-    standing(reading),
-    chart(reading),
-    image?.columns.length > 0 &&
-      note(
-        `Dark blue is ${image.shades[0]}, and yellow is ${image.shades[1]}.`,
-        step && ` Each column has the greatest values of ${Number(step) / 1e9} s.`,
-      ),
-  );
 }
 
 /** `boundsNow` returns the window that is to be looked at. */

@@ -165,7 +165,8 @@ class Chart extends HTMLElement {
       return [name, `${value ?? "no value"} ${value === null ? "" : unit}`, place];
     };
     const rows = traces.map(({ name, unit, points, heldUntil = null }, at) => {
-      const [point, { colour, dashed }] = [nearest(points, x, heldUntil !== null), this.#colourOf(at)];
+      const point = heldUntil !== null && x > Math.max(heldUntil, points.at(-1)?.x) ? null : nearest(points, x, heldUntil !== null);
+      const { colour, dashed } = this.#colourOf(at);
       const swatch = h("span.swatch", { style: `border-color: ${colour}; border-top-style: ${dashed ? "dashed" : "solid"}` });
       return cells([swatch, name], point, point?.value, unit);
     });

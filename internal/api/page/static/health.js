@@ -24,7 +24,7 @@ export function healthOf(status, site) {
   if (!site) return {};
   const { problems } = site.status;
   const shots = lastShotsInDoubt(site).map(({ machine, shot, tone, text }) => ({
-    text: `${machine} ${shot}: ${text}`,
+    text: `${[machine, shot].filter(Boolean).join(" ")}: ${text}`,
     tone,
     href: address("shots", { machine, shot }),
   }));

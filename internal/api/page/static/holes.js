@@ -10,7 +10,7 @@ function isHole(points, at, stretch) {
   for (let other = Math.max(at - neighbours, 0); other <= at + neighbours && other + 1 < points.length; other++) {
     if (other !== at && interval(other) > 0) nearby.push(interval(other));
   }
-  if (!nearby.length) return false;
+  if (!nearby.length) return true; // two samples alone cannot show that nothing is missing between them
   nearby.sort((one, other) => one - other);
   const usual = nearby[(nearby.length - 1) >> 1];
   const isRegular = nearby.length >= neighbours && nearby[Math.floor(nearby.length * 0.75) - 1] <= 1.1 * nearby[0];

@@ -22,8 +22,10 @@ function windowOf() {
   return { shots: parameters("shot"), range, span: Number(parameter("span")) || 60, origin: parameter("origin") ?? "0" };
 }
 
-function windowControls({ shots, span, range }, recent) {
-  const chooseShots = (ids) => go({ shot: ids, span: ids.length ? null : span, ...(!(ids.length && shots.length) && unzoomed) });
+/** An array is shown for one shot at a time, so there a choice replaces the others. */
+function windowControls({ shots, span, range }, recent, onlyOne) {
+  const chooseShots = (ids) =>
+    go({ shot: onlyOne ? ids.slice(-1) : ids, at: null, span: ids.length ? null : span, ...(!(ids.length && shots.length) && unzoomed) });
   const ids = [...new Set([...recent.map((shot) => shot.shot_id).reverse(), ...shots])];
   const live = ([seconds, text]) =>
     chip(text, !shots.length && !range && span === Number(seconds), () => go({ span: seconds, shot: null, ...unzoomed }));
@@ -66,7 +68,7 @@ function tracePlot(selection, window) {
     chart(reading, (range) => go(zoomTo(range, drawn?.origin))),
     drawn && caption(drawn, selection, reading.warnings.length > 0),
     series.length * Math.max(window.shots.length, 1) > mostTraces && h("p.warn", `Only the first ${mostTraces} traces are drawn.`),
-    drawn && topic.tiered && takeAway("read", selection, { shot: window.shots, ...drawn.bounds }),
+    drawn && topic.tiered && takeAway("read", selection, { shot: window.shots, ...drawn.bounds, previous: topic.class === "state" }),
   ];
 }
 
@@ -91,7 +93,7 @@ export function plot(site) {
   return h(
     "section",
     topicControls(selection, { shot: window.shots }),
-    windowControls(window, recent?.value?.items ?? []),
+    windowControls(window, recent?.value?.items ?? [], Boolean(field.shape)),
     seriesControls(selection, window.shots, field.shape || window.shots.length > 1 ? 1 : 4),
     body(selection, window),
   );

@@ -7,7 +7,7 @@ import { naturally, seriesName } from "./format.js";
 import { standing, watch } from "./readings.js";
 import { daemonsPages, pageRequest, searchBox, searchOf } from "./tables.js";
 
-const [topicsOffered, seriesOffered] = [100, 24];
+const [topicsOffered, seriesOffered, longestPage] = [100, 24, 200];
 
 /** Where the key is the shot, a series is the same one in every shot. */
 export function seriesId(topic, { key, labels }) {
@@ -25,13 +25,15 @@ export const toggled = (items, item) => (items.includes(item) ? items.filter((ot
 
 /** Returns a sentence if there is nothing to select. */
 export function select({ topics, closed, status }, suits = () => true) {
-  const offered = topics.filter((topic) => hasSamples(topic) && !closed.includes(topic.name) && suits(topic));
+  const fieldsOf = (topic) =>
+    (topic.counts ? [{ ...topic.fields[0], name: "value" }] : topic.fields).filter((field) => suits(topic, field));
+  const offered = topics.filter((topic) => hasSamples(topic) && !closed.includes(topic.name) && fieldsOf(topic).length);
   offered.sort((one, other) => naturally(one.name, other.name));
   const asked = parameter("topic");
   if (closed.includes(asked)) return `You may not read ${asked}.`;
   const topic = asked ? offered.find(({ name, aliases }) => name === asked || aliases?.includes(asked)) : offered[0];
   if (!topic) return asked ? `There is no topic ${asked} to show here.` : "There is no topic of samples that you may read.";
-  const fields = topic.counts ? [{ ...topic.fields[0], name: "value" }] : topic.fields;
+  const fields = fieldsOf(topic);
   return {
     offered,
     topic,
@@ -75,16 +77,25 @@ async function listSeries(requests, topic, request) {
 
 /** Offers the series of some shots, or all that the topic has ever had. It chooses the first few if the address names none. */
 export function seriesControls({ topic, field, series, recorded, version }, shots, atFirst) {
-  const request = { ...pageRequest("series", seriesOffered), shot: shots, reverse: topic.key === "shot_id", as_recorded: recorded };
+  // Where the key is the shot, a page has each series once for every shot. A state holds in a shot even if it does not change there.
+  const byShot = topic.key === "shot_id";
+  const shot = topic.class === "state" && !byShot ? [] : shots;
+  const request = { ...pageRequest("series", byShot ? longestPage : seriesOffered), shot, reverse: byShot, as_recorded: recorded };
   const reading = watch(["series", topic.name, request], (requests) => listSeries(requests, topic, request), { every: 30_000, version });
-  const ids = [...new Set(reading.value?.items.map((each) => seriesId(topic, each)))];
+  const ids = [...new Set(reading.value?.items.map((each) => seriesId(topic, each)))].sort(naturally);
   if (parameter("series") === null && ids.length) amend({ topic: topic.name, series: ids.slice(0, atFirst) });
   const chosen = series.map(({ id }) => id);
   const choose = (id) => go({ series: field.shape ? id : ["", ...toggled(chosen, id)] });
   const offer = (id) => chip(seriesOf(topic, id).name || field.name, chosen.includes(id), () => choose(id));
   return [
-    controls("Series", daemonsPages("series", "Find a series", reading.value), [...new Set([...ids, ...chosen])].map(offer)),
-    reading.error && standing(reading),
+    controls(
+      "Series",
+      byShot
+        ? (reading.value?.next || searchOf("series")) && searchBox("series", "Find a series")
+        : daemonsPages("series", "Find a series", reading.value),
+      [...new Set([...ids, ...chosen])].map(offer),
+    ),
+    reading.error && !series.length && standing(reading),
     reading.value && !ids.length && h("p.muted", searchOf("series") ? "No series matches." : "There is no series here yet."),
   ];
 }

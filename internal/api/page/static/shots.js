@@ -60,7 +60,7 @@ function report(site, machine, shot) {
   ];
 }
 
-function shotTable(site, machine, { items, total }, chosen) {
+function shotTable(site, machine, { items }, chosen) {
   const rows = items
     .toReversed()
     .map((shot) => [
@@ -69,11 +69,10 @@ function shotTable(site, machine, { items, total }, chosen) {
       verdictOf(watchReport(site, machine, shot, Boolean(shot.end))),
     ]);
   const none = parameters("where").length ? "No shot matches." : "No shot has been announced. See ingestd shot start.";
-  return [
-    table(["Shot", "Start, UTC", "Result"], rows, none),
-    pageControls("shots", { shown: items.length, total, next: total > items.length && items[0].shot_id }),
-  ];
+  return table(["Shot", "Start, UTC", "Result"], rows, none);
 }
+
+const pageOf = ({ items, total }) => ({ shown: items.length, total, next: total > items.length && items[0].shot_id });
 
 export function shots(site) {
   const { machines, closed } = site;
@@ -100,6 +99,7 @@ export function shots(site) {
       where.map((condition) => chip(`${condition} ×`, true, () => search(where.filter((other) => other !== condition)))),
     ),
     framed(list, (page) => shotTable(site, machine, page, chosen)),
+    pageControls("shots", list.value && pageOf(list.value)),
   );
   return h("div.split", side, h("div.stack", shown));
 }

@@ -16,6 +16,9 @@ export function table(headings, rows, none = "None.") {
   return h("div.scroll", h("table", h("tr", head), rows.map(row)));
 }
 
+// While a list's next page loads, the controls of its last one stay, and so keep the focus.
+const lastPages = new Map();
+
 export const searchOf = (name) => parameter(`find-${name}`) ?? "";
 export const placeOf = (name) => parameter(`page-${name}`);
 
@@ -25,12 +28,15 @@ export function searchBox(name, label) {
 }
 
 /** Says how much of a list is shown. `next` and `previous` are the places of those pages, if they are known. */
-export function pageControls(name, { shown, total, next, previous }) {
+export function pageControls(name, page) {
+  if (page) lastPages.set(name, page);
+  const { shown, total, next, previous } = lastPages.get(name) ?? {};
+  if (!page && !placeOf(name)) return null;
   const turnTo = (place) => () => go({ [`page-${name}`]: place });
   if (!next && !placeOf(name)) return null;
   return h(
     "span.controls",
-    h("span.muted", `${count(shown)} of ${count(total)}`),
+    h("span.muted", page ? `${count(shown)} of ${count(total)}` : "…"),
     placeOf(name) && button("First page", turnTo(null)),
     previous && button("Previous page", turnTo(previous)),
     next && button("Next page", turnTo(next)),
@@ -61,6 +67,6 @@ export function daemonsPages(name, label, page) {
   // The box stays while a page loads, or clearing it would take the focus away.
   return [
     (isLong || !page || document.activeElement?.key === name) && searchBox(name, label),
-    page && pageControls(name, { ...page, shown: page.items.length }),
+    pageControls(name, page && { ...page, shown: page.items.length }),
   ];
 }

@@ -42,6 +42,7 @@ export function takeAway(call, { topic, series, recorded }, request) {
   const labels = Object.fromEntries((topic.labels ?? []).map((name, at) => [name, distinct(series.map((each) => each.labels[at][1]))]));
   const line = pythonLine(call, topic.name, { key, labels, ...request, as_recorded: recorded });
   const whole = { key, label: distinct(series.flatMap((each) => each.request.label)), ...request, as_recorded: recorded };
+  const combinations = Object.values(labels).reduce((product, values) => product * values.length, key.length || 1);
   const offer = (format, name) =>
     button(`Download ${name}`, () => download(line, [routes[call], topic.name], { ...whole, format }, `${topic.name}.${format}`));
   return h(
@@ -52,6 +53,8 @@ export function takeAway(call, { topic, series, recorded }, request) {
       offer("parquet", "Parquet"),
       button("Copy Python", (event) => copy(event, line)),
     ),
+    combinations > series.length &&
+      h("p.warn", "These give every combination of the chosen keys and labels, which may be more than is plotted."),
     outcome.line === line && h("p.warn", outcome.text),
     h("code", line),
   );

@@ -1,7 +1,7 @@
 // Reads what a plot shows. A trace is one series in one shot and one unit. Its points have an x, which is the seconds
 // from the shot's zero or else from an origin, and the sample's own value and time.
 
-import { machineOf } from "./api.js";
+import { alignShots, noticesOf } from "./alignment.js";
 import { daemonTime } from "./clock.js";
 import { nanoseconds, secondsBetween, timeText } from "./format.js";
 import { markHoles } from "./holes.js";
@@ -21,24 +21,6 @@ export function boundsOf({ range, span, origin }, now) {
   return { from: timeText(from), to: timeText(to + 1n) };
 }
 
-/** Returns each shot with the time that it is aligned on, and what that is if not its trigger. */
-async function alignShots(requests, topic, ids) {
-  const listed = await requests.page(["shots", machineOf(topic.name)], { shot: ids }).catch((error) => {
-    if (error.status !== 403 && error.status !== 404) throw error;
-    return { items: [] };
-  });
-  const aligned = async (id) => {
-    const { trigger, start, end } = listed.items.find((shot) => shot.shot_id === id) ?? {};
-    if (trigger || start) return { id, start, end, zero: nanoseconds(trigger ?? start), instead: !trigger && "its start" };
-    const { rows } = await requests.rows(["samples", topic.name], { shot: id, points: 4 });
-    const [first] = rows.toSorted((one, other) => one.time.localeCompare(other.time));
-    if (!first) return { id, zero: 0n };
-    if (first.t === null) return { id, zero: nanoseconds(first.time), instead: "its first sample", unannounced: true };
-    return { id, zero: after(nanoseconds(first.time), -first.t), instead: "its trigger or its start, which you may not see" };
-  };
-  return Promise.all(ids.map(aligned));
-}
-
 function boundsInShot(range, shot) {
   if (!range) return {};
   return shot?.unannounced ? boundsOf({ range, origin: shot.zero }) : { t0: range[0], t1: range[1] + 1e-9 };
@@ -47,13 +29,16 @@ function boundsInShot(range, shot) {
 /** Kafka has only the recent updates of a state without history, so one that has not changed for long is asked for by its key. */
 async function readRecentState(requests, topic, request) {
   const read = await requests.rows(["samples", topic.name], { ...request, previous: null, live: true });
-  if (read.rows.length || !request.key) return read;
-  const state = await requests.json(["state", topic.name, request.key], { allow_partial: true });
-  return { ...read, rows: state.time < request.from ? [state] : [] };
+  const state = !read.rows.length && request.key && (await requests.json(["state", topic.name, request.key], { allow_partial: true }));
+  if (state && state.time < request.from) return { ...read, rows: [state] };
+  return { ...read, notice: `${topic.name} keeps no history, so what a key was before its first update here is not known.` };
 }
 
 function pointsOf(rows, { field, fields }, zero) {
-  const isOthers = (row) => row[field.name] === null && fields.some(({ name }) => !marks.includes(name) && (row[name] ?? null) !== null);
+  const hasOthers = (row) => fields.some(({ name }) => name !== field.name && !marks.includes(name) && (row[name] ?? null) !== null);
+  // Where each field comes in rows of its own, as from several PVs, another field's row is no missing value.
+  const comesAlone = !rows.some((row) => row[field.name] !== null && hasOthers(row));
+  const isOthers = (row) => comesAlone && hasOthers(row);
   const pointOf = (row) => ({
     x: secondsBetween(zero, nanoseconds(row.time)),
     value: row[field.name] ?? null,
@@ -79,12 +64,14 @@ async function readSeries(requests, selection, { series, shot, bounds, zero }) {
   });
   const where = shot && `shot ${shot.id}${shot.instead ? ` from ${shot.instead}` : ""}`;
   const name = [series.name || field.name, where, corrections.length > 0 && "corrected"].filter(Boolean).join(", ");
-  const heldUntil = isState ? secondsBetween(zero, shot?.end ? nanoseconds(shot.end) : daemonTime()) : null;
+  const heldUntil = isState ? (shot?.end ?? secondsBetween(zero, daemonTime())) : null;
   const byUnit = Map.groupBy(pointsOf(rows, selection, zero), ({ unit }) => unit ?? field.unit ?? "");
   if (!byUnit.size) byUnit.set(field.unit ?? "", []);
   const traces = [...byUnit].map(([unit, own]) => ({ name, unit, points: own, heldUntil }));
   const thinnedText = field.type === "string" && rows.length >= stretches && `${name} has too many samples to show each text. Zoom in.`;
-  return { traces, corrections, notice: notice ?? thinnedText };
+  const infinite =
+    field.type !== "string" && rows.some((row) => /inf/i.test(row[field.name])) && `${name} has infinite values, which are not drawn.`;
+  return { traces, corrections, notices: [notice, thinnedText, infinite] };
 }
 
 /** A held value from before a shot must not stretch its plot. */
@@ -108,21 +95,23 @@ export async function readTraces(requests, selection, window) {
     : series.map((each) => ({ series: each, zero: origin, bounds: boundsOf(window, now) }));
   const read = await Promise.all(parts.slice(0, mostTraces).map((part) => readSeries(requests, selection, part)));
   const traces = read.flatMap((each) => each.traces);
-  const starts = shots.map(({ start, zero }) => (start ? secondsBetween(zero, nanoseconds(start)) : 0));
+  const starts = shots.map(({ start }) => start ?? 0);
   const range = window.range ?? (shots.length ? extentOf(traces, starts) : [-window.span, 0]);
   for (const { points, heldUntil } of traces) {
     if (heldUntil === null) markHoles(points, (range[1] - range[0]) / stretches);
     else if (points[0]?.x < range[0]) points[0].held = true;
   }
-  const untriggered = shots.filter(({ instead }) => instead).map(({ id, instead }) => `Shot ${id} is aligned on ${instead}.`);
+  // No one window fits an unannounced shot and another, so such shots are taken away whole.
+  const sharedRange = shots.length > 1 && shots.some(({ unannounced }) => unannounced) ? null : window.range;
+  const notices = [...shots.flatMap((shot) => noticesOf(shot, window.range)), ...read.flatMap((each) => each.notices)];
   return {
     traces,
     range,
     origin,
-    bounds: shots.length ? boundsInShot(window.range, shots.length === 1 ? shots[0] : null) : boundsOf(window, now),
-    label: shots.length ? `t (s) from ${untriggered.length ? "each shot's zero" : "the trigger"}` : "time (UTC)",
+    bounds: shots.length ? boundsInShot(sharedRange, shots[0]) : boundsOf(window, now),
+    label: shots.length ? `t (s) from ${shots.some(({ instead }) => instead) ? "each shot's zero" : "the trigger"}` : "time (UTC)",
     isText: field.type === "string",
     corrections: [...new Set(read.flatMap((each) => each.corrections))],
-    notices: [...new Set([...untriggered, ...read.map((each) => each.notice).filter(Boolean)])],
+    notices: [...new Set(notices.filter(Boolean))],
   };
 }

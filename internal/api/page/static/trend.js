@@ -42,12 +42,13 @@ function body(selection, shots, stat) {
     standing(reading),
     chart(reading),
     ids && note(`${counted(ids.length, "shot")} with samples. `, ids.length > 0 && link("Plot the latest", "plot", latest)),
+    topic.class === "state" && h("p.warn", "This counts only the updates within each shot, and not a value that was held from before it."),
     ids && takeAway("stats", selection, { shot: [shots], field: field.name, stat }),
   ];
 }
 
 export function trend(site) {
-  const selection = select(site, (topic) => topic.tiered);
+  const selection = select(site, (topic, field) => topic.tiered && field.type !== "string");
   if (typeof selection === "string") return h("p.bad", selection);
   const { machine } = selection;
   const [shots, stat] = [parameter("shots"), parameter("stat") ?? statistics[0]];

@@ -1,6 +1,6 @@
 // What a shot has delivered. The header, the lists and a shot's own card all show one reading of its report.
 
-import { hasSamples, machineOf } from "./api.js";
+import { hasSamples, machineOf, shotsTopic } from "./api.js";
 import { daemonTime } from "./clock.js";
 import { badge, h, note } from "./dom.js";
 import { counted, nanoseconds, seriesName } from "./format.js";
@@ -50,16 +50,19 @@ export const verdictOf = (reading) => badge(...lookOfReading(reading));
 
 /** Returns the last shot of each machine, unless that is known to be whole. */
 export function lastShotsInDoubt(site) {
-  const isHidden = (machine) =>
-    site.topics.some((topic) => hasSamples(topic) && machineOf(topic.name) === machine && site.closed.includes(topic.name));
-  return site.status.last_shots.flatMap((last) => {
+  const closed = new Set(site.closed);
+  const isOpen = (topic) => !closed.has(topic.name);
+  const topicsOf = (machine) => site.topics.filter((topic) => hasSamples(topic) && machineOf(topic.name) === machine);
+  const unseen = site.machines.filter((machine) => site.closed.includes(shotsTopic(machine)) && topicsOf(machine).some(isOpen));
+  const judged = site.status.last_shots.flatMap((last) => {
     const { machine, shot_id: shot } = last;
-    const hidden = site.closed.length > 0 && isHidden(machine);
+    const hidden = !topicsOf(machine).every(isOpen);
     const reading = last.verdict === "whole" && !hidden ? watched(["report", machine, shot]) : watchReport(site, machine, last);
     const report = reading?.error ? null : reading?.value;
     const [tone, text] = report ? lookOf(report) : looks[hidden ? "pending" : last.verdict];
     return tone === "good" ? [] : [{ machine, shot, tone, text }];
   });
+  return [...judged, ...unseen.map((machine) => ({ machine, tone: "muted", text: "its shots are not visible to you" }))];
 }
 
 export function faultList({ missing, warnings, hidden_topics: hidden }, most) {
