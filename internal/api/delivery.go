@@ -2,7 +2,6 @@ package api
 
 import (
 	"bytes"
-	"encoding/json"
 	"net/http"
 	"slices"
 	"strings"
@@ -70,10 +69,10 @@ func (s *Server) markGone(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	var body Gone
-	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, longestBody))
-	decoder.DisallowUnknownFields() // a misspelled key would otherwise stand for every key
-	if err := decoder.Decode(&body); err != nil || strings.TrimSpace(body.Why) == "" {
-		return failf(http.StatusBadRequest, `the body must have a why, and may have any of feed, topic, key and labels, such as {"topic": "coil_current", "key": "PF4", "why": "it was removed"}`)
+	if err := readJSON(w, r, longestBody, &body, `{"topic": "coil_current", "key": "PF4", "why": "it was removed"}`); err != nil {
+		return err
+	} else if strings.TrimSpace(body.Why) == "" {
+		return failf(http.StatusBadRequest, "the body must have a why, and may have any of feed, topic, key and labels")
 	}
 	caller := callerOf(r)
 	may := func(topic *topology.Topic) bool { return caller.May(access.Resolve, topic) }
