@@ -140,7 +140,7 @@ func comparePage() []row {
 	cpu := d.cpu()
 	for range refreshes {
 		must(d.try(http.MethodGet, "/v1/status", nil))
-		must(d.try(http.MethodGet, "/v1/shots/"+d.machine+"?last=2", nil))
+		must(d.try(http.MethodGet, "/v1/shots/"+d.machine+"?last=8", nil))
 	}
 	return []row{{"an open page", (d.cpu() - cpu).Seconds() / (refreshes * period).Seconds(), "a hundredth of a core", 0.01, "cores", 0, 1}}
 }

@@ -107,7 +107,7 @@ function lastShot(site, machine) {
       machine,
       framed(recent, () => [note("No shot has ended yet."), underWay]),
     );
-  const report = watchReport(site, machine, judged);
+  const report = watchReport(site, machine, judged, judged.verdict === "whole");
   return card(
     [machine, ", ", link(`shot ${judged.shot_id}`, "shots", { machine, shot: judged.shot_id }), " ", verdictOf(report)],
     framed(report, (delivery) => [

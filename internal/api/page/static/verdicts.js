@@ -9,12 +9,12 @@ import { watch, watched } from "./readings.js";
 // Working out a report reads Kafka, so it waits for a pulse to leave the spool.
 const pulseBytes = 2 ** 24;
 
-/** A shot that is only in a list is read far more rarely than one that is being looked at. */
-export function watchReport({ status }, machine, shot, inList = false) {
+/** A shot that is only listed, or is known to be whole, is read `rarely`. A change of its verdict in the status still has it read. */
+export function watchReport({ status }, machine, shot, rarely = false) {
   const { verdict, faults } = status.last_shots.find((last) => last.machine === machine && last.shot_id === shot.shot_id) ?? {};
   return watch(["report", machine, shot.shot_id], (requests) => requests.json(["shots", machine, shot.shot_id]), {
-    every: inList ? 30_000 : 3000,
-    share: inList ? 500 : 20,
+    every: rarely ? 30_000 : 3000,
+    share: rarely ? 500 : 20,
     version: `${verdict} ${faults}`,
     held: status.kafka.up && status.spool.unconfirmed > pulseBytes,
   });
