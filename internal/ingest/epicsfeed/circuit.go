@@ -2,7 +2,6 @@ package epicsfeed
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -167,6 +166,6 @@ func (c *circuit) complain(id uint32, format string, args ...any) {
 
 func (c *circuit) heard(id uint32, from *monitor, severity ca.Severity, at time.Time) {
 	c.change(id, func(heard *channel) {
-		heard.heard, heard.status.Severity, heard.status.Unit, heard.status.Problem = at, severity.String(), from.unit, cmp.Or(from.refusal, from.problem)
+		heard.heard, heard.status.Severity, heard.status.Unit, heard.status.Problem = at, severity.String(), from.unit, from.problems()
 	})
 }

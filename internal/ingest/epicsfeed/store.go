@@ -40,6 +40,13 @@ func newMonitor(pv *item.Item) *monitor {
 	return m
 }
 
+func (m *monitor) problems() string {
+	if m.problem != "" && m.refusal != "" {
+		return m.problem + ", and " + m.refusal
+	}
+	return m.problem + m.refusal
+}
+
 func (m *monitor) setUnit(unit string) { m.unit, m.problem = unit, m.UnitProblem(unit) }
 
 func (f *Feed) store(ctx context.Context, from *monitor, m *ca.Message, now time.Time) ca.Severity {
