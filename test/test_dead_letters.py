@@ -128,7 +128,7 @@ def test_limits_on_bodies_depth_arrays_and_series(start):
     deep = b'{"coil_id":"a","value":1,"extra":' + b"[" * 40 + b"]" * 40 + b"}"
     assert "deeper than the limit of 32" in daemon.post("coils", deep, expect=400).text
     assert "depth" in daemon.post("coils", b"[" * 1_000_000, expect=400).text
-    assert "limit of 786432 bytes" in daemon.post("coils", {"coil_id": "a", "profile": [0] * 98400}, expect=400).text
+    assert "limit of 64 MiB" in daemon.post("coils", {"coil_id": "a", "profile": [0] * (2**23 + 1)}, expect=400).text
     daemon.post("coils", [{"coil_id": "a", "time": n, "profile": [0.5] * 98000} for n in range(3)])
     response = daemon.write(*(f"coils,coil_id={key} value=1 9" for key in "abcda"), expect=400)
     assert "limits.series" in response.text

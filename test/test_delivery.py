@@ -308,9 +308,8 @@ def test_blocks_are_split_to_a_topics_size_limit(apache, make_daemon):
     daemon.send(sent.tobytes(), "adc")
     rows = [{"coil_id": "PF1", "time": n, "value": n, "profile": [0.5] * (2000 if n == 7 else 100)} for n in range(50)]
     daemon.post("coils", rows)
-    (letter,) = daemon.letters("coils")
-    assert (letter.headers["reason"], letter.table()["value"].to_pylist()) == ("too_large", [7])
-    assert daemon.tiered("coils") == [n for n in range(50) if n != 7]
+    assert (daemon.letters("coils"), daemon.tiered("coils")) == ([], list(range(50)))
+    assert daemon.tiered("coils", "profile")[7] == [0.5] * 2000
     table = daemon.read("counts", "--raw")
     assert np.array_equal(table["counts"], sent)
     assert np.array_equal(table["time"].to_numpy() - table["time"][0].as_py(), (np.arange(len(sent)) * 1000 + 1) // 3)
@@ -377,7 +376,9 @@ def test_many_small_requests_share_their_syncs(start):
     for step in range(each):
         for client, connection in enumerate(connections):
             (body,) = lines(step * clients + client, 1)
-            connection.sendall(f"POST /write HTTP/1.1\r\nHost: x\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
+            connection.sendall(
+                f"POST /write HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
+            )
         for connection in connections:
             assert connection.recv(4096).startswith(b"HTTP/1.1 204")
     syncs = daemon.metric("ingestd_spool_syncs_total", topic="coils")

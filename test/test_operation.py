@@ -42,14 +42,14 @@ def test_every_command_that_the_demo_prints_works(tmp_path):
         demo.wait_until(lambda: "Ctrl-C" in demo.log)
         assert "simulated" in demo.log
         commands = [line for line in demo.log.splitlines() if "--url" in line]
-        assert len(commands) == 9
+        assert len(commands) == 10
         for command in commands:
             result = subprocess.run(command, shell=True, capture_output=True, cwd=tmp_path)
             assert (result.returncode, result.stderr) == (0, b""), command
             assert "flush" in command or ">" in command or len(result.stdout) > 100, command
         assert pq.read_metadata(tmp_path / "shot1.parquet").num_rows == 2_000_000
         topics = json.loads(run("status", "--json", "--url", url).stdout)["topics"]
-        assert len(topics) == 7
+        assert len(topics) == 8
         assert all(topic["tiered"] > 0 == topic["dead_letters"] for topic in topics)
         demo.signal(signal.SIGINT)
         assert demo.child.wait(30) == 0

@@ -76,7 +76,7 @@ def test_grants_follow_the_config_and_others_are_left_alone(make_daemon, guarded
     daemon, client = make_daemon({"coils": COILS, "old": COILS} | CHAINED, broker=guarded), admin(guarded.addresses)
     machine, commands = daemon.machine, daemon.topic("commands")
     daemon.config["principals"] = {"twin": {"role": "proposer"}, "plots": {"role": "analyst"}}
-    assert f"+ grant to twin on {machine}.proposals: write\n" in topology("apply", daemon)
+    assert f"+ grant to twin on {machine}.shots: read\n" in topology("apply", daemon)
 
     def allow(user, topic, pattern=ResourcePatternType.LITERAL):
         rule = ResourceType.TOPIC, topic, pattern, f"User:{user}", "*", AclOperation.WRITE, AclPermissionType.ALLOW
@@ -105,7 +105,7 @@ def test_grants_follow_the_config_and_others_are_left_alone(make_daemon, guarded
     reads = {(name, "READ") for name in (daemon.topic("coils"), f"{machine}.shots", "twin", "twin.")}
     own = {grant for grant in grants("twin") if grant[0].startswith("local.ingestd.daq.")}
     assert {operation for _, operation in own} == {"READ"}
-    assert grants("twin") - own == reads | {(f"{machine}.proposals", "WRITE"), ("payroll", "WRITE")}
+    assert grants("twin") - own == reads | {("payroll", "WRITE")}
     assert (grants("plots"), len(grants("legacy"))) == (set(), 1)
     assert {"payroll", daemon.topic("old")} <= set(client.list_topics(timeout=30).topics)
     assert "No changes" in topology("plan", daemon)
