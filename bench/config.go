@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Config returns a machine's topics counts, floats, volts, camera and state, and the feeds frames, floats and lines.
+// Config returns a machine's topics counts, floats, volts and state, and the feeds frames, floats and lines.
 func Config(machine string, channels int) string {
 	var scaled, plain []string
 	for channel := range channels {
@@ -19,7 +19,6 @@ topics:
   %[1]s.bench.counts: {class: measurement, key: coil_id, counts: {type: int16, unit: V}}
   %[1]s.bench.floats: {class: measurement, key: coil_id, fields: {value: {type: float32}}}
   %[1]s.bench.volts: {class: measurement, key: coil_id, aliases: [volts], fields: {value: {type: float64, unit: V}}}
-  %[1]s.bench.camera: {class: measurement, key: camera_id, fields: {image: {type: uint16, shape: [1024, 1024]}}}
   %[1]s.bench.state: {class: state, key: cell_id, aliases: [state], fields: {value: {type: float64, unit: T}}}
 feeds:
   frames: {type: frames, listen: "tcp://127.0.0.1:0", topic: %[1]s.bench.counts, sample: int16le, rate: 1000000, max_skew: 0s, channels: [%[2]s]}

@@ -33,7 +33,10 @@ func poissonFrame() []byte {
 func compareCamera() []row {
 	const frames = 512
 	film := [][]byte{poissonFrame(), poissonFrame(), poissonFrame()}
-	d := start(setup{more: "  camera: {type: frames, listen: 'tcp://127.0.0.1:0', topic: MACHINE.bench.camera, sample: uint16le, rate: 100, max_skew: 0s, channels: [{key: C}]}\n"})
+	d := start(setup{
+		topics: "  MACHINE.bench.camera: {class: measurement, key: camera_id, fields: {image: {type: uint16, shape: [1024, 1024]}}}\n",
+		more:   "  camera: {type: frames, listen: 'tcp://127.0.0.1:0', topic: MACHINE.bench.camera, sample: uint16le, rate: 100, max_skew: 0s, channels: [{key: C}]}\n",
+	})
 	defer d.stop()
 	sent := d.send("camera", func(to io.Writer) int {
 		for frame := range frames {

@@ -32,7 +32,9 @@ var peakMiB float64
 type setup struct {
 	binary, broker, machine, services, cold string
 	// more is further feeds, with MACHINE for its name, or further sections.
-	more     string
+	more string
+	// topics is further ones, which the first release need not understand.
+	topics   string
 	channels int
 }
 
@@ -59,8 +61,9 @@ func start(s setup) *daemon {
 		kafka = fmt.Sprintf("brokers: [%q]", s.broker)
 	}
 	file := filepath.Join(d.folder, "bench.yaml")
+	settings := strings.Replace(bench.Config(d.machine, d.channels), "\ntopics:\n", "\ntopics:\n"+d.topics, 1) + d.more
 	check(os.WriteFile(file, fmt.Appendf(nil, "services: [%s]\nhttp: {listen: %q}\nkafka: {%s}\ncold: {url: %q}%s",
-		d.services, address, kafka, d.cold, bench.Config(d.machine, d.channels)+strings.ReplaceAll(d.more, "MACHINE", d.machine)), 0o600))
+		d.services, address, kafka, d.cold, strings.ReplaceAll(settings, "MACHINE", d.machine)), 0o600))
 
 	d.url, d.process = "http://"+address, exec.CommandContext(ctx, d.binary, "run", "-c", file, "--log-level", "error")
 	d.process.Stderr = os.Stderr
@@ -79,7 +82,7 @@ func start(s setup) *daemon {
 func (s setup) withDefaults() setup {
 	return setup{
 		cmp.Or(s.binary, *program), s.broker, cmp.Or(s.machine, fmt.Sprintf("m%d", time.Now().UnixNano())),
-		cmp.Or(s.services, "ingest, serve"), s.cold, s.more, cmp.Or(s.channels, channels),
+		cmp.Or(s.services, "ingest, serve"), s.cold, s.more, s.topics, cmp.Or(s.channels, channels),
 	}
 }
 
