@@ -10,6 +10,7 @@ import pytest
 from harness import records
 from harness.brokers import Embedded
 from harness.daemon import run
+from harness.gate import verify_from_parquet
 from harness.process import ROOT
 
 pytestmark = pytest.mark.parametrize("version", sorted(ROOT.glob("test/compat/v*")), ids=lambda folder: folder.name)
@@ -39,7 +40,8 @@ def rows(answer):
     for row in map(json.loads, answer.splitlines()):
         if "headers" in row:
             del row["time"]
-            for name in "ingestd-sent", "ingestd-signature", "ingestd-signer":
+            row.pop("author", None)  # which only a daemon that trusts the old key gives
+            for name in "ingestd-sent", "ingestd-signature", "ingestd-signer", "ingestd-seal":
                 row["headers"].pop(name, None)
         yield row
 
@@ -77,6 +79,8 @@ def test_a_spool_parquet_and_the_embedded_broker(make_daemon, version, tmp_path)
         daemon.start().flush()
         check_answers(daemon, version / "everything.json")
         assert daemon.request("POST", "/v1/samples/mixed", json={}, headers={"Idempotency-Key": "3"}).status_code == 422
+        checked = verify_from_parquet(daemon.cold, "m", version / "chain.pub", daemon.data / "chain.pub")
+        assert checked.stdout.startswith("1 commands"), checked.stderr
         assert daemon.sql("m.diag.counts", "from samples").num_rows == 18
     finally:
         broker.kill()

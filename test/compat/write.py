@@ -30,6 +30,7 @@ TOPICS = {
     "mixed": {"class": "measurement", "key": "probe", "labels": ["side"], "fields": FIELDS} | LONG,
     "plug": PLUG | {"partitions": 1},
     "fit": COILS | LONG,
+    "camera": COILS | {"fields": {"image": {"type": "uint8", "shape": [960, 1000]}}} | LONG,
     "proposals": {"class": "proposal", "key": "shot_id"} | LONG,
     "commands": {"class": "command", "key": "actuator_id"},
     "audit": {"class": "audit", "key": "event_id"},
@@ -43,6 +44,7 @@ QUESTIONS = [
     "/v1/samples/m.diag.pages?format=jsonl&shot=1&t0=0.019998",
     "/v1/samples/m.diag.mixed?format=jsonl",
     "/v1/samples/m.diag.plug?format=jsonl",
+    "/v1/stats/m.diag.camera?format=jsonl",
     "/v1/state/m.diag.plug",
     "/v1/shots/m?shot=2&shot=3",
     *(f"/v1/records/{topic}?from=0" for topic in ("m.proposals", "m.commands", "m.audit", "events.cryostat.cooled")),
@@ -65,6 +67,8 @@ def store_a_shot(daemon, shot):
     assert daemon.request("POST", "/v1/samples/mixed", json=rows, headers={"Idempotency-Key": str(shot)}).ok
     daemon.post("plug", {"cell_id": "east", ("field", "ion_temp")[shot % 2]: shot})
     daemon.post("plug", {"cell_id": "east", "field": -shot, "time": shot})  # for the history alone
+    if shot != 2:  # it takes two records, and Kafka has that of the first shot too
+        daemon.post("camera", {"coil_id": "c", "time": shot, "image": [[shot] * 1000] * 959 + [[7] * 1000]})
     daemon.emit("events.cryostat.cooled", shot, data={"kelvin": shot})
     for route in "proposals", "audit":
         assert daemon.request("POST", f"/v1/{route}/m.{route}/{shot}", json={"shot": shot}).ok
@@ -102,6 +106,10 @@ def export(brokers):
             yield json.dumps({"topic": topic, "key": r.key, "value": value, "headers": r.headers}) + "\n"
 
 
+def is_own_key(name):
+    return "chain." in name or name == "data/keys"
+
+
 def main(folder, scratch):
     broker, keys = Embedded(scratch).start(), scratch / "daemon"
     keys.mkdir()
@@ -132,7 +140,7 @@ def main(folder, scratch):
         shutil.copy(daemon.data / "chain.pub", folder)
         shutil.copy(keys / "gating.pub", folder)
         with tarfile.open(folder / "stored.tar.gz", "w:gz") as stored:
-            stored.add(daemon.data, "data", filter=lambda entry: None if "chain." in entry.name else entry)
+            stored.add(daemon.data, "data", filter=lambda entry: None if is_own_key(entry.name) else entry)
             stored.add(broker.data, "broker-data")
         broker.start()
         daemon.start().flush()

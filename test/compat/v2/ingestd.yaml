@@ -1,6 +1,6 @@
 {
  "http": {
-  "listen": "127.0.0.1:27747"
+  "listen": "127.0.0.1:13621"
  },
  "topics": {
   "m.diag.counts": {
@@ -94,6 +94,24 @@
    "retention": "5000d",
    "partitions": 1
   },
+  "m.diag.camera": {
+   "aliases": [
+    "camera"
+   ],
+   "class": "measurement",
+   "key": "coil_id",
+   "fields": {
+    "image": {
+     "type": "uint8",
+     "shape": [
+      960,
+      1000
+     ]
+    }
+   },
+   "retention": "5000d",
+   "partitions": 1
+  },
   "m.proposals": {
    "class": "proposal",
    "key": "shot_id",
@@ -116,11 +134,11 @@
  },
  "feeds": {
   "lines": {
-   "listen": "tcp://127.0.0.1:27748",
+   "listen": "tcp://127.0.0.1:13622",
    "type": "line_protocol"
   },
   "adc": {
-   "listen": "tcp://127.0.0.1:27749",
+   "listen": "tcp://127.0.0.1:13623",
    "type": "frames",
    "topic": "counts",
    "sample": "int16le",
@@ -138,7 +156,7 @@
    "pretrigger": 1
   },
   "fast": {
-   "listen": "tcp://127.0.0.1:27750",
+   "listen": "tcp://127.0.0.1:13624",
    "type": "frames",
    "topic": "pages",
    "sample": "int16le",
@@ -162,7 +180,7 @@
  },
  "kafka": {
   "brokers": [
-   "127.0.0.1:27746"
+   "127.0.0.1:13620"
   ]
  }
 }
