@@ -183,6 +183,6 @@ def test_a_state_that_does_not_change_in_a_shot_is_offered_drawn_and_taken_away(
         assert taken.to_arrow()["field"].to_pylist() == [3]
         press(page, "Later")
         shows(page, "Shot 1 ends at t = 20 s.")
-        expect(page.locator(".readout")).to_contain_text("east, shot 1––")
+        expect(page.locator(".readout")).to_contain_text("east, shot 1" + 2 * "\N{EN DASH}")
         page.goto(plot(daemon, "plug", shot=1, field="profile"))
         expect(page.locator(".readout")).to_contain_text("profile8")

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -29,8 +30,10 @@ func (s *Server) mayAdopt(caller *access.Principal, r *http.Request) error {
 func (s *Server) adoptKafka(w http.ResponseWriter, r *http.Request) error {
 	const longestBody = 1 << 10
 	var request AdoptRequest
-	if err := readJSON(w, r, longestBody, &request, `{"confirm": true}`); err != nil && !errors.Is(err, io.EOF) { // it may be empty
-		return err
+	body := json.NewDecoder(http.MaxBytesReader(w, r.Body, longestBody))
+	body.DisallowUnknownFields()
+	if err := body.Decode(&request); err != nil && !errors.Is(err, io.EOF) {
+		return failf(http.StatusBadRequest, `the body must be empty, or {"confirm": true}: %w`, err)
 	}
 	adoption, err := s.Adopter.AdoptKafka(r.Context(), callerOf(r).Name, request.Confirm)
 	if errors.Is(err, migrate.ErrUnconfirmed) {
