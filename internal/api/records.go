@@ -44,7 +44,7 @@ func (s *Server) listRecords(w http.ResponseWriter, r *http.Request) error {
 func (s *Server) newPrinter(w http.ResponseWriter, r *http.Request) *tail.Printer {
 	printer, check := tail.NewPrinter(w), s.Lineage.Checker(r.Context())
 	printer.FalseStamp = func(each *kgo.Record) {
-		s.Health.Report("stamps of "+each.Topic, record.FalseStamps(each.Partition, each.Offset))
+		s.Health.Report(record.FalseStamps(each.Topic, each.Partition, each.Offset))
 	}
 	printer.Author = func(each *kgo.Record) (string, bool) {
 		link, signed := check(each)

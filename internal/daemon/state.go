@@ -25,7 +25,7 @@ func (d *Daemon) newKeeper(topic string, verify func(context.Context) error) *st
 		Topic: topic, Topology: d.topology, KeeperOf: func(former string) *state.Keeper { return d.pipe(former).keeper },
 		Cluster: d.cluster, KafkaUp: d.provisioner.Up, Notes: d.notes, Spool: d.spool, Scratch: d.scratch, Book: d.ledger.Book(topic), Verify: verify,
 		Letters: d.letters, Bookmarks: d.bookmarks, Alone: d.monitor.OnlyIngester, Elsewhere: d.monitor.Elsewhere,
-		FalseStamp: func(problem error) { d.health.Report("stamps of "+topic, problem) },
+		FalseStamp: d.health.Report,
 		Writes:     d.startup.Runs(config.Ingest) || d.startup.Runs(config.Tier), Saves: d.startup.Runs(config.Tier),
 	}
 	if d.survey.Reads {

@@ -149,7 +149,7 @@ func (c *consumer) handle(ctx context.Context, partition *kafka.Partition, at *p
 	unknown, clash := c.recent.Fresh(r, stamp)
 	repeat := stamp.Numbers.Len() > 0 && (len(unknown) == 0 || r.Offset < at.RereadTo && len(fresh) == 0)
 	if clash || errors.Is(foreign, record.ErrFalseStamp) {
-		c.Health.Report("stamps of "+c.topic, record.FalseStamps(r.Partition, r.Offset))
+		c.Health.Report(record.FalseStamps(c.topic, r.Partition, r.Offset))
 	}
 	if !repeat {
 		if err := c.deliver(ctx, r); err != nil {

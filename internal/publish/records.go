@@ -96,10 +96,7 @@ func (g *gatherer) place(entry *spool.Entry) (stamp record.Stamp, partition int3
 
 // proverOf returns nil for a source whose records have no proofs.
 func (s *session) proverOf(source string) *record.Prover {
-	if s.proverSource != source {
-		s.prover, s.proverSource = record.OwnProver(s.Log, source), source
-	}
-	return s.prover
+	return s.provers.Of(s.Log, source)
 }
 
 func (g *gatherer) refuse(entry *spool.Entry, letter *deadletter.Letter) {

@@ -40,9 +40,7 @@ type session struct {
 	// entry that must wait. A later session finds out what has arrived beyond that.
 	away     error
 	producer *kafka.Producer
-	// prover is that of the source that was last asked for.
-	prover       *record.Prover
-	proverSource string
+	provers  record.OwnProvers
 	// lastRecords and survivors go into the next resume point.
 	lastRecords, survivors map[int32]record.Place
 	// confirmedAt is when Kafka confirmed each partition's last record.

@@ -58,7 +58,7 @@ type Options struct {
 	Alone     func(topic string) bool
 	Elsewhere func(topic string) []loss.Lack
 	// FalseStamp, if set, is told when another writer has used this daemon's numbers.
-	FalseStamp func(problem error)
+	FalseStamp func(name string, problem error)
 	// Writes is set for a daemon that may publish, and Saves for one that writes to the cold store.
 	Writes, Saves bool
 }
@@ -66,10 +66,9 @@ type Options struct {
 // Keeper holds the current state of one topic. It is safe for concurrent use.
 type Keeper struct {
 	Options
-	// prover is that of the source of the last record that was read. Only one goroutine reads at a time.
-	prover       *record.Prover
-	proverSource string
-	log          *spool.Log
+	// provers needs no lock, since only one goroutine reads records at a time.
+	provers record.OwnProvers
+	log     *spool.Log
 	// refreshing is held while the table is brought up to date, and only its holder changes the table.
 	// filing is held while state files are read or written, and auditing while claims are judged.
 	refreshing, filing, auditing *semaphore.Weighted

@@ -19,7 +19,7 @@ func (k *Keeper) vet(ctx context.Context, partition *kafka.Partition, r *kgo.Rec
 		stamp, err = record.Stamp{}, record.ErrFalseStamp
 	}
 	if errors.Is(err, record.ErrFalseStamp) && k.FalseStamp != nil {
-		k.FalseStamp(record.FalseStamps(partition.Index, r.Offset))
+		k.FalseStamp(record.FalseStamps(k.Topic, partition.Index, r.Offset))
 	}
 	switch {
 	case errors.Is(err, formatversion.ErrNewer):
@@ -37,10 +37,8 @@ func (k *Keeper) vet(ctx context.Context, partition *kafka.Partition, r *kgo.Rec
 // fitsOwnSource is false for a stamp that names a source of this daemon's, and is not what that would have written.
 // Compaction leaves no unbroken run of proofs, so those of other daemons cannot be checked.
 func (k *Keeper) fitsOwnSource(stamp record.Stamp, partition int32) bool {
-	if k.proverSource != stamp.Source {
-		k.prover, k.proverSource = record.OwnProver(k.Spool.Log(k.Topic), stamp.Source), stamp.Source
-	}
-	return k.prover == nil || stamp.Skipped == 0 && stamp.Proof == k.prover.Prove(partition, stamp.Numbers)
+	prover := k.provers.Of(k.log, stamp.Source)
+	return prover == nil || stamp.Skipped == 0 && stamp.Proof == prover.Prove(partition, stamp.Numbers)
 }
 
 // quarantine makes a dead letter of a record once, although every start reads it again. A topic with history leaves this to tiering.

@@ -205,7 +205,7 @@ func (f *file) commit(ctx context.Context) error {
 	if f.topic.Class == topology.DeadLetter {
 		return nil
 	} else if f.cursor.FalseStamp != nil {
-		f.Health.Report("stamps of "+f.topic.Name, record.FalseStamps(f.base.Index, *f.cursor.FalseStamp))
+		f.Health.Report(record.FalseStamps(f.topic.Name, f.base.Index, *f.cursor.FalseStamp))
 	}
 	if f.member.Load().Show(ctx, f.topic.Name, f.base.Index, f.cursor.Next); !f.topic.Derived {
 		f.Metrics.Tiered.WithLabelValues(f.topic.Name).Add(float64(f.writer.Rows()))

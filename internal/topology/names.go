@@ -41,23 +41,20 @@ func DeadLetterParent(name string) (topic string, ok bool) {
 // ShotsName returns the name of the state topic that holds a machine's shots.
 func ShotsName(machine string) string { return machine + shotsSuffix }
 
-// AuditName returns the name of the audit topic of another topic's machine.
-func AuditName(topic string) string {
+// siblingName returns the name of the one topic of a class that another topic's machine has.
+func siblingName(topic string, class Class) string {
 	machine, _, _ := strings.Cut(topic, ".")
-	return machine + "." + perMachine[Audit]
+	return machine + "." + perMachine[class]
 }
+
+// AuditName returns the name of the audit topic of another topic's machine.
+func AuditName(topic string) string { return siblingName(topic, Audit) }
 
 // CommandsName returns the name of the command topic of another topic's machine.
-func CommandsName(topic string) string {
-	machine, _, _ := strings.Cut(topic, ".")
-	return machine + "." + perMachine[Command]
-}
+func CommandsName(topic string) string { return siblingName(topic, Command) }
 
 // ProposalsName returns the name of the proposal topic of another topic's machine.
-func ProposalsName(topic string) string {
-	machine, _, _ := strings.Cut(topic, ".")
-	return machine + "." + perMachine[Proposal]
-}
+func ProposalsName(topic string) string { return siblingName(topic, Proposal) }
 
 // SignedName reports whether a name is that of a machine's proposal, command or audit topic.
 func SignedName(name string) bool { return ChainName(name) || name == ProposalsName(name) }

@@ -41,21 +41,33 @@ type Prover struct {
 	block   [aes.BlockSize]byte
 }
 
-// NewProver takes the key that the source's daemon keeps.
-func NewProver(key []byte, topic, source string) *Prover {
-	derived := hmac.New(sha256.New, key)
-	derived.Write([]byte(topic + " " + source))
-	secrets, _ := aes.NewCipher(derived.Sum(nil)) // a hash has the size of a key
-	return &Prover{secrets: secrets}
+// OwnProvers gives the provers of a daemon's own sources. It remembers the last, since a source's records mostly come together.
+type OwnProvers struct {
+	source string
+	prover *Prover
 }
 
-// OwnProver returns that of a source in a daemon's own log, or nil if it is another daemon's or has no proofs.
-func OwnProver(log *spool.Log, source string) *Prover {
+// Of returns that of a source in a daemon's own log, or nil if it is another daemon's or has no proofs.
+func (o *OwnProvers) Of(log *spool.Log, source string) *Prover {
+	if o.source != source {
+		o.prover, o.source = newProver(log, source), source
+	}
+	return o.prover
+}
+
+func newProver(log *spool.Log, source string) *Prover {
 	var drawn spool.Source
-	if _, err := hex.Decode(drawn[:], []byte(source[:min(len(source), 2*len(drawn))])); err != nil || log.ProofKey(drawn) == nil {
+	if _, err := hex.Decode(drawn[:], []byte(source[:min(len(source), 2*len(drawn))])); err != nil {
 		return nil
 	}
-	return NewProver(log.ProofKey(drawn), log.Topic(), source)
+	key := log.ProofKey(drawn)
+	if key == nil {
+		return nil
+	}
+	derived := hmac.New(sha256.New, key)
+	derived.Write([]byte(log.Topic() + " " + source))
+	secrets, _ := aes.NewCipher(derived.Sum(nil)) // a hash has the size of a key
+	return &Prover{secrets: secrets}
 }
 
 func (p *Prover) secretOf(partition int32, number uint64) uint64 {
@@ -202,8 +214,8 @@ func (p Proofs) Since(before Proofs) Proofs {
 	return changed
 }
 
-// FalseStamps is the problem to report of a topic in which another writer has used a daemon's numbers.
-func FalseStamps(partition int32, offset int64) error {
-	return fmt.Errorf("another writer has used the numbers of a daemon's records, at or before offset %d of partition %d. No true record was left out "+
+// FalseStamps is the problem to report of a topic in which another writer has used a daemon's numbers, and the name to report it under.
+func FalseStamps(topic string, partition int32, offset int64) (name string, problem error) {
+	return "stamps of " + topic, fmt.Errorf("another writer has used the numbers of a daemon's records, at or before offset %d of partition %d. No true record was left out "+
 		"for that, but false ones may have been added: find that writer. A restart clears this notice", offset, partition)
 }
