@@ -1,20 +1,16 @@
 """Statistics and resampling, checked against NumPy."""
 
 import io
-import sys
 import warnings
 
 import h5py
+import ingestd
 import numpy as np
 import pyarrow.csv
 import pytest
 
 from harness.daemon import COILS, frames
-from harness.process import ROOT
 from harness.recordings import RECORDINGS, Recording
-
-sys.path.insert(0, str(ROOT / "python" / "src"))
-import ingestd
 
 NOON = 1_740_830_400 * 10**9
 REDUCTIONS = {"mean": np.nanmean, "min": np.nanmin, "max": np.nanmax, "last": lambda values, axis: values[-1]}

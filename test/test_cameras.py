@@ -4,10 +4,10 @@ import csv
 import io
 import json
 import re
-import sys
 import threading
 from pathlib import Path
 
+import ingestd
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -20,10 +20,7 @@ from p4p.server.thread import SharedPV
 from harness import records
 from harness.daemon import frames, run
 from harness.docs import blocks
-from harness.process import ROOT, eventually
-
-sys.path.insert(0, str(ROOT / "python" / "src"))
-import ingestd
+from harness.process import eventually
 
 NOON = 1_700_000_000 * 10**9
 

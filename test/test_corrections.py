@@ -5,10 +5,10 @@ import hashlib
 import json
 import signal
 import subprocess
-import sys
 
 import duckdb
 import h5py
+import ingestd
 import netCDF4
 import numpy as np
 import pandas as pd
@@ -19,10 +19,7 @@ import xarray as xr
 import zarr
 
 from harness.daemon import COILS, FLOAT, FLUX, run
-from harness.process import BINARY, ROOT, eventually
-
-sys.path.insert(0, str(ROOT / "python" / "src"))
-import ingestd
+from harness.process import BINARY, eventually
 
 NOON, SECOND = 1_740_830_400 * 10**9, 10**9
 PSI = {"type": "float32", "shape": [2, 3], "axes": ["r", "z"], "unit": "Wb"}

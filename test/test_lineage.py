@@ -2,8 +2,8 @@
 
 import json
 import shutil
-import sys
 
+import ingestd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -11,10 +11,6 @@ import pytest
 from harness.daemon import run
 from harness.docs import blocks, printed_daemon, run_script
 from harness.gate import BODY, CHAINED, Gate, verify_from_parquet
-from harness.process import ROOT
-
-sys.path.insert(0, str(ROOT / "python" / "src"))
-import ingestd
 
 
 def test_the_manuals_proposal_reaches_its_outcome(tmp_path):

@@ -3,18 +3,15 @@
 import contextlib
 import doctest
 import re
-import sys
 
 import h5py
+import ingestd
 import pyarrow.parquet as pq
 import xarray as xr
 
 from harness.demo import Demo
 from harness.docs import blocks, printed_daemon, run_script
-from harness.process import ROOT, eventually, free_port
-
-sys.path.insert(0, str(ROOT / "python" / "src"))
-import ingestd
+from harness.process import eventually, free_port
 
 
 def test_the_readme(tmp_path):

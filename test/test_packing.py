@@ -1,10 +1,10 @@
 """Counts are packed once. Readers that share no code with ingestd find the same counts in records and in cold files."""
 
 import struct
-import sys
 from types import SimpleNamespace
 
 import duckdb
+import ingestd
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -13,10 +13,6 @@ import pytest
 
 from harness.daemon import COILS, COUNTS, frames
 from harness.docs import blocks
-from harness.process import ROOT
-
-sys.path.insert(0, str(ROOT / "python" / "src"))
-import ingestd
 
 ROWS = 150_001
 NOON = 1_740_830_400 * 10**9

@@ -1,10 +1,10 @@
 """A plot on the live page is the data."""
 
 import csv
-import sys
 import time
 from urllib.parse import urlencode
 
+import ingestd
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -13,10 +13,6 @@ from playwright.sync_api import expect
 from harness.daemon import COILS, FLOAT, PLUG
 from harness.demo import open_page
 from harness.page import drag, ink, point_at, press, shows
-from harness.process import ROOT
-
-sys.path.insert(0, str(ROOT / "python" / "src"))
-import ingestd
 
 SECOND = 10**9
 NOON = 1_700_000_000 * SECOND

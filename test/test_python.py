@@ -4,10 +4,10 @@ import datetime
 import json
 import math
 import shutil
-import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import ingestd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -15,11 +15,8 @@ import pyarrow as pa
 import pytest
 
 from harness.daemon import COILS, COUNTS, FLOAT, FLUX, PLUG, frames
-from harness.process import ROOT, eventually
+from harness.process import eventually
 from harness.proxy import Proxy
-
-sys.path.insert(0, str(ROOT / "python" / "src"))
-import ingestd
 
 NOON = 1_740_830_400 * 10**9
 

@@ -1,18 +1,15 @@
 """Shots that a timing system announces."""
 
 import json
-import sys
 import time
 
+import ingestd
 import numpy as np
 import pytest
 
 from harness.daemon import COILS
-from harness.process import ROOT, eventually
+from harness.process import eventually
 from harness.servers import Mosquitto, SoftIoc
-
-sys.path.insert(0, str(ROOT / "python" / "src"))
-import ingestd
 
 RECORDS = """
 record(longout, "number") { }

@@ -23,4 +23,6 @@ export const go = (changes) => location.assign(here(changes));
 /** Is go for a change that Back should pass over, such as a default or a letter that was typed. */
 export const amend = (changes) => location.replace(here(changes));
 
-export const link = (text, view, given, chosen) => h(`a.link.${chosen ? "chosen" : ""}`, { href: address(view, given) }, text);
+const anchor = (text, href, chosen) => h(`a.link.${chosen ? "chosen" : ""}`, { href }, text);
+export const link = (text, view, given, chosen) => anchor(text, address(view, given), chosen);
+export const linkHere = (text, changes, chosen) => anchor(text, here(changes), chosen);

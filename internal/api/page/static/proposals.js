@@ -1,6 +1,6 @@
 // The queue of proposals, and the lineage of one of them or of a command. Nothing here decides anything.
 
-import { go, here, link, parameter } from "./address.js";
+import { go, link, linkHere, parameter } from "./address.js";
 import { machineOf } from "./api.js";
 import { badge, card, chip, controls, entry, h, note, openable } from "./dom.js";
 import { count, moment } from "./format.js";
@@ -54,11 +54,7 @@ function lineage(machine, id) {
 function queue(topic, chosen) {
   const state = parameter("state");
   const reading = watch(["proposals", topic, state], (requests) => requests.json(["proposals", topic], { state, last: 1000 }));
-  const cells = (each) => [
-    h(`a.link.${each.id === chosen ? "chosen" : ""}`, { href: here({ id: each.id }) }, moment(each.time)),
-    each.key,
-    stateOf(each),
-  ];
+  const cells = (each) => [linkHere(moment(each.time), { id: each.id }, each.id === chosen), each.key, stateOf(each)];
   const [text, order] = [({ key, author, body }) => `${key} ${author} ${body}`, (one, other) => other.time.localeCompare(one.time)];
   return [
     controls(

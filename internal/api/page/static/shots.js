@@ -1,6 +1,6 @@
 // The list of a machine's shots, and the report on one of them.
 
-import { go, here, link, parameter, parameters } from "./address.js";
+import { go, link, linkHere, parameter, parameters } from "./address.js";
 import { shotsTopic } from "./api.js";
 import { card, chip, controls, entry, h, note } from "./dom.js";
 import { count, moment, nanoseconds, secondsBetween, seriesName, span } from "./format.js";
@@ -64,7 +64,7 @@ function shotTable(site, machine, { items }, chosen) {
   const rows = items
     .toReversed()
     .map((shot) => [
-      h(`a.link.${shot.shot_id === chosen ? "chosen" : ""}`, { href: here({ shot: shot.shot_id, "page-series": null }) }, shot.shot_id),
+      linkHere(shot.shot_id, { shot: shot.shot_id, "page-series": null }, shot.shot_id === chosen),
       moment(shot.start ?? shot.trigger),
       verdictOf(watchReport(site, machine, shot, Boolean(shot.end))),
     ]);
