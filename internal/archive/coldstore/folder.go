@@ -1,12 +1,10 @@
 package coldstore
 
 import (
-	"bufio"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path"
 	"path/filepath"
@@ -18,8 +16,6 @@ import (
 
 // stagingFolder is outside every topic's folder, so that no reader's pattern matches an unfinished file.
 const stagingFolder = ".staging"
-
-const uploadBuffer = 256 << 10
 
 // Folder is a store on a file system.
 type Folder struct {
@@ -76,9 +72,8 @@ func (f *Folder) Sweep() error {
 }
 
 type folderUpload struct {
-	*bufio.Writer
+	disk.Stream
 	store  *Folder
-	file   disk.File
 	staged string
 }
 
@@ -92,12 +87,12 @@ func (f *Folder) NewUpload() (Upload, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &folderUpload{bufio.NewWriterSize(io.NewOffsetWriter(file, 0), uploadBuffer), f, file, staged}, nil
+	return &folderUpload{disk.Stream{File: file}, f, staged}, nil
 }
 
 func (u *folderUpload) Commit(_ context.Context, name string) error {
 	target := u.store.path(name)
-	if err := errors.Join(u.Flush(), u.file.Sync()); err != nil {
+	if err := u.Finish(); err != nil {
 		return fmt.Errorf("write %s: %w", target, err)
 	}
 	if err := disk.MakeFolder(u.store.fs, filepath.Dir(target)); err != nil {
@@ -110,4 +105,4 @@ func (u *folderUpload) Commit(_ context.Context, name string) error {
 	return u.store.fs.SyncFolder(filepath.Dir(target))
 }
 
-func (u *folderUpload) Close() error { return errors.Join(u.file.Close(), u.store.fs.Remove(u.staged)) }
+func (u *folderUpload) Close() error { return errors.Join(u.File.Close(), u.store.fs.Remove(u.staged)) }

@@ -247,6 +247,7 @@ type s3Upload struct {
 
 // NewUpload implements Store.
 func (s *S3) NewUpload() (Upload, error) {
+	const uploadBuffer = 256 << 10
 	file, err := disk.Unnamed(s.scratch)
 	if err != nil {
 		return nil, err

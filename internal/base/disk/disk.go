@@ -20,6 +20,9 @@ type File interface {
 	Sync() error
 	// Evict advises that the first bytes of the file need not stay in memory.
 	Evict(size int64)
+	// ReadDirect and WriteDirect move whole sectors past the page cache. No other call on the file may run beside them.
+	ReadDirect(into []byte, offset int64) (int, error)
+	WriteDirect(data []byte, offset int64) (int, error)
 }
 
 // Entry is one name in a folder.
