@@ -22,7 +22,11 @@ const (
 
 var errClosed = errors.New("the spool is closed")
 
-type segment struct{ base, end Position }
+type segment struct {
+	base, end Position
+	// evicted is how many of its first bytes have left the page cache.
+	evicted int64
+}
 
 // Log is the entries of one topic, in order.
 type Log struct {
@@ -111,7 +115,7 @@ func (l *Log) startSegment() error {
 	if _, err := file.WriteAt(segmentHeader(), 0); err != nil {
 		return errors.Join(err, file.Close(), l.spool.FS.Remove(l.segmentPath(l.written)))
 	}
-	l.segments = append(l.segments, segment{l.written, l.written + segmentHeaderSize})
+	l.segments = append(l.segments, segment{base: l.written, end: l.written + segmentHeaderSize})
 	l.open, l.newName = file, true
 	l.written += segmentHeaderSize
 	l.spool.resize(l, segmentHeaderSize)
@@ -162,8 +166,8 @@ func (l *Log) Sync() error {
 	claims := l.unsyncedClaims
 	l.unsyncedSamples, l.unsyncedClaims, l.sealed, l.newName = 0, nil, nil, false
 	behind, inOpen := l.synced-l.confirmed > cachedBacklog, int64(0)
-	if open != nil {
-		inOpen = int64(upTo - l.segments[len(l.segments)-1].base)
+	if behind {
+		inOpen = l.noteEviction()
 	}
 	l.mu.Unlock()
 
@@ -175,8 +179,8 @@ func (l *Log) Sync() error {
 		errs = append(errs, file.Close())
 	}
 	if open != nil {
-		if errs = append(errs, open.Sync()); behind && inOpen >= evictionStep {
-			open.Evict(inOpen / evictionStep * evictionStep)
+		if errs = append(errs, open.Sync()); inOpen > 0 {
+			open.Evict(inOpen)
 		}
 	}
 	if newName {
@@ -199,6 +203,18 @@ func (l *Log) Sync() error {
 	l.synced = upTo
 	l.announceLocked()
 	return nil
+}
+
+// noteEviction marks the segments that are about to be synced as evicted, and returns how much of the open one that is.
+func (l *Log) noteEviction() (inOpen int64) {
+	for i := len(l.segments) - 1; i >= 0 && l.segments[i].end > l.synced; i-- {
+		s := &l.segments[i]
+		if s.evicted = int64(s.end - s.base); i == len(l.segments)-1 && l.open != nil {
+			s.evicted -= s.evicted % evictionStep
+			inOpen = s.evicted
+		}
+	}
+	return inOpen
 }
 
 func (l *Log) failLocked(cause error) {

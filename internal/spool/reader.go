@@ -4,20 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path/filepath"
 	"sort"
-	"sync"
 
 	"github.com/ingestd/ingestd/internal/base/disk"
-	"github.com/ingestd/ingestd/internal/base/memory"
-)
-
-const (
-	// A read of this size stays in the processor's cache while it is checked and copied.
-	usualRead    = 512 << 10
-	evictionStep = 2 << 20
 )
 
 // Reader goes through the synced entries of a log. It skips damage, and sets it aside.
@@ -27,7 +18,7 @@ type Reader struct {
 
 	log     *Log
 	at      Position
-	buffer  []byte
+	window  window
 	entries []Entry
 }
 
@@ -37,14 +28,10 @@ func (l *Log) NewReader(from Position) *Reader { return &Reader{log: l, at: from
 // Position is where the next call to Next will start.
 func (r *Reader) Position() Position { return r.at }
 
-var spareBuffers sync.Pool
-
 // Rest gives up the reader's memory until the next call to Next, and with it the entries that it has returned.
 func (r *Reader) Rest() {
-	if r.buffer != nil && cap(r.buffer) <= 2*OrdinaryEntrySize {
-		spareBuffers.Put(new(r.buffer))
-	}
-	r.buffer, r.entries = nil, nil
+	r.window.release()
+	r.entries = nil
 }
 
 // Next returns up to OrdinaryEntrySize bytes of entries, or one larger entry. It returns none at the synced
@@ -59,9 +46,18 @@ func (r *Reader) Next() ([]Entry, error) {
 	if r.at == limit {
 		return nil, nil
 	}
-	size := int(min(limit-r.at, usualRead))
-	read, err := r.fill(current.base, size)
-	if data := r.buffer[:read]; read == usualRead && (!intactHeader(data, r.at) || entrySize(data) > read) {
+	file, err := r.log.spool.FS.Open(r.log.segmentPath(current.base))
+	if errors.Is(err, fs.ErrNotExist) {
+		r.skipMissing(limit)
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	r.window.moveTo(file, int64(r.at-current.base), current.evicted)
+	size := int(min(limit-r.at, Position(r.window.usualSize())))
+	data, err := r.window.extend(size)
+	if err == nil && len(data) == size && (!intactHeader(data, r.at) || entrySize(data) > size) {
 		if size = OrdinaryEntrySize; intactHeader(data, r.at) {
 			size = entrySize(data)
 		}
@@ -70,15 +66,15 @@ func (r *Reader) Next() ([]Entry, error) {
 				return nil, err
 			}
 		}
-		read, err = r.fill(current.base, size)
+		data, err = r.window.extend(size)
 	}
-	if read == 0 && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF)) {
+	if err != nil {
+		return nil, err
+	} else if len(data) == 0 {
 		r.skipMissing(limit)
 		return nil, nil
-	} else if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
 	}
-	return r.parse(r.buffer[:read], read < size || r.at+Position(read) == limit), nil
+	return r.parse(data, len(data) < size || r.at+Position(len(data)) == limit), nil
 }
 
 // segmentAt returns the first segment that ends after a position, and how far it may be read.
@@ -87,31 +83,9 @@ func (l *Log) segmentAt(at Position) (found segment, limit Position) {
 	defer l.mu.Unlock()
 	i := sort.Search(len(l.segments), func(i int) bool { return l.segments[i].end > at })
 	if i == len(l.segments) || l.segments[i].base >= l.synced {
-		return segment{l.synced, l.synced}, l.synced
+		return segment{base: l.synced, end: l.synced}, l.synced
 	}
 	return l.segments[i], min(l.segments[i].end, l.synced)
-}
-
-func (r *Reader) fill(base Position, size int) (int, error) {
-	if r.buffer == nil {
-		if spare, found := spareBuffers.Get().(*[]byte); found {
-			r.buffer = *spare
-		}
-	}
-	r.buffer = memory.Grow(r.buffer[:0], size)[:size]
-	file, err := r.log.spool.FS.Open(r.log.segmentPath(base))
-	if err != nil {
-		return 0, err
-	}
-	defer file.Close()
-	offset := int64(r.at - base)
-	read, err := file.ReadAt(r.buffer, offset)
-	// Published entries are hardly ever read again, so their pages are dropped from the page cache and reused
-	// by the next appends. A cache that only grew would be slower, and would push out what other programs need.
-	if behind := (offset + int64(read)) / evictionStep * evictionStep; behind > offset {
-		file.Evict(behind)
-	}
-	return read, err
 }
 
 // parse takes the entries at the start of data, or sets aside the damage there. If final is set, data reaches the segment's end.

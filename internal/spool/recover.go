@@ -36,7 +36,7 @@ func (l *Log) recover() error {
 		if last := len(l.segments) - 1; last >= 0 {
 			l.segments[last].end = min(l.segments[last].end, base)
 		}
-		l.segments = append(l.segments, segment{base, base + Position(entry.Size)})
+		l.segments = append(l.segments, segment{base: base, end: base + Position(entry.Size)})
 	}
 	l.written = l.confirmed
 	for _, kept := range l.segments {

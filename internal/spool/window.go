@@ -1,0 +1,81 @@
+package spool
+
+import (
+	"errors"
+	"io"
+	"sync"
+
+	"github.com/ingestd/ingestd/internal/base/disk"
+	"github.com/ingestd/ingestd/internal/base/memory"
+)
+
+const (
+	// A read of the first size stays in the processor's cache while it is checked and copied.
+	// One that goes to the disk is longer, since the kernel reads nothing ahead of it.
+	cachedRead, directRead = 512 << 10, 800 << 10
+	evictionStep           = 2 << 20
+)
+
+var spareBuffers sync.Pool
+
+// window is the bytes of a segment from some offset on. It reads whole sectors, so that a backlog
+// which has left the page cache can come straight from the disk, without being put there again.
+type window struct {
+	file   disk.File
+	direct bool
+	// buffer has the file's bytes from start on. The first lead of them come before the window.
+	buffer []byte
+	start  int64
+	lead   int
+}
+
+// moveTo empties the window. So many of the file's first bytes are not in the page cache.
+func (w *window) moveTo(file disk.File, offset, evicted int64) {
+	if w.buffer == nil {
+		if spare, found := spareBuffers.Get().(*[]byte); found {
+			w.buffer = *spare
+		}
+	}
+	lead := offset % disk.Sector
+	*w = window{file: file, direct: offset < evicted, buffer: w.buffer[:0], start: offset - lead, lead: int(lead)}
+}
+
+func (w *window) usualSize() int {
+	if w.direct {
+		return directRead
+	}
+	return cachedRead
+}
+
+// extend returns the window's first bytes, which are fewer than asked for only at the file's end.
+func (w *window) extend(size int) ([]byte, error) {
+	kept, end := len(w.buffer)/disk.Sector*disk.Sector, (w.lead+size+disk.Sector-1)/disk.Sector*disk.Sector
+	if end > cap(w.buffer) {
+		room := end + min(end/4, cachedRead) // so that a slightly longer read fits too
+		memory.Expect(room)
+		w.buffer = append(disk.NewSectors(room), w.buffer...)
+	}
+	read, from := w.file.ReadAt, w.start+int64(kept)
+	if w.direct {
+		read = w.file.ReadDirect
+	}
+	added, err := read(w.buffer[kept:end], from)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	// Published entries are hardly ever read again, so their pages are dropped from the page cache and reused
+	// by the next appends. A cache that only grew would be slower, and would push out what other programs need.
+	if behind := (from + int64(added)) / evictionStep * evictionStep; behind > from && !w.direct {
+		w.file.Evict(behind)
+	}
+	w.buffer = w.buffer[:kept+added]
+	return w.buffer[min(w.lead, len(w.buffer)):min(w.lead+size, len(w.buffer))], nil
+}
+
+// release lets other readers use the window's memory.
+func (w *window) release() {
+	if w.buffer != nil && cap(w.buffer) <= 2*OrdinaryEntrySize {
+		spareBuffers.Put(new(w.buffer))
+	}
+	*w = window{}
+}
