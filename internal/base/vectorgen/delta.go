@@ -35,7 +35,9 @@ func generateDelta() {
 	}
 	shifts := packShifts()
 	pack(shifts)
-	packNarrowBlocks(shifts)
+	subtractNarrow(int16s)
+	subtractNarrow(uint16s)
+	packNarrow(shifts)
 	unpack()
 	accumulate(int16s)
 	accumulate(int32s)
@@ -111,18 +113,36 @@ func (t table) row(width reg.Register) reg.Register {
 	return start
 }
 
-// extremes starts from the last vector, which may overlap the one before it, and so needs no loop for a ragged end.
+// vectors loads the row of a width, with each 16 bytes of it in both halves of a vector.
+func (t table) vectors(width reg.Register) []reg.VecVirtual {
+	row, vectors := t.row(width), make([]reg.VecVirtual, t.rowSize/halfSize)
+	for i := range vectors {
+		vectors[i] = avo.YMM()
+		avo.VBROADCASTI128(at(row, i*halfSize), vectors[i])
+	}
+	return vectors
+}
+
+// extremes takes four vectors a step. It starts from the last four, which may overlap those before, and so needs no loop for a ragged end.
 func extremes(t countType) {
 	begin("extremes"+t.name, fmt.Sprintf("func(values *%s, size int) (least, greatest uint32)", t.goName()),
-		"takes at least 32 bytes of values, and returns their extremes in the low bits of its results.")
+		"takes at least 128 bytes of values, and returns their extremes in the low bits of its results.")
+	const step = 4 * vectorSize
+	ofStep := func(start reg.Register) (least, greatest reg.VecVirtual) {
+		for offset := 0; offset < step; offset += vectorSize {
+			next := apply(loadVector, at(start, offset))
+			least, greatest = fold(t.lesser, least, next), fold(t.greater, greatest, next)
+		}
+		return least, greatest
+	}
 	values, last := parameter("values"), parameter("size")
-	avo.LEAQ(operand.Mem{Base: values, Index: last, Scale: 1, Disp: -vectorSize}, last)
-	least, greatest := apply(loadVector, at(last, 0)), apply(loadVector, at(last, 0))
+	avo.LEAQ(operand.Mem{Base: values, Index: last, Scale: 1, Disp: -step}, last)
+	least, greatest := ofStep(last)
 	avo.Label("next")
-	next := apply(loadVector, at(values, 0))
-	t.lesser(next, least, least)
-	t.greater(next, greatest, greatest)
-	avo.ADDQ(operand.U8(vectorSize), values)
+	low, high := ofStep(values)
+	t.lesser(low, least, least)
+	t.greater(high, greatest, greatest)
+	avo.ADDQ(operand.U32(step), values)
 	avo.CMPQ(values, last)
 	avo.JB(operand.LabelRef("next"))
 	avo.Store(reduce(least, t.lesser, t.size), avo.Return("least"))

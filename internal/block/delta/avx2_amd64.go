@@ -22,10 +22,20 @@ func subtractInt32(deltas *[128]int32, values *int32) (least int32, firstGreates
 //go:noescape
 func packAVX2(dst *byte, deltas *[64]int32, least int32, width int)
 
-// packNarrowBlocks packs blocks of 16-bit counts, up to the first with a difference that may not fit 16 bits. SignBit makes unsigned counts signed.
+// subtractNarrowInt16 fills so many narrowBlocks, up to the first with a difference that may not fit 16 bits.
 //
 //go:noescape
-func packNarrowBlocks(dst *byte, values *int16, blocks int, signBit int32) (written int, blocksLeft int)
+func subtractNarrowInt16(blocks *byte, values *int16, count int) (left int)
+
+// subtractNarrowUint16 fills so many narrowBlocks, up to the first with a difference that may not fit 16 bits.
+//
+//go:noescape
+func subtractNarrowUint16(blocks *byte, values *uint16, count int) (left int)
+
+// packNarrow packs one or more narrowBlocks, with their headers.
+//
+//go:noescape
+func packNarrow(dst *byte, blocks *byte, count int) (written int)
 
 // unpackAVX2 is unpackPortably for a width of at most 25.
 //
@@ -57,22 +67,22 @@ func findInt16(values *int16, size int, wanted int32) (offset int)
 //go:noescape
 func findInt32(values *int32, size int, wanted int32) (offset int)
 
-// extremesInt16 takes at least 32 bytes of values, and returns their extremes in the low bits of its results.
+// extremesInt16 takes at least 128 bytes of values, and returns their extremes in the low bits of its results.
 //
 //go:noescape
 func extremesInt16(values *int16, size int) (least uint32, greatest uint32)
 
-// extremesUint16 takes at least 32 bytes of values, and returns their extremes in the low bits of its results.
+// extremesUint16 takes at least 128 bytes of values, and returns their extremes in the low bits of its results.
 //
 //go:noescape
 func extremesUint16(values *uint16, size int) (least uint32, greatest uint32)
 
-// extremesInt32 takes at least 32 bytes of values, and returns their extremes in the low bits of its results.
+// extremesInt32 takes at least 128 bytes of values, and returns their extremes in the low bits of its results.
 //
 //go:noescape
 func extremesInt32(values *int32, size int) (least uint32, greatest uint32)
 
-// extremesUint32 takes at least 32 bytes of values, and returns their extremes in the low bits of its results.
+// extremesUint32 takes at least 128 bytes of values, and returns their extremes in the low bits of its results.
 //
 //go:noescape
 func extremesUint32(values *uint32, size int) (least uint32, greatest uint32)

@@ -527,11 +527,11 @@ TEXT ·packAVX2(SB), NOSPLIT, $0-32
 	LEAQ           packShifts<>+0(SB), BX
 	IMUL3Q         $0x00000040, DX, SI
 	ADDQ           SI, BX
-	VBROADCASTI128 (BX), Y2
-	VBROADCASTI128 16(BX), Y3
-	VBROADCASTI128 32(BX), Y4
-	VBROADCASTI128 48(BX), Y5
-	VPXOR          Y1, Y1, Y1
+	VBROADCASTI128 (BX), Y1
+	VBROADCASTI128 16(BX), Y2
+	VBROADCASTI128 32(BX), Y3
+	VBROADCASTI128 48(BX), Y4
+	VPXOR          Y5, Y5, Y5
 	VMOVDQU        (CX), Y6
 	VMOVDQU        32(CX), Y7
 	VPSUBD         Y0, Y7, Y7
@@ -539,16 +539,16 @@ TEXT ·packAVX2(SB), NOSPLIT, $0-32
 	VPACKUSDW      Y7, Y6, Y6
 	VPERMQ         $0xd8, Y6, Y6
 	VPSRLD         $0x10, Y6, Y7
-	VPSLLVD        Y2, Y7, Y7
-	VPBLENDW       $0xaa, Y1, Y6, Y6
+	VPSLLVD        Y1, Y7, Y7
+	VPBLENDW       $0xaa, Y5, Y6, Y6
 	VPOR           Y6, Y7, Y7
 	VPSRLQ         $0x20, Y7, Y6
-	VPSLLVQ        Y3, Y6, Y6
-	VPBLENDD       $0xaa, Y1, Y7, Y7
+	VPSLLVQ        Y2, Y6, Y6
+	VPBLENDD       $0xaa, Y5, Y7, Y7
 	VPOR           Y7, Y6, Y6
 	VPSHUFD        $0x4e, Y6, Y7
-	VPSLLVQ        Y4, Y7, Y7
-	VPSRLVQ        Y5, Y6, Y6
+	VPSLLVQ        Y3, Y7, Y7
+	VPSRLVQ        Y4, Y6, Y6
 	VPOR           Y6, Y7, Y7
 	VMOVDQU        X7, (AX)
 	VEXTRACTI128   $0x01, Y7, (AX)(DX*1)
@@ -560,16 +560,16 @@ TEXT ·packAVX2(SB), NOSPLIT, $0-32
 	VPACKUSDW      Y7, Y6, Y6
 	VPERMQ         $0xd8, Y6, Y6
 	VPSRLD         $0x10, Y6, Y7
-	VPSLLVD        Y2, Y7, Y7
-	VPBLENDW       $0xaa, Y1, Y6, Y6
+	VPSLLVD        Y1, Y7, Y7
+	VPBLENDW       $0xaa, Y5, Y6, Y6
 	VPOR           Y6, Y7, Y7
 	VPSRLQ         $0x20, Y7, Y6
-	VPSLLVQ        Y3, Y6, Y6
-	VPBLENDD       $0xaa, Y1, Y7, Y7
+	VPSLLVQ        Y2, Y6, Y6
+	VPBLENDD       $0xaa, Y5, Y7, Y7
 	VPOR           Y7, Y6, Y6
 	VPSHUFD        $0x4e, Y6, Y7
-	VPSLLVQ        Y4, Y7, Y7
-	VPSRLVQ        Y5, Y6, Y6
+	VPSLLVQ        Y3, Y7, Y7
+	VPSRLVQ        Y4, Y6, Y6
 	VPOR           Y6, Y7, Y7
 	VMOVDQU        X7, (AX)
 	VEXTRACTI128   $0x01, Y7, (AX)(DX*1)
@@ -581,16 +581,16 @@ TEXT ·packAVX2(SB), NOSPLIT, $0-32
 	VPACKUSDW      Y7, Y6, Y6
 	VPERMQ         $0xd8, Y6, Y6
 	VPSRLD         $0x10, Y6, Y7
-	VPSLLVD        Y2, Y7, Y7
-	VPBLENDW       $0xaa, Y1, Y6, Y6
+	VPSLLVD        Y1, Y7, Y7
+	VPBLENDW       $0xaa, Y5, Y6, Y6
 	VPOR           Y6, Y7, Y7
 	VPSRLQ         $0x20, Y7, Y6
-	VPSLLVQ        Y3, Y6, Y6
-	VPBLENDD       $0xaa, Y1, Y7, Y7
+	VPSLLVQ        Y2, Y6, Y6
+	VPBLENDD       $0xaa, Y5, Y7, Y7
 	VPOR           Y7, Y6, Y6
 	VPSHUFD        $0x4e, Y6, Y7
-	VPSLLVQ        Y4, Y7, Y7
-	VPSRLVQ        Y5, Y6, Y6
+	VPSLLVQ        Y3, Y7, Y7
+	VPSRLVQ        Y4, Y6, Y6
 	VPOR           Y6, Y7, Y7
 	VMOVDQU        X7, (AX)
 	VEXTRACTI128   $0x01, Y7, (AX)(DX*1)
@@ -602,16 +602,16 @@ TEXT ·packAVX2(SB), NOSPLIT, $0-32
 	VPACKUSDW      Y7, Y0, Y0
 	VPERMQ         $0xd8, Y0, Y0
 	VPSRLD         $0x10, Y0, Y6
-	VPSLLVD        Y2, Y6, Y2
-	VPBLENDW       $0xaa, Y1, Y0, Y0
-	VPOR           Y0, Y2, Y2
-	VPSRLQ         $0x20, Y2, Y0
-	VPSLLVQ        Y3, Y0, Y0
-	VPBLENDD       $0xaa, Y1, Y2, Y2
-	VPOR           Y2, Y0, Y0
+	VPSLLVD        Y1, Y6, Y1
+	VPBLENDW       $0xaa, Y5, Y0, Y0
+	VPOR           Y0, Y1, Y1
+	VPSRLQ         $0x20, Y1, Y0
+	VPSLLVQ        Y2, Y0, Y0
+	VPBLENDD       $0xaa, Y5, Y1, Y1
+	VPOR           Y1, Y0, Y0
 	VPSHUFD        $0x4e, Y0, Y1
-	VPSLLVQ        Y4, Y1, Y1
-	VPSRLVQ        Y5, Y0, Y0
+	VPSLLVQ        Y3, Y1, Y1
+	VPSRLVQ        Y4, Y0, Y0
 	VPOR           Y0, Y1, Y1
 	VMOVDQU        X1, (AX)
 	VEXTRACTI128   $0x01, Y1, (AX)(DX*1)
@@ -619,110 +619,312 @@ TEXT ·packAVX2(SB), NOSPLIT, $0-32
 	VZEROUPPER
 	RET
 
-// func packNarrowBlocks(dst *byte, values *int16, blocks int, signBit int32) (written int, blocksLeft int)
-// Requires: AVX, AVX2
-TEXT ·packNarrowBlocks(SB), NOSPLIT, $256-48
-	MOVQ         dst+0(FP), AX
-	MOVQ         values+8(FP), CX
-	MOVQ         blocks+16(FP), DX
-	MOVL         signBit+24(FP), BX
-	VMOVD        BX, X0
-	VPBROADCASTD X0, Y0
-	VPBROADCASTW X0, Y0
+// func subtractNarrowInt16(blocks *byte, values *int16, count int) (left int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·subtractNarrowInt16(SB), NOSPLIT, $0-32
+	MOVQ     blocks+0(FP), AX
+	MOVQ     values+8(FP), CX
+	MOVQ     count+16(FP), DX
+	VPCMPEQW Y0, Y0, Y0
+	VPSLLW   $0x0f, Y0, Y1
+	VPSRLW   $0x01, Y0, Y0
 
 block:
-	VPXOR        (CX), Y0, Y1
-	VPXOR        2(CX), Y0, Y2
-	VPSUBSW      Y1, Y2, Y1
-	VMOVDQU      Y1, (SP)
-	VPXOR        32(CX), Y0, Y2
-	VPXOR        34(CX), Y0, Y3
+	PREFETCHT0   2048(CX)
+	VMOVDQU      (CX), Y2
+	VMOVDQU      2(CX), Y3
 	VPSUBSW      Y2, Y3, Y2
-	VMOVDQU      Y2, 32(SP)
-	VPMINSW      Y2, Y1, Y3
-	VPMAXSW      Y2, Y1, Y1
-	VPXOR        64(CX), Y0, Y2
-	VPXOR        66(CX), Y0, Y4
-	VPSUBSW      Y2, Y4, Y2
-	VMOVDQU      Y2, 64(SP)
-	VPMINSW      Y2, Y3, Y3
-	VPMAXSW      Y2, Y1, Y1
-	VPXOR        96(CX), Y0, Y2
-	VPXOR        98(CX), Y0, Y4
-	VPSUBSW      Y2, Y4, Y2
-	VMOVDQU      Y2, 96(SP)
-	VPMINSW      Y2, Y3, Y3
-	VPMAXSW      Y2, Y1, Y1
-	VPXOR        128(CX), Y0, Y2
-	VPXOR        130(CX), Y0, Y4
-	VPSUBSW      Y2, Y4, Y2
-	VMOVDQU      Y2, 128(SP)
-	VPMINSW      Y2, Y3, Y3
-	VPXOR        160(CX), Y0, Y4
-	VPXOR        162(CX), Y0, Y5
-	VPSUBSW      Y4, Y5, Y4
-	VMOVDQU      Y4, 160(SP)
-	VPMINSW      Y4, Y3, Y3
-	VPMAXSW      Y4, Y2, Y2
-	VPXOR        192(CX), Y0, Y4
-	VPXOR        194(CX), Y0, Y5
-	VPSUBSW      Y4, Y5, Y4
-	VMOVDQU      Y4, 192(SP)
-	VPMINSW      Y4, Y3, Y3
-	VPMAXSW      Y4, Y2, Y2
-	VPXOR        224(CX), Y0, Y4
-	VPXOR        226(CX), Y0, Y5
-	VPSUBSW      Y4, Y5, Y4
-	VMOVDQU      Y4, 224(SP)
-	VPMINSW      Y4, Y3, Y3
-	VPMAXSW      Y4, Y2, Y2
-	VEXTRACTI128 $0x01, Y3, X4
-	VPMINSW      X4, X3, X3
-	VPSRLDQ      $0x08, X3, X4
-	VPMINSW      X4, X3, X3
-	VPSRLDQ      $0x04, X3, X4
-	VPMINSW      X4, X3, X3
-	VPSRLDQ      $0x02, X3, X4
-	VPMINSW      X4, X3, X3
-	VMOVD        X3, BX
-	MOVWQSX      BX, BX
-	CMPQ         BX, $-32768
-	JE           done
-	VPBROADCASTW X3, Y3
-	VEXTRACTI128 $0x01, Y1, X4
-	VPMAXSW      X4, X1, X1
-	VPSRLDQ      $0x08, X1, X4
-	VPMAXSW      X4, X1, X1
-	VPSRLDQ      $0x04, X1, X4
-	VPMAXSW      X4, X1, X1
-	VPSRLDQ      $0x02, X1, X4
-	VPMAXSW      X4, X1, X1
-	VMOVD        X1, SI
-	MOVWQSX      SI, SI
-	CMPQ         SI, $+32767
-	JE           done
+	VMOVDQU      Y2, (AX)
+	VMOVDQU      32(CX), Y3
+	VMOVDQU      34(CX), Y4
+	VPSUBSW      Y3, Y4, Y3
+	VMOVDQU      Y3, 32(AX)
+	VPMINSW      Y3, Y2, Y4
+	VPMAXSW      Y3, Y2, Y2
+	PREFETCHT0   2112(CX)
+	VMOVDQU      64(CX), Y3
+	VMOVDQU      66(CX), Y5
+	VPSUBSW      Y3, Y5, Y3
+	VMOVDQU      Y3, 64(AX)
+	VPMINSW      Y3, Y4, Y4
+	VPMAXSW      Y3, Y2, Y2
+	VMOVDQU      96(CX), Y3
+	VMOVDQU      98(CX), Y5
+	VPSUBSW      Y3, Y5, Y3
+	VMOVDQU      Y3, 96(AX)
+	VPMINSW      Y3, Y4, Y4
+	VPMAXSW      Y3, Y2, Y2
+	PREFETCHT0   2176(CX)
+	VMOVDQU      128(CX), Y3
+	VMOVDQU      130(CX), Y5
+	VPSUBSW      Y3, Y5, Y3
+	VMOVDQU      Y3, 128(AX)
+	VPMINSW      Y3, Y4, Y4
+	VMOVDQU      160(CX), Y5
+	VMOVDQU      162(CX), Y6
+	VPSUBSW      Y5, Y6, Y5
+	VMOVDQU      Y5, 160(AX)
+	VPMINSW      Y5, Y4, Y4
+	VPMAXSW      Y5, Y3, Y3
+	PREFETCHT0   2240(CX)
+	VMOVDQU      192(CX), Y5
+	VMOVDQU      194(CX), Y6
+	VPSUBSW      Y5, Y6, Y5
+	VMOVDQU      Y5, 192(AX)
+	VPMINSW      Y5, Y4, Y4
+	VPMAXSW      Y5, Y3, Y3
+	VMOVDQU      224(CX), Y5
+	VMOVDQU      226(CX), Y6
+	VPSUBSW      Y5, Y6, Y5
+	VMOVDQU      Y5, 224(AX)
+	VPMINSW      Y5, Y4, Y4
+	VPMAXSW      Y5, Y3, Y3
+	VEXTRACTI128 $0x01, Y4, X5
+	VPMINSW      X4, X5, X5
+	VPXOR        X1, X5, X5
+	VPHMINPOSUW  X5, X5
+	VMOVD        X5, BX
+	ANDL         $0x0000ffff, BX
+	JZ           done
+	ADDQ         $-32768, BX
+	MOVL         BX, 256(AX)
+	VEXTRACTI128 $0x01, Y2, X4
+	VPMAXSW      X2, X4, X4
+	VPXOR        X0, X4, X4
+	VPHMINPOSUW  X4, X4
+	VMOVD        X4, SI
+	ANDL         $0x0000ffff, SI
+	JZ           done
+	NEGQ         SI
+	ADDQ         $+32767, SI
 	SUBQ         BX, SI
 	LEAQ         1(SI)(SI*1), SI
 	BSRQ         SI, SI
-	VEXTRACTI128 $0x01, Y2, X1
-	VPMAXSW      X1, X2, X2
-	VPSRLDQ      $0x08, X2, X1
-	VPMAXSW      X1, X2, X2
-	VPSRLDQ      $0x04, X2, X1
-	VPMAXSW      X1, X2, X2
-	VPSRLDQ      $0x02, X2, X1
-	VPMAXSW      X1, X2, X2
-	VMOVD        X2, DI
-	MOVWQSX      DI, DI
-	CMPQ         DI, $+32767
-	JE           done
-	SUBQ         BX, DI
-	LEAQ         1(DI)(DI*1), DI
-	BSRQ         DI, DI
-	MOVQ         BX, R8
-	SARQ         $0x3f, R8
+	MOVB         SI, 260(AX)
+	VEXTRACTI128 $0x01, Y3, X2
+	VPMAXSW      X3, X2, X2
+	VPXOR        X0, X2, X2
+	VPHMINPOSUW  X2, X2
+	VMOVD        X2, SI
+	ANDL         $0x0000ffff, SI
+	JZ           done
+	NEGQ         SI
+	ADDQ         $+32767, SI
+	SUBQ         BX, SI
+	LEAQ         1(SI)(SI*1), SI
+	BSRQ         SI, SI
+	MOVB         SI, 261(AX)
+	ADDQ         $0x00000100, CX
+	ADDQ         $0x00000120, AX
+	DECQ         DX
+	JNZ          block
+
+done:
+	MOVQ DX, left+24(FP)
+	VZEROUPPER
+	RET
+
+// func subtractNarrowUint16(blocks *byte, values *uint16, count int) (left int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·subtractNarrowUint16(SB), NOSPLIT, $0-32
+	MOVQ     blocks+0(FP), AX
+	MOVQ     values+8(FP), CX
+	MOVQ     count+16(FP), DX
+	VPCMPEQW Y0, Y0, Y0
+	VPSLLW   $0x0f, Y0, Y1
+	VPSRLW   $0x01, Y0, Y0
+
+block:
+	PREFETCHT0   2048(CX)
+	VMOVDQU      (CX), Y2
+	VPXOR        Y1, Y2, Y2
+	VMOVDQU      2(CX), Y3
+	VPXOR        Y1, Y3, Y3
+	VPSUBSW      Y2, Y3, Y2
+	VMOVDQU      Y2, (AX)
+	VMOVDQU      32(CX), Y3
+	VPXOR        Y1, Y3, Y3
+	VMOVDQU      34(CX), Y4
+	VPXOR        Y1, Y4, Y4
+	VPSUBSW      Y3, Y4, Y3
+	VMOVDQU      Y3, 32(AX)
+	VPMINSW      Y3, Y2, Y4
+	VPMAXSW      Y3, Y2, Y2
+	PREFETCHT0   2112(CX)
+	VMOVDQU      64(CX), Y3
+	VPXOR        Y1, Y3, Y3
+	VMOVDQU      66(CX), Y5
+	VPXOR        Y1, Y5, Y5
+	VPSUBSW      Y3, Y5, Y3
+	VMOVDQU      Y3, 64(AX)
+	VPMINSW      Y3, Y4, Y4
+	VPMAXSW      Y3, Y2, Y2
+	VMOVDQU      96(CX), Y3
+	VPXOR        Y1, Y3, Y3
+	VMOVDQU      98(CX), Y5
+	VPXOR        Y1, Y5, Y5
+	VPSUBSW      Y3, Y5, Y3
+	VMOVDQU      Y3, 96(AX)
+	VPMINSW      Y3, Y4, Y4
+	VPMAXSW      Y3, Y2, Y2
+	PREFETCHT0   2176(CX)
+	VMOVDQU      128(CX), Y3
+	VPXOR        Y1, Y3, Y3
+	VMOVDQU      130(CX), Y5
+	VPXOR        Y1, Y5, Y5
+	VPSUBSW      Y3, Y5, Y3
+	VMOVDQU      Y3, 128(AX)
+	VPMINSW      Y3, Y4, Y4
+	VMOVDQU      160(CX), Y5
+	VPXOR        Y1, Y5, Y5
+	VMOVDQU      162(CX), Y6
+	VPXOR        Y1, Y6, Y6
+	VPSUBSW      Y5, Y6, Y5
+	VMOVDQU      Y5, 160(AX)
+	VPMINSW      Y5, Y4, Y4
+	VPMAXSW      Y5, Y3, Y3
+	PREFETCHT0   2240(CX)
+	VMOVDQU      192(CX), Y5
+	VPXOR        Y1, Y5, Y5
+	VMOVDQU      194(CX), Y6
+	VPXOR        Y1, Y6, Y6
+	VPSUBSW      Y5, Y6, Y5
+	VMOVDQU      Y5, 192(AX)
+	VPMINSW      Y5, Y4, Y4
+	VPMAXSW      Y5, Y3, Y3
+	VMOVDQU      224(CX), Y5
+	VPXOR        Y1, Y5, Y5
+	VMOVDQU      226(CX), Y6
+	VPXOR        Y1, Y6, Y6
+	VPSUBSW      Y5, Y6, Y5
+	VMOVDQU      Y5, 224(AX)
+	VPMINSW      Y5, Y4, Y4
+	VPMAXSW      Y5, Y3, Y3
+	VEXTRACTI128 $0x01, Y4, X5
+	VPMINSW      X4, X5, X5
+	VPXOR        X1, X5, X5
+	VPHMINPOSUW  X5, X5
+	VMOVD        X5, BX
+	ANDL         $0x0000ffff, BX
+	JZ           done
+	ADDQ         $-32768, BX
+	MOVL         BX, 256(AX)
+	VEXTRACTI128 $0x01, Y2, X4
+	VPMAXSW      X2, X4, X4
+	VPXOR        X0, X4, X4
+	VPHMINPOSUW  X4, X4
+	VMOVD        X4, SI
+	ANDL         $0x0000ffff, SI
+	JZ           done
+	NEGQ         SI
+	ADDQ         $+32767, SI
+	SUBQ         BX, SI
+	LEAQ         1(SI)(SI*1), SI
+	BSRQ         SI, SI
+	MOVB         SI, 260(AX)
+	VEXTRACTI128 $0x01, Y3, X2
+	VPMAXSW      X3, X2, X2
+	VPXOR        X0, X2, X2
+	VPHMINPOSUW  X2, X2
+	VMOVD        X2, SI
+	ANDL         $0x0000ffff, SI
+	JZ           done
+	NEGQ         SI
+	ADDQ         $+32767, SI
+	SUBQ         BX, SI
+	LEAQ         1(SI)(SI*1), SI
+	BSRQ         SI, SI
+	MOVB         SI, 261(AX)
+	ADDQ         $0x00000100, CX
+	ADDQ         $0x00000120, AX
+	DECQ         DX
+	JNZ          block
+
+done:
+	MOVQ DX, left+24(FP)
+	VZEROUPPER
+	RET
+
+DATA byteFactors<>+0(SB)/8, $0x0101010101010101
+DATA byteFactors<>+8(SB)/8, $0x0101010101010101
+DATA byteFactors<>+16(SB)/8, $0x0001000100010001
+DATA byteFactors<>+24(SB)/8, $0x0001000100010001
+DATA byteFactors<>+32(SB)/8, $0x00000000ffffffff
+DATA byteFactors<>+40(SB)/8, $0x00000000ffffffff
+DATA byteFactors<>+48(SB)/8, $0x0000000000000000
+DATA byteFactors<>+56(SB)/8, $0x0000000000000000
+DATA byteFactors<>+64(SB)/8, $0x0201020102010201
+DATA byteFactors<>+72(SB)/8, $0x0201020102010201
+DATA byteFactors<>+80(SB)/8, $0x0004000100040001
+DATA byteFactors<>+88(SB)/8, $0x0004000100040001
+DATA byteFactors<>+96(SB)/8, $0x00000000fffffff0
+DATA byteFactors<>+104(SB)/8, $0x00000000fffffff0
+DATA byteFactors<>+112(SB)/8, $0x0000000000000800
+DATA byteFactors<>+120(SB)/8, $0x0000000000000000
+DATA byteFactors<>+128(SB)/8, $0x0401040104010401
+DATA byteFactors<>+136(SB)/8, $0x0401040104010401
+DATA byteFactors<>+144(SB)/8, $0x0010000100100001
+DATA byteFactors<>+152(SB)/8, $0x0010000100100001
+DATA byteFactors<>+160(SB)/8, $0x00000000ffffff00
+DATA byteFactors<>+168(SB)/8, $0x00000000ffffff00
+DATA byteFactors<>+176(SB)/8, $0x0000000009080100
+DATA byteFactors<>+184(SB)/8, $0x0000000000000000
+DATA byteFactors<>+192(SB)/8, $0x0801080108010801
+DATA byteFactors<>+200(SB)/8, $0x0801080108010801
+DATA byteFactors<>+208(SB)/8, $0x0040000100400001
+DATA byteFactors<>+216(SB)/8, $0x0040000100400001
+DATA byteFactors<>+224(SB)/8, $0x00000000fffff000
+DATA byteFactors<>+232(SB)/8, $0x00000000fffff000
+DATA byteFactors<>+240(SB)/8, $0x00000a0908020100
+DATA byteFactors<>+248(SB)/8, $0x0000000000000000
+DATA byteFactors<>+256(SB)/8, $0x1001100110011001
+DATA byteFactors<>+264(SB)/8, $0x1001100110011001
+DATA byteFactors<>+272(SB)/8, $0x0100000101000001
+DATA byteFactors<>+280(SB)/8, $0x0100000101000001
+DATA byteFactors<>+288(SB)/8, $0x00000000ffff0000
+DATA byteFactors<>+296(SB)/8, $0x00000000ffff0000
+DATA byteFactors<>+304(SB)/8, $0x0b0a090803020100
+DATA byteFactors<>+312(SB)/8, $0x0000000000000000
+DATA byteFactors<>+320(SB)/8, $0x2001200120012001
+DATA byteFactors<>+328(SB)/8, $0x2001200120012001
+DATA byteFactors<>+336(SB)/8, $0x0400000104000001
+DATA byteFactors<>+344(SB)/8, $0x0400000104000001
+DATA byteFactors<>+352(SB)/8, $0x00000000fff00000
+DATA byteFactors<>+360(SB)/8, $0x00000000fff00000
+DATA byteFactors<>+368(SB)/8, $0x0a09080403020100
+DATA byteFactors<>+376(SB)/8, $0x0000000000000c0b
+DATA byteFactors<>+384(SB)/8, $0x4001400140014001
+DATA byteFactors<>+392(SB)/8, $0x4001400140014001
+DATA byteFactors<>+400(SB)/8, $0x1000000110000001
+DATA byteFactors<>+408(SB)/8, $0x1000000110000001
+DATA byteFactors<>+416(SB)/8, $0x00000000ff000000
+DATA byteFactors<>+424(SB)/8, $0x00000000ff000000
+DATA byteFactors<>+432(SB)/8, $0x0908050403020100
+DATA byteFactors<>+440(SB)/8, $0x000000000d0c0b0a
+DATA byteFactors<>+448(SB)/8, $0x8001800180018001
+DATA byteFactors<>+456(SB)/8, $0x8001800180018001
+DATA byteFactors<>+464(SB)/8, $0x4000000140000001
+DATA byteFactors<>+472(SB)/8, $0x4000000140000001
+DATA byteFactors<>+480(SB)/8, $0x00000000f0000000
+DATA byteFactors<>+488(SB)/8, $0x00000000f0000000
+DATA byteFactors<>+496(SB)/8, $0x0806050403020100
+DATA byteFactors<>+504(SB)/8, $0x00000e0d0c0b0a09
+GLOBL byteFactors<>(SB), RODATA|NOPTR, $512
+
+// func packNarrow(dst *byte, blocks *byte, count int) (written int)
+// Requires: AVX, AVX2
+TEXT ·packNarrow(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ blocks+8(FP), CX
+	MOVQ count+16(FP), DX
+
+block:
+	MOVLQSX      256(CX), BX
+	VPBROADCASTW 256(CX), Y0
+	MOVQ         BX, SI
+	SARQ         $0x3f, SI
 	ADDQ         BX, BX
-	XORQ         R8, BX
+	XORQ         SI, BX
 
 digit:
 	MOVB BL, (AX)
@@ -733,81 +935,164 @@ digit:
 	JMP  digit
 
 digits:
+	MOVBQZX        260(CX), SI
 	MOVB           SI, (AX)
+	MOVBQZX        261(CX), DI
 	MOVB           DI, 1(AX)
 	ADDQ           $0x02, AX
+	MOVQ           SI, BX
+	ORQ            DI, BX
+	CMPQ           BX, $0x07
+	JA             wide
+	LEAQ           byteFactors<>+0(SB), BX
+	IMUL3Q         $0x00000040, SI, R8
+	ADDQ           R8, BX
+	VBROADCASTI128 (BX), Y1
+	VBROADCASTI128 16(BX), Y2
+	VBROADCASTI128 32(BX), Y3
+	VBROADCASTI128 48(BX), Y4
+	VMOVDQU        32(CX), Y5
+	VPSUBW         Y0, Y5, Y5
+	VMOVDQU        (CX), Y6
+	VPSUBW         Y0, Y6, Y6
+	VPACKUSWB      Y5, Y6, Y5
+	VPERMQ         $0xd8, Y5, Y5
+	VPMADDUBSW     Y5, Y1, Y5
+	VPMADDWD       Y2, Y5, Y5
+	VPSRLQ         $0x20, Y5, Y6
+	VPMULUDQ       Y3, Y6, Y6
+	VPSUBQ         Y6, Y5, Y5
+	VPSHUFB        Y4, Y5, Y5
+	VMOVDQU        X5, (AX)
+	VEXTRACTI128   $0x01, Y5, (AX)(SI*2)
+	LEAQ           (AX)(SI*4), AX
+	VMOVDQU        96(CX), Y5
+	VPSUBW         Y0, Y5, Y5
+	VMOVDQU        64(CX), Y6
+	VPSUBW         Y0, Y6, Y6
+	VPACKUSWB      Y5, Y6, Y5
+	VPERMQ         $0xd8, Y5, Y5
+	VPMADDUBSW     Y5, Y1, Y1
+	VPMADDWD       Y2, Y1, Y1
+	VPSRLQ         $0x20, Y1, Y2
+	VPMULUDQ       Y3, Y2, Y2
+	VPSUBQ         Y2, Y1, Y1
+	VPSHUFB        Y4, Y1, Y1
+	VMOVDQU        X1, (AX)
+	VEXTRACTI128   $0x01, Y1, (AX)(SI*2)
+	LEAQ           (AX)(SI*4), AX
+	LEAQ           byteFactors<>+0(SB), BX
+	IMUL3Q         $0x00000040, DI, SI
+	ADDQ           SI, BX
+	VBROADCASTI128 (BX), Y1
+	VBROADCASTI128 16(BX), Y2
+	VBROADCASTI128 32(BX), Y3
+	VBROADCASTI128 48(BX), Y4
+	VMOVDQU        160(CX), Y5
+	VPSUBW         Y0, Y5, Y5
+	VMOVDQU        128(CX), Y6
+	VPSUBW         Y0, Y6, Y6
+	VPACKUSWB      Y5, Y6, Y5
+	VPERMQ         $0xd8, Y5, Y5
+	VPMADDUBSW     Y5, Y1, Y5
+	VPMADDWD       Y2, Y5, Y5
+	VPSRLQ         $0x20, Y5, Y6
+	VPMULUDQ       Y3, Y6, Y6
+	VPSUBQ         Y6, Y5, Y5
+	VPSHUFB        Y4, Y5, Y5
+	VMOVDQU        X5, (AX)
+	VEXTRACTI128   $0x01, Y5, (AX)(DI*2)
+	LEAQ           (AX)(DI*4), AX
+	VMOVDQU        224(CX), Y5
+	VPSUBW         Y0, Y5, Y5
+	VMOVDQU        192(CX), Y6
+	VPSUBW         Y0, Y6, Y0
+	VPACKUSWB      Y5, Y0, Y0
+	VPERMQ         $0xd8, Y0, Y0
+	VPMADDUBSW     Y0, Y1, Y0
+	VPMADDWD       Y2, Y0, Y0
+	VPSRLQ         $0x20, Y0, Y1
+	VPMULUDQ       Y3, Y1, Y1
+	VPSUBQ         Y1, Y0, Y0
+	VPSHUFB        Y4, Y0, Y0
+	VMOVDQU        X0, (AX)
+	VEXTRACTI128   $0x01, Y0, (AX)(DI*2)
+	LEAQ           (AX)(DI*4), AX
+	JMP            packed
+
+wide:
 	LEAQ           packShifts<>+0(SB), BX
 	IMUL3Q         $0x00000040, SI, R8
 	ADDQ           R8, BX
-	VBROADCASTI128 (BX), Y2
-	VBROADCASTI128 16(BX), Y4
-	VBROADCASTI128 32(BX), Y5
-	VBROADCASTI128 48(BX), Y6
-	VPXOR          Y1, Y1, Y1
-	VMOVDQU        (SP), Y7
-	VPSUBW         Y3, Y7, Y7
-	VPSRLD         $0x10, Y7, Y8
-	VPSLLVD        Y2, Y8, Y8
-	VPBLENDW       $0xaa, Y1, Y7, Y7
-	VPOR           Y7, Y8, Y8
-	VPSRLQ         $0x20, Y8, Y7
-	VPSLLVQ        Y4, Y7, Y7
-	VPBLENDD       $0xaa, Y1, Y8, Y8
-	VPOR           Y8, Y7, Y7
-	VPSHUFD        $0x4e, Y7, Y8
-	VPSLLVQ        Y5, Y8, Y8
-	VPSRLVQ        Y6, Y7, Y7
-	VPOR           Y7, Y8, Y8
-	VMOVDQU        X8, (AX)
-	VEXTRACTI128   $0x01, Y8, (AX)(SI*1)
+	VBROADCASTI128 (BX), Y1
+	VBROADCASTI128 16(BX), Y2
+	VBROADCASTI128 32(BX), Y3
+	VBROADCASTI128 48(BX), Y4
+	VPXOR          Y5, Y5, Y5
+	VMOVDQU        (CX), Y6
+	VPSUBW         Y0, Y6, Y6
+	VPSRLD         $0x10, Y6, Y7
+	VPSLLVD        Y1, Y7, Y7
+	VPBLENDW       $0xaa, Y5, Y6, Y6
+	VPOR           Y6, Y7, Y7
+	VPSRLQ         $0x20, Y7, Y6
+	VPSLLVQ        Y2, Y6, Y6
+	VPBLENDD       $0xaa, Y5, Y7, Y7
+	VPOR           Y7, Y6, Y6
+	VPSHUFD        $0x4e, Y6, Y7
+	VPSLLVQ        Y3, Y7, Y7
+	VPSRLVQ        Y4, Y6, Y6
+	VPOR           Y6, Y7, Y7
+	VMOVDQU        X7, (AX)
+	VEXTRACTI128   $0x01, Y7, (AX)(SI*1)
 	LEAQ           (AX)(SI*2), AX
-	VMOVDQU        32(SP), Y7
-	VPSUBW         Y3, Y7, Y7
-	VPSRLD         $0x10, Y7, Y8
-	VPSLLVD        Y2, Y8, Y8
-	VPBLENDW       $0xaa, Y1, Y7, Y7
-	VPOR           Y7, Y8, Y8
-	VPSRLQ         $0x20, Y8, Y7
-	VPSLLVQ        Y4, Y7, Y7
-	VPBLENDD       $0xaa, Y1, Y8, Y8
-	VPOR           Y8, Y7, Y7
-	VPSHUFD        $0x4e, Y7, Y8
-	VPSLLVQ        Y5, Y8, Y8
-	VPSRLVQ        Y6, Y7, Y7
-	VPOR           Y7, Y8, Y8
-	VMOVDQU        X8, (AX)
-	VEXTRACTI128   $0x01, Y8, (AX)(SI*1)
+	VMOVDQU        32(CX), Y6
+	VPSUBW         Y0, Y6, Y6
+	VPSRLD         $0x10, Y6, Y7
+	VPSLLVD        Y1, Y7, Y7
+	VPBLENDW       $0xaa, Y5, Y6, Y6
+	VPOR           Y6, Y7, Y7
+	VPSRLQ         $0x20, Y7, Y6
+	VPSLLVQ        Y2, Y6, Y6
+	VPBLENDD       $0xaa, Y5, Y7, Y7
+	VPOR           Y7, Y6, Y6
+	VPSHUFD        $0x4e, Y6, Y7
+	VPSLLVQ        Y3, Y7, Y7
+	VPSRLVQ        Y4, Y6, Y6
+	VPOR           Y6, Y7, Y7
+	VMOVDQU        X7, (AX)
+	VEXTRACTI128   $0x01, Y7, (AX)(SI*1)
 	LEAQ           (AX)(SI*2), AX
-	VMOVDQU        64(SP), Y7
-	VPSUBW         Y3, Y7, Y7
-	VPSRLD         $0x10, Y7, Y8
-	VPSLLVD        Y2, Y8, Y8
-	VPBLENDW       $0xaa, Y1, Y7, Y7
-	VPOR           Y7, Y8, Y8
-	VPSRLQ         $0x20, Y8, Y7
-	VPSLLVQ        Y4, Y7, Y7
-	VPBLENDD       $0xaa, Y1, Y8, Y8
-	VPOR           Y8, Y7, Y7
-	VPSHUFD        $0x4e, Y7, Y8
-	VPSLLVQ        Y5, Y8, Y8
-	VPSRLVQ        Y6, Y7, Y7
-	VPOR           Y7, Y8, Y8
-	VMOVDQU        X8, (AX)
-	VEXTRACTI128   $0x01, Y8, (AX)(SI*1)
+	VMOVDQU        64(CX), Y6
+	VPSUBW         Y0, Y6, Y6
+	VPSRLD         $0x10, Y6, Y7
+	VPSLLVD        Y1, Y7, Y7
+	VPBLENDW       $0xaa, Y5, Y6, Y6
+	VPOR           Y6, Y7, Y7
+	VPSRLQ         $0x20, Y7, Y6
+	VPSLLVQ        Y2, Y6, Y6
+	VPBLENDD       $0xaa, Y5, Y7, Y7
+	VPOR           Y7, Y6, Y6
+	VPSHUFD        $0x4e, Y6, Y7
+	VPSLLVQ        Y3, Y7, Y7
+	VPSRLVQ        Y4, Y6, Y6
+	VPOR           Y6, Y7, Y7
+	VMOVDQU        X7, (AX)
+	VEXTRACTI128   $0x01, Y7, (AX)(SI*1)
 	LEAQ           (AX)(SI*2), AX
-	VMOVDQU        96(SP), Y7
-	VPSUBW         Y3, Y7, Y7
-	VPSRLD         $0x10, Y7, Y8
-	VPSLLVD        Y2, Y8, Y2
-	VPBLENDW       $0xaa, Y1, Y7, Y7
-	VPOR           Y7, Y2, Y2
-	VPSRLQ         $0x20, Y2, Y7
-	VPSLLVQ        Y4, Y7, Y4
-	VPBLENDD       $0xaa, Y1, Y2, Y2
-	VPOR           Y2, Y4, Y4
-	VPSHUFD        $0x4e, Y4, Y1
-	VPSLLVQ        Y5, Y1, Y1
-	VPSRLVQ        Y6, Y4, Y2
+	VMOVDQU        96(CX), Y6
+	VPSUBW         Y0, Y6, Y6
+	VPSRLD         $0x10, Y6, Y7
+	VPSLLVD        Y1, Y7, Y1
+	VPBLENDW       $0xaa, Y5, Y6, Y6
+	VPOR           Y6, Y1, Y1
+	VPSRLQ         $0x20, Y1, Y6
+	VPSLLVQ        Y2, Y6, Y2
+	VPBLENDD       $0xaa, Y5, Y1, Y1
+	VPOR           Y1, Y2, Y2
+	VPSHUFD        $0x4e, Y2, Y1
+	VPSLLVQ        Y3, Y1, Y1
+	VPSRLVQ        Y4, Y2, Y2
 	VPOR           Y2, Y1, Y1
 	VMOVDQU        X1, (AX)
 	VEXTRACTI128   $0x01, Y1, (AX)(SI*1)
@@ -815,88 +1100,87 @@ digits:
 	LEAQ           packShifts<>+0(SB), BX
 	IMUL3Q         $0x00000040, DI, SI
 	ADDQ           SI, BX
-	VBROADCASTI128 (BX), Y2
-	VBROADCASTI128 16(BX), Y4
-	VBROADCASTI128 32(BX), Y5
-	VBROADCASTI128 48(BX), Y6
-	VPXOR          Y1, Y1, Y1
-	VMOVDQU        128(SP), Y7
-	VPSUBW         Y3, Y7, Y7
-	VPSRLD         $0x10, Y7, Y8
-	VPSLLVD        Y2, Y8, Y8
-	VPBLENDW       $0xaa, Y1, Y7, Y7
-	VPOR           Y7, Y8, Y8
-	VPSRLQ         $0x20, Y8, Y7
-	VPSLLVQ        Y4, Y7, Y7
-	VPBLENDD       $0xaa, Y1, Y8, Y8
-	VPOR           Y8, Y7, Y7
-	VPSHUFD        $0x4e, Y7, Y8
-	VPSLLVQ        Y5, Y8, Y8
-	VPSRLVQ        Y6, Y7, Y7
-	VPOR           Y7, Y8, Y8
-	VMOVDQU        X8, (AX)
-	VEXTRACTI128   $0x01, Y8, (AX)(DI*1)
+	VBROADCASTI128 (BX), Y1
+	VBROADCASTI128 16(BX), Y2
+	VBROADCASTI128 32(BX), Y3
+	VBROADCASTI128 48(BX), Y4
+	VPXOR          Y5, Y5, Y5
+	VMOVDQU        128(CX), Y6
+	VPSUBW         Y0, Y6, Y6
+	VPSRLD         $0x10, Y6, Y7
+	VPSLLVD        Y1, Y7, Y7
+	VPBLENDW       $0xaa, Y5, Y6, Y6
+	VPOR           Y6, Y7, Y7
+	VPSRLQ         $0x20, Y7, Y6
+	VPSLLVQ        Y2, Y6, Y6
+	VPBLENDD       $0xaa, Y5, Y7, Y7
+	VPOR           Y7, Y6, Y6
+	VPSHUFD        $0x4e, Y6, Y7
+	VPSLLVQ        Y3, Y7, Y7
+	VPSRLVQ        Y4, Y6, Y6
+	VPOR           Y6, Y7, Y7
+	VMOVDQU        X7, (AX)
+	VEXTRACTI128   $0x01, Y7, (AX)(DI*1)
 	LEAQ           (AX)(DI*2), AX
-	VMOVDQU        160(SP), Y7
-	VPSUBW         Y3, Y7, Y7
-	VPSRLD         $0x10, Y7, Y8
-	VPSLLVD        Y2, Y8, Y8
-	VPBLENDW       $0xaa, Y1, Y7, Y7
-	VPOR           Y7, Y8, Y8
-	VPSRLQ         $0x20, Y8, Y7
-	VPSLLVQ        Y4, Y7, Y7
-	VPBLENDD       $0xaa, Y1, Y8, Y8
-	VPOR           Y8, Y7, Y7
-	VPSHUFD        $0x4e, Y7, Y8
-	VPSLLVQ        Y5, Y8, Y8
-	VPSRLVQ        Y6, Y7, Y7
-	VPOR           Y7, Y8, Y8
-	VMOVDQU        X8, (AX)
-	VEXTRACTI128   $0x01, Y8, (AX)(DI*1)
+	VMOVDQU        160(CX), Y6
+	VPSUBW         Y0, Y6, Y6
+	VPSRLD         $0x10, Y6, Y7
+	VPSLLVD        Y1, Y7, Y7
+	VPBLENDW       $0xaa, Y5, Y6, Y6
+	VPOR           Y6, Y7, Y7
+	VPSRLQ         $0x20, Y7, Y6
+	VPSLLVQ        Y2, Y6, Y6
+	VPBLENDD       $0xaa, Y5, Y7, Y7
+	VPOR           Y7, Y6, Y6
+	VPSHUFD        $0x4e, Y6, Y7
+	VPSLLVQ        Y3, Y7, Y7
+	VPSRLVQ        Y4, Y6, Y6
+	VPOR           Y6, Y7, Y7
+	VMOVDQU        X7, (AX)
+	VEXTRACTI128   $0x01, Y7, (AX)(DI*1)
 	LEAQ           (AX)(DI*2), AX
-	VMOVDQU        192(SP), Y7
-	VPSUBW         Y3, Y7, Y7
-	VPSRLD         $0x10, Y7, Y8
-	VPSLLVD        Y2, Y8, Y8
-	VPBLENDW       $0xaa, Y1, Y7, Y7
-	VPOR           Y7, Y8, Y8
-	VPSRLQ         $0x20, Y8, Y7
-	VPSLLVQ        Y4, Y7, Y7
-	VPBLENDD       $0xaa, Y1, Y8, Y8
-	VPOR           Y8, Y7, Y7
-	VPSHUFD        $0x4e, Y7, Y8
-	VPSLLVQ        Y5, Y8, Y8
-	VPSRLVQ        Y6, Y7, Y7
-	VPOR           Y7, Y8, Y8
-	VMOVDQU        X8, (AX)
-	VEXTRACTI128   $0x01, Y8, (AX)(DI*1)
+	VMOVDQU        192(CX), Y6
+	VPSUBW         Y0, Y6, Y6
+	VPSRLD         $0x10, Y6, Y7
+	VPSLLVD        Y1, Y7, Y7
+	VPBLENDW       $0xaa, Y5, Y6, Y6
+	VPOR           Y6, Y7, Y7
+	VPSRLQ         $0x20, Y7, Y6
+	VPSLLVQ        Y2, Y6, Y6
+	VPBLENDD       $0xaa, Y5, Y7, Y7
+	VPOR           Y7, Y6, Y6
+	VPSHUFD        $0x4e, Y6, Y7
+	VPSLLVQ        Y3, Y7, Y7
+	VPSRLVQ        Y4, Y6, Y6
+	VPOR           Y6, Y7, Y7
+	VMOVDQU        X7, (AX)
+	VEXTRACTI128   $0x01, Y7, (AX)(DI*1)
 	LEAQ           (AX)(DI*2), AX
-	VMOVDQU        224(SP), Y7
-	VPSUBW         Y3, Y7, Y3
-	VPSRLD         $0x10, Y3, Y7
-	VPSLLVD        Y2, Y7, Y2
-	VPBLENDW       $0xaa, Y1, Y3, Y3
-	VPOR           Y3, Y2, Y2
-	VPSRLQ         $0x20, Y2, Y3
-	VPSLLVQ        Y4, Y3, Y3
-	VPBLENDD       $0xaa, Y1, Y2, Y2
-	VPOR           Y2, Y3, Y3
-	VPSHUFD        $0x4e, Y3, Y1
-	VPSLLVQ        Y5, Y1, Y1
-	VPSRLVQ        Y6, Y3, Y2
-	VPOR           Y2, Y1, Y1
+	VMOVDQU        224(CX), Y6
+	VPSUBW         Y0, Y6, Y0
+	VPSRLD         $0x10, Y0, Y6
+	VPSLLVD        Y1, Y6, Y1
+	VPBLENDW       $0xaa, Y5, Y0, Y0
+	VPOR           Y0, Y1, Y1
+	VPSRLQ         $0x20, Y1, Y0
+	VPSLLVQ        Y2, Y0, Y0
+	VPBLENDD       $0xaa, Y5, Y1, Y1
+	VPOR           Y1, Y0, Y0
+	VPSHUFD        $0x4e, Y0, Y1
+	VPSLLVQ        Y3, Y1, Y1
+	VPSRLVQ        Y4, Y0, Y0
+	VPOR           Y0, Y1, Y1
 	VMOVDQU        X1, (AX)
 	VEXTRACTI128   $0x01, Y1, (AX)(DI*1)
 	LEAQ           (AX)(DI*2), AX
-	ADDQ           $0x00000100, CX
-	DECQ           DX
-	JNZ            block
 
-done:
+packed:
+	ADDQ $0x00000120, CX
+	DECQ DX
+	JNZ  block
 	MOVQ dst+0(FP), CX
 	SUBQ CX, AX
-	MOVQ AX, written+32(FP)
-	MOVQ DX, blocksLeft+40(FP)
+	MOVQ AX, written+24(FP)
 	VZEROUPPER
 	RET
 
@@ -1998,36 +2282,53 @@ found:
 TEXT ·extremesInt16(SB), NOSPLIT, $0-24
 	MOVQ    values+0(FP), AX
 	MOVQ    size+8(FP), CX
-	LEAQ    -32(AX)(CX*1), CX
+	LEAQ    -128(AX)(CX*1), CX
 	VMOVDQU (CX), Y0
-	VMOVDQU (CX), Y1
+	VMOVDQU 32(CX), Y1
+	VPMINSW Y1, Y0, Y2
+	VPMAXSW Y1, Y0, Y0
+	VMOVDQU 64(CX), Y1
+	VPMINSW Y1, Y2, Y2
+	VPMAXSW Y1, Y0, Y0
+	VMOVDQU 96(CX), Y1
+	VPMINSW Y1, Y2, Y2
+	VPMAXSW Y1, Y0, Y0
 
 next:
-	VMOVDQU      (AX), Y2
-	VPMINSW      Y2, Y0, Y0
-	VPMAXSW      Y2, Y1, Y1
-	ADDQ         $0x20, AX
+	VMOVDQU      (AX), Y1
+	VMOVDQU      32(AX), Y3
+	VPMINSW      Y3, Y1, Y4
+	VPMAXSW      Y3, Y1, Y1
+	VMOVDQU      64(AX), Y3
+	VPMINSW      Y3, Y4, Y4
+	VPMAXSW      Y3, Y1, Y1
+	VMOVDQU      96(AX), Y3
+	VPMINSW      Y3, Y4, Y4
+	VPMAXSW      Y3, Y1, Y1
+	VPMINSW      Y4, Y2, Y2
+	VPMAXSW      Y1, Y0, Y0
+	ADDQ         $0x00000080, AX
 	CMPQ         AX, CX
 	JB           next
-	VEXTRACTI128 $0x01, Y0, X2
-	VPMINSW      X2, X0, X0
-	VPSRLDQ      $0x08, X0, X2
-	VPMINSW      X2, X0, X0
-	VPSRLDQ      $0x04, X0, X2
-	VPMINSW      X2, X0, X0
-	VPSRLDQ      $0x02, X0, X2
-	VPMINSW      X2, X0, X0
-	VMOVD        X0, AX
+	VEXTRACTI128 $0x01, Y2, X1
+	VPMINSW      X1, X2, X2
+	VPSRLDQ      $0x08, X2, X1
+	VPMINSW      X1, X2, X2
+	VPSRLDQ      $0x04, X2, X1
+	VPMINSW      X1, X2, X2
+	VPSRLDQ      $0x02, X2, X1
+	VPMINSW      X1, X2, X2
+	VMOVD        X2, AX
 	MOVL         AX, least+16(FP)
-	VEXTRACTI128 $0x01, Y1, X0
-	VPMAXSW      X0, X1, X1
-	VPSRLDQ      $0x08, X1, X0
-	VPMAXSW      X0, X1, X1
-	VPSRLDQ      $0x04, X1, X0
-	VPMAXSW      X0, X1, X1
-	VPSRLDQ      $0x02, X1, X0
-	VPMAXSW      X0, X1, X1
-	VMOVD        X1, AX
+	VEXTRACTI128 $0x01, Y0, X1
+	VPMAXSW      X1, X0, X0
+	VPSRLDQ      $0x08, X0, X1
+	VPMAXSW      X1, X0, X0
+	VPSRLDQ      $0x04, X0, X1
+	VPMAXSW      X1, X0, X0
+	VPSRLDQ      $0x02, X0, X1
+	VPMAXSW      X1, X0, X0
+	VMOVD        X0, AX
 	MOVL         AX, greatest+20(FP)
 	VZEROUPPER
 	RET
@@ -2037,36 +2338,53 @@ next:
 TEXT ·extremesUint16(SB), NOSPLIT, $0-24
 	MOVQ    values+0(FP), AX
 	MOVQ    size+8(FP), CX
-	LEAQ    -32(AX)(CX*1), CX
+	LEAQ    -128(AX)(CX*1), CX
 	VMOVDQU (CX), Y0
-	VMOVDQU (CX), Y1
+	VMOVDQU 32(CX), Y1
+	VPMINUW Y1, Y0, Y2
+	VPMAXUW Y1, Y0, Y0
+	VMOVDQU 64(CX), Y1
+	VPMINUW Y1, Y2, Y2
+	VPMAXUW Y1, Y0, Y0
+	VMOVDQU 96(CX), Y1
+	VPMINUW Y1, Y2, Y2
+	VPMAXUW Y1, Y0, Y0
 
 next:
-	VMOVDQU      (AX), Y2
-	VPMINUW      Y2, Y0, Y0
-	VPMAXUW      Y2, Y1, Y1
-	ADDQ         $0x20, AX
+	VMOVDQU      (AX), Y1
+	VMOVDQU      32(AX), Y3
+	VPMINUW      Y3, Y1, Y4
+	VPMAXUW      Y3, Y1, Y1
+	VMOVDQU      64(AX), Y3
+	VPMINUW      Y3, Y4, Y4
+	VPMAXUW      Y3, Y1, Y1
+	VMOVDQU      96(AX), Y3
+	VPMINUW      Y3, Y4, Y4
+	VPMAXUW      Y3, Y1, Y1
+	VPMINUW      Y4, Y2, Y2
+	VPMAXUW      Y1, Y0, Y0
+	ADDQ         $0x00000080, AX
 	CMPQ         AX, CX
 	JB           next
-	VEXTRACTI128 $0x01, Y0, X2
-	VPMINUW      X2, X0, X0
-	VPSRLDQ      $0x08, X0, X2
-	VPMINUW      X2, X0, X0
-	VPSRLDQ      $0x04, X0, X2
-	VPMINUW      X2, X0, X0
-	VPSRLDQ      $0x02, X0, X2
-	VPMINUW      X2, X0, X0
-	VMOVD        X0, AX
+	VEXTRACTI128 $0x01, Y2, X1
+	VPMINUW      X1, X2, X2
+	VPSRLDQ      $0x08, X2, X1
+	VPMINUW      X1, X2, X2
+	VPSRLDQ      $0x04, X2, X1
+	VPMINUW      X1, X2, X2
+	VPSRLDQ      $0x02, X2, X1
+	VPMINUW      X1, X2, X2
+	VMOVD        X2, AX
 	MOVL         AX, least+16(FP)
-	VEXTRACTI128 $0x01, Y1, X0
-	VPMAXUW      X0, X1, X1
-	VPSRLDQ      $0x08, X1, X0
-	VPMAXUW      X0, X1, X1
-	VPSRLDQ      $0x04, X1, X0
-	VPMAXUW      X0, X1, X1
-	VPSRLDQ      $0x02, X1, X0
-	VPMAXUW      X0, X1, X1
-	VMOVD        X1, AX
+	VEXTRACTI128 $0x01, Y0, X1
+	VPMAXUW      X1, X0, X0
+	VPSRLDQ      $0x08, X0, X1
+	VPMAXUW      X1, X0, X0
+	VPSRLDQ      $0x04, X0, X1
+	VPMAXUW      X1, X0, X0
+	VPSRLDQ      $0x02, X0, X1
+	VPMAXUW      X1, X0, X0
+	VMOVD        X0, AX
 	MOVL         AX, greatest+20(FP)
 	VZEROUPPER
 	RET
@@ -2076,32 +2394,49 @@ next:
 TEXT ·extremesInt32(SB), NOSPLIT, $0-24
 	MOVQ    values+0(FP), AX
 	MOVQ    size+8(FP), CX
-	LEAQ    -32(AX)(CX*1), CX
+	LEAQ    -128(AX)(CX*1), CX
 	VMOVDQU (CX), Y0
-	VMOVDQU (CX), Y1
+	VMOVDQU 32(CX), Y1
+	VPMINSD Y1, Y0, Y2
+	VPMAXSD Y1, Y0, Y0
+	VMOVDQU 64(CX), Y1
+	VPMINSD Y1, Y2, Y2
+	VPMAXSD Y1, Y0, Y0
+	VMOVDQU 96(CX), Y1
+	VPMINSD Y1, Y2, Y2
+	VPMAXSD Y1, Y0, Y0
 
 next:
-	VMOVDQU      (AX), Y2
-	VPMINSD      Y2, Y0, Y0
-	VPMAXSD      Y2, Y1, Y1
-	ADDQ         $0x20, AX
+	VMOVDQU      (AX), Y1
+	VMOVDQU      32(AX), Y3
+	VPMINSD      Y3, Y1, Y4
+	VPMAXSD      Y3, Y1, Y1
+	VMOVDQU      64(AX), Y3
+	VPMINSD      Y3, Y4, Y4
+	VPMAXSD      Y3, Y1, Y1
+	VMOVDQU      96(AX), Y3
+	VPMINSD      Y3, Y4, Y4
+	VPMAXSD      Y3, Y1, Y1
+	VPMINSD      Y4, Y2, Y2
+	VPMAXSD      Y1, Y0, Y0
+	ADDQ         $0x00000080, AX
 	CMPQ         AX, CX
 	JB           next
-	VEXTRACTI128 $0x01, Y0, X2
-	VPMINSD      X2, X0, X0
-	VPSRLDQ      $0x08, X0, X2
-	VPMINSD      X2, X0, X0
-	VPSRLDQ      $0x04, X0, X2
-	VPMINSD      X2, X0, X0
-	VMOVD        X0, AX
+	VEXTRACTI128 $0x01, Y2, X1
+	VPMINSD      X1, X2, X2
+	VPSRLDQ      $0x08, X2, X1
+	VPMINSD      X1, X2, X2
+	VPSRLDQ      $0x04, X2, X1
+	VPMINSD      X1, X2, X2
+	VMOVD        X2, AX
 	MOVL         AX, least+16(FP)
-	VEXTRACTI128 $0x01, Y1, X0
-	VPMAXSD      X0, X1, X1
-	VPSRLDQ      $0x08, X1, X0
-	VPMAXSD      X0, X1, X1
-	VPSRLDQ      $0x04, X1, X0
-	VPMAXSD      X0, X1, X1
-	VMOVD        X1, AX
+	VEXTRACTI128 $0x01, Y0, X1
+	VPMAXSD      X1, X0, X0
+	VPSRLDQ      $0x08, X0, X1
+	VPMAXSD      X1, X0, X0
+	VPSRLDQ      $0x04, X0, X1
+	VPMAXSD      X1, X0, X0
+	VMOVD        X0, AX
 	MOVL         AX, greatest+20(FP)
 	VZEROUPPER
 	RET
@@ -2111,32 +2446,49 @@ next:
 TEXT ·extremesUint32(SB), NOSPLIT, $0-24
 	MOVQ    values+0(FP), AX
 	MOVQ    size+8(FP), CX
-	LEAQ    -32(AX)(CX*1), CX
+	LEAQ    -128(AX)(CX*1), CX
 	VMOVDQU (CX), Y0
-	VMOVDQU (CX), Y1
+	VMOVDQU 32(CX), Y1
+	VPMINUD Y1, Y0, Y2
+	VPMAXUD Y1, Y0, Y0
+	VMOVDQU 64(CX), Y1
+	VPMINUD Y1, Y2, Y2
+	VPMAXUD Y1, Y0, Y0
+	VMOVDQU 96(CX), Y1
+	VPMINUD Y1, Y2, Y2
+	VPMAXUD Y1, Y0, Y0
 
 next:
-	VMOVDQU      (AX), Y2
-	VPMINUD      Y2, Y0, Y0
-	VPMAXUD      Y2, Y1, Y1
-	ADDQ         $0x20, AX
+	VMOVDQU      (AX), Y1
+	VMOVDQU      32(AX), Y3
+	VPMINUD      Y3, Y1, Y4
+	VPMAXUD      Y3, Y1, Y1
+	VMOVDQU      64(AX), Y3
+	VPMINUD      Y3, Y4, Y4
+	VPMAXUD      Y3, Y1, Y1
+	VMOVDQU      96(AX), Y3
+	VPMINUD      Y3, Y4, Y4
+	VPMAXUD      Y3, Y1, Y1
+	VPMINUD      Y4, Y2, Y2
+	VPMAXUD      Y1, Y0, Y0
+	ADDQ         $0x00000080, AX
 	CMPQ         AX, CX
 	JB           next
-	VEXTRACTI128 $0x01, Y0, X2
-	VPMINUD      X2, X0, X0
-	VPSRLDQ      $0x08, X0, X2
-	VPMINUD      X2, X0, X0
-	VPSRLDQ      $0x04, X0, X2
-	VPMINUD      X2, X0, X0
-	VMOVD        X0, AX
+	VEXTRACTI128 $0x01, Y2, X1
+	VPMINUD      X1, X2, X2
+	VPSRLDQ      $0x08, X2, X1
+	VPMINUD      X1, X2, X2
+	VPSRLDQ      $0x04, X2, X1
+	VPMINUD      X1, X2, X2
+	VMOVD        X2, AX
 	MOVL         AX, least+16(FP)
-	VEXTRACTI128 $0x01, Y1, X0
-	VPMAXUD      X0, X1, X1
-	VPSRLDQ      $0x08, X1, X0
-	VPMAXUD      X0, X1, X1
-	VPSRLDQ      $0x04, X1, X0
-	VPMAXUD      X0, X1, X1
-	VMOVD        X1, AX
+	VEXTRACTI128 $0x01, Y0, X1
+	VPMAXUD      X1, X0, X0
+	VPSRLDQ      $0x08, X0, X1
+	VPMAXUD      X1, X0, X0
+	VPSRLDQ      $0x04, X0, X1
+	VPMAXUD      X1, X0, X0
+	VMOVD        X0, AX
 	MOVL         AX, greatest+20(FP)
 	VZEROUPPER
 	RET

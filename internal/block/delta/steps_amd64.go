@@ -16,17 +16,34 @@ const widestPacked, widestUnpacked, widestNarrow = 16, 25, 10
 
 const vectorSize = 32
 
+// narrowBlock is what the vector code has found out about a block of 16-bit counts, and packs from.
+type narrowBlock struct {
+	deltas [blockLength]int16
+	least  int32
+	widths [2]uint8
+	_      [vectorSize - 6]byte
+}
+
 // appendNarrowBlocks appends as many whole blocks as the quickest code takes, and returns the values from the last of those on.
 func appendNarrowBlocks[T Integer](dst []byte, values []T) ([]byte, []T) {
-	blocks, signBit := (len(values)-1)/blockLength, int32(0)
-	if !hasAVX2 || blocks == 0 || unsafe.Sizeof(values[0]) != 2 {
+	if !hasAVX2 || len(values) <= blockLength || unsafe.Sizeof(values[0]) != 2 {
 		return dst, values
-	} else if unsigned := ^T(0) > 0; unsigned {
-		signBit = 1 << 15
 	}
-	dst = slices.Grow(dst, blocks*(largestHeader+blockLength*widestPacked/8)+overreach)
-	written, left := packNarrowBlocks(&dst[:cap(dst)][len(dst)], (*int16)(unsafe.Pointer(&values[0])), blocks, signBit)
-	return dst[:len(dst)+written], values[(blocks-left)*blockLength:]
+	var blocks [8]narrowBlock
+	for start, left := (*byte)(unsafe.Pointer(&blocks)), 0; left == 0 && len(values) > blockLength; {
+		count := min((len(values)-1)/blockLength, len(blocks))
+		switch first := any(&values[0]).(type) {
+		case *int16:
+			left = subtractNarrowInt16(start, first, count)
+		case *uint16:
+			left = subtractNarrowUint16(start, first, count)
+		}
+		if count -= left; count > 0 {
+			dst = slices.Grow(dst, count*(largestHeader+blockLength*widestPacked/8)+overreach)
+			dst, values = dst[:len(dst)+packNarrow(&dst[:cap(dst)][len(dst)], start, count)], values[count*blockLength:]
+		}
+	}
+	return dst, values
 }
 
 func subtract[T Integer](deltas *[blockLength]int32, values []T) (least, firstGreatest, secondGreatest int32) {
@@ -82,7 +99,7 @@ func accumulate[T Integer](values []T, excess *[blockLength]int32, least int32) 
 // Extremes returns the least and the greatest of one or more values.
 func Extremes[T Integer](values []T) (least, greatest T) {
 	size := len(values) * int(unsafe.Sizeof(values[0]))
-	if !hasAVX2 || size < vectorSize {
+	if !hasAVX2 || size < 4*vectorSize {
 		return extremesPortably(values)
 	}
 	var low, high uint32
