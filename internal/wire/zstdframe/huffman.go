@@ -2,6 +2,7 @@ package zstdframe
 
 import (
 	"encoding/binary"
+	"math"
 	"slices"
 
 	"github.com/klauspost/compress/huff0"
@@ -19,15 +20,18 @@ type huffman struct {
 	codes [256]uint64
 	// table describes the code to a decoder, and is empty if there is no code.
 	table []byte
+	// waste is the bits a byte by which the code missed the entropy of the bytes that it was made for.
+	waste float64
 }
 
-// count fills counts. Where a quarter of a block has most values already, that quarter stands for it, with every value given a code.
+// count fills counts. Where a quarter of a block has most of the values up to its largest,
+// that quarter stands for it, with each of those values given a code.
 func (h *huffman) count(block []byte) {
 	const step, leastSampled, mostAbsent = 4, 16 << 10, 64
 	if len(block) >= leastSampled {
 		h.countEvery(block, step)
 		absent := 0
-		for c, count := range h.counts {
+		for c, count := range h.counts[:1+int(largest(block))] {
 			h.counts[c] = max(step*count, 1)
 			if count == 0 {
 				absent++
@@ -102,16 +106,53 @@ func (h *huffman) assignCodes() {
 
 // learn chooses a code for some bytes, of which there are at most largestBlock. If no code would save enough, it leaves none.
 func (h *huffman) learn(data []byte) {
-	const leastCoded, leastSaved = 1024, 256
+	const leastCoded, leastSaved, tolerance, mostWaste = 1024, 256, 1.007, 0.125
+	if len(data) < leastCoded {
+		h.forget()
+		return
+	}
 	h.count(data)
-	h.table, h.scratch.TableLog = h.table[:0], longestCode
-	if len(data) < leastCoded || h.scratch.BuildCTable(&h.counts) != nil || h.scratch.EstimateSize(&h.counts) > len(data)-leastSaved-len(data)/64 {
+	ideal, worthwhile := h.entropy(), len(data)-leastSaved-len(data)/64
+	// Making a code takes half as long as using it, and the last one mostly suits the next stretch of a signal too.
+	if bits := h.meanLength(); bits <= (ideal+h.waste)*tolerance && bits*float64(len(data))/8 <= float64(worthwhile) {
+		return
+	}
+	h.forget()
+	h.scratch.TableLog = longestCode
+	if ideal*float64(len(data))/8 > float64(worthwhile) || h.scratch.BuildCTable(&h.counts) != nil || h.scratch.EstimateSize(&h.counts) > worthwhile {
 		return
 	}
 	if table, err := h.scratch.AppendTable(h.table); err == nil {
 		h.table = table
 		h.assignCodes()
+		h.waste = min(h.meanLength()-ideal, mostWaste)
 	}
+}
+
+func (h *huffman) forget() { h.table = h.table[:0] }
+
+// entropy is the fewest bits a byte that any code could take for the counted bytes.
+func (h *huffman) entropy() float64 {
+	var total, sum float64
+	for _, count := range h.counts {
+		if total += float64(count); count > 1 {
+			sum += float64(count) * math.Log(float64(count))
+		}
+	}
+	return (math.Log(total) - sum/total) / math.Ln2
+}
+
+// meanLength is the bits a byte that the code takes for the counted bytes. It is infinite if one of them has no code.
+func (h *huffman) meanLength() float64 {
+	var total, bits uint64
+	for c, count := range h.counts {
+		length := h.codes[c] & 63
+		if count > 0 && (length == 0 || len(h.table) == 0) {
+			return math.Inf(1)
+		}
+		total, bits = total+uint64(count), bits+uint64(count)*length
+	}
+	return float64(bits) / float64(total)
 }
 
 // appendCoded appends the code and the four streams of a block, which is some of the bytes that the code was learned from.

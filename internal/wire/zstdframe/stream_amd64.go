@@ -8,3 +8,8 @@ var hasBMI2 = cpu.X86.HasBMI2
 //
 //go:noescape
 func writeFives(out, last *byte, fives int, codes *[256]uint64) (written int, word, pending uint64)
+
+// largest is slices.Max for at least 64 bytes.
+//
+//go:noescape
+func largest(data []byte) byte

@@ -39,3 +39,40 @@ loop:
 	MOVQ R8, word+40(FP)
 	MOVQ R9, pending+48(FP)
 	RET
+
+#define GREATEST_OF_64(from, into) \
+	MOVOU  (from), into;   \
+	MOVOU  16(from), X2;   \
+	MOVOU  32(from), X3;   \
+	MOVOU  48(from), X4;   \
+	PMAXUB X2, into;       \
+	PMAXUB X3, X4;         \
+	PMAXUB X4, into
+
+#define FOLD(distance) \
+	MOVOU  X0, X1;        \
+	PSRLO  $distance, X1; \
+	PMAXUB X1, X0
+
+// It starts from the last 64 bytes, which may overlap those before, and so needs no loop for a ragged end.
+// func largest(data []byte) byte
+TEXT ·largest(SB), NOSPLIT, $0-25
+	MOVQ data_base+0(FP), SI
+	MOVQ data_len+8(FP), DI
+	LEAQ -64(SI)(DI*1), DI
+	GREATEST_OF_64(DI, X0)
+
+next:
+	GREATEST_OF_64(SI, X1)
+	PMAXUB X1, X0
+	ADDQ   $64, SI
+	CMPQ   SI, DI
+	JB     next
+
+	FOLD(8)
+	FOLD(4)
+	FOLD(2)
+	FOLD(1)
+	MOVL X0, AX
+	MOVB AX, ret+24(FP)
+	RET

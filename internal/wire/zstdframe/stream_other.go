@@ -2,6 +2,10 @@
 
 package zstdframe
 
+import "slices"
+
 var hasBMI2 = false
+
+func largest(data []byte) byte { return slices.Max(data) }
 
 func writeFives(*byte, *byte, int, *[256]uint64) (int, uint64, uint64) { panic("no BMI2") }

@@ -91,6 +91,7 @@ func Append(dst, src []byte) []byte {
 func appendLiterals(dst, src []byte) []byte {
 	coder := coders.Get().(*huffman)
 	defer coders.Put(coder)
+	coder.forget() // so that a frame does not depend on those before it
 	dst = appendFrameHeader(dst, len(src))
 	left := len(src)
 	for block := range slices.Chunk(src, blockSize) {

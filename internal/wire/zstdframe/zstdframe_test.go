@@ -89,3 +89,23 @@ func TestPagesThatShareACodeComeBackAndShrink(t *testing.T) {
 		}
 	})
 }
+
+func TestAByteThatTheCountSkipsStillHasACode(t *testing.T) {
+	testenv.Seeds(t, 200, func(t *testing.T, random *rand.Rand) {
+		data := noise(random, 3*blockSize-random.IntN(100), 20)
+		data[len(data)-1-random.IntN([]int{64, len(data)}[random.IntN(2)])] = byte(20 + random.IntN(236))
+		frame := appendLiterals(nil, data)
+		if expanded, err := AppendExpanded(nil, frame); err != nil || !bytes.Equal(expanded, data) || len(frame) > len(data)*6/10 {
+			t.Fatalf("%d bytes took %d, and came back as %d: %v", len(data), len(frame), len(expanded), err)
+		}
+	})
+}
+
+func TestACodeIsKeptOnlyWhileItSuits(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	loud, quiet := noise(random, 4*blockSize, 128), noise(random, 4*blockSize, 4)
+	apart := len(appendLiterals(nil, loud)) + len(appendLiterals(nil, quiet))
+	if together := len(appendLiterals(nil, slices.Concat(loud, quiet))); together > apart {
+		t.Errorf("a quiet stretch after a loud one makes %d bytes, where the two take %d apart", together, apart)
+	}
+}
