@@ -122,7 +122,7 @@ func (p *Port) listen(ctx context.Context, socket *UDP) {
 		if stopping && stopAt.IsZero() {
 			stopAt, patience = time.Now().Add(keptUp), quiet
 		}
-		heard := p.takeWaiting(ctx, socket)
+		heard, emptied := p.takeWaiting(ctx, socket)
 		if heard {
 			patience = quiet
 		}
@@ -131,8 +131,8 @@ func (p *Port) listen(ctx context.Context, socket *UDP) {
 				woke = time.Now()
 				p.wakeIfWaiting()
 			}
-			if !socket.await(0) {
-				time.Sleep(pause)
+			if emptied {
+				rest(pause)
 			}
 			continue
 		}
@@ -148,27 +148,29 @@ func (p *Port) listen(ctx context.Context, socket *UDP) {
 	}
 }
 
-// takeWaiting moves datagrams to the inbox until the socket is empty or a batch is read. It reports whether there were any.
-func (p *Port) takeWaiting(ctx context.Context, socket *UDP) (heard bool) {
-	for range datagramsAtOnce {
-		datagram, source, dropped, err := socket.receive()
-		switch {
-		case errors.Is(err, syscall.EAGAIN):
-			return heard
-		case err != nil:
+// takeWaiting moves datagrams to the inbox until the socket is empty or a batch is read. It reports whether there were any, and whether it is.
+func (p *Port) takeWaiting(ctx context.Context, socket *UDP) (heard, emptied bool) {
+	for taken := 0; taken < datagramsAtOnce; taken += slotCount {
+		datagrams, err := socket.receive()
+		if err != nil && !errors.Is(err, syscall.EAGAIN) {
 			slog.Error("could not read a datagram", "feed", p.Name, "error", err)
 			p.wakeIfWaiting()
 			sleep.For(ctx, redialEvery)
-			return false
-		case p.Guard.checkAddress(source) != nil:
-			p.Intake.Metrics.RefusedConnections.WithLabelValues(p.Name).Inc()
-			p.post(nil, dropped)
-		case p.post(datagram, dropped) >= worthWaking:
-			p.wake()
+			return false, false
 		}
-		heard = true
+		for _, d := range datagrams {
+			if p.Guard.checkAddress(d.source) != nil {
+				p.Intake.Metrics.RefusedConnections.WithLabelValues(p.Name).Inc()
+				p.post(nil, d.dropped)
+			} else if p.post(d.data, d.dropped) >= worthWaking {
+				p.wake()
+			}
+		}
+		if heard = heard || len(datagrams) > 0; len(datagrams) < slotCount {
+			return heard, true
+		}
 	}
-	return heard
+	return heard, false
 }
 
 // post returns the bytes that the inbox then has. It waits for room, and meanwhile the kernel drops what it cannot hold.

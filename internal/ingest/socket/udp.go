@@ -19,11 +19,19 @@ const largestDatagram = 64 << 10
 // UDP is a socket, with the count of drops that has been reported. It outlives a feed that is reloaded.
 // It is kept out of Go's poller, which would wake a thread for each datagram even while the port pauses.
 type UDP struct {
-	file              *os.File
-	raw               syscall.RawConn
-	address           net.Addr
-	datagram, message []byte
-	drops             uint32
+	file    *os.File
+	raw     syscall.RawConn
+	address net.Addr
+	drops   uint32
+	slots   slots
+}
+
+// datagram is one that has been received. Its data is valid until the next are.
+type datagram struct {
+	data   []byte
+	source netip.Addr
+	// dropped is how many the kernel had no room for before it.
+	dropped int
 }
 
 // ListenUDP opens a socket for a Port.
@@ -33,7 +41,7 @@ func ListenUDP(ctx context.Context, address string) (*UDP, error) {
 		return nil, err
 	}
 	defer conn.Close()
-	socket := &UDP{address: conn.LocalAddr(), datagram: make([]byte, largestDatagram), message: make([]byte, 64)}
+	socket := &UDP{address: conn.LocalAddr()}
 	if socket.raw, err = conn.(*net.UDPConn).SyscallConn(); err != nil {
 		return nil, err
 	}
@@ -77,25 +85,6 @@ func (u *UDP) await(patience time.Duration) bool {
 		return err
 	})
 	return ready > 0 || errors.Is(err, unix.EINTR) // an interrupted wait was no silence
-}
-
-// receive returns a datagram that is valid until the next call, and how many were dropped before it. With none waiting, it gives EAGAIN.
-func (u *UDP) receive() (datagram []byte, source netip.Addr, dropped int, err error) {
-	var size, messageSize int
-	var from unix.Sockaddr
-	if err := u.control(func(descriptor uintptr) (err error) {
-		size, messageSize, _, from, err = unix.Recvmsg(int(descriptor), u.datagram, u.message, unix.MSG_DONTWAIT)
-		return err
-	}); err != nil {
-		return nil, source, 0, err
-	}
-	switch from := from.(type) {
-	case *unix.SockaddrInet4:
-		source = netip.AddrFrom4(from.Addr)
-	case *unix.SockaddrInet6:
-		source = netip.AddrFrom16(from.Addr)
-	}
-	return u.datagram[:size], source, u.newDrops(u.dropsIn(u.message[:messageSize])), nil
 }
 
 // newDrops takes the kernel's running count, which wraps, and which an older datagram can have less of.
