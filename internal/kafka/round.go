@@ -68,14 +68,15 @@ func (r *Round) Memory() (bytes int64) {
 
 // Add copies a record that fits the topic, and that names its partition.
 func (r *Round) Add(record *kgo.Record) {
+	const growth = 4
 	size, b := Size(record), r.open[record.Partition]
 	if b == nil || len(b.plain)+size+batchOverhead > r.limit {
 		b = spareBatches.Get().(*batch)
 		*b = batch{partition: record.Partition, plain: append(b.plain[:0], make([]byte, batchHeaderSize)...), packed: b.packed}
 		r.open[record.Partition], r.batches = b, append(r.batches, b)
 	}
-	if len(b.plain)+size > cap(b.plain) { // append alone would copy a full batch five times over
-		b.plain = slices.Grow(b.plain, max(size+batchOverhead, len(b.plain)))
+	if needed := len(b.plain) + size + batchOverhead; needed > cap(b.plain) { // append alone would copy a full batch five times over
+		b.plain = append(make([]byte, 0, max(needed, min(growth*len(b.plain), r.limit))), b.plain...)
 	}
 	b.plain = appendRecord(b.plain, record, int(b.records))
 	b.records, r.size = b.records+1, r.size+size
