@@ -103,7 +103,12 @@ func (b *body) size() int { return int(b.parked.Size()) + len(b.data) }
 func (b *body) makeRoom(expected int) error {
 	size := max(cap(b.data)*bodyGrowth, firstBodyBuffer)
 	if expected > len(b.data) {
-		size = min(size, 1<<bits.Len(uint(expected-1)))
+		// The steps are counted back from the whole, so that the last and costliest copy is of a quarter of it.
+		step := 1 << bits.Len(uint(expected-1))
+		for b.data != nil && step > size {
+			step /= bodyGrowth
+		}
+		size = min(size, step)
 	}
 	grown := b.hold.Size() + int64(size-cap(b.data))
 	switch {

@@ -2238,14 +2238,15 @@ TEXT ·findInt16(SB), NOSPLIT, $0-32
 next:
 	VPCMPEQW  (AX)(DX*1), Y0, Y1
 	VPMOVMSKB Y1, BX
-	BSFL      BX, BX
+	TESTL     BX, BX
 	JNZ       found
 	ADDQ      $0x20, DX
 	CMPQ      DX, CX
 	JB        next
-	XORL      BX, BX
+	INCL      BX
 
 found:
+	BSFL BX, BX
 	ADDQ BX, DX
 	MOVQ DX, offset+24(FP)
 	VZEROUPPER
@@ -2264,14 +2265,15 @@ TEXT ·findInt32(SB), NOSPLIT, $0-32
 next:
 	VPCMPEQD  (AX)(DX*1), Y0, Y1
 	VPMOVMSKB Y1, BX
-	BSFL      BX, BX
+	TESTL     BX, BX
 	JNZ       found
 	ADDQ      $0x20, DX
 	CMPQ      DX, CX
 	JB        next
-	XORL      BX, BX
+	INCL      BX
 
 found:
+	BSFL BX, BX
 	ADDQ BX, DX
 	MOVQ DX, offset+24(FP)
 	VZEROUPPER

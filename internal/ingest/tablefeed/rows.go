@@ -123,15 +123,18 @@ type turn struct {
 
 // addInTurn adds rows for as long as each is of the series that is expected next, and reports whether there was one.
 func (r *rows) addInTurn(ready []*block.Column) bool {
-	from := r.row
-	for r.turn != nil && r.turn.next != nil && r.row < r.table.Rows && ready != nil {
+	if ready == nil {
+		return false
+	}
+	from, times := r.row, block.View[int64](r.times.Data)
+	for r.turn != nil && r.turn.next != nil && r.row < r.table.Rows {
 		next := r.turn.next
 		for i, tag := range r.tags {
 			if null := tag.Null(r.row); null != (next.tags[i] == nil) || !null && string(tag.Cell(r.row)) != string(next.tags[i]) {
 				return r.row > from
 			}
 		}
-		if !r.batch.AddRow(next.series, block.View[int64](r.times.Data)[r.row], ready, r.row) {
+		if !r.batch.AddRow(next.series, times[r.row], ready, r.row) {
 			break
 		}
 		r.turn, r.row = next, r.row+1

@@ -95,11 +95,20 @@ func (d *Decoder) count() int {
 	return count
 }
 
-func (d *Decoder) text() string { return strings.ToValidUTF8(string(d.take(d.count())), "\uFFFD") }
+func (d *Decoder) text() string { return validText(d.take(d.count())) }
 
+func validText(text []byte) string { return strings.ToValidUTF8(string(text), "\uFFFD") }
+
+// texts fills an empty slice.
 func (d *Decoder) texts(into []string, count int) []string {
+	before := into[:cap(into)]
 	for ; count > 0 && d.spend(); count-- {
-		into = append(into, d.text())
+		// An alarm's message comes with every update, and is mostly the same.
+		if text, at := d.take(d.count()), len(into); at < len(before) && before[at] == string(text) {
+			into = into[:at+1]
+		} else {
+			into = append(into, validText(text))
+		}
 	}
 	return into
 }

@@ -47,23 +47,23 @@ func (h *huffman) count(block []byte) {
 // countEvery counts every step-th word. It has a table for each place in a word, since a sample's
 // high byte is mostly that of the last, and adding to one counter twice in a row stalls the processor.
 func (h *huffman) countEvery(block []byte, step int) {
-	var tables [4][256]uint16
+	var tables [8][256]uint32
 	for at := 0; at+8 <= len(block); at += 8 * step {
 		word := block[at : at+8]
 		tables[0][word[0]]++
 		tables[1][word[1]]++
 		tables[2][word[2]]++
 		tables[3][word[3]]++
-		tables[0][word[4]]++
-		tables[1][word[5]]++
-		tables[2][word[6]]++
-		tables[3][word[7]]++
+		tables[4][word[4]]++
+		tables[5][word[5]]++
+		tables[6][word[6]]++
+		tables[7][word[7]]++
 	}
 	for _, c := range block[len(block)&^7:] {
 		tables[0][c]++
 	}
 	for c := range h.counts {
-		h.counts[c] = uint32(tables[0][c]+tables[1][c]) + uint32(tables[2][c]+tables[3][c])
+		h.counts[c] = tables[0][c] + tables[1][c] + tables[2][c] + tables[3][c] + tables[4][c] + tables[5][c] + tables[6][c] + tables[7][c]
 	}
 }
 
