@@ -164,7 +164,7 @@ func printRemarks(answer http.Header) {
 
 func printCorrected(ids string) {
 	if ids != "" {
-		fmt.Fprintf(os.Stderr, "ingestd: corrected by %s: see `ingestd corrections`\n", printable(ids))
+		fmt.Fprintf(os.Stderr, "ingestd: corrected by %s, which `ingestd corrections MACHINE` describes\n", printable(ids))
 	}
 }
 

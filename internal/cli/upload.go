@@ -78,6 +78,7 @@ func (u *upload) replace(ctx context.Context, sent *survey, why string, send fun
 	if err != nil {
 		return fmt.Errorf("%w\nreads give one version whole, and `ingestd versions %s` says which", err, u.topic)
 	}
+	printWarnings(outcome.Warnings)
 	fmt.Printf("%s: %s.\nStored as a new version of %d series, by correction %s.\n", u.topic, sent.summary(), outcome.SeriesCount, outcome.ID)
 	return nil
 }

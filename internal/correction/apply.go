@@ -26,6 +26,8 @@ type Fragment struct {
 	Applied []*Correction
 	// Unsettled is a replacement of its series of which it cannot be told whether the samples came before or after.
 	Unsettled *Correction
+	// Superseded is set on a part that a correction takes, if a later version would have replaced it anyway.
+	Superseded bool
 }
 
 func (f *Fragment) label(name string) string {
@@ -202,7 +204,9 @@ func (m match) mayReplace(f *Fragment) bool {
 func (p *Plan) change(s *step, f Fragment, v Visitor) {
 	change := &s.Change
 	if f.Applied = append(slices.Clip(f.Applied), s.Correction); change.Scale == nil {
-		v.Take(new(f))
+		taken := f
+		taken.Superseded = p.replacedAfter(s.order, &f)
+		v.Take(&taken)
 	}
 	switch {
 	case change.Bad, change.Replace != nil:
@@ -217,6 +221,14 @@ func (p *Plan) change(s *step, f Fragment, v Visitor) {
 		f.Series.Key = change.otherKey(f.Series.Key)
 	}
 	p.applyAfter(s.order, f, v)
+}
+
+// replacedAfter reports whether a step after some other replaces the whole of a fragment.
+func (p *Plan) replacedAfter(order int, f *Fragment) bool {
+	return len(p.versions) > 0 && slices.ContainsFunc(p.hits(order, f), func(h hit) bool {
+		r := h.Change.Replace
+		return r != nil && h.span == f.Span && (f.Series.Version != "" || f.File < r.Ends[f.Folder].Files)
+	})
 }
 
 // giveTo makes samples name a shot. A burst has no times of its own, so it keeps its distance from the trigger instead.

@@ -190,7 +190,10 @@ func (r *Result) eachCorrected(found *stored, cut func(*stored, func(piece)), vi
 			cut(&stored{*part, found.labelRank}, func(p piece) {
 				p.window.hasSamples = true // so its name is no slip
 				r.keys.note(p.series.Key)
-				r.noteApplied(&p)
+				// What was done to the samples before they were taken has left no trace in the result.
+				if !part.Superseded {
+					r.shapedBy[part.Applied[len(part.Applied)-1].ID] = true
+				}
 			})
 		},
 		HasEnds: r.hasEnds,

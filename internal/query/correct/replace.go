@@ -94,7 +94,42 @@ func (c *Corrector) CommitVersion(ctx context.Context, topic *topology.Topic, ve
 			return nil, fmt.Errorf("the new version is current as %s, but `ingestd state` may still give the old one: %w", made.ID, err)
 		}
 	}
-	return &Outcome{Listed: made.Listed(), SeriesCount: len(made.Change.Replace.Series), Samples: commit.Samples}, nil
+	outcome := &Outcome{Listed: made.Listed(), SeriesCount: len(made.Change.Replace.Series), Samples: commit.Samples}
+	if ids, err := c.superseded(ctx, topic, made); err != nil {
+		outcome.Warnings = []string{fmt.Sprintf("earlier corrections do not apply to the new version, and it is not known which the old one had: %v", err)}
+	} else if len(ids) > 0 {
+		outcome.Warnings = []string{fmt.Sprintf("the old version was corrected by %s, and the new one is not: correct it again if it has the same fault", correction.JoinIDs(ids))}
+	}
+	return outcome, nil
+}
+
+// superseded returns the corrections that shaped a replacement's series until it was made, leaving aside other replacements.
+func (c *Corrector) superseded(ctx context.Context, topic *topology.Topic, made *correction.Correction) ([]correction.ID, error) {
+	changes := map[correction.ID]bool{}
+	for _, each := range c.Queries.Corrections.Of(topic.Machine()).Log.Of(c.Queries.Names(topic)) {
+		if each.Change.Replace == nil {
+			changes[each.ID] = true
+		}
+	}
+	if len(changes) == 0 {
+		return nil, nil
+	}
+	shaping := func(asOf *int64) ([]correction.ID, error) {
+		q := query.Query{Topic: topic, Shots: made.Selection.Shots, Keys: made.Selection.Keys, AllowPartial: true, AnyNames: true}
+		q.AsOf = asOf
+		result, err := c.Queries.Cold().Plan(ctx, q)
+		if err != nil {
+			return nil, err
+		}
+		defer result.Close()
+		return result.Corrections, nil
+	}
+	before, err := shaping(new(made.At - 1))
+	if err != nil {
+		return nil, err
+	}
+	after, err := shaping(nil)
+	return slices.DeleteFunc(before, func(id correction.ID) bool { return !changes[id] || slices.Contains(after, id) }), err
 }
 
 // replacement describes the version that a query selects, going by the cold store alone.

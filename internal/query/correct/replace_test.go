@@ -151,3 +151,20 @@ func TestShotsAreNamedAsAReadNamesThem(t *testing.T) {
 	}
 	r.run("correct coils --from 2025 --bad --why x", 2, "2025-01-01")
 }
+
+func TestACorrectionOfAnOldVersionIsWarnedOfAndNoLongerListed(t *testing.T) {
+	t.Parallel()
+	for _, change := range []string{"--gain 10", "--shift 1ns", "--bad", "--to-shot 8"} {
+		r := rig{daemontest.Start(t, config)}
+		r.Call("PUT", "/v1/shots/m/8", `{"start": "2025-03-01T12:00:00Z", "end": "2025-03-01T12:01:00Z"}`)
+		r.post("coils", inShot("7", 1, 1))
+		r.replaceInShot7("coils", inShot("7", 1, 2))
+		r.run("correct coils --shot 7 --key a --why wrong "+change, 0, "c2")
+		route := r.replaceInShot7("coils", inShot("7", 1, 3))
+		if outcome := r.Call("POST", route+"/commit", commitOfShot7); !strings.Contains(outcome, "was corrected by c2,") {
+			t.Errorf("after %s, the commit gives %s", change, outcome)
+		}
+		r.expect("coils?shot=7", "value", "3")
+		r.run("read coils --shot 7", 0, "corrected by c3,")
+	}
+}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import uuid
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -106,7 +107,10 @@ class Writing(Calls):
         answer = self._transport.post(
             "versions", topic, version, "commit", body=json.dumps(commit).encode(), headers={}
         )
-        return str(json.loads(answer)["id"])
+        outcome = json.loads(answer)
+        for warning in outcome.get("warnings", []):
+            warnings.warn(warning, stacklevel=3)
+        return str(outcome["id"])
 
 
 def _signals(data: Any, topic: Mapping[str, Any], key: Texts | None, given: dict[str, Any]) -> list[datasets.Signal]:
