@@ -2,7 +2,6 @@
 
 import contextlib
 import doctest
-import re
 
 import h5py
 import ingestd
@@ -10,7 +9,7 @@ import pyarrow.parquet as pq
 import xarray as xr
 
 from harness.demo import Demo
-from harness.docs import blocks, printed_daemon, run_script
+from harness.docs import as_printed, blocks, printed_daemon, run_script, steps
 from harness.process import eventually, free_port
 
 
@@ -23,12 +22,12 @@ def test_the_readme(tmp_path):
 
 
 def follow_task(page, folder, url, daemon):
-    """Runs each command of a page, and holds its output against what is printed. There, … stands for any text."""
+    """Runs each command of a page, and holds its output against what is printed."""
     for block in blocks(page, "console"):
-        for command, printed in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE):
+        for command, printed in steps(block):
             script = f"DAEMON_PID={daemon.child.pid}; " + command.replace("http://127.0.0.1:9470", url)
             output = run_script(script, folder, url)
-            assert re.fullmatch(".*".join(map(re.escape, printed.split("…"))), output, re.DOTALL), (command, output)
+            assert as_printed(output, printed), (command, output)
     session = doctest.DocTestParser().get_doctest("".join(blocks(page, "pycon")), {}, page, page, 0)
     assert doctest.DocTestRunner().run(session).failed == 0
 

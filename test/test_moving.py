@@ -9,6 +9,7 @@ import subprocess
 import yaml
 
 from harness.daemon import COILS, PLUG
+from harness.docs import as_printed, steps
 from harness.gate import CHAINED, Gate
 from harness.process import BINARY, ROOT, eventually
 
@@ -24,7 +25,7 @@ def follow(heading, daemon, edit=None, places=None):
     """Runs a procedure. The test stands in for systemd and for the editor."""
     places = {"/etc/ingestd": daemon.file.parent, "/var/lib/ingestd": daemon.data} | (places or {})
     env = os.environ | (daemon.env or {}) | {"PATH": f"{BINARY.parent}:{os.environ['PATH']}", "INGESTD_URL": daemon.url}
-    for line in printed(heading, "sh").splitlines():
+    for line, output in steps(printed(heading, "console")):
         if line.startswith("systemctl"):
             verb = line.split()[1]
             assert verb == "start" or daemon.stop() == 0
@@ -37,6 +38,7 @@ def follow(heading, daemon, edit=None, places=None):
             command = re.sub("|".join(places), lambda found: str(places[found[0]]), line)
             result = subprocess.run(["bash", "-c", command], env=env, capture_output=True, text=True, timeout=120)
             assert result.returncode == 0, (command, result.stdout, result.stderr)
+            assert as_printed(result.stdout + result.stderr, output), (command, result.stdout, result.stderr)
 
 
 def write(daemon, first):
@@ -106,14 +108,19 @@ def test_renaming_backing_up_and_restoring(make_daemon, apache, tmp_path):
     assert daemon.values("pf_current") == list(range(300))
     assert_whole(daemon, 300)
 
+    (tmp_path / "old.csv").write_text("time,value\n2025-03-01T12:00:00Z,300\n")
+    send = "send", daemon.topic("pf_current"), tmp_path / "old.csv", "--key", "a"
+    assert "Stored 1, and 0 were" in daemon.cli(*send)
+
     backup = {"/backup": tmp_path / "backup"}
     follow("Backing up", daemon, places=backup)
     daemon.kill()
     restored = make_daemon({})  # on an empty broker of its own
     restored.config["topics"] = daemon.config["topics"]
     follow("Restoring on a new host", restored, places=backup)
-    assert_whole(restored, 300)
-    write(restored, 300)
+    assert "Stored 0, and 1 were" in restored.cli(*send)
+    assert_whole(restored, 301)
+    restored.write(*(f"coils,coil_id=a value={n}" for n in range(301, 400)))
     restored.flush()
     assert_whole(restored, 400)
     assert restored.status()["ok"]

@@ -14,6 +14,16 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)
 
 
+def steps(console):
+    """Each command of a console block, with the output that is printed below it."""
+    return re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", console, re.MULTILINE)
+
+
+def as_printed(output, printed):
+    """In what a page prints, … stands for any text."""
+    return re.fullmatch(".*".join(map(re.escape, printed.split("…"))), output, re.DOTALL)
+
+
 @contextlib.contextmanager
 def printed_daemon(page, folder):
     """Runs a daemon with the config of a page, on free ports."""

@@ -6,7 +6,6 @@ package idempotency
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -60,6 +59,9 @@ type Books struct {
 // Open reads the books in a folder, and adds what a crash left in the spool alone. Nothing else may use the spool yet.
 func Open(folder string, s *spool.Spool) (*Books, error) {
 	b := &Books{folder: folder, books: map[string]*Book{}}
+	if err := disk.MakeFolder(disk.OS, folder); err != nil { // also with no book, since a backup copies it
+		return nil, err
+	}
 	files, err := filepath.Glob(filepath.Join(folder, "*.keys"))
 	for _, file := range files {
 		topic := strings.TrimSuffix(filepath.Base(file), ".keys")
@@ -77,7 +79,7 @@ func (b *Books) Book(topic string) (*Book, error) {
 	if b.books[topic] == nil {
 		book := newBook(filepath.Join(b.folder, topic+".keys"))
 		// It exists before the spool has any receipt, and so tells a start where to look for them.
-		if err := errors.Join(disk.MakeFolder(disk.OS, b.folder), book.write(nil)); err != nil {
+		if err := book.write(nil); err != nil {
 			return nil, err
 		}
 		b.books[topic] = book
