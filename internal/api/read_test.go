@@ -100,3 +100,17 @@ func TestManySlowSeriesInManyFilesComeSeriesBySeries(t *testing.T) {
 		}
 	}
 }
+
+func TestShotsArePagedFromOneThatTheSearchLeavesOut(t *testing.T) {
+	s := startSite(t, "")
+	for _, id := range []string{"1", "2", "3"} {
+		s.Call(http.MethodPut, "/v1/shots/m/"+id, `{"start": "now", "end": "now"}`)
+	}
+	var listed []struct {
+		ID string `json:"shot_id"`
+	}
+	if s.Get("/v1/shots/m?shot=1&shot=3&last=5&before=2", &listed); len(listed) != 1 || listed[0].ID != "1" {
+		t.Errorf("the shots before 2 are %v", listed)
+	}
+	s.Refused(http.MethodGet, "/v1/shots/m?last=5&before=4", "", http.StatusNotFound, `no shot \"4\"`)
+}

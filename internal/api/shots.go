@@ -60,7 +60,9 @@ func (s *Server) listShots(w http.ResponseWriter, r *http.Request) error {
 		if err != nil {
 			return failf(http.StatusBadRequest, "last is a count of shots, not %.32q", text)
 		} else if slices.ContainsFunc([]string{"where", "shot", "before"}, parameters.Has) {
-			shots = lastBefore(w, shots, int(last), parameters.Get("before"))
+			if shots, err = lastBefore(w, timeline, shots, int(last), parameters.Get("before")); err != nil {
+				return err
+			}
 		} else {
 			w.Header().Set(totalHeader, strconv.Itoa(timeline.Len()))
 			shots = timeline.Latest(int(last))
@@ -76,18 +78,22 @@ func (s *Server) listShots(w http.ResponseWriter, r *http.Request) error {
 }
 
 // lastBefore keeps the last so many of the shots that come before one, or of all, and says how many they were among.
-func lastBefore(w http.ResponseWriter, shots iter.Seq[shot.Shot], last int, before string) iter.Seq[shot.Shot] {
+// That one need not be among them itself.
+func lastBefore(w http.ResponseWriter, timeline *shot.Timeline, shots iter.Seq[shot.Shot], last int, before string) (iter.Seq[shot.Shot], error) {
+	if _, _, known := timeline.Find(before); before != "" && !known {
+		return nil, failf(http.StatusNotFound, "before: there is no shot %.64q", before)
+	}
 	var kept []shot.Shot
 	total := 0
 	for each := range shots {
-		if each.ID == before {
+		if before != "" && !timeline.Precedes(each.ID, before) {
 			break
 		}
 		kept, total = append(kept, each), total+1
 		kept = kept[max(len(kept)-last, 0):]
 	}
 	w.Header().Set(totalHeader, strconv.Itoa(total))
-	return slices.Values(kept)
+	return slices.Values(kept), nil
 }
 
 func showShot(s shot.Shot, pages *catalogue.Catalogue) Shot {
