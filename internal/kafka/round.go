@@ -68,7 +68,6 @@ func (r *Round) Memory() (bytes int64) {
 
 // Add copies a record that fits the topic, and that names its partition.
 func (r *Round) Add(record *kgo.Record) {
-	const growth = 4
 	size, b := Size(record), r.open[record.Partition]
 	if b == nil || len(b.plain)+size+batchOverhead > r.limit {
 		b = spareBatches.Get().(*batch)
@@ -76,7 +75,7 @@ func (r *Round) Add(record *kgo.Record) {
 		r.open[record.Partition], r.batches = b, append(r.batches, b)
 	}
 	if needed := len(b.plain) + size + batchOverhead; needed > cap(b.plain) { // append alone would copy a full batch five times over
-		b.plain = append(make([]byte, 0, max(needed, min(growth*len(b.plain), r.limit))), b.plain...)
+		b.plain = append(make([]byte, 0, max(needed, min(2*len(b.plain), r.limit))), b.plain...)
 	}
 	b.plain = appendRecord(b.plain, record, int(b.records))
 	b.records, r.size = b.records+1, r.size+size

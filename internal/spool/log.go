@@ -24,8 +24,8 @@ var errClosed = errors.New("the spool is closed")
 
 type segment struct {
 	base, end Position
-	// evicted is how many of its first bytes have left the page cache.
-	evicted int64
+	// evicted is set on a full segment that has left the page cache.
+	evicted bool
 }
 
 // Log is the entries of one topic, in order.
@@ -205,13 +205,14 @@ func (l *Log) Sync() error {
 	return nil
 }
 
-// noteEviction marks the segments that are about to be synced as evicted, and returns how much of the open one that is.
+// noteEviction marks the full segments that are about to be synced, and returns how much of the open one is to be evicted.
+// That one stays unmarked, since a direct read of it would hold up appends.
 func (l *Log) noteEviction() (inOpen int64) {
 	for i := len(l.segments) - 1; i >= 0 && l.segments[i].end > l.synced; i-- {
-		s := &l.segments[i]
-		if s.evicted = int64(s.end - s.base); i == len(l.segments)-1 && l.open != nil {
-			s.evicted -= s.evicted % evictionStep
-			inOpen = s.evicted
+		if s := &l.segments[i]; i == len(l.segments)-1 && l.open != nil {
+			inOpen = int64(s.end-s.base) / evictionStep * evictionStep
+		} else {
+			s.evicted = true
 		}
 	}
 	return inOpen

@@ -55,7 +55,7 @@ func (r *Reader) Next() ([]Entry, error) {
 	}
 	defer file.Close()
 	r.window.moveTo(file, int64(r.at-current.base), current.evicted)
-	size := int(min(limit-r.at, Position(r.window.usualSize())))
+	size := int(min(limit-r.at, usualRead))
 	data, err := r.window.extend(size)
 	if err == nil && len(data) == size && (!intactHeader(data, r.at) || entrySize(data) > size) {
 		if size = OrdinaryEntrySize; intactHeader(data, r.at) {

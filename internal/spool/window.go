@@ -10,10 +10,9 @@ import (
 )
 
 const (
-	// A read of the first size stays in the processor's cache while it is checked and copied.
-	// One that goes to the disk is longer, since the kernel reads nothing ahead of it.
-	cachedRead, directRead = 512 << 10, 800 << 10
-	evictionStep           = 2 << 20
+	// A read of this size stays in the processor's cache while it is checked and copied.
+	usualRead    = 512 << 10
+	evictionStep = 2 << 20
 )
 
 var spareBuffers sync.Pool
@@ -29,29 +28,22 @@ type window struct {
 	lead   int
 }
 
-// moveTo empties the window. So many of the file's first bytes are not in the page cache.
-func (w *window) moveTo(file disk.File, offset, evicted int64) {
+// moveTo empties the window.
+func (w *window) moveTo(file disk.File, offset int64, direct bool) {
 	if w.buffer == nil {
 		if spare, found := spareBuffers.Get().(*[]byte); found {
 			w.buffer = *spare
 		}
 	}
 	lead := offset % disk.Sector
-	*w = window{file: file, direct: offset < evicted, buffer: w.buffer[:0], start: offset - lead, lead: int(lead)}
-}
-
-func (w *window) usualSize() int {
-	if w.direct {
-		return directRead
-	}
-	return cachedRead
+	*w = window{file: file, direct: direct, buffer: w.buffer[:0], start: offset - lead, lead: int(lead)}
 }
 
 // extend returns the window's first bytes, which are fewer than asked for only at the file's end.
 func (w *window) extend(size int) ([]byte, error) {
 	kept, end := len(w.buffer)/disk.Sector*disk.Sector, (w.lead+size+disk.Sector-1)/disk.Sector*disk.Sector
 	if end > cap(w.buffer) {
-		room := end + min(end/4, cachedRead) // so that a slightly longer read fits too
+		room := end + min(end/4, usualRead) // so that a slightly longer read fits too
 		memory.Expect(room)
 		w.buffer = append(disk.NewSectors(room), w.buffer...)
 	}

@@ -18,7 +18,7 @@ func TestABacklogThatLeftThePageCacheIsReadWhole(t *testing.T) {
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	log, values := s.Log("a.b.c"), [][]byte{}
 	for log.Written() < 2*cachedBacklog {
-		size := []int{1, disk.Sector, 30_000, directRead, OrdinaryEntrySize + 1}[len(values)%5] + random.IntN(5000)
+		size := []int{1, disk.Sector, 30_000, usualRead, OrdinaryEntrySize + 1}[len(values)%5] + random.IntN(5000)
 		values = append(values, noise[len(values):][:size])
 		batch := &Batch{Log: log}
 		testenv.Must(t, errors.Join(batch.Add(&Draft{Kind: Block, Samples: 1, Value: values[len(values)-1]}), s.Append(batch), log.Sync()))

@@ -12,6 +12,7 @@ import (
 	"github.com/ingestd/ingestd/internal/archive/coldfile"
 	"github.com/ingestd/ingestd/internal/archive/coldindex"
 	"github.com/ingestd/ingestd/internal/archive/coldstore"
+	"github.com/ingestd/ingestd/internal/base/disk"
 	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/deadletter"
@@ -140,7 +141,7 @@ func (f *file) learnFullAt(records, size int64) {
 
 func (f *file) open(columns *topology.Schema) {
 	f.columns, f.writer = columns, coldfile.NewWriter(f.out, columns, f.FileSize)
-	f.writer.Room = f.room
+	f.writer.Room = f.room - disk.StreamMemory
 }
 
 func (f *file) addSamples(parts []block.Chunk) error {

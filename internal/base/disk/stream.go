@@ -14,8 +14,10 @@ func NewSectors(size int) []byte {
 
 const (
 	cachedBuffer, directBuffer = 256 << 10, 2 << 20
+	// StreamMemory is the most that a Stream holds.
+	StreamMemory = directBuffer
 	// cachedStart is how much of a file goes through the page cache, so that one of ordinary size is quick to read back.
-	cachedStart = 4 << 20
+	cachedStart = 16 * cachedBuffer
 )
 
 // Stream writes a new file from start to end. The bulk of a long one goes past the page cache. Filling that would
@@ -36,10 +38,11 @@ func (s *Stream) Write(data []byte) (taken int, err error) {
 	for s.failure == nil && taken < len(data) {
 		copied := copy(s.buffer[len(s.buffer):cap(s.buffer)], data[taken:])
 		s.buffer, taken = s.buffer[:len(s.buffer)+copied], taken+copied
-		switch len(s.buffer) {
-		case directBuffer:
+		switch {
+		case len(s.buffer) < cap(s.buffer):
+		case s.written >= cachedStart:
 			s.empty(s.File.WriteDirect)
-		case cap(s.buffer):
+		default:
 			if s.empty(s.File.WriteAt); s.written == cachedStart {
 				s.buffer = NewSectors(directBuffer)
 			}

@@ -17,6 +17,7 @@ const widestPacked, widestUnpacked, widestNarrow = 16, 25, 10
 const vectorSize = 32
 
 // narrowBlock is what the vector code has found out about a block of 16-bit counts, and packs from.
+// Only that code uses its fields, at the offsets that vectorgen/narrow.go names.
 type narrowBlock struct {
 	deltas [blockLength]int16
 	least  int32

@@ -122,6 +122,7 @@ func (p *Port) listen(ctx context.Context, socket *UDP) {
 		if stopping && stopAt.IsZero() {
 			stopAt, patience = time.Now().Add(keptUp), quiet
 		}
+		emptying := time.Now()
 		heard, emptied := p.takeWaiting(ctx, socket)
 		if heard {
 			patience = quiet
@@ -131,7 +132,7 @@ func (p *Port) listen(ctx context.Context, socket *UDP) {
 				woke = time.Now()
 				p.wakeIfWaiting()
 			}
-			if emptied {
+			if emptied && time.Since(emptying) < pause { // passing them on may have had to wait
 				rest(pause)
 			}
 			continue

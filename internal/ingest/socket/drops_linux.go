@@ -40,8 +40,3 @@ func (u *UDP) safePause() time.Duration {
 	const bytesPerNanosecond = 5
 	return time.Duration(u.memoryInfo()[unix.SK_MEMINFO_RCVBUF] / bytesPerNanosecond)
 }
-
-// rest sleeps in the kernel, which costs a third of what being woken by Go's scheduler does.
-func rest(pause time.Duration) {
-	_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(pause))), nil) // a signal only shortens it
-}

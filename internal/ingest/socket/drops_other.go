@@ -10,4 +10,3 @@ import (
 func (u *UDP) countDrops() error        { return errors.New("only Linux tells of drops") }
 func (u *UDP) askDrops() uint32         { return 0 }
 func (u *UDP) safePause() time.Duration { return 0 }
-func rest(pause time.Duration)          { time.Sleep(pause) }

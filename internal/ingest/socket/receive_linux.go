@@ -2,6 +2,7 @@ package socket
 
 import (
 	"net/netip"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -20,8 +21,8 @@ type slots struct {
 	vectors  [slotCount]unix.Iovec
 	sources  [slotCount]unix.RawSockaddrInet6
 	controls [slotCount][64]byte
-	data     [slotCount][largestDatagram]byte
 	received [slotCount]datagram
+	data     [slotCount][largestDatagram]byte
 }
 
 // receive returns the datagrams that wait, up to slotCount. With none, it gives EAGAIN.
@@ -55,4 +56,9 @@ func addressIn(source *unix.RawSockaddrInet6) netip.Addr {
 		return netip.AddrFrom4((*unix.RawSockaddrInet4)(unsafe.Pointer(source)).Addr)
 	}
 	return netip.AddrFrom16(source.Addr)
+}
+
+// rest sleeps in the kernel, which costs a third of what being woken by Go's scheduler does.
+func rest(pause time.Duration) {
+	_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(pause))), nil) // a signal only shortens it
 }

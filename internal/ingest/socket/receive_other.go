@@ -4,6 +4,7 @@ package socket
 
 import (
 	"net/netip"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -27,3 +28,5 @@ func (u *UDP) receive() (received []datagram, err error) {
 	})
 	return received, err
 }
+
+func rest(pause time.Duration) { time.Sleep(pause) }
