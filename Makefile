@@ -61,7 +61,7 @@ release:
 		name=ingestd-$(VERSION)-linux-$$arch && mkdir -p dist/$$name && \
 		GOOS=linux GOARCH=$$arch go build -trimpath -o dist/$$name/ingestd \
 			-ldflags "-s -w -X github.com/ingestd/ingestd/internal/cli.version=$(VERSION)" ./cmd/ingestd && \
-		git archive HEAD LICENSE README.md CONTRIBUTING.md configs deploy docs internal/api/page/static/uplot/LICENSE | tar -x -C dist/$$name && \
+		git archive HEAD LICENSE README.md CHANGELOG.md CONTRIBUTING.md configs deploy docs internal/api/page/static/uplot/LICENSE | tar -x -C dist/$$name && \
 		tar -czf dist/$$name.tar.gz --owner=0 --group=0 -C dist $$name && rm -r dist/$$name || exit; \
 	done
 	cd dist && sha256sum *.tar.gz > SHA256SUMS
