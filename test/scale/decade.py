@@ -1,13 +1,16 @@
 """A facility's ten years in miniature, beside its first day."""
 
+import itertools
 import time
 
 import numpy as np
 
+from harness.daemon import PLUG
 from harness.process import eventually
 
 from . import data
 from .growth import announce, announce_all, shot_start
+from .page import browse
 from .rig import seconds_of
 from .topics import await_topics, declared, idle_cores
 
@@ -33,14 +36,15 @@ def await_verdict(daemon):
 
 
 def measure(rig, shots, topics, series):
-    with rig.own_kafka() as kafka, rig.daemon(declared(topics), None, kafka.start().addresses) as daemon:
+    all_topics = declared(topics) | {"plug": PLUG}
+    with rig.own_kafka() as kafka, rig.daemon(all_topics, None, kafka.start().addresses) as daemon:
         await_topics(daemon)
         fill(daemon, shots, topics, series)
         stored = sum(len(data.must(daemon, "GET", f"/v1/keys/{name}").json()) for name in daemon.config["topics"])
         assert stored == series + 1, stored
         rig.resident(f"while storing shots up to number {shots:,}", daemon)
         assert daemon.stop() == 0
-        later, middle = iter(range(shots, shots + 21)), shots // 2
+        later, middle = itertools.count(shots), shots // 2
 
         def list_shots(count, **parameters):
             listed = data.must(daemon, "GET", f"/v1/shots/{daemon.machine}", params=parameters).json()
@@ -64,11 +68,13 @@ def measure(rig, shots, topics, series):
             await_verdict(daemon)
             rig.at_most("idle", idle_cores(daemon), 0.05, "cores")
         rig.resident("after the restart", daemon)
+        if topics > 1:
+            browse(rig, daemon, shots=next(later), topics=topics, keys=series)
         return seconds
 
 
 def decade(rig):
-    """One shot, topic and series, and then 100,000 shots, 2,000 topics and 100,000 series."""
+    """One shot, topic and series, and then 100,000 shots, 2,000 topics and 100,000 series, with the page on them."""
     first_day, ten_years = measure(rig, 1, 1, 1), measure(rig, 100_000, 2000, 100_000)
     for work in first_day:
         print(f"  {work}: {first_day[work] * 1000:,.1f} and {ten_years[work] * 1000:,.1f} ms")
