@@ -16,6 +16,7 @@ import (
 
 	"github.com/alecthomas/kong"
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/ingestd/ingestd/internal/api"
 	"github.com/ingestd/ingestd/internal/base/suggest"
@@ -243,7 +244,8 @@ func (s *survey) noteShots(table *block.Table) {
 }
 
 func (s *survey) summary() string {
-	text := fmt.Sprintf("%s samples in %s rows, from %s to %s", humanize.Comma(s.samples), humanize.Comma(int64(s.reader.Rows)), block.FormatTime(s.first), block.FormatTime(s.last))
+	text := fmt.Sprintf("%s %s in %s %s, from %s to %s", humanize.Comma(s.samples), english.PluralWord(int(s.samples), "sample", ""),
+		humanize.Comma(int64(s.reader.Rows)), english.PluralWord(s.reader.Rows, "row", ""), block.FormatTime(s.first), block.FormatTime(s.last))
 	if s.reader.Skipped > 0 {
 		text += fmt.Sprintf("; %d rows are empty, comments or the header again", s.reader.Skipped)
 	}

@@ -27,9 +27,12 @@ func (d *Dispatcher) settleEnded(subscriptions []Subscription) *running {
 			return nil
 		}
 		for _, s := range subscriptions {
+			if s.endpointHash() != saved.Endpoint || !slices.Contains(s.Topics, topic) {
+				continue
+			}
 			if begun, err := d.bookmarksOf(s.Name).Names(); err != nil {
 				return err
-			} else if s.endpointHash() == saved.Endpoint && slices.Contains(s.Topics, topic) && !slices.Contains(begun, topic) {
+			} else if !slices.Contains(begun, topic) {
 				if err := d.bookmarksOf(s.Name).Save(topic, saved); err != nil {
 					return err
 				}

@@ -26,8 +26,8 @@ type generation struct {
 
 type fingerprint uint64
 
-func fingerprintOf(r *kgo.Record, stamp Stamp) fingerprint {
-	stamp.Source = runOf(r, stamp)
+func fingerprintOf(run string, stamp Stamp) fingerprint {
+	stamp.Source = run
 	return fingerprint(maphash.Comparable(fingerprintSeed, stamp))
 }
 
@@ -40,7 +40,7 @@ func (m *Recent) Fresh(r *kgo.Record, stamp Stamp) (fresh []sequence.Range, clas
 			fresh = append(fresh, m.older.unproven.Missing(run, missing)...)
 		}
 		return fresh, false
-	} else if own := fingerprintOf(r, stamp); m.newer.records[own] || m.older.records[own] || stamp.Numbers.Len() == 0 {
+	} else if own := fingerprintOf(run, stamp); m.newer.records[own] || m.older.records[own] || stamp.Numbers.Len() == 0 {
 		return nil, false
 	}
 	return []sequence.Range{stamp.Numbers}, m.newer.numbers.Contains(run, stamp.Numbers) || m.older.numbers.Contains(run, stamp.Numbers)
@@ -56,8 +56,9 @@ func (m *Recent) Add(r *kgo.Record, stamp Stamp) {
 	if m.newer.records == nil || len(m.newer.records) >= mostRecent {
 		m.older, m.newer = m.newer, generation{map[fingerprint]bool{}, sequence.Set{}, sequence.Set{}}
 	}
-	m.newer.records[fingerprintOf(r, stamp)] = true
-	if m.newer.numbers.Add(runOf(r, stamp), stamp.Numbers); stamp.Proof == (Proof{}) {
-		m.newer.unproven.Add(runOf(r, stamp), stamp.Numbers)
+	run := runOf(r, stamp)
+	m.newer.records[fingerprintOf(run, stamp)] = true
+	if m.newer.numbers.Add(run, stamp.Numbers); stamp.Proof == (Proof{}) {
+		m.newer.unproven.Add(run, stamp.Numbers)
 	}
 }

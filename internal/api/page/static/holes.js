@@ -1,4 +1,4 @@
-// Finds where samples are missing from a trace, by the rule that linear resampling has.
+// Finds where samples are missing from a trace, by how far apart their neighbours are.
 
 const neighbours = 4;
 

@@ -2,9 +2,9 @@ import { link } from "./address.js";
 import { shotsTopic } from "./api.js";
 import { badge, card, h, note } from "./dom.js";
 import { brief, bytes, count, counted, moment, span } from "./format.js";
-import { framed, watch } from "./readings.js";
+import { framed } from "./readings.js";
 import { listing, table } from "./tables.js";
-import { faultList, verdictOf, watchReport } from "./verdicts.js";
+import { faultList, verdictOf, watchRecentShots, watchReport } from "./verdicts.js";
 
 const sum = (items, name) => items.reduce((total, item) => total + item[name], 0);
 const stage = (title, tone, figure, detail) => card(title, h(`div.figure.${tone}`, figure), h("div.muted", detail));
@@ -98,7 +98,7 @@ function hostTable(hosts) {
 }
 
 function lastShot(site, machine) {
-  const recent = watch(["recent", machine], (requests) => requests.page(["shots", machine], { last: 8 }));
+  const recent = watchRecentShots(machine);
   const judged = site.status.last_shots.find((last) => last.machine === machine);
   const open = recent.value?.items.findLast((shot) => !shot.end);
   const underWay = open && note("Shot ", link(open.shot_id, "shots", { machine, shot: open.shot_id }), " has not ended.");

@@ -10,6 +10,7 @@ import { counted } from "./format.js";
 import { standing, watch } from "./readings.js";
 import { select, seriesControls, toggled, topicControls } from "./selection.js";
 import { takeAway } from "./takeaway.js";
+import { watchRecentShots } from "./verdicts.js";
 import { boundsOf, mostTraces, readTraces } from "./traces.js";
 
 const spans = { 10: "10 s", 60: "1 min", 600: "10 min", 3600: "1 h", 86400: "1 day" };
@@ -83,7 +84,7 @@ export function plot(site) {
   if (typeof selection === "string") return h("p.bad", selection);
   const { topic, machine, field } = selection;
   const seesShots = topic.tiered && !site.closed.includes(shotsTopic(machine));
-  const recent = seesShots && watch(["recent", machine], (requests) => requests.page(["shots", machine], { last: 8 }));
+  const recent = seesShots && watchRecentShots(machine);
   if (!["shot", "span", "x0"].some(parameter)) {
     const ended = recent?.value?.items.findLast((shot) => shot.end);
     if (!recent || recent.value || recent.error) amend(ended ? { shot: ended.shot_id } : { span: 60 });

@@ -20,6 +20,9 @@ export function watchReport({ status }, machine, shot, rarely = false) {
   });
 }
 
+/** The few latest shots of a machine, which several views offer. */
+export const watchRecentShots = (machine) => watch(["recent", machine], (requests) => requests.page(["shots", machine], { last: 8 }));
+
 const looks = {
   whole: ["good", "delivered"],
   hidden: ["muted", "not visible to you"],
