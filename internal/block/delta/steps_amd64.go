@@ -19,10 +19,10 @@ const vectorSize = 32
 // narrowBlock is what the vector code has found out about a block of 16-bit counts, and packs from.
 // Only that code uses its fields, at the offsets that vectorgen/narrow.go names.
 type narrowBlock struct {
-	deltas [blockLength]int16
-	least  int32
-	widths [2]uint8
-	_      [vectorSize - 6]byte
+	_ [blockLength]int16 // the differences
+	_ int32              // the least of them
+	_ [2]uint8           // the widths of the miniblocks
+	_ [vectorSize - 6]byte
 }
 
 // appendNarrowBlocks appends as many whole blocks as the quickest code takes, and returns the values from the last of those on.
