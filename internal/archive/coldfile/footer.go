@@ -27,15 +27,10 @@ const (
 
 // checksum covers the footer's metadata, which Parquet's page checksums do not: one flipped digit here could rescale a
 // series, or drop samples as repeats.
-func checksum(metadata func(key string) string) string {
-	sum, piece := crc32.New(crc32.MakeTable(crc32.Castagnoli)), make([]byte, 4<<10)
-	for _, key := range []string{schemaKey, progressKey, indexKey} {
-		for text := metadata(key); text != ""; { // an index can take megabytes, which are not worth a copy
-			n := copy(piece, text)
-			sum.Write(piece[:n])
-			text = text[n:]
-		}
-	}
+func checksum(schema, progress string, index []byte) string {
+	sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
+	sum.Write([]byte(schema + progress))
+	sum.Write(index)
 	return strconv.FormatUint(uint64(sum.Sum32()), 10)
 }
 

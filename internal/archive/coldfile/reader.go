@@ -25,6 +25,8 @@ type File struct {
 	Ref
 	Schema *topology.Schema
 	table  *parquet.Reader
+	// index is left in the file until its runs are asked for, since a read gets them from the cold index.
+	index  parquet.Place
 	source *watchedSource
 }
 
@@ -83,21 +85,31 @@ func open(ctx context.Context, store coldstore.Store, ref Ref) (*File, error) {
 // Read is Open for a file that is not in a store. Closing it does nothing.
 func Read(source io.ReaderAt, ref Ref) (f *File, err error) {
 	f = &File{Closer: io.NopCloser(nil), Ref: ref, Schema: &topology.Schema{}, source: &watchedSource{ReaderAt: source}}
-	if f.table, err = parquet.Open(f.source, ref.Size); err == nil {
-		err = f.readSchema()
+	intact := false
+	f.table, f.index, err = parquet.OpenWithout(f.source, ref.Size, indexKey, func(table *parquet.Reader, index []byte) {
+		intact = footerIsIntact(table, index)
+	})
+	if err == nil {
+		err = f.readSchema(intact)
 	}
 	return f, f.wrap(err)
 }
 
-func (f *File) readSchema() error {
+var errFooterChecksum = errors.New("its footer fails its checksum")
+
+func footerIsIntact(table *parquet.Reader, index []byte) bool {
+	return table.Metadata(sumKey) == checksum(table.Metadata(schemaKey), table.Metadata(progressKey), index)
+}
+
+func (f *File) readSchema(intact bool) error {
 	version, err := strconv.Atoi(f.table.Metadata(versionKey))
 	switch creator := f.table.CreatedBy(); {
 	case err == nil && version > Version:
 		return formatversion.Newer("it", version, Version)
 	case creator != parquet.Creator:
 		return fmt.Errorf("another program (%.64q) rewrote it, and ingestd reads only its own layout", creator)
-	case err != nil || f.table.Metadata(sumKey) != checksum(f.table.Metadata):
-		return errors.New("its footer fails its checksum")
+	case err != nil || !intact:
+		return errFooterChecksum
 	}
 	if err := json.Unmarshal([]byte(f.table.Metadata(schemaKey)), f.Schema); err != nil {
 		return err
@@ -171,7 +183,7 @@ func (f *File) SchemaText() string { return f.table.Metadata(schemaKey) }
 // Memory is about the bytes that the open file takes.
 func (f *File) Memory() int64 {
 	const chunkBytes, otherColumns = 700, 8
-	return int64(len(f.table.Metadata(indexKey)) + chunkBytes*f.table.Groups()*(otherColumns+len(f.Schema.Labels)+len(f.Schema.Fields)))
+	return int64(f.index.Size + chunkBytes*f.table.Groups()*(otherColumns+len(f.Schema.Labels)+len(f.Schema.Fields)))
 }
 
 // ArrayBytes is the memory that the arrays of a row group take.
@@ -179,13 +191,19 @@ func (f *File) ArrayBytes(group int) int64 { return f.table.ArrayBytes(group, f.
 
 // Runs returns every run, in the file's order.
 func (f *File) Runs() ([]Run, error) {
-	runs, err := parseRuns(f.table.Metadata(indexKey), f.Schema)
+	text := make([]byte, f.index.Size)
+	if _, err := f.source.ReadAt(text, f.index.Offset); err != nil {
+		return nil, f.wrap(err)
+	} else if !footerIsIntact(f.table, text) {
+		return nil, f.wrap(errFooterChecksum)
+	}
+	runs, err := parseRuns(text, f.Schema)
 	return runs, f.wrap(err)
 }
 
-func parseRuns(text string, schema *topology.Schema) ([]Run, error) {
+func parseRuns(text []byte, schema *topology.Schema) ([]Run, error) {
 	var stored index
-	if err := json.Unmarshal([]byte(text), &stored); err != nil {
+	if err := json.Unmarshal(text, &stored); err != nil {
 		return nil, err
 	}
 	runs := make([]Run, len(stored.Runs))

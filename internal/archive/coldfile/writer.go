@@ -140,6 +140,6 @@ func (w *Writer) Close(progress *Progress) error {
 		}
 		metadata[key] = string(encoded)
 	}
-	metadata[sumKey] = checksum(func(key string) string { return metadata[key] })
+	metadata[sumKey] = checksum(metadata[schemaKey], metadata[progressKey], []byte(metadata[indexKey]))
 	return w.table.Close(metadata)
 }

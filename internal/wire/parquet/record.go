@@ -134,7 +134,6 @@ func PackedRecord(record []byte) bool {
 // The chunk may share the record's memory. Any other bytes are an error, never a crash.
 func ReadRecord(keyName, key string, record []byte) (c block.Chunk, err error) {
 	defer recoverAsError(&err)
-	const trailerSize = 8
 	if !bytes.HasPrefix(record, []byte(magic)) || !bytes.HasSuffix(record, []byte(magic)) {
 		return c, errNotARecord
 	}
