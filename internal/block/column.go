@@ -75,6 +75,25 @@ func (c *Column) RunEnd(from, rows int) int {
 	return rows
 }
 
+// Repeats reports whether each row of a range equals the one a period before it.
+func (c *Column) Repeats(from, to, period int) bool {
+	if c.Constant {
+		return true
+	} else if len(c.Nulls) > 0 && !slices.Equal(c.Nulls[from:to], c.Nulls[from-period:to-period]) {
+		return false
+	}
+	start, end, distance := from*c.Width(), to*c.Width(), period*c.Width()
+	if c.Width() == 0 {
+		start, end, distance = int(c.Offsets[from]), int(c.Offsets[to]), int(c.Offsets[from]-c.Offsets[from-period])
+		for i, earlier := range c.Offsets[from-period : to-period+1] {
+			if int(c.Offsets[from+i]-earlier) != distance {
+				return false
+			}
+		}
+	}
+	return string(c.Data[start:end]) == string(c.Data[start-distance:end-distance])
+}
+
 func evenlySpaced(offsets []int32, by int32) bool {
 	for i := 1; i < len(offsets); i++ {
 		if offsets[i]-offsets[i-1] != by {
@@ -139,6 +158,21 @@ func (c *Column) AppendRow(src *Column, row int) {
 	default:
 		c.AppendCell(src.Cell(row))
 	}
+}
+
+// AppendEvery adds so many rows of src, which lie a step apart.
+func (c *Column) AppendEvery(src *Column, from, step, count int) {
+	if src.Width() != 8 || src.Constant || len(src.Nulls)+len(c.Nulls) > 0 {
+		for i := range count {
+			c.AppendRow(src, from+i*step)
+		}
+		return
+	}
+	data := growByDoubling(c.Data, 8*count)
+	for i := range count {
+		data = binary.LittleEndian.AppendUint64(data, binary.LittleEndian.Uint64(src.Data[8*(from+i*step):]))
+	}
+	c.Data = data
 }
 
 // Append copies src, which has the same type and stands for that many rows.

@@ -173,6 +173,26 @@ func (b *Batch) AddRow(s *Series, at int64, fields []*block.Column, row int) boo
 	return true
 }
 
+// TakesRows reports whether AddRow would take a row at each of some times, which lie between these two.
+func (b *Batch) TakesRows(s *Series, earliest, latest int64) bool {
+	return b.onFastPath(s, earliest) && b.onFastPath(s, latest) && s.pending.fixedSize < BlockSize/4
+}
+
+// AddEvery is AddRow for every step-th row of a range, of which TakesRows holds.
+func (b *Batch) AddEvery(s *Series, times []int64, fields []*block.Column, from, to, step int) {
+	var picked [64]int64
+	for size := s.pending.fixedSize; from < to; {
+		count := min((to-from-1)/step+1, (BlockSize-s.size-1)/size+1, len(picked))
+		for i, field := range fields {
+			s.block.Columns[i].AppendEvery(field, from, step, count)
+		}
+		for i := range picked[:count] {
+			picked[i], from = times[from], from+step
+		}
+		b.endRows(s, picked[:count], count*size)
+	}
+}
+
 // AddRun is the fast path for a range of a table's rows. The columns must be the fields of a measurement: in their order,
 // of their types, and of fixed width. It returns the row at which it stopped, which the caller may have to add through Start.
 func (b *Batch) AddRun(s *Series, times []int64, fields []*block.Column, from, to int) int {

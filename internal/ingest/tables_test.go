@@ -24,14 +24,41 @@ import (
 	"github.com/ingestd/ingestd/internal/wire/tabular"
 )
 
-// randomRuns has runs of one row and of several blocks, some with no key, some with nulls, and times that leave and enter shots.
-func randomRuns(random *rand.Rand) *block.Table {
+func emptyTable() *block.Table {
 	column := func(name string, t topology.Type) block.Column {
 		return block.Column{Field: topology.Field{Name: name, Type: t}}
 	}
-	table := &block.Table{Columns: []block.Column{
+	return &block.Table{Columns: []block.Column{
 		column("time", topology.Timestamp), column("k", topology.String), column("shot_id", topology.String), column("n", topology.Int16), column("v", topology.Float64),
 	}}
+}
+
+// randomRounds has series that take turns. Now and then a round has other keys, which joined are the same text, or one names a shot.
+func randomRounds(random *rand.Rand) *block.Table {
+	table := emptyTable()
+	for round := range int64(12_000) {
+		keys := []string{"a", "bc", "d"}
+		if random.IntN(700) == 0 {
+			keys = [][]string{{"ab", "c", "d"}, {"a", "d", "bc"}, {"a", "d"}}[random.IntN(3)]
+		}
+		for _, key := range keys {
+			table.Columns[0].AppendCell(block.Bytes([]int64{round % 5000}))
+			table.Columns[1].AppendCell([]byte(key))
+			if table.Rows++; random.IntN(3000) == 0 {
+				table.Columns[2].AppendCell([]byte("7"))
+			} else {
+				table.Columns[2].AppendNull()
+			}
+			table.Columns[3].AppendCell(block.Bytes([]int16{int16(table.Rows)}))
+			table.Columns[4].AppendCell(block.Bytes([]float64{random.Float64()}))
+		}
+	}
+	return table
+}
+
+// randomRuns has runs of one row and of several blocks, some with no key, some with nulls, and times that leave and enter shots.
+func randomRuns(random *rand.Rand) *block.Table {
+	table := emptyTable()
 	for at := int64(0); table.Rows < 30_000; {
 		rows, holes := []int{1, 1, 2, 50, 9000}[random.IntN(5)], random.IntN(3) == 0
 		key, named := block.Text("", []string{"a", "b", "c"}[random.IntN(3)]), block.Text("", []string{"", "", "7"}[random.IntN(3)])
@@ -78,8 +105,8 @@ func TestRunsOfATableAreStoredAsItsRowsOneByOne(t *testing.T) {
 		slices.SortStableFunc(samples, func(a, b string) int { return strings.Compare(seriesOf(a), seriesOf(b)) }) // blocks may end elsewhere
 		return append(samples, fmt.Sprint(batch.Item, batch.Refused, batch.Refusals))
 	}
-	for seed := range uint64(2) {
-		table := randomRuns(rand.New(rand.NewPCG(seed, 0)))
+	for seed, generate := range []func(*rand.Rand) *block.Table{randomRuns, randomRuns, randomRounds, randomRounds} {
+		table := generate(rand.New(rand.NewPCG(uint64(seed), 0)))
 		var asArrow, asJSON bytes.Buffer
 		arrow, lines := block.NewArrowWriter(&asArrow, table.Fields()), tabular.NewJSONLines(&asJSON, table)
 		testenv.Must(t, errors.Join(arrow.Write(table), arrow.Close(), lines.Write(table), lines.Close()))

@@ -112,58 +112,6 @@ func (r *rows) makeRoom(ctx context.Context) error {
 	return err
 }
 
-// turn is a series in a table whose series take turns, row by row. Mostly they do so in the same order each time.
-type turn struct {
-	series *ingest.Series
-	// tags has the series' cell of each tag, which is nil for a null.
-	tags [][]byte
-	// next is the series that last came after it.
-	next *turn
-}
-
-// addInTurn adds rows for as long as each is of the series that is expected next, and reports whether there was one.
-func (r *rows) addInTurn(ready []*block.Column) bool {
-	if ready == nil {
-		return false
-	}
-	from, times := r.row, block.View[int64](r.times.Data)
-	for r.turn != nil && r.turn.next != nil && r.row < r.table.Rows {
-		next := r.turn.next
-		for i, tag := range r.tags {
-			if null := tag.Null(r.row); null != (next.tags[i] == nil) || !null && string(tag.Cell(r.row)) != string(next.tags[i]) {
-				return r.row > from
-			}
-		}
-		if !r.batch.AddRow(next.series, times[r.row], ready, r.row) {
-			break
-		}
-		r.turn, r.row = next, r.row+1
-	}
-	return r.row > from
-}
-
-// noteTurn remembers that the current series came after the last one. A series that has a run of rows takes no turn.
-func (r *rows) noteTurn(runEnd int) {
-	if r.series == nil || runEnd > r.row+1 {
-		r.turn = nil
-		return
-	}
-	current := r.turns[r.series]
-	if current == nil {
-		current = &turn{series: r.series, tags: make([][]byte, len(r.tags))}
-		for i, tag := range r.tags {
-			if !tag.Null(r.row) {
-				current.tags[i] = append([]byte{}, tag.Cell(r.row)...)
-			}
-		}
-		r.turns[r.series] = current
-	}
-	if r.turn != nil {
-		r.turn.next = current
-	}
-	r.turn = current
-}
-
 // readyFields returns the columns in the order of the topic's fields, if their rows can be stored as they are. Mostly they can.
 func (r *rows) readyFields() (ready []*block.Column) {
 	if r.topic.Class != topology.Measurement || len(r.fields) != len(r.topic.Fields) || r.times == nil || r.times.HasNulls() || !r.timesAreReady() {
