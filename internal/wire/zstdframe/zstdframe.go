@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// Each block has a code of its own: shorter ones follow a signal better, and spend more time on codes.
+	// Each block can have a code of its own: shorter ones follow a signal better, and spend more time on codes.
 	blockSize, largestBlock = 64 << 10, 128 << 10
 	sampleSize              = 8 << 10
 	// Below this, taking the sample would cost more than it could save.
