@@ -61,7 +61,8 @@ def test_hosts_and_the_archive_agree_on_each_change(apache, start, store, tmp_pa
     swap = serve.cli("correct", "coils", "--shot", 2, "--swap", "A,B", "--why", "crossed").decode().strip()
     assert f"corrected by {gain},{swap}" in expect([20, 40, 6, 12], "--shot", 2)
     assert daq.read("coils", shot=1, key="B").corrections == []
-    version = sender.write("coils", [7.0], key="A", shot=1, t=[0.25], replace=True)
+    with pytest.warns(UserWarning, match=f"the old version was corrected by {gain}, and the new one is not"):
+        version = sender.write("coils", [7.0], key="A", shot=1, t=[0.25], replace=True)
     assert version in expect([7, 10, 20], "--shot", 1)
     expect([1, 2, 10, 20], "--shot", 1, "--as-of", first.as_of)
     expect([1, 2, 10, 20], "--shot", 1, "--as-recorded")

@@ -110,7 +110,7 @@ def test_renaming_backing_up_and_restoring(make_daemon, apache, tmp_path):
 
     (tmp_path / "old.csv").write_text("time,value\n2025-03-01T12:00:00Z,300\n")
     send = "send", daemon.topic("pf_current"), tmp_path / "old.csv", "--key", "a"
-    assert "Stored 1, and 0 were" in daemon.cli(*send)
+    assert b"Stored 1, and 0 were" in daemon.cli(*send)
 
     backup = {"/backup": tmp_path / "backup"}
     follow("Backing up", daemon, places=backup)
@@ -118,7 +118,7 @@ def test_renaming_backing_up_and_restoring(make_daemon, apache, tmp_path):
     restored = make_daemon({})  # on an empty broker of its own
     restored.config["topics"] = daemon.config["topics"]
     follow("Restoring on a new host", restored, places=backup)
-    assert "Stored 0, and 1 were" in restored.cli(*send)
+    assert b"Stored 0, and 1 were" in restored.cli(*send)
     assert_whole(restored, 301)
     restored.write(*(f"coils,coil_id=a value={n}" for n in range(301, 400)))
     restored.flush()

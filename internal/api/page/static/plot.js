@@ -10,8 +10,8 @@ import { counted } from "./format.js";
 import { standing, watch } from "./readings.js";
 import { select, seriesControls, toggled, topicControls } from "./selection.js";
 import { takeAway } from "./takeaway.js";
-import { watchRecentShots } from "./verdicts.js";
 import { boundsOf, mostTraces, readTraces } from "./traces.js";
+import { watchRecentShots } from "./verdicts.js";
 
 const spans = { 10: "10 s", 60: "1 min", 600: "10 min", 3600: "1 h", 86400: "1 day" };
 const unzoomed = { x0: null, x1: null, origin: null, at: null };
