@@ -133,7 +133,7 @@ func (p *Port) listen(ctx context.Context, socket *UDP) {
 				p.wakeIfWaiting()
 			}
 			if emptied && time.Since(emptying) < pause { // passing them on may have had to wait
-				rest(pause)
+				time.Sleep(pause)
 			}
 			continue
 		}

@@ -2,7 +2,6 @@ package socket
 
 import (
 	"net/netip"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -56,9 +55,4 @@ func addressIn(source *unix.RawSockaddrInet6) netip.Addr {
 		return netip.AddrFrom4((*unix.RawSockaddrInet4)(unsafe.Pointer(source)).Addr)
 	}
 	return netip.AddrFrom16(source.Addr)
-}
-
-// rest sleeps in the kernel, which costs a third of what being woken by Go's scheduler does.
-func rest(pause time.Duration) {
-	_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(pause))), nil) // a signal only shortens it
 }

@@ -4,7 +4,6 @@ package socket
 
 import (
 	"net/netip"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -28,5 +27,3 @@ func (u *UDP) receive() (received []datagram, err error) {
 	})
 	return received, err
 }
-
-func rest(pause time.Duration) { time.Sleep(pause) }
