@@ -50,6 +50,9 @@ func (f *Fragment) hasLabels(labels map[string]string) bool {
 	return given == len(labels)
 }
 
+// storedBefore reports whether the fragment's file was there when a replacement was made.
+func (f *Fragment) storedBefore(r *Replacement) bool { return f.File < r.Ends[f.Folder].Files }
+
 func (f Fragment) within(span block.Span) Fragment {
 	f.Span = span
 	return f
@@ -136,7 +139,7 @@ func (p *Plan) applyToSeries(order int, f Fragment, v Visitor) {
 			if v.HasEnds != nil && !v.HasEnds(r) {
 				f.Unsettled = hit.Correction
 				continue
-			} else if f.File >= r.Ends[f.Folder].Files { // it came afterwards, and so after any earlier replacement too
+			} else if !f.storedBefore(r) { // it came afterwards, and so after any earlier replacement too
 				f.Unsettled = nil
 				continue
 			}
@@ -227,7 +230,7 @@ func (p *Plan) change(s *step, f Fragment, v Visitor) {
 func (p *Plan) replacedAfter(order int, f *Fragment) bool {
 	return len(p.versions) > 0 && slices.ContainsFunc(p.hits(order, f), func(h hit) bool {
 		r := h.Change.Replace
-		return r != nil && h.span == f.Span && (f.Series.Version != "" || f.File < r.Ends[f.Folder].Files)
+		return r != nil && h.span == f.Span && (f.Series.Version != "" || f.storedBefore(r))
 	})
 }
 

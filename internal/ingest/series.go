@@ -163,7 +163,7 @@ func (b *Batch) AddNumber(s *Series, at int64, value *block.Scalar) bool {
 
 // AddRow is AddRun for one row, and reports whether it took it.
 func (b *Batch) AddRow(s *Series, at int64, fields []*block.Column, row int) bool {
-	if !b.onFastPath(s, at) || s.pending.fixedSize >= BlockSize/4 { // AddRun does not copy such a row
+	if !b.takesRow(s, at) {
 		return false
 	}
 	for i, field := range fields {
@@ -173,16 +173,21 @@ func (b *Batch) AddRow(s *Series, at int64, fields []*block.Column, row int) boo
 	return true
 }
 
+// takesRow leaves a large row to AddRun, which does not copy it.
+func (b *Batch) takesRow(s *Series, at int64) bool {
+	return b.onFastPath(s, at) && s.pending.fixedSize < BlockSize/4
+}
+
 // TakesRows reports whether AddRow would take a row at each of some times, which lie between these two.
 func (b *Batch) TakesRows(s *Series, earliest, latest int64) bool {
-	return b.onFastPath(s, earliest) && b.onFastPath(s, latest) && s.pending.fixedSize < BlockSize/4
+	return b.takesRow(s, earliest) && b.takesRow(s, latest)
 }
 
 // AddEvery is AddRow for every step-th row of a range, of which TakesRows holds.
 func (b *Batch) AddEvery(s *Series, times []int64, fields []*block.Column, from, to, step int) {
 	var picked [64]int64
 	for size := s.pending.fixedSize; from < to; {
-		count := min((to-from-1)/step+1, (BlockSize-s.size-1)/size+1, len(picked))
+		count := min((to-from-1)/step+1, s.rowsUntilFull(), len(picked))
 		for i, field := range fields {
 			s.block.Columns[i].AppendEvery(field, from, step, count)
 		}
@@ -200,7 +205,7 @@ func (b *Batch) AddRun(s *Series, times []int64, fields []*block.Column, from, t
 	if !b.onFastPath(s, times[from]) && (b.replay || s.pending.shotKeyed || b.joinShot(s, times[from]) != nil) {
 		return from
 	}
-	to = min(to, from+(BlockSize-s.size-1)/p.fixedSize+1)
+	to = min(to, from+s.rowsUntilFull())
 	if !s.named && !p.shotKeyed {
 		for row := from; row < to; row++ {
 			if !s.span.Covers(times[row]) {
@@ -226,6 +231,9 @@ func (b *Batch) AddRun(s *Series, times []int64, fields []*block.Column, from, t
 	b.endRows(s, times[from:to], (to-from)*p.fixedSize)
 	return to
 }
+
+// rowsUntilFull is how many more rows of a fixed size bring the series' block to BlockSize.
+func (s *Series) rowsUntilFull() int { return (BlockSize-s.size-1)/s.pending.fixedSize + 1 }
 
 func (b *Batch) onFastPath(s *Series, at int64) bool {
 	if s.pending.shotKeyed {

@@ -257,13 +257,13 @@ func (f *file) Truncate(size int64) error {
 	return err
 }
 
-// Sync fails as Linux does: the pages count as clean, so a second try succeeds and writes nothing.
 func (f *file) Evict(int64) {}
 
 func (f *file) ReadDirect(into []byte, offset int64) (int, error) { return f.ReadAt(into, offset) }
 
 func (f *file) WriteDirect(data []byte, offset int64) (int, error) { return f.WriteAt(data, offset) }
 
+// Sync fails as Linux does: the pages count as clean, so a second try succeeds and writes nothing.
 func (f *file) Sync() error {
 	if err := f.disk.step(); err != nil {
 		return err
