@@ -125,11 +125,11 @@ func (c *Corrector) superseded(ctx context.Context, topic *topology.Topic, made 
 		return result.Corrections, nil
 	}
 	before, err := shaping(new(made.At - 1))
-	if err != nil {
+	if before = slices.DeleteFunc(before, func(id correction.ID) bool { return !changes[id] }); err != nil || len(before) == 0 {
 		return nil, err
 	}
 	after, err := shaping(nil)
-	return slices.DeleteFunc(before, func(id correction.ID) bool { return !changes[id] || slices.Contains(after, id) }), err
+	return slices.DeleteFunc(before, func(id correction.ID) bool { return slices.Contains(after, id) }), err
 }
 
 // replacement describes the version that a query selects, going by the cold store alone.
