@@ -32,12 +32,8 @@ func measure(b *testing.B, samples int, pass func()) {
 
 var countsSchema = &topology.Schema{Key: "coil_id", Counts: true, Fields: []topology.Field{{Name: "counts", Type: topology.Int16}}}
 
-func newSplitter() *frames.Splitter {
-	return &frames.Splitter{Sample: frames.Sample{Type: topology.Int16}, Channels: channels}
-}
-
 func nextBlocks(digitizer *Digitizer, rows int, start int64) (blocks []*block.Block) {
-	for channel, counts := range newSplitter().Split(digitizer.Next(rows)) {
+	for channel, counts := range digitizer.NextColumns(rows) {
 		b := block.New(countsSchema, block.Series{Key: fmt.Sprint("M", channel), Slope: VoltsPerCount, Unit: "V"})
 		b.Rows, b.StartNS, b.RateHz, b.Columns[0].Data = rows, start, 1e6, counts
 		blocks = append(blocks, b)
@@ -53,8 +49,12 @@ func encode(dst []byte, blocks ...*block.Block) []byte {
 }
 
 func BenchmarkSplit(b *testing.B) {
-	splitter, rows := newSplitter(), NewDigitizer(channels).Next(passRows)
-	measure(b, passSamples, func() { splitter.Split(rows) })
+	splitter, rows := frames.Splitter{Sample: frames.Sample{Type: topology.Int16}, Channels: channels}, NewDigitizer(channels).Next(passRows)
+	splitter.Reset(passRows)
+	measure(b, passSamples, func() {
+		splitter.Add(rows, splitter.RowSize())
+		splitter.Take(func([][]byte) {})
+	})
 }
 
 func BenchmarkParseLines(b *testing.B) {

@@ -15,9 +15,14 @@ import (
 const CSVHeader = "time,coil_id,value\n"
 
 // NextColumns is Next, with the rows split into channels.
-func (d *Digitizer) NextColumns(rows int) [][]byte {
+func (d *Digitizer) NextColumns(rows int) (columns [][]byte) {
 	splitter := frames.Splitter{Sample: frames.Sample{Type: d.Type}, Channels: d.Channels}
-	return splitter.Split(d.Next(rows))
+	splitter.Reset(rows)
+	for rest := d.Next(rows); len(rest) > 0; {
+		rest = splitter.Add(rest, splitter.RowSize())
+	}
+	splitter.Take(func(taken [][]byte) { columns = taken }) // the splitter is not used again
+	return columns
 }
 
 // AppendCSV appends that many rows of counts as volts in a long table, a line a sample and a microsecond a row.

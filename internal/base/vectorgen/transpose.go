@@ -30,9 +30,12 @@ func interleave(vectors []reg.VecVirtual, size, rounds int) []reg.VecVirtual {
 
 // storeColumns ends a pass of a transpose's loop, which adds one vector to each column.
 func storeColumns(vectors []reg.VecVirtual, columns, stride, count reg.Register) {
+	// The processor follows too few streams to fetch each column's next lines by itself.
+	const ahead = 8 * vectorSize
 	column := avo.GP64()
 	avo.MOVQ(columns, column)
 	for _, vector := range vectors {
+		avo.PREFETCHT0(at(column, ahead))
 		avo.VMOVDQU(vector, at(column, 0))
 		avo.ADDQ(stride, column)
 	}

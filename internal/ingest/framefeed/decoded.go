@@ -49,7 +49,7 @@ func (d *Decoded) Buffer() []byte {
 func (d *Decoded) Received(ctx context.Context, n int, waited time.Duration) {
 	d.buffer, d.sink.waited = d.buffer[:len(d.buffer)+n], d.sink.waited+waited
 	if d.decode(ctx, false); d.plain.inBurst { // a long packet that comes slowly is no silence
-		d.plain.hear()
+		d.plain.hearAt(time.Now())
 	}
 	if len(d.buffer) > 0 {
 		d.idleAt = time.Now().Add(idleAfter)
@@ -146,11 +146,9 @@ type sink struct {
 	counted float64
 }
 
-func (s *sink) Rows(rows []byte) {
-	for len(rows) > 0 {
-		n := copy(s.plain.Buffer(), rows)
-		s.plain.Received(s.ctx, n, s.waited)
-		rows, s.waited = rows[n:], 0
+func (s *sink) Rows(rows []byte, stride int) {
+	for ; len(rows) > 0; s.waited = 0 {
+		rows = s.plain.add(s.ctx, rows, stride, s.waited)
 	}
 }
 

@@ -94,9 +94,8 @@ type Feed struct {
 
 	// The rest belongs to the connection that holds the turn.
 	batch    *ingest.Batch
-	splitter frames.Splitter
-	rows     []byte // arrived and not yet written; the last may be a part of one
-	capacity int    // of rows, for the length of a burst
+	splitter frames.Splitter // has the rows that are not yet written
+	capacity int             // their most bytes, for the length of a burst
 	oldest   time.Time
 	wrote    time.Time
 	burst    burst
@@ -156,7 +155,7 @@ func (f *Feed) Follow(stopped *Feed) {
 	stopped.report(finding{})
 }
 
-func (f *Feed) waitingRows() int64 { return int64(len(f.rows) / f.splitter.RowSize()) }
+func (f *Feed) waitingRows() int64 { return int64(f.splitter.Rows()) }
 
 // writeDue is when the waiting rows have lingered long enough.
 func (f *Feed) writeDue() time.Time {
@@ -184,8 +183,7 @@ func (f *Feed) findCapacity() int {
 
 // write sends every whole row to the spool.
 func (f *Feed) write(ctx context.Context) {
-	rowSize := f.splitter.RowSize()
-	count := len(f.rows) / rowSize
+	count := f.splitter.Rows()
 	if count == 0 {
 		return
 	}
@@ -193,17 +191,17 @@ func (f *Feed) write(ctx context.Context) {
 		f.decideStall()
 	}
 	f.batch.Arrive(f.oldest)
-	columns := f.splitter.Split(f.rows[:count*rowSize])
 	runs := f.cut(count)
-	for i := range f.Channels {
-		f.Sample.Unpack(columns[i], f.Channels[i].OffsetBinary)
-		f.writeChannel(&f.Channels[i], columns[i], runs)
-		if i < len(f.Channels)-1 && f.batch.Size() > f.capacity { // samples that are stored wider than they came
-			f.batch.Flush(ctx, time.Time{})
+	f.splitter.Take(func(columns [][]byte) {
+		for i := range f.Channels {
+			f.Sample.Unpack(columns[i], f.Channels[i].OffsetBinary)
+			f.writeChannel(&f.Channels[i], columns[i], runs)
+			if i < len(f.Channels)-1 && f.batch.Size() > f.capacity { // samples that are stored wider than they came
+				f.batch.Flush(ctx, time.Time{})
+			}
 		}
-	}
-	f.burst.rows += int64(count)
-	f.rows, f.oldest = f.rows[:copy(f.rows, f.rows[count*rowSize:])], time.Time{}
+	})
+	f.burst.rows, f.oldest = f.burst.rows+int64(count), time.Time{}
 	f.batch.Flush(ctx, time.Time{})
 	f.wrote = time.Now()
 	if f.timing.byDevice {

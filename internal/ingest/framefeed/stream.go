@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/deadletter"
 	"github.com/ingestd/ingestd/internal/ingest/socket"
 )
@@ -52,7 +51,7 @@ func (s *Stream) opening() int {
 // Buffer returns where the next bytes go.
 func (s *Stream) Buffer() []byte {
 	if s.inBurst {
-		return s.feed.rows[len(s.feed.rows):s.feed.capacity]
+		return s.feed.splitter.Buffer()
 	}
 	s.own = slices.Grow(s.own, s.opening()-len(s.own))
 	return s.own[len(s.own):s.opening()]
@@ -60,18 +59,35 @@ func (s *Stream) Buffer() []byte {
 
 // Received takes n more bytes, and writes the rows that are due.
 func (s *Stream) Received(ctx context.Context, n int, waited time.Duration) {
-	f, now := s.feed, time.Now()
 	if s.inBurst {
-		f.rows = f.rows[:len(f.rows)+n]
-	} else {
-		s.own = s.own[:len(s.own)+n]
-		if len(s.own) < s.opening() {
-			return
-		}
-		sameConnection := s.takeTurn()
-		f.anchor(now, sameConnection)
-		now, waited = time.Now(), 0
+		s.feed.splitter.Received(n)
+		s.heard(ctx, waited)
+	} else if s.own = s.own[:len(s.own)+n]; len(s.own) >= s.opening() {
+		s.startBurst()
+		s.heard(ctx, 0)
 	}
+}
+
+// add is Received for whole rows that lie elsewhere, a stride apart. It returns those that it has not taken yet.
+func (s *Stream) add(ctx context.Context, rows []byte, stride int, waited time.Duration) (rest []byte) {
+	if !s.inBurst {
+		s.startBurst()
+		waited = 0
+	}
+	rest = s.feed.splitter.Add(rows, stride)
+	s.heard(ctx, waited)
+	return rest
+}
+
+func (s *Stream) startBurst() {
+	arrival := time.Now()
+	sameConnection := s.takeTurn()
+	s.feed.anchor(arrival, sameConnection)
+}
+
+// heard follows the arrival of bytes in a burst, after some wait for them.
+func (s *Stream) heard(ctx context.Context, waited time.Duration) {
+	f, now := s.feed, time.Now()
 	if f.oldest.IsZero() && f.waitingRows() > 0 {
 		f.oldest = now
 	}
@@ -80,10 +96,12 @@ func (s *Stream) Received(ctx context.Context, n int, waited time.Duration) {
 	} else {
 		f.watchPace(ctx, now, waited)
 	}
-	if len(f.rows) == f.capacity || !now.Before(f.writeDue()) {
+	if f.splitter.Full() || !now.Before(f.writeDue()) {
 		f.write(ctx)
 	}
-	s.hear()
+	if s.hearAt(now); f.wrote.After(now) { // a write may have had to wait
+		s.hearAt(f.wrote)
+	}
 	s.gauge(now, waited)
 }
 
@@ -99,7 +117,7 @@ func (s *Stream) gauge(now time.Time, waited time.Duration) {
 	}
 }
 
-func (s *Stream) hear() { s.silentAt, s.listening = time.Now().Add(s.feed.BurstGap), false }
+func (s *Stream) hearAt(now time.Time) { s.silentAt, s.listening = now.Add(s.feed.BurstGap), false }
 
 // takeTurn reports whether the burst before came from this connection too.
 func (s *Stream) takeTurn() (sameConnection bool) {
@@ -108,13 +126,11 @@ func (s *Stream) takeTurn() (sameConnection bool) {
 	f.keepProblem()
 	sameConnection = f.sender == s && s.sentLast
 	f.sender, s.sentLast = s, true
-	if capacity := f.findCapacity(); capacity != f.capacity {
-		f.capacity, f.rows = capacity, memory.Grow(nil, capacity)
-		f.splitter.Free()
-	}
-	f.rows = append(f.rows[:0], s.own...)
+	f.capacity = f.findCapacity()
+	f.splitter.Reset(f.capacity / f.splitter.RowSize())
+	f.splitter.Received(copy(f.splitter.Buffer(), s.own))
 	s.own, s.inBurst, s.gaugedAt, s.waited = nil, true, time.Now(), 0
-	s.hear()
+	s.hearAt(s.gaugedAt)
 	return sameConnection
 }
 
@@ -123,7 +139,8 @@ func (s *Stream) endBurst(ctx context.Context) {
 	if s.inBurst {
 		s.feed.write(ctx)
 		s.feed.expireProblem()
-		s.own, s.kept, s.inBurst = append(s.own, s.feed.rows...), len(s.feed.rows), false
+		s.own = append(s.own, s.feed.splitter.Fragment()...)
+		s.kept, s.inBurst = len(s.own), false
 		<-s.feed.turn
 	}
 }

@@ -3,7 +3,7 @@
 #include "textflag.h"
 
 // func transpose16(columns *byte, columnStride int, rows *byte, rowSize int, count int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·transpose16(SB), NOSPLIT, $0-40
 	MOVQ columns+0(FP), AX
 	MOVQ columnStride+8(FP), CX
@@ -69,20 +69,28 @@ next:
 	VPUNPCKLWD     Y1, Y0, Y8
 	VPUNPCKHWD     Y1, Y0, Y0
 	MOVQ           AX, DI
+	PREFETCHT0     256(DI)
 	VMOVDQU        Y3, (DI)
 	ADDQ           CX, DI
+	PREFETCHT0     256(DI)
 	VMOVDQU        Y2, (DI)
 	ADDQ           CX, DI
+	PREFETCHT0     256(DI)
 	VMOVDQU        Y7, (DI)
 	ADDQ           CX, DI
+	PREFETCHT0     256(DI)
 	VMOVDQU        Y4, (DI)
 	ADDQ           CX, DI
+	PREFETCHT0     256(DI)
 	VMOVDQU        Y5, (DI)
 	ADDQ           CX, DI
+	PREFETCHT0     256(DI)
 	VMOVDQU        Y6, (DI)
 	ADDQ           CX, DI
+	PREFETCHT0     256(DI)
 	VMOVDQU        Y8, (DI)
 	ADDQ           CX, DI
+	PREFETCHT0     256(DI)
 	VMOVDQU        Y0, (DI)
 	ADDQ           CX, DI
 	ADDQ           $0x20, AX
@@ -92,7 +100,7 @@ next:
 	RET
 
 // func transpose32(columns *byte, columnStride int, rows *byte, rowSize int, count int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·transpose32(SB), NOSPLIT, $0-40
 	MOVQ columns+0(FP), AX
 	MOVQ columnStride+8(FP), CX
@@ -126,12 +134,16 @@ next:
 	VPUNPCKLDQ     Y1, Y0, Y4
 	VPUNPCKHDQ     Y1, Y0, Y0
 	MOVQ           AX, DI
+	PREFETCHT0     256(DI)
 	VMOVDQU        Y3, (DI)
 	ADDQ           CX, DI
+	PREFETCHT0     256(DI)
 	VMOVDQU        Y2, (DI)
 	ADDQ           CX, DI
+	PREFETCHT0     256(DI)
 	VMOVDQU        Y4, (DI)
 	ADDQ           CX, DI
+	PREFETCHT0     256(DI)
 	VMOVDQU        Y0, (DI)
 	ADDQ           CX, DI
 	ADDQ           $0x20, AX
@@ -141,7 +153,7 @@ next:
 	RET
 
 // func transposeFour16(columns *byte, columnStride int, rows *byte, rowSize int, count int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·transposeFour16(SB), NOSPLIT, $0-40
 	MOVQ columns+0(FP), AX
 	MOVQ columnStride+8(FP), CX
@@ -171,12 +183,16 @@ next:
 	VPUNPCKLWD     Y0, Y2, Y4
 	VPUNPCKHWD     Y0, Y2, Y0
 	MOVQ           AX, SI
+	PREFETCHT0     256(SI)
 	VMOVDQU        Y1, (SI)
 	ADDQ           CX, SI
+	PREFETCHT0     256(SI)
 	VMOVDQU        Y3, (SI)
 	ADDQ           CX, SI
+	PREFETCHT0     256(SI)
 	VMOVDQU        Y4, (SI)
 	ADDQ           CX, SI
+	PREFETCHT0     256(SI)
 	VMOVDQU        Y0, (SI)
 	ADDQ           CX, SI
 	ADDQ           $0x20, AX

@@ -17,7 +17,7 @@ import (
 type transcript []string
 
 func (t *transcript) add(what ...any)         { *t = append(*t, fmt.Sprint(what...)) }
-func (t *transcript) Rows(rows []byte)        { t.add(block.View[int16](rows)) }
+func (t *transcript) Rows(rows []byte, _ int) { t.add(block.View[int16](rows)) }
 func (t *transcript) Gap(rows float64)        { t.add("gap ", rows) }
 func (t *transcript) Restart(missing float64) { t.add("restart ", missing) }
 func (t *transcript) Earlier() Count          { return Count{} }

@@ -2,11 +2,9 @@ package frames
 
 import (
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 )
 
 const (
@@ -21,8 +19,8 @@ const (
 
 // Sink takes what a Decoder finds, in the order of the stream.
 type Sink interface {
-	// Rows takes plain interleaved rows, which it must not keep.
-	Rows(rows []byte)
+	// Rows takes interleaved rows that start a stride apart, and must not keep them. Any scratchpad lies between them.
+	Rows(rows []byte, stride int)
 	// Gap says that so many rows are missing, by a counter that may also have jumped for another reason.
 	Gap(rows float64)
 	// Restart says that the device counts from its beginning again, and that so many of its first rows are missing.
@@ -89,8 +87,9 @@ func (d *Decoder) Salvage(data []byte) (done int) {
 func (d *Decoder) Decode(data []byte, idle bool) (done int) {
 	at := 0
 	for at < len(data) {
-		if done == at {
+		if done == at && d.known && !d.slipped && !d.paused {
 			at += d.takeCountedRows(data[at:])
+			at += d.takeCountedPackets(data[at:])
 			done = at
 		}
 		u, v := d.confirm(data[at:], idle)
@@ -111,33 +110,6 @@ func (d *Decoder) Decode(data []byte, idle bool) (done int) {
 	d.skip(data[done:at])
 	d.flush()
 	return at
-}
-
-// takeCountedRows is the fast path for rows whose next row has the expected count. The general path costs too much to run for each row.
-func (d *Decoder) takeCountedRows(data []byte) (taken int) {
-	if d.Header.Size > 0 || !d.known || d.slipped || d.paused || d.CountRows != 1 || d.counter.Size != 4 || d.counter.BigEndian {
-		return 0
-	}
-	size, at, next := d.rowSize, d.counter.At, uint32(d.next)
-	fits := func(row []byte, count uint32) bool {
-		return len(row) >= size && binary.LittleEndian.Uint32(row[at:]) == count && (d.IDMask == 0 || d.hasIDs(row)) && (d.Event.Words == 0 || !d.isEvent(row))
-	}
-	if !fits(data, next) {
-		return 0
-	}
-	onlyCounts := d.IDMask == 0 && d.Event.Words == 0 // and then the loop is spared a call
-	for ; len(data) >= taken+2*size; taken, next = taken+size, next+1 {
-		if following := data[taken+size:]; binary.LittleEndian.Uint32(following[at:]) != next+1 || !onlyCounts && !fits(following, next+1) {
-			break
-		}
-	}
-	for rows := range slices.Chunk(data[:taken], (gatheredBytes/d.plainSize+1)*size) {
-		if d.dropScratchpads(rows); len(d.gathered) >= gatheredBytes {
-			d.flush()
-		}
-	}
-	d.next = uint64(next)
-	return taken
 }
 
 func (d *Decoder) confirm(data []byte, idle bool) (u unit, v verdict) {
@@ -294,12 +266,12 @@ func (d *Decoder) take(data []byte, u *unit) {
 
 func (d *Decoder) takePacket(packet []byte, rows int) {
 	h := &d.Header
-	lost := math.Min(float64(h.Lost.in(packet)), math.MaxInt64)
+	lost := float64(min(h.Lost.in(packet), math.MaxInt64))
 	if lost > 0 && !h.LostAfter {
 		d.flush()
 		d.sink.Gap(lost)
 	}
-	if at, valid := h.timeOf(packet); h.Time.Size > 0 && valid {
+	if at, valid := h.timeOf(packet); valid {
 		d.flush()
 		d.sink.Time(at)
 	}
@@ -323,7 +295,7 @@ func (d *Decoder) skip(data []byte) {
 
 func (d *Decoder) flush() {
 	if len(d.gathered) > 0 {
-		d.sink.Rows(d.gathered)
+		d.sink.Rows(d.gathered, d.plainSize)
 		d.gathered = d.gathered[:0]
 	}
 }

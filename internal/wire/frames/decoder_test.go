@@ -16,9 +16,9 @@ type tally struct {
 	next, skipped int
 }
 
-func (t *tally) Rows(rows []byte) {
-	for row := range slices.Chunk(block.View[int32](rows), 2) {
-		t.rows[t.next] = [2]int32(row)
+func (t *tally) Rows(rows []byte, stride int) {
+	for row := range slices.Chunk(rows, stride) {
+		t.rows[t.next] = [2]int32(block.View[int32](row))
 		t.next++
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/ingestd/ingestd/internal/block"
-	"github.com/ingestd/ingestd/internal/topology"
 )
 
 // worthPassingOn is the bytes of rows from which a call of the sink costs less than copying them.
@@ -18,30 +17,15 @@ func (d *Decoder) gather(samples []byte, rows int) {
 		for group := cmp.Or(d.GroupRows, rows); len(samples) > 0; samples = samples[group*d.rowSize:] {
 			d.interleave(samples, group, group*d.sample.Size)
 		}
-	case d.Scratchpad == 0 && len(samples) >= worthPassingOn:
+	case len(samples) >= worthPassingOn:
 		d.flush()
-		d.sink.Rows(samples)
+		d.sink.Rows(samples, d.rowSize)
 	case d.Scratchpad == 0:
 		d.gathered = append(d.gathered, samples...)
 	default:
-		d.dropScratchpads(samples)
-	}
-}
-
-// dropScratchpads adds whole rows without their scratchpads. A row is too short for a call of copy to pay,
-// so it is moved in pieces of a fixed size, the last of which the next row overwrites.
-func (d *Decoder) dropScratchpads(rows []byte) {
-	const piece = 64
-	size, end := d.plainSize, len(d.gathered)
-	gathered := slices.Grow(d.gathered, len(rows)+piece)[:end+len(rows)+piece]
-	for ; len(rows) >= d.rowSize+piece; rows, end = rows[d.rowSize:], end+size {
-		for at := 0; at < size; at += piece {
-			moved := [piece]byte(rows[at:])
-			*(*[piece]byte)(gathered[end+at:]) = moved
+		for row := range slices.Chunk(samples, d.rowSize) {
+			d.gathered = append(d.gathered, row[:d.plainSize]...)
 		}
-	}
-	for d.gathered = gathered[:end]; len(rows) > 0; rows = rows[d.rowSize:] {
-		d.gathered = append(d.gathered, rows[:size]...)
 	}
 }
 
@@ -68,36 +52,5 @@ func copyToChannel[T block.Number](into, plane []byte, channels int) {
 	rows := block.View[T](into)
 	for row, value := range block.View[T](plane) {
 		rows[row*channels] = value
-	}
-}
-
-// Unpack leaves each of a column's integers with its own bits alone. Offset binary has zero at the middle of the range.
-func (s Sample) Unpack(column []byte, offsetBinary bool) {
-	width := 8 * s.Type.Size()
-	bits := cmp.Or(s.Bits, width)
-	switch above, below := width-bits-s.Shift, width-bits; {
-	case below == 0 && !offsetBinary:
-	case s.Type == topology.Int8:
-		unpack(block.View[int8](column), above, below, offsetBinary)
-	case s.Type == topology.Uint8:
-		unpack(column, above, below, false)
-	case width == 16 && s.Type.Signed():
-		unpack(block.View[int16](column), above, below, offsetBinary)
-	case width == 16:
-		unpack(block.View[uint16](column), above, below, false)
-	case s.Type.Signed():
-		unpack(block.View[int32](column), above, below, offsetBinary)
-	default:
-		unpack(block.View[uint32](column), above, below, false)
-	}
-}
-
-func unpack[T int8 | uint8 | int16 | uint16 | int32 | uint32](values []T, above, below int, offsetBinary bool) {
-	var sign T
-	if offsetBinary {
-		sign = 1 << (8*len(block.Bytes([]T{0})) - 1)
-	}
-	for i, value := range values {
-		values[i] = (value<<(above&31) ^ sign) >> (below & 31)
 	}
 }

@@ -37,13 +37,16 @@ func ParseWord(name string) (Word, error) {
 }
 
 func (w *Word) in(data []byte) uint64 {
-	var padded [8]byte
-	if w.BigEndian {
-		copy(padded[8-w.Size:], data[w.At:][:w.Size])
-		return binary.BigEndian.Uint64(padded[:])
+	word := data[w.At:]
+	if len(word) < 8 {
+		var padded [8]byte
+		copy(padded[:], word[:w.Size])
+		word = padded[:]
 	}
-	copy(padded[:], data[w.At:][:w.Size])
-	return binary.LittleEndian.Uint64(padded[:])
+	if w.BigEndian {
+		return binary.BigEndian.Uint64(word) >> (64 - 8*w.Size)
+	}
+	return binary.LittleEndian.Uint64(word) & w.largest()
 }
 
 func (w *Word) largest() uint64 { return 1<<(8*w.Size) - 1 }
@@ -224,8 +227,11 @@ func (f *format) hasIDs(row []byte) bool {
 	return true
 }
 
-// timeOf returns the time in a header, if it is one that a sample can have.
+// timeOf returns the time in a header, if there is one that a sample can have.
 func (h *Header) timeOf(header []byte) (at int64, valid bool) {
+	if h.Time.Size == 0 {
+		return 0, false
+	}
 	whole, part := h.Time.in(header), h.Nanoseconds.in(header)
 	if math.Abs(float64(h.Epoch))+float64(whole)*float64(h.TimeUnit)+float64(part) > 9e18 {
 		return 0, false

@@ -2,27 +2,39 @@ package frames
 
 import "golang.org/x/sys/cpu"
 
-// splitByVectors moves as many rows into their columns as the vector code can, for samples of that size.
-func splitByVectors(planar, rows []byte, channels, size int) (rowsDone int) {
+// transposeByVectors appends rows to the columns, and reports whether the vector code could take them.
+func (s *Splitter) transposeByVectors(from table) bool {
 	// A step adds one vector to each of a few columns. A tile's rows stay in the first-level cache for all of the channels.
 	const vectorSize, tileSize = 32, 16 << 10
-	transpose, together := transpose16, 8
+	size, transpose, together := s.Sample.Type.Size(), transpose16, 8
 	switch {
-	case size == 2 && channels == 4:
+	case size == 2 && s.Channels == 4 && from.stride == s.RowSize():
 		transpose, together = transposeFour16, 4
 	case size == 4:
 		transpose, together = transpose32, 4
 	}
-	if !cpu.X86.HasAVX2 || size > 4 || channels < together {
-		return 0
+	stepRows := vectorSize / size
+	if !cpu.X86.HasAVX2 || size > 4 || s.Channels < together || from.rows < stepRows {
+		return false
 	}
-	stride, rowSize, stepRows := len(planar)/channels, size*channels, vectorSize/size
-	steps, tileSteps := len(rows)/rowSize/stepRows, max(tileSize/rowSize/stepRows, 4)
-	for first := 0; first < steps; first += tileSteps {
-		for channel := 0; channel < channels; channel += together {
-			at := min(channel, channels-together) // the last few may overlap those before
-			transpose(&planar[at*stride+first*vectorSize], stride, &rows[first*stepRows*rowSize+at*size], rowSize, min(tileSteps, steps-first))
+	steps := func(first, count int) {
+		for channel := 0; channel < s.Channels; channel += together {
+			at := min(channel, s.Channels-together) // the last few may overlap those before
+			transpose(&s.planar[at*s.columnStride+(s.splitRows+first)*size], s.columnStride, &from.data[first*from.stride+at*size], from.stride, count)
 		}
 	}
-	return steps * stepRows
+	// The first and the last step may overlap the others, so that those store whole vectors at aligned places.
+	row, tileSteps := -s.splitRows&(stepRows-1), max(tileSize/from.stride/stepRows, 4)
+	if row > 0 {
+		steps(0, 1)
+	}
+	for from.rows-row >= stepRows {
+		count := min(tileSteps, (from.rows-row)/stepRows)
+		steps(row, count)
+		row += count * stepRows
+	}
+	if row < from.rows {
+		steps(from.rows-stepRows, 1)
+	}
+	return true
 }

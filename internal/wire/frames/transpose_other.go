@@ -2,4 +2,4 @@
 
 package frames
 
-func splitByVectors(_, _ []byte, _, _ int) (rowsDone int) { return 0 }
+func (*Splitter) transposeByVectors(table) bool { return false }
