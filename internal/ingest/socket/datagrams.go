@@ -18,8 +18,8 @@ const (
 	// A sender of datagrams cannot be slowed, so this many bytes of them can wait in memory, and as many in the kernel if it allows.
 	// A short limits.memory cuts the first. Each datagram counts as at least so many bytes.
 	inboxBytes, leastInbox, leastDatagram = 16 << 20, 1 << 20, 128
-	// A port that pauses passes datagrams on in batches of up to this many bytes. A shorter pause than the least would save nothing.
-	worthWaking, leastPause = 256 << 10, 500 * time.Microsecond
+	// A port that pauses passes datagrams on in batches of up to this many bytes.
+	worthWaking = 256 << 10
 )
 
 // Receiver reads the datagrams of one port.
@@ -37,7 +37,7 @@ type Port struct {
 	Intake      *ingest.Intake
 	Guard       Guard
 	NewReceiver func() Receiver
-	// MayPause is how long datagrams may gather in the kernel once it has been emptied. Waking up for each costs more than reading it.
+	// MayPause is the longest that datagrams may gather in the kernel once it has been emptied.
 	MayPause time.Duration
 
 	mu      sync.Mutex
@@ -115,7 +115,7 @@ func (p *Port) deliver(ctx context.Context, receiver Receiver, taken *inbox, wai
 
 // listen empties the socket into the inbox until ctx ends, and then takes what the socket still has.
 func (p *Port) listen(ctx context.Context, socket *UDP) {
-	pause := min(socket.safePause(), p.MayPause)
+	pauses, sinceEmpty := pauses{kernelBuffer: socket.kernelBuffer(), longest: p.MayPause}, 0
 	var woke, stopAt time.Time
 	for patience := quiet; stopAt.IsZero() || time.Now().Before(stopAt); {
 		stopping := ctx.Err() != nil
@@ -123,16 +123,20 @@ func (p *Port) listen(ctx context.Context, socket *UDP) {
 			stopAt, patience = time.Now().Add(keptUp), quiet
 		}
 		emptying := time.Now()
-		heard, emptied := p.takeWaiting(ctx, socket)
-		if heard {
+		read, emptied := p.takeWaiting(ctx, socket)
+		if sinceEmpty += read; read > 0 {
 			patience = quiet
 		}
-		if heard && pause >= leastPause {
-			if time.Since(woke) >= p.MayPause { // as it is for the first datagram after a silence
-				woke = time.Now()
-				p.wakeIfWaiting()
-			}
-			if emptied && time.Since(emptying) < pause { // passing them on may have had to wait
+		if time.Since(woke) >= p.MayPause && read > 0 { // as it is for the first datagram after a silence
+			woke = time.Now()
+			p.wakeIfWaiting()
+		}
+		if !emptied {
+			continue
+		}
+		pause := pauses.next(sinceEmpty)
+		if sinceEmpty = 0; read > 0 && pause > 0 {
+			if time.Since(emptying) < pause { // passing them on may have had to wait
 				time.Sleep(pause)
 			}
 			continue
@@ -149,29 +153,31 @@ func (p *Port) listen(ctx context.Context, socket *UDP) {
 	}
 }
 
-// takeWaiting moves datagrams to the inbox until the socket is empty or a batch is read. It reports whether there were any, and whether it is.
-func (p *Port) takeWaiting(ctx context.Context, socket *UDP) (heard, emptied bool) {
+// takeWaiting moves datagrams to the inbox until the socket is empty or a batch is read.
+// It returns about the room that they took in the kernel, and whether there is no more to read for now.
+func (p *Port) takeWaiting(ctx context.Context, socket *UDP) (read int, emptied bool) {
+	const kernelOverhead = 1 << 10
 	for taken := 0; taken < datagramsAtOnce; taken += slotCount {
 		datagrams, err := socket.receive()
 		if err != nil && !errors.Is(err, syscall.EAGAIN) {
 			slog.Error("could not read a datagram", "feed", p.Name, "error", err)
 			p.wakeIfWaiting()
 			sleep.For(ctx, redialEvery)
-			return false, false
+			return 0, true
 		}
 		for _, d := range datagrams {
-			if p.Guard.checkAddress(d.source) != nil {
+			if read += len(d.data) + kernelOverhead; p.Guard.checkAddress(d.source) != nil {
 				p.Intake.Metrics.RefusedConnections.WithLabelValues(p.Name).Inc()
 				p.post(nil, d.dropped)
 			} else if p.post(d.data, d.dropped) >= worthWaking {
 				p.wake()
 			}
 		}
-		if heard = heard || len(datagrams) > 0; len(datagrams) < slotCount {
-			return heard, true
+		if len(datagrams) < slotCount {
+			return read, true
 		}
 	}
-	return heard, false
+	return read, false
 }
 
 // post returns the bytes that the inbox then has. It waits for room, and meanwhile the kernel drops what it cannot hold.

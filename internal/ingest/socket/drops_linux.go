@@ -3,7 +3,6 @@ package socket
 import (
 	"cmp"
 	"encoding/binary"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -35,8 +34,4 @@ func (u *UDP) memoryInfo() (info [unix.SK_MEMINFO_VARS]uint32) {
 
 func (u *UDP) askDrops() uint32 { return cmp.Or(u.memoryInfo()[unix.SK_MEMINFO_DROPS], u.drops) }
 
-// safePause is how long the socket can go unread. Even 10 Gbit/s then fills only a quarter of the kernel's buffer.
-func (u *UDP) safePause() time.Duration {
-	const bytesPerNanosecond = 5
-	return time.Duration(u.memoryInfo()[unix.SK_MEMINFO_RCVBUF] / bytesPerNanosecond)
-}
+func (u *UDP) kernelBuffer() int { return int(u.memoryInfo()[unix.SK_MEMINFO_RCVBUF]) }

@@ -4,9 +4,8 @@ package socket
 
 import (
 	"errors"
-	"time"
 )
 
-func (u *UDP) countDrops() error        { return errors.New("only Linux tells of drops") }
-func (u *UDP) askDrops() uint32         { return 0 }
-func (u *UDP) safePause() time.Duration { return 0 }
+func (u *UDP) countDrops() error { return errors.New("only Linux tells of drops") }
+func (u *UDP) askDrops() uint32  { return 0 }
+func (u *UDP) kernelBuffer() int { return 0 }

@@ -1,0 +1,34 @@
+package socket
+
+import "time"
+
+const (
+	// A pause shorter than this would save nothing.
+	leastPause = 500 * time.Microsecond
+	// A port pauses three times as long once the kernel's buffer has stayed nearly empty for so many pauses in a row.
+	calmPauses = 100
+)
+
+// pauses decides how long datagrams gather in the kernel before they are read. Waking up for each costs more than reading it.
+type pauses struct {
+	// kernelBuffer is the socket's size, or 0 if that is not known.
+	kernelBuffer int
+	longest      time.Duration
+	calm         int
+}
+
+// next returns the pause that follows the reading of so many bytes, or 0 for none. A burst of unknown speed gets
+// a pause in which even 10 Gbit/s fills only a quarter of the buffer.
+func (p *pauses) next(read int) time.Duration {
+	const bytesPerNanosecond, nearlyEmpty = 5, 16
+	if p.calm = min(p.calm+1, calmPauses); read == 0 || read > p.kernelBuffer/nearlyEmpty {
+		p.calm = 0
+	}
+	pause := time.Duration(p.kernelBuffer / bytesPerNanosecond)
+	if min(pause, p.longest) < leastPause {
+		return 0
+	} else if p.calm == calmPauses {
+		pause *= 3
+	}
+	return min(pause, p.longest)
+}
