@@ -41,20 +41,36 @@ func (r *Result) stream(pieces *pieceReader, plan *thinPlan) error {
 	} else if t == nil {
 		return r.merge(pieces, plan, r.output.add)
 	}
-	if plan.previousApart {
+	t.out = r.output.add
+	if err := r.thinSeries(pieces, plan, func(b *block.Block) error { return t.add(b, t.count(b)) }, r.output.add); err != nil {
+		return err
+	}
+	return t.endStretch()
+}
+
+// thinSeries passes each block of a series either to be thinned, or to be kept whole.
+func (r *Result) thinSeries(pieces *pieceReader, plan *thinPlan, thin, keep func(*block.Block) error) error {
+	if plan.thinner == nil {
+		return r.merge(pieces, plan, keep)
+	} else if plan.previousApart {
 		previous, err := r.load(pieces.next())
 		if err == nil {
-			err = r.output.add(previous)
+			err = keep(previous)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	t.out = r.output.add
-	if err := r.merge(pieces, plan, t.add); err != nil {
-		return err
+	return r.merge(pieces, plan, thin)
+}
+
+// takeCounts lets the block that is being passed on outlast that call, and returns its memory. That works only
+// for all the rows of some unpacked pages, and otherwise it returns nil.
+func (m *merger) takeCounts(b *block.Block) (counts []byte) {
+	if c := m.open[0]; b.Rows == c.samples.Rows {
+		counts, c.unpacked = c.unpacked, nil
 	}
-	return t.endStretch()
+	return counts
 }
 
 // merge passes on the rest of a series' pieces. A block lasts until add returns.

@@ -185,8 +185,9 @@ type Result struct {
 	countTypes map[topology.Type]bool
 	// scaled has the fields that a correction scales in some of the samples, and that are therefore float64 in all.
 	scaled map[string]bool
-	// unverified is set if a plot has pages that are still to be verified.
+	// unverified is set if a plot has pages that were not verified when they were selected. Plot then has all of its rows.
 	unverified bool
+	plot       []*block.Block
 
 	// These are for sending the result. spareCounts is memory to unpack the next pages into.
 	files       fileCache
@@ -221,7 +222,7 @@ func (p *piece) id() seriesID { return seriesID{p.window.rank, coldindex.NameOf(
 type learned struct {
 	// relist is set once the index is suspected of being out of date.
 	relist bool
-	// verifyAll is set once a page of a plot has failed, and so the next attempt has to find out what is lacking.
+	// verifyAll is set once a plot could not be made ahead, because a page failed or because it is too large.
 	verifyAll bool
 	// largestSample is the bytes of one that a usual turn has no room for.
 	largestSample int64
@@ -328,7 +329,7 @@ func (r *Result) find(ctx context.Context) error {
 	if err := r.fitWidened(); err != nil {
 		return err
 	}
-	if err := r.verifyPlot(); err != nil {
+	if err := r.plotAhead(); err != nil {
 		return err
 	}
 	return r.checkNames()

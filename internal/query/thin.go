@@ -22,11 +22,12 @@ type thinner struct {
 	// width is that of a stretch, or 0 if one stretch covers all times.
 	width uint64
 
-	total, seen int
-	stretch     uint64
-	picks       []pick // for each field's highest and lowest; then the stretch's first, and the series' ends
-	chosen      []pick
-	values      []float64
+	// left counts the samples that are still to come, and seen those that have been added.
+	left, seen int
+	stretch    uint64
+	picks      []pick // for each field's highest and lowest; then the stretch's first, and the series' ends
+	chosen     []pick
+	values     []float64
 	// current is the block that is being thinned, and kept has the samples of it that are to be sent.
 	current, kept *block.Block
 	period        int64 // of the current block
@@ -60,7 +61,13 @@ func (t *thinner) take(slot, row int, value float64) {
 	t.picks[slot] = pick{t.current, row, t.seen + row, value}
 }
 
-func (t *thinner) add(b *block.Block) error {
+// count comes before a block is added, and reports whether that is the last. It may run while the block before is added.
+func (t *thinner) count(b *block.Block) (last bool) {
+	t.left -= b.Rows
+	return t.left == 0
+}
+
+func (t *thinner) add(b *block.Block, last bool) error {
 	t.current, t.kept, t.period = b, block.New(b.Schema, b.Series), b.Period()
 	spare := len(t.picks) - 3
 	for from, to := 0, 0; from < b.Rows; from = to {
@@ -77,7 +84,7 @@ func (t *thinner) add(b *block.Block) error {
 		if t.ends && t.seen+from == 0 {
 			t.take(spare+1, 0, 0)
 		}
-		if t.ends && t.seen+to == t.total {
+		if t.ends && last && to == b.Rows {
 			t.take(spare+2, to-1, 0)
 		}
 		for i, name := range t.fields {

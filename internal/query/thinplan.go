@@ -57,7 +57,7 @@ func (r *Result) neededParts(p *piece, plan *thinPlan) ([]*piece, error) {
 }
 
 func newThinner(layout *topology.Schema, span block.Span, total, points int) *thinner {
-	t := &thinner{sides: min(points, 2), span: span, total: total}
+	t := &thinner{sides: min(points, 2), span: span, left: total}
 	for _, field := range layout.Fields {
 		if len(field.Shape) == 0 && field.Type != topology.String && (len(t.fields)+1)*t.sides <= points {
 			t.fields = append(t.fields, field.Name)
@@ -100,7 +100,7 @@ func (t *thinner) neededParts(p *piece, pages []parquet.StoredPage) (parts []*pi
 	for i, span := range spans {
 		switch {
 		case !needed[i]:
-			t.total -= pages[i].Rows
+			t.left -= pages[i].Rows
 		case i > 0 && needed[i-1]:
 			parts[len(parts)-1].to = span.Last
 		default:

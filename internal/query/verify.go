@@ -1,7 +1,6 @@
 package query
 
 import (
-	"cmp"
 	"errors"
 	"io/fs"
 
@@ -49,42 +48,6 @@ func (r *Result) verify(from *visitedFile, p *piece) (sound bool, err error) {
 	}
 	from.sound[group] = err == nil
 	return err == nil, r.noteUnreadable(from, group, err)
-}
-
-// verifyPlot checks the pages that a thinned result needs, which are known only once all of its pieces are.
-func (r *Result) verifyPlot() error {
-	if !r.unverified {
-		return nil
-	}
-	err := r.eachSeries(func(pieces *pieceReader, plan *thinPlan) error {
-		for p := pieces.next(); p != nil; p = pieces.next() {
-			parts, err := r.neededParts(p, plan)
-			for i := 0; err == nil && i < len(parts); i++ {
-				err = r.verifyPages(parts[i])
-			}
-			if err = cmp.Or(err, r.giveWay()); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil && r.ctx.Err() == nil {
-		r.learned.verifyAll = true
-		return errAgain
-	}
-	return err
-}
-
-func (r *Result) verifyPages(p *piece) error {
-	pages, err := r.pagesOfRun(p)
-	if pages == nil || p.run.source == inSpilledPages {
-		return err
-	}
-	file, err := r.open(p.run.source)
-	if err != nil {
-		return err
-	}
-	return file.VerifyPages(p.among(pages))
 }
 
 // noteUnreadable turns a fault of a cold file into a lack, and returns any other error.

@@ -17,7 +17,12 @@ func (r *Result) Write(out io.Writer, format tabular.Format) error {
 	}
 	r.outbox = newOutbox(out, r.engine.Scratch.NewBuffer(memory.Reads), r.overdue)
 	r.output = r.newOutput(format.NewWriter(r.outbox, r.Layout()))
-	err := r.eachSeries(r.stream)
+	var err error
+	if r.unverified {
+		err = r.sendPlot()
+	} else {
+		err = r.eachSeries(r.stream)
+	}
 	if err == nil {
 		err = r.output.close()
 	}

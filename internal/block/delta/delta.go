@@ -141,18 +141,19 @@ func Unpack[T Integer](values []T, data []byte) error {
 	values[0] = T(s.first)
 	var excess [blockLength]int32
 	for each := blockLength / s.miniblocks; len(values) > 1; {
+		if values = unpackNarrowBlocks(values, &s); len(values) == 1 {
+			break
+		}
 		length := min(blockLength, len(values)-1)
 		least, widths, packed, ok := s.nextBlock(length)
 		if !ok {
 			return ErrMalformed
 		}
-		if !unpackNarrow(values, widths, packed, least) {
-			for i, width := range widths {
-				unpack(excess[i*each:][:each], packed, int(width))
-				packed = packed[each/8*int(width):]
-			}
-			accumulate(values[:1+length], &excess, least)
+		for i, width := range widths {
+			unpack(excess[i*each:][:each], packed, int(width))
+			packed = packed[each/8*int(width):]
 		}
+		accumulate(values[:1+length], &excess, least)
 		values = values[length:]
 	}
 	return nil

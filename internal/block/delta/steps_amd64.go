@@ -76,14 +76,27 @@ func unpack(excess []int32, packed []byte, width int) {
 	unpackAVX2(&excess[0], len(excess), &packed[0], width)
 }
 
-// unpackNarrow unpacks a whole block by the quickest code, and reports false if that does not take it.
-func unpackNarrow[T Integer](values []T, widths, packed []byte, least int32) bool {
-	if !hasAVX2 || unsafe.Sizeof(values[0]) != 2 || len(values) <= blockLength || len(widths) != 2 ||
-		max(widths[0], widths[1]) > widestNarrow || len(packed) < miniblockLength/8*int(widths[0]+widths[1])+overreach {
-		return false
+// unpackNarrowBlocks unpacks as many whole blocks as the quickest code takes, and returns the values from the last of those on.
+func unpackNarrowBlocks[T Integer](values []T, s *stream) []T {
+	if !hasAVX2 || unsafe.Sizeof(values[0]) != 2 || s.miniblocks != 2 {
+		return values
 	}
-	unpackNarrowBlock((*int16)(unsafe.Pointer(&values[1])), &packed[0], int(widths[0]), int(widths[1]), least, int32(values[0]))
-	return true
+	data := s.data
+	for len(values) > blockLength && len(data) > overreach {
+		least, start := uint32(data[0]), 3
+		if least >= 0x80 { // the varint has a second byte
+			least, start = least&0x7F|uint32(data[1])<<7, 4
+		}
+		first, second := int(data[start-2]), int(data[start-1])
+		end := start + miniblockLength/8*(first+second)
+		if least >= 1<<14 || max(first, second) > widestNarrow || len(data) < end+overreach {
+			break
+		}
+		unpackNarrowBlock((*int16)(unsafe.Pointer(&values[1])), &data[start], first, second, int32(least>>1)^-int32(least&1), int32(values[0]))
+		values, data = values[blockLength:], data[end:]
+	}
+	s.data = data
+	return values
 }
 
 func accumulate[T Integer](values []T, excess *[blockLength]int32, least int32) {

@@ -16,7 +16,7 @@ func pack(dst []byte, deltas *[miniblockLength]int32, least int32, width int) {
 
 func unpack(excess []int32, packed []byte, width int) { unpackPortably(excess, packed, width) }
 
-func unpackNarrow[T Integer](_ []T, _, _ []byte, _ int32) bool { return false }
+func unpackNarrowBlocks[T Integer](values []T, _ *stream) []T { return values }
 
 func accumulate[T Integer](values []T, excess *[blockLength]int32, least int32) {
 	accumulatePortably(values, excess, least)
