@@ -120,3 +120,19 @@ def test_the_client_scales_and_spaces_samples_as_the_daemon_does(start):
                 assert result.to_numpy().tobytes() == plain[result.fields[0]].to_numpy().tobytes()
         assert not any(series.get("holes") for series in daq.shot(daemon.machine, 1)["series"])
         daemon.flush()
+
+
+@pytest.mark.parametrize("spread", [3, 300])
+def test_apache_kafka_and_other_readers_expand_scaled_counts(spread, apache, start):
+    """ingestd writes the zstd frames of these itself. The broker, the consumer and pyarrow each bring their own zstd."""
+    daemon = start({"coils": COILS | {"partitions": 1}}, {}, apache)
+    values = np.random.default_rng(1).normal(0, spread, 300_000).round() * 0.000305176
+    daq = ingestd.connect(daemon.url)
+    daq.write(daemon.topic("coils"), pa.table({"time": NOON + 1000 * np.arange(len(values)), "value": values}), key="a")
+    daemon.published()
+    records = [pa.ipc.open_stream(record.value).read_all()["value"] for record in daemon.records("coils")]
+    assert np.array_equal(np.concatenate(records), values)
+    segment = apache.nodes[0].data / f"{daemon.topic('coils')}-0" / f"{0:020}.log"
+    assert segment.stat().st_size < 3 * len(values)
+    daemon.flush()
+    assert np.array_equal(pq.read_table(daemon.cold / daemon.topic("coils"))["value"], values)

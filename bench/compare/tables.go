@@ -30,6 +30,7 @@ func rateOfPosts(contentType string, body []byte, requests int) float64 {
 	if posted.samples != requests*postedRows*channels {
 		panic(fmt.Sprintf("only %d samples of %s are in Kafka", posted.samples, contentType))
 	}
+	fmt.Printf("  %.2f bytes a sample in Kafka\n", posted.perSample())
 	return posted.rate()
 }
 

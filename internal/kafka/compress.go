@@ -10,15 +10,15 @@ import (
 	"github.com/ingestd/ingestd/internal/wire/zstdframe"
 )
 
-// codec appends the compressed records of a batch to dst. It is safe for concurrent use.
-type codec func(dst, records []byte) ([]byte, kgo.CompressionCodecType)
+// codec appends the compressed records of a batch to dst, given where their values end. It is safe for concurrent use.
+type codec func(dst, records []byte, valueEnds []int) ([]byte, kgo.CompressionCodecType)
 
 // newCodec returns the codec of that name, or nil for "none".
 func newCodec(name string) (codec, error) {
 	switch name {
 	case "zstd":
-		return func(dst, records []byte) ([]byte, kgo.CompressionCodecType) {
-			return zstdframe.Append(dst, records), kgo.CodecZstd
+		return func(dst, records []byte, valueEnds []int) ([]byte, kgo.CompressionCodecType) {
+			return zstdframe.AppendArrays(dst, records, valueEnds), kgo.CodecZstd
 		}, nil
 	case "lz4":
 		return libraryCodec(kgo.Lz4Compression())
@@ -32,7 +32,7 @@ func newCodec(name string) (codec, error) {
 
 func libraryCodec(choice kgo.CompressionCodec) (codec, error) {
 	compressor, err := kgo.DefaultCompressor(choice)
-	return func(dst, records []byte) ([]byte, kgo.CompressionCodecType) {
+	return func(dst, records []byte, _ []int) ([]byte, kgo.CompressionCodecType) {
 		compressed, kind := compressor.Compress(bytes.NewBuffer(dst[len(dst):]), records)
 		return append(dst, compressed...), kind
 	}, err

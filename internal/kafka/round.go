@@ -37,6 +37,8 @@ type batch struct {
 	partition, records int32
 	// plain and packed both start with room for the header. sealed is whichever of the two is sent.
 	plain, packed, sealed []byte
+	// valueEnds has where each record's value ends, counted from the first record. The numbers in a value are aligned to that.
+	valueEnds []int
 	// incompressible counts the bytes of plain that no codec would shrink by much.
 	incompressible int
 	stored         bool
@@ -61,7 +63,7 @@ func (r *Round) Size() int { return r.size }
 // Memory is what a sealed round takes until it is sent: its buffers, and the copy in the request.
 func (r *Round) Memory() (bytes int64) {
 	for _, b := range r.batches {
-		bytes += int64(cap(b.plain) + cap(b.packed) + len(b.sealed))
+		bytes += int64(cap(b.plain) + cap(b.packed) + len(b.sealed) + 8*cap(b.valueEnds))
 	}
 	return bytes
 }
@@ -71,13 +73,15 @@ func (r *Round) Add(record *kgo.Record) {
 	size, b := Size(record), r.open[record.Partition]
 	if b == nil || len(b.plain)+size+batchOverhead > r.limit {
 		b = spareBatches.Get().(*batch)
-		*b = batch{partition: record.Partition, plain: append(b.plain[:0], make([]byte, batchHeaderSize)...), packed: b.packed}
+		*b = batch{partition: record.Partition, plain: append(b.plain[:0], make([]byte, batchHeaderSize)...), packed: b.packed, valueEnds: b.valueEnds[:0]}
 		r.open[record.Partition], r.batches = b, append(r.batches, b)
 	}
 	if needed := len(b.plain) + size + batchOverhead; needed > cap(b.plain) { // append alone would copy a full batch five times over
 		b.plain = append(make([]byte, 0, max(needed, min(2*len(b.plain), r.limit))), b.plain...)
 	}
-	b.plain = appendRecord(b.plain, record, int(b.records))
+	b.plain = appendUpToHeaders(b.plain, record, int(b.records))
+	b.valueEnds = append(b.valueEnds, len(b.plain)-batchHeaderSize)
+	b.plain = appendHeaders(b.plain, record)
 	b.records, r.size = b.records+1, r.size+size
 }
 
@@ -89,14 +93,18 @@ func (r *Round) NoteIncompressible(record *kgo.Record) {
 // worthCompressing is false for a batch of which three quarters are packed already.
 func (b *batch) worthCompressing() bool { return 4*b.incompressible < 3*len(b.plain) }
 
-func appendRecord(dst []byte, record *kgo.Record, index int) []byte {
+func appendUpToHeaders(dst []byte, record *kgo.Record, index int) []byte {
 	const attributesAndTime = 2 // both zero
 	length := attributesAndTime + varintSize(index) + sizedSize(len(record.Key)) + sizedSize(len(record.Value)) + varintSize(len(record.Headers))
 	for i := range record.Headers {
 		length += sizedSize(len(record.Headers[i].Key)) + sizedSize(len(record.Headers[i].Value))
 	}
 	dst = appendVarint(append(appendVarint(dst, length), 0, 0), index)
-	dst = appendVarint(appendSized(appendSized(dst, record.Key), record.Value), len(record.Headers))
+	return appendSized(appendSized(dst, record.Key), record.Value)
+}
+
+func appendHeaders(dst []byte, record *kgo.Record) []byte {
+	dst = appendVarint(dst, len(record.Headers))
 	for i := range record.Headers {
 		header := &record.Headers[i]
 		dst = append(appendVarint(dst, len(header.Key)), header.Key...)
@@ -123,7 +131,7 @@ func (b *batch) seal(compress codec, header kmsg.RecordBatch) {
 	if b.sealed = b.plain; compress != nil && b.worthCompressing() {
 		var kind kgo.CompressionCodecType
 		b.packed = slices.Grow(b.packed[:0], cap(b.plain))[:batchHeaderSize]
-		if b.packed, kind = compress(b.packed, b.plain[batchHeaderSize:]); kind > kgo.CodecNone && len(b.packed) < len(b.plain) {
+		if b.packed, kind = compress(b.packed, b.plain[batchHeaderSize:], b.valueEnds); kind > kgo.CodecNone && len(b.packed) < len(b.plain) {
 			b.sealed, header.Attributes = b.packed, int16(kind)
 		}
 	}

@@ -13,3 +13,13 @@ func writeFives(out, last *byte, fives int, codes *[256]uint64) (written int, wo
 //
 //go:noescape
 func largest(data []byte) byte
+
+// scanWords is the loop of wordCoder.scan, for one or more words from one place up to another.
+//
+//go:noescape
+func scanWords(c *wordCoder, src *byte, at, end int)
+
+// writeRepeats is the loop of sequenceCoder.write, for one or more repeats that come before the last.
+//
+//go:noescape
+func writeRepeats(c *sequenceCoder, out *byte, repeats *repeat, count int) (written int)

@@ -3,7 +3,8 @@
 // Digitizer noise has no repeats worth finding, so only entropy coding shrinks it.
 // The encoder has no level that skips the search, which takes most of its time.
 // Where a sample of the data shows that the search gains little, the frame is
-// put together here from Huffman-coded literals alone, as RFC 8878 allows.
+// put together here from Huffman-coded literals alone, or from those and repeats of whole
+// numbers, as RFC 8878 allows.
 package zstdframe
 
 import (
@@ -70,21 +71,35 @@ func AppendExpanded(dst, frames []byte) ([]byte, error) {
 	return expanding().DecodeAll(frames, dst)
 }
 
-// Append appends src to dst as one zstd frame.
-func Append(dst, src []byte) []byte {
-	if len(src) < smallestSampled {
+// Append appends src to dst as one zstd frame. Any 8-byte numbers should be at its end.
+func Append(dst, src []byte) []byte { return AppendArrays(dst, src, nil) }
+
+// AppendArrays is Append for several arrays with other bytes between them. Ends lists, in order, where they end.
+func AppendArrays(dst, src []byte, ends []int) []byte {
+	longArrays := len(ends) > 0 && len(src) >= max(len(ends), 2)*sampleSize
+	if len(src) < smallestSampled && !longArrays {
+		return searching().EncodeAll(src, dst)
+	}
+	from := len(src) / 3
+	sample := src[from:][:sampleSize]
+	words := len(appendWords(dst, src[:from+sampleSize], from, ends)) - len(dst)
+	if longArrays && words > sampleSize/10 && words < sampleSize/2 { // a signal, which is neither constant nor all different
+		return appendWords(dst, src, 0, ends)
+	} else if len(src) < smallestSampled {
 		return searching().EncodeAll(src, dst)
 	}
 	// Only a busy topic has input this long. The search takes five times as long, so it has to save most of the bytes.
-	sample := src[len(src)/3:][:sampleSize]
 	searched := len(searchingOnly().EncodeAll(sample, dst)) - len(dst)
-	switch {
-	case searched < sampleSize/6: // such as many short records, of which too little is left to be worth a code
+	if searched < sampleSize/6 { // such as many short records, of which too little is left to be worth a code
 		return searchingOnly().EncodeAll(src, dst)
-	case len(appendLiterals(dst, sample))-len(dst) <= 3*searched:
-		return appendLiterals(dst, src)
 	}
-	return searching().EncodeAll(src, dst)
+	switch literals := len(appendLiterals(dst, sample)) - len(dst); {
+	case literals > 3*searched:
+		return searching().EncodeAll(src, dst)
+	case words < literals:
+		return appendWords(dst, src, 0, ends)
+	}
+	return appendLiterals(dst, src)
 }
 
 // appendLiterals appends a frame with no matches. Src is not empty, and is below 4 GiB.
@@ -108,22 +123,34 @@ func appendFrameHeader(dst []byte, size int) []byte {
 
 // appendBlock takes a coder that has learned from the block.
 func appendBlock(dst, block []byte, coder *huffman, last bool) []byte {
-	const (
-		headers, literalsHeader, noSequences, leastSaved = 8, 5, 0, 128
-		huffmanInFourStreams                             = 2 | 3<<2 // and then both sizes, in 18 bits each
-	)
+	const blockHeader, noSequences, leastSaved = 3, 0, 128
 	if bytes.Equal(block[1:], block[:len(block)-1]) {
 		return append(appendBlockHeader(dst, runBlock, len(block), last), block[0])
 	}
 	if start := len(dst); len(coder.table) > 0 {
-		coded := coder.appendCoded(append(dst, make([]byte, headers)...), block)
-		if size := len(coded) - start - headers; size <= len(block)-leastSaved {
-			header := appendBlockHeader(make([]byte, 0, 2*headers), codedBlock, literalsHeader+size+1, last)
-			copy(coded[start:], appendBytes(header, huffmanInFourStreams|uint64(len(block))<<4|uint64(size)<<22, literalsHeader))
-			return append(coded, noSequences)
+		coded := append(appendLiteralsSection(append(dst, make([]byte, blockHeader)...), block, coder), noSequences)
+		if size := len(coded) - start - blockHeader; size <= len(block)-leastSaved {
+			copy(coded[start:], appendBlockHeader(make([]byte, 0, 8), codedBlock, size, last))
+			return coded
 		}
 	}
 	return append(appendBlockHeader(dst, rawBlock, len(block), last), block...)
+}
+
+// appendLiteralsSection appends the literals of a block, coded if the coder has learned a code from them.
+func appendLiteralsSection(dst, literals []byte, coder *huffman) []byte {
+	const (
+		raw, rawHeader                    = 0 | 3<<2, 3 // and then the size, in 20 bits
+		huffmanInFourStreams, codedHeader = 2 | 3<<2, 5 // and then both sizes, in 18 bits each
+	)
+	if len(coder.table) == 0 {
+		return append(appendBytes(dst, raw|uint64(len(literals))<<4, rawHeader), literals...)
+	}
+	start := len(dst)
+	dst = coder.appendCoded(append(dst, make([]byte, codedHeader)...), literals)
+	size := len(dst) - start - codedHeader
+	copy(dst[start:], appendBytes(make([]byte, 0, 8), huffmanInFourStreams|uint64(len(literals))<<4|uint64(size)<<22, codedHeader))
+	return dst
 }
 
 func appendBlockHeader(dst []byte, kind, size int, last bool) []byte {

@@ -29,7 +29,7 @@ func TestAnyMixOfBlocksDecodes(t *testing.T) {
 			size := []int{1, 11, 1023, blockSize, 1 + random.IntN(3*blockSize)}[random.IntN(5)]
 			data = append(data, noise(random, size, []int{1, 2, 40, 256}[random.IntN(4)])...)
 		}
-		for _, frame := range [][]byte{appendLiterals([]byte("x"), data), Append([]byte("x"), data)} {
+		for _, frame := range [][]byte{appendLiterals([]byte("x"), data), Append([]byte("x"), data), appendWords([]byte("x"), data, 0, nil)} {
 			if decoded, err := decoder.DecodeAll(frame[1:], nil); err != nil || !bytes.Equal(decoded, data) {
 				t.Fatalf("%d bytes came back as %d: %v", len(data), len(decoded), err)
 			}
