@@ -142,10 +142,12 @@ func (b *Block) ImplyTimes() {
 	if even.RateHz < MinRateHz || even.Period() != period || even.Time(b.Rows-1) < even.StartNS {
 		return
 	}
-	for row, at := range b.Times {
-		if at != even.StartNS+int64(row)*period {
+	next := even.StartNS
+	for _, at := range b.Times {
+		if at != next {
 			return
 		}
+		next += period
 	}
 	b.Times, b.StartNS, b.RateHz, b.RateInferred = nil, even.StartNS, even.RateHz, true
 }

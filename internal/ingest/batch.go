@@ -245,12 +245,12 @@ func (b *Batch) Size() (size int) {
 // it is as large as it may get, or when its blocks are long enough that waiting gains nothing.
 // If memory is short, the next Arrive frees the batch's.
 func (b *Batch) Ripe() bool {
-	const largest, least, longBlock = 8 << 20, 1 << 20, 16 << 10
+	const largest, least, longEnough = 8 << 20, 1 << 20, 16 << 10
 	size, series := b.Size(), 0
 	for _, p := range b.topics {
 		series += len(p.active)
 	}
-	return !b.borrowRoom() || size >= min(largest, max(least, series*longBlock))
+	return !b.borrowRoom() || size >= min(largest, max(least, series*longEnough))
 }
 
 func (b *Batch) sealAll(p *pending) {

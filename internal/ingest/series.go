@@ -17,6 +17,9 @@ import (
 // BlockSize is the bytes of samples at which a block ends. With one more sample it still fits a record.
 const BlockSize = 128 << 10
 
+// A table's rows are worth a block of their own from this size on, and worth a look at whether their times are evenly spaced.
+const longBlock = BlockSize / 4
+
 // What a series costs in memory and in the spool, beside its samples, and what each of its fields adds to that in memory.
 const seriesOverhead, fieldOverhead = 512, 192
 
@@ -30,6 +33,8 @@ type Series struct {
 	span              shot.Span
 	timeline          *shot.Timeline
 	listed, wasSparse bool
+	// ofTable is set once rows of a long table have been added.
+	ofTable bool
 	// partition and encoder are good for as long as the block's shot stays.
 	partition int32
 	encoder   *record.Encoder
@@ -175,7 +180,7 @@ func (b *Batch) AddRow(s *Series, at int64, fields []*block.Column, row int) boo
 
 // takesRow leaves a large row to AddRun, which does not copy it.
 func (b *Batch) takesRow(s *Series, at int64) bool {
-	return b.onFastPath(s, at) && s.pending.fixedSize < BlockSize/4
+	return b.onFastPath(s, at) && s.pending.fixedSize < longBlock
 }
 
 // TakesRows reports whether AddRow would take a row at each of some times, which lie between these two.
@@ -186,6 +191,7 @@ func (b *Batch) TakesRows(s *Series, earliest, latest int64) bool {
 // AddEvery is AddRow for every step-th row of a range, of which TakesRows holds.
 func (b *Batch) AddEvery(s *Series, times []int64, fields []*block.Column, from, to, step int) {
 	var picked [64]int64
+	s.ofTable = true
 	for size := s.pending.fixedSize; from < to; {
 		count := min((to-from-1)/step+1, s.rowsUntilFull(), len(picked))
 		for i, field := range fields {
@@ -205,15 +211,10 @@ func (b *Batch) AddRun(s *Series, times []int64, fields []*block.Column, from, t
 	if !b.onFastPath(s, times[from]) && (b.replay || s.pending.shotKeyed || b.joinShot(s, times[from]) != nil) {
 		return from
 	}
-	to = min(to, from+s.rowsUntilFull())
-	if !s.named && !p.shotKeyed {
-		for row := from; row < to; row++ {
-			if !s.span.Covers(times[row]) {
-				to = row
-			}
-		}
+	if to = min(to, from+s.rowsUntilFull()); !s.named && !p.shotKeyed {
+		to = from + s.span.CoversLeading(times[from:to])
 	}
-	if s.block.Rows == 0 && (to-from)*p.fixedSize >= BlockSize/4 { // long enough to be a block, without being copied into one
+	if s.block.Rows == 0 && (to-from)*p.fixedSize >= longBlock { // and so it need not be copied into one
 		run := *s.block
 		run.Rows, run.Times, run.Columns = to-from, times[from:to], slices.Clone(run.Columns)
 		for i, field := range fields {
@@ -271,7 +272,12 @@ func (b *Batch) seal(s *Series) {
 		return
 	}
 	s.pending.entries.Grow(s.pending.gathered)
-	b.addBlock(s, s.block)
+	sealed := s.block
+	if s.ofTable && s.size >= longBlock {
+		sealed = new(*s.block)
+		sealed.ImplyTimes()
+	}
+	b.addBlock(s, sealed)
 	s.pending.gathered -= s.size + seriesOverhead
 	// Its memory goes once two blocks in a row have used a sixteenth of it or less.
 	sparse := s.size < cap(s.block.Times)

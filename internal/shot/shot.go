@@ -106,3 +106,17 @@ func (s Span) Last() int64 {
 
 // Covers reports whether a time is in the span.
 func (s Span) Covers(t int64) bool { return s.From <= t && (t < s.To || s.To == math.MaxInt64) }
+
+// CoversLeading counts the times that come before the first that the span does not cover.
+func (s Span) CoversLeading(times []int64) int {
+	first, last := s.From, s.To
+	if last < math.MaxInt64 {
+		last--
+	}
+	for i, at := range times {
+		if at < first || at > last {
+			return i
+		}
+	}
+	return len(times)
+}
