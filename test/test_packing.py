@@ -128,11 +128,11 @@ def test_apache_kafka_and_other_readers_expand_scaled_counts(spread, apache, sta
     daemon = start({"coils": COILS | {"partitions": 1}}, {}, apache)
     values = np.random.default_rng(1).normal(0, spread, 300_000).round() * 0.000305176
     daq = ingestd.connect(daemon.url)
-    daq.write(daemon.topic("coils"), pa.table({"time": NOON + 1000 * np.arange(len(values)), "value": values}), key="a")
+    daq.write("coils", pa.table({"time": NOON + 1000 * np.arange(len(values)), "value": values}), key="a")
     daemon.published()
-    records = [pa.ipc.open_stream(record.value).read_all()["value"] for record in daemon.records("coils")]
+    records = [record.table()["value"] for record in daemon.records("coils")]
     assert np.array_equal(np.concatenate(records), values)
     segment = apache.nodes[0].data / f"{daemon.topic('coils')}-0" / f"{0:020}.log"
     assert segment.stat().st_size < 3 * len(values)
     daemon.flush()
-    assert np.array_equal(pq.read_table(daemon.cold / daemon.topic("coils"))["value"], values)
+    assert np.array_equal(pq.read_table(daemon.files("coils"))["value"], values)

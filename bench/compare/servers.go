@@ -76,33 +76,46 @@ func startIOC(program string) (ca, pva string, stop func()) {
 	return ca, pva, serve(ca, records.String(), env, must(filepath.Glob(*servers + "/epics/bin/*/" + program))[0], "-S", "-d")
 }
 
-// monitored returns what a feed of all the items costs, once each has a value. The settings end with the name of its list.
-func monitored(settings string, list []string) cost {
-	d := start(setup{more: fmt.Sprintf("  items: {topic: volts, %s: [%s]}\n", settings, strings.Join(list, ", "))})
-	defer d.stop()
-	for giveUp := time.Now().Add(time.Minute); d.feed("items").Samples < 4*items; time.Sleep(time.Second) {
-		if time.Now().After(giveUp) {
-			panic(fmt.Sprint("hardly any values have come: ", d.status.Problems))
+// monitored returns what feeds of all the items cost, once each has a value. The feeds run at the same time, each in a daemon of its own.
+// Their settings end with the name of the list.
+func monitored(list []string, feeds ...string) []cost {
+	var daemons []*daemon
+	for _, settings := range feeds {
+		d := start(setup{more: fmt.Sprintf("  items: {topic: volts, %s: [%s]}\n", settings, strings.Join(list, ", "))})
+		defer d.stop()
+		for giveUp := time.Now().Add(time.Minute); d.feed("items").Samples < 4*items; time.Sleep(time.Second) {
+			if time.Now().After(giveUp) {
+				panic(fmt.Sprint("hardly any values have come: ", d.status.Problems))
+			}
 		}
+		daemons = append(daemons, d)
 	}
 	time.Sleep(2 * time.Second)
-	before, cpu, began := d.feed("items").Samples, d.cpu(), time.Now()
+	costs, began := make([]cost, len(daemons)), time.Now()
+	for i, d := range daemons {
+		costs[i].samples, costs[i].cpu = int(d.feed("items").Samples), d.cpu()
+	}
 	time.Sleep(measuredFor)
-	c := cost{cpu: d.cpu() - cpu, clock: time.Since(began)}
-	c.samples = int(d.feed("items").Samples - before)
-	fmt.Printf("  %.0f updates a second\n", float64(c.samples)/c.clock.Seconds())
-	return c
+	for i, d := range daemons {
+		c := &costs[i]
+		c.cpu, c.clock = d.cpu()-c.cpu, time.Since(began)
+		c.samples = int(d.feed("items").Samples) - c.samples
+		fmt.Printf("  %.0f updates a second\n", float64(c.samples)/c.clock.Seconds())
+	}
+	return costs
 }
 
-func monitoredPVs(protocol, address string) cost {
-	return monitored(fmt.Sprintf("type: epics, protocol: %s, addresses: ['%s'], pvs", protocol, address), itemNames())
+func epicsFeed(protocol, address string) string {
+	return fmt.Sprintf("type: epics, protocol: %s, addresses: ['%s'], pvs", protocol, address)
 }
 
-// comparePVAccess monitors the same records of one IOC over each protocol in turn.
+// comparePVAccess monitors the same records of one IOC over both protocols at once. The IOC works much harder for
+// PVAccess, and that would otherwise slow only one of the two daemons, with which it shares the processor.
 func comparePVAccess() []row {
 	ca, pva, stop := startIOC("softIocPVA")
 	defer stop()
-	return []row{{"PVAccess, 5,000 PVs at 10 Hz", monitoredPVs("pva", pva).rate(), "Channel Access", monitoredPVs("ca", ca).rate(), perCPUSecond, 1, 0}}
+	costs := monitored(itemNames(), epicsFeed("pva", pva), epicsFeed("ca", ca))
+	return []row{{"PVAccess, 5,000 PVs at 10 Hz", costs[0].rate(), "Channel Access", costs[1].rate(), perCPUSecond, 1, 0}}
 }
 
 // compareOPCUA scales the daemon's CPU time up to ten updates a second of each node, since the server may not keep that pace.
@@ -113,7 +126,7 @@ func compareOPCUA() []row {
 	for _, name := range itemNames() {
 		nodes = append(nodes, fmt.Sprintf("'ns=2;s=%s'", name))
 	}
-	c := monitored(fmt.Sprintf("type: opcua, url: 'opc.tcp://%s', nodes", address), nodes)
+	c := monitored(nodes, fmt.Sprintf("type: opcua, url: 'opc.tcp://%s', nodes", address))[0]
 	return []row{{"OPC UA, 5,000 nodes at 10 Hz", c.cpu.Seconds() * 10 * items / float64(c.samples), "half a core", 0.5, "cores", 0, 1}}
 }
 
@@ -121,7 +134,8 @@ func compareOPCUA() []row {
 func compareEPICS() []row {
 	address, _, stop := startIOC("softIoc")
 	defer stop()
-	ours, names := monitoredPVs("ca", address).rate(), itemNames()
+	names := itemNames()
+	ours := monitored(names, epicsFeed("ca", address))[0].rate()
 
 	conn := must(new(net.Dialer).DialContext(ctx, "tcp", address))
 	defer conn.Close()

@@ -131,7 +131,7 @@ func (b *Batch) Arrive(at time.Time) {
 	if b.replay { // one config holds for all of the batch, which so has one part for each log
 		rules = b.rules
 	}
-	if time.Since(b.since) > memorySpan {
+	if at.Sub(b.since) > memorySpan {
 		b.since, b.ownLetters, b.cramped = time.Now(), 0, true
 	}
 	if rules != b.rules || b.remembered >= mostRemembered || b.cramped {

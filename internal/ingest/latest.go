@@ -4,7 +4,6 @@ import (
 	"context"
 	"hash/crc64"
 	"log/slog"
-	"maps"
 	"time"
 )
 
@@ -16,39 +15,72 @@ var latestTable = crc64.MakeTable(crc64.ECMA)
 type Latest struct {
 	batch    *Batch
 	bookmark string
-	sums     map[string]uint64
+	sources  map[string]*LastMessage
 	changed  bool
 	saved    time.Time
 
-	// waiting is an earlier copy of sums. It can be saved once the batch has written all that is due by waitingFor.
+	// waiting is an earlier copy of the checksums. It can be saved once the batch has written all that is due by waitingFor.
 	waiting    map[string]uint64
 	waitingFor time.Time
 }
 
+// LastMessage is the checksum of one source's last message. A nil one knows of none.
+type LastMessage struct {
+	all   *Latest
+	sum   uint64
+	known bool
+}
+
 // NewLatest recalls what the feed had stored when it last ran. Its messages go to the batch.
 func (b *Batch) NewLatest() *Latest {
-	l := &Latest{batch: b, bookmark: "latest." + b.Origin.Feed, sums: map[string]uint64{}}
-	if err := b.intake.Bookmarks.Load(l.bookmark, &l.sums); err != nil {
+	l := &Latest{batch: b, bookmark: "latest." + b.Origin.Feed, sources: map[string]*LastMessage{}}
+	var sums map[string]uint64
+	if err := b.intake.Bookmarks.Load(l.bookmark, &sums); err != nil {
 		l.warn(err)
+	}
+	for source, sum := range sums {
+		l.sources[source] = &LastMessage{l, sum, true}
 	}
 	return l
 }
 
-// Note takes a source's message, and reports whether it is the same as the one before.
-func (l *Latest) Note(source string, message []byte) (same bool) {
+// Of returns the last message of a source, which the caller may keep. It is nil for a source that is one too many.
+func (l *Latest) Of(source string) *LastMessage {
+	last := l.sources[source]
+	if last == nil && len(l.sources) < mostLatest {
+		last = &LastMessage{all: l}
+		l.sources[source] = last
+	}
+	return last
+}
+
+// Note takes the source's next message, and reports whether it is the same as the one before.
+func (m *LastMessage) Note(message []byte) (same bool) {
+	if m == nil {
+		return false
+	}
 	sum := crc64.Checksum(message, latestTable)
-	before, known := l.sums[source]
-	same = known && before == sum
-	if !same && (known || len(l.sums) < mostLatest) {
-		l.sums[source], l.changed = sum, true
+	if same = m.known && m.sum == sum; !same {
+		m.sum, m.known, m.all.changed = sum, true, true
 	}
 	return same
 }
 
 // Forget is for a message that was not stored after all.
-func (l *Latest) Forget(source string) {
-	delete(l.sums, source)
-	l.changed = true
+func (m *LastMessage) Forget() {
+	if m != nil {
+		m.known, m.all.changed = false, true
+	}
+}
+
+func (l *Latest) sums() map[string]uint64 {
+	sums := make(map[string]uint64, len(l.sources))
+	for source, last := range l.sources {
+		if last.known {
+			sums[source] = last.sum
+		}
+	}
+	return sums
 }
 
 // Save now and then writes the bookmark, for the messages whose samples the batch has written. It cuts no linger short.
@@ -58,9 +90,9 @@ func (l *Latest) Save(ctx context.Context) {
 	}
 	switch due := l.batch.Due(); {
 	case due.IsZero():
-		l.changed = !l.save(ctx, l.sums)
+		l.changed = !l.save(ctx, l.sums())
 	case l.waiting == nil: // a feed of several topics may never be without lingering samples
-		l.waiting, l.waitingFor = maps.Clone(l.sums), l.batch.lastDue()
+		l.waiting, l.waitingFor = l.sums(), l.batch.lastDue()
 	case due.After(l.waitingFor):
 		l.save(ctx, l.waiting)
 	}
@@ -70,7 +102,7 @@ func (l *Latest) Save(ctx context.Context) {
 func (l *Latest) Close(ctx context.Context) {
 	l.batch.Flush(ctx, time.Time{})
 	if l.changed {
-		l.save(ctx, l.sums)
+		l.save(ctx, l.sums())
 	}
 }
 

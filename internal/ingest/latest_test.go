@@ -24,7 +24,7 @@ topics:
 		latest := batch.NewLatest()
 		receive := func(topic string) {
 			line := []byte(topic + ",k=x v=1")
-			latest.Note(topic, line)
+			latest.Of(topic).Note(line)
 			testenv.Must(t, linefeed.ReadBody(t.Context(), batch, line, time.Now()))
 		}
 		// pass does for some seconds what a feed does, and returns how many samples are written and which values a restart would know.
@@ -35,7 +35,7 @@ topics:
 				latest.Save(t.Context())
 			}
 			restarted := intake.NewBatch(record.Origin{Feed: "f"}).NewLatest()
-			known := func(topic string) bool { return restarted.Note(topic, []byte(topic+",k=x v=1")) }
+			known := func(topic string) bool { return restarted.Of(topic).Note([]byte(topic + ",k=x v=1")) }
 			return fmt.Sprint(len(ingesttest.Read(t, intake.Spool).Samples), known("m.d.a"), known("m.d.b"))
 		}
 		receive("m.d.a")

@@ -114,7 +114,7 @@ func (c *caCircuit) subscribe(to *channel, created *ca.Message) {
 	if to.status.Connected {
 		return
 	}
-	c.monitors[id], to.status.Connected = newMonitor(&to.Item), true
+	c.monitors[id], to.status.Connected = c.newMonitor(&to.Item), true
 	if native == ca.Enum {
 		c.send(ca.Subscribing(created.Second, 2*id+1, ca.EnumNames, 1, ca.OnProperty))
 	} else if native != ca.String && !tellsOfShots(&to.Item) {

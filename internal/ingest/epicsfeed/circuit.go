@@ -44,6 +44,7 @@ type dialect interface {
 type circuit struct {
 	feed *Feed
 	conn net.Conn
+	room room
 
 	// Requests wait here, since a server does not read while its own writing is held up. A PV has a few at most.
 	mu     sync.Mutex

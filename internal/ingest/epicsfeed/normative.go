@@ -18,30 +18,29 @@ import (
 	"github.com/ingestd/ingestd/internal/wire/pva"
 )
 
-// The normative types of PVAccess are structures with agreed names for their fields, such as value, alarm and timeStamp.
-
 // storeStructure stores what a PV holds after an update, unless only its properties have changed.
-func (f *Feed) storeStructure(ctx context.Context, from *monitor, v *pva.Value, now time.Time) ca.Severity {
-	severity := ca.Severity(min(max(v.Field("alarm", "severity").Integer(), 0), int64(ca.Invalid)))
+func (f *Feed) storeStructure(ctx context.Context, from *monitor, v *pva.Record, now time.Time) ca.Severity {
+	severity := ca.Severity(min(max(v.Severity.Integer(), 0), int64(ca.Invalid)))
 	cell, err := from.cellOf(v)
 	if tellsOfShots(from.Item) {
-		if err == nil && (from.first || v.Field("value").Changed) {
+		if err == nil && (from.first || v.Main.Changed) {
 			f.tell(ctx, from, &cell, severity, v.Time(), now)
 		}
 		return severity
 	}
-	if display := v.Field("display"); from.first || display.Changed && display.Field("units").Changed {
+	if display := v.Display; from.first || display.Changed && display.Field("units").Changed {
 		from.setUnit(display.Field("units").Text())
 	}
 	at := v.Time()
-	reading := item.Reading{Time: at, Unit: from.unit, Mark: markOf(severity), MayRepeat: from.first || at != 0 || !v.Field("value").Changed}
+	reading := &from.room.reading
+	*reading = item.Reading{Time: at, Unit: from.unit, Mark: markOf(severity), MayRepeat: from.first || at != 0 || !v.Main.Changed}
 	if from.first = false; err != nil {
 		reading.Refusal = deadletter.Refuse(deadletter.WrongType, "%s: %v", from.Name, err)
 	} else {
-		reading.Cells = []block.Column{cell}
+		reading.Cells = from.room.cellsOf(&cell)
 	}
-	reading.Content = appendDigest(append(binary.LittleEndian.AppendUint64(make([]byte, 0, 32), uint64(reading.Time)), byte(severity)), cell.Data)
-	f.storeReading(ctx, from, &reading, now)
+	reading.Content = appendDigest(append(binary.LittleEndian.AppendUint64(from.room.content[:0], uint64(reading.Time)), byte(severity)), cell.Data)
+	f.storeReading(ctx, from, reading, now)
 	return severity
 }
 
@@ -55,8 +54,8 @@ func appendDigest(dst, value []byte) []byte {
 }
 
 // cellOf returns a structure's value as one row, in the form that is nearest to its field's.
-func (m *monitor) cellOf(v *pva.Value) (block.Column, error) {
-	field, value := m.Field, v.Field("value").Held()
+func (m *monitor) cellOf(v *pva.Record) (block.Column, error) {
+	field, value := m.Field, v.Main.Held()
 	if value.Plain != 0 && !value.Array && len(value.Data) > 0 { // as most are
 		return item.Numbers(field, value.Plain, value.Data, true), nil
 	} else if err := m.checkImage(v); err != nil {
@@ -79,7 +78,7 @@ func (m *monitor) cellOf(v *pva.Value) (block.Column, error) {
 }
 
 // checkImage refuses an NTNDArray that is compressed, or whose rows a field's shape would cut elsewhere.
-func (m *monitor) checkImage(v *pva.Value) error {
+func (m *monitor) checkImage(v *pva.Record) error {
 	if v.Field("codec", "name").Text() != "" {
 		return errors.New("its frames are compressed: switch that off in the camera's PVA plugin")
 	}

@@ -46,7 +46,7 @@ type pvaCircuit struct {
 	*circuit
 	types pva.Types
 	// usual has a value of each of the first types that the server described.
-	usual    []*pva.Value
+	usual    []*pva.Record
 	monitors map[uint32]*pvaMonitor
 
 	// early has the requests that wait until the server has validated the connection.
@@ -56,13 +56,15 @@ type pvaCircuit struct {
 }
 
 type pvaMonitor struct {
-	*monitor
+	monitor
 	serverID uint32
-	// value has no type until the server has described it.
-	value pva.Value
+	// value is nil until the server has described it.
+	value *pva.Record
 	// shared, if set, is a value that all PVs of its type decode into. The latest update that went there, and not into value, is kept as passedBy.
-	shared   *pva.Value
+	shared   *pva.Record
 	passedBy []byte
+	// usualRoom lets a short one lie beside the rest of the monitor, and so come into the cache with that.
+	usualRoom [64]byte
 	// stale is set once an update was skipped, or was too large to keep. Later ones have only what changed since, so they count from the next whole value on.
 	stale bool
 }
@@ -161,27 +163,27 @@ func (c *pvaCircuit) subscribe(to *channel, id, serverID uint32) {
 	if len(to.Field.Shape) > 0 {
 		queue = queuedArrays
 	}
-	c.monitors[id], to.status.Connected = &pvaMonitor{monitor: newMonitor(&to.Item), serverID: serverID}, true
+	c.monitors[id], to.status.Connected = &pvaMonitor{monitor: *c.newMonitor(&to.Item), serverID: serverID}, true
 	c.send(pva.Monitoring(serverID, id, queue, !c.feed.monitorDeadband && !tellsOfShots(&to.Item)))
 }
 
 // sharedValue returns nil for a type that is no single number, or is one of too many.
-func (c *pvaCircuit) sharedValue(own *pva.Value) *pva.Value {
+func (c *pvaCircuit) sharedValue(own *pva.Record) *pva.Record {
 	const mostShared = 32
-	if value := own.Field("value"); value.Plain == 0 || value.Array {
+	if value := own.Main; value.Plain == 0 || value.Array {
 		return nil
-	} else if at := slices.IndexFunc(c.usual, func(each *pva.Value) bool { return own.Same(each.Type) }); at >= 0 {
+	} else if at := slices.IndexFunc(c.usual, func(each *pva.Record) bool { return own.Same(each.Type) }); at >= 0 {
 		return c.usual[at]
 	} else if len(c.usual) == mostShared {
 		return nil
 	}
-	c.usual = append(c.usual, new(pva.NewValue(own.Type)))
+	c.usual = append(c.usual, pva.NewRecord(own.Type))
 	return c.usual[len(c.usual)-1]
 }
 
 // decode returns what the PV holds after an update. Most updates have all that is stored of them, and so need not
 // touch the PV's own value. With thousands of PVs, that one is not in the processor's cache, and the shared one is.
-func (m *pvaMonitor) decode(d *pva.Decoder) (value *pva.Value, overrun bool) {
+func (m *pvaMonitor) decode(d *pva.Decoder) (value *pva.Record, overrun bool) {
 	if trial := *d; m.shared != nil && !m.first {
 		if overrun = trial.Update(m.shared); trial.Err == nil && standsAlone(m.shared) {
 			m.passedBy = append(m.passedBy[:0], d.Rest()...)
@@ -189,16 +191,14 @@ func (m *pvaMonitor) decode(d *pva.Decoder) (value *pva.Value, overrun bool) {
 		}
 	}
 	if len(m.passedBy) > 0 {
-		d.Of(m.passedBy).Update(&m.value)
+		d.Of(m.passedBy).Update(m.value)
 		m.passedBy = m.passedBy[:0]
 	}
-	return &m.value, d.Update(&m.value)
+	return m.value, d.Update(m.value)
 }
 
-func standsAlone(v *pva.Value) bool {
-	stamp := v.Field("timeStamp")
-	return v.Field("value").Changed && v.Field("alarm", "severity").Changed && !v.Field("display").Changed &&
-		stamp.Field("secondsPastEpoch").Changed && stamp.Field("nanoseconds").Changed
+func standsAlone(v *pva.Record) bool {
+	return v.Main.Changed && v.Severity.Changed && v.Seconds.Changed && v.Nanoseconds.Changed && !v.Display.Changed
 }
 
 func (c *pvaCircuit) takeMonitor(ctx context.Context, id uint32, d *pva.Decoder) {
@@ -208,21 +208,21 @@ func (c *pvaCircuit) takeMonitor(ctx context.Context, id uint32, d *pva.Decoder)
 		if err := d.Refusal(); err != nil {
 			c.complain(id, "cannot be monitored, perhaps for its access rules: %v", err)
 		} else if described := d.Type(); described != nil {
-			to.value, to.passedBy = pva.NewValue(described), nil
-			to.shared = c.sharedValue(&to.value)
+			to.value, to.passedBy = pva.NewRecord(described), to.usualRoom[:0]
+			to.shared = c.sharedValue(to.value)
 			c.send(pva.Starting(to.serverID, id))
 		}
 	case step&pva.Destroy != 0:
 		c.drop(id)
-	case to.value.Type != nil:
+	case to.value != nil:
 		value, overrun := to.decode(d)
 		if overrun && !to.first {
 			c.feed.intake.Lose(c.feed.name, ingest.ServerOverflow, 1)
 		}
-		to.stale = to.stale && !value.Field("value").Changed
+		to.stale = to.stale && !value.Main.Changed
 		if now := time.Now(); d.Err == nil && !to.stale {
-			c.heard(id, to.monitor, c.feed.storeStructure(ctx, to.monitor, value, now), now)
+			c.heard(id, &to.monitor, c.feed.storeStructure(ctx, &to.monitor, value, now), now)
 		}
-		to.stale = to.stale || value.Field("value").Held().Lent
+		to.stale = to.stale || value.Main.Held().Lent
 	}
 }

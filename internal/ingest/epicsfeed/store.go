@@ -20,8 +20,8 @@ const SeverityColumn = "severity"
 
 // monitor is one subscription to a PV.
 type monitor struct {
-	*item.Item
-	route         string
+	item.Source
+	room          *room
 	unit, problem string
 	// refusal is why the latest value was not stored.
 	refusal    string
@@ -32,12 +32,21 @@ type monitor struct {
 	first bool
 }
 
-func newMonitor(pv *item.Item) *monitor {
-	m := &monitor{Item: pv, first: true}
-	if !tellsOfShots(pv) {
-		m.route = pv.Route()
-	}
-	return m
+func (c *circuit) newMonitor(pv *item.Item) *monitor {
+	return &monitor{Source: item.Source{Item: pv}, room: &c.room, first: true}
+}
+
+// room is the memory of the update that is being stored, which a circuit's monitors share.
+type room struct {
+	reading item.Reading
+	// cells has a place for the severity too.
+	cells   [2]block.Column
+	content [64]byte
+}
+
+func (r *room) cellsOf(value *block.Column) []block.Column {
+	r.cells[0] = *value
+	return r.cells[:1]
 }
 
 func (m *monitor) problems() string {
@@ -65,14 +74,15 @@ func (f *Feed) store(ctx context.Context, from *monitor, m *ca.Message, now time
 		}
 		return 0
 	}
-	reading := item.Reading{
-		Time: update.Time, Cells: []block.Column{from.value(&update)}, Unit: from.unit, Content: update.AppendContent(nil), MayRepeat: from.first,
-		Mark: markOf(update.Severity),
+	reading := &from.room.reading
+	*reading = item.Reading{
+		Time: update.Time, Cells: from.room.cellsOf(new(from.value(&update))), Unit: from.unit, Mark: markOf(update.Severity),
+		Content: update.AppendContent(from.room.content[:0]), MayRepeat: from.first,
 	}
 	if from.first = false; mayBeRounded(from.Field, &update) {
 		reading.Refusal = deadletter.Refuse(deadletter.WrongType, "%s: Channel Access sends a 64-bit integer as a double, which from 2^53 on may be rounded", from.Name)
 	}
-	f.storeReading(ctx, from, &reading, now)
+	f.storeReading(ctx, from, reading, now)
 	return update.Severity
 }
 
@@ -80,7 +90,7 @@ func (f *Feed) store(ctx context.Context, from *monitor, m *ca.Message, now time
 func (f *Feed) storeReading(ctx context.Context, from *monitor, reading *item.Reading, now time.Time) {
 	if f.describe != nil {
 		f.describe(descriptionOf(from, reading))
-	} else if refused := f.writer.Store(ctx, from.Item, from.route, reading, now); refused != "" {
+	} else if refused := f.writer.Store(ctx, &from.Source, reading, now); refused != "" {
 		from.refusal = "is a dead letter: " + refused
 	} else {
 		from.refusal = ""

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/ingestd/ingestd/internal/block"
 	"github.com/ingestd/ingestd/internal/deadletter"
@@ -22,11 +21,6 @@ type Item struct {
 	Key    string
 	Labels []string
 	Field  *topology.Field
-}
-
-// Route names the item with where it goes, since a new place has yet to get its value.
-func (i *Item) Route() string {
-	return strings.Join(append([]string{i.Name, i.Topic.Name, i.Field.Name, i.Key}, i.Labels...), " ")
 }
 
 // UnitProblem says why values in some unit are not what the field declares, or returns "". A topic that keeps each series' unit has none.

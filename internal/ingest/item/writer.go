@@ -1,9 +1,7 @@
 package item
 
 import (
-	"cmp"
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -13,7 +11,6 @@ import (
 	"github.com/ingestd/ingestd/internal/ingest"
 	"github.com/ingestd/ingestd/internal/kafka/record"
 	"github.com/ingestd/ingestd/internal/topology"
-	"github.com/ingestd/ingestd/internal/wire/sheet"
 )
 
 // Writer stores the readings of one feed. It is safe for concurrent use, and holds its callers up while the spool has no room.
@@ -25,6 +22,9 @@ type Writer struct {
 	batch  *ingest.Batch
 	latest *ingest.Latest
 	marks  sharedMarks
+	// knowing has the sources that know their series, which lasts as long as that era of the batch.
+	knowing []*Source
+	era     int
 }
 
 // NewWriter returns a writer, which takes readings once it runs.
@@ -75,16 +75,16 @@ func (w *Writer) Refuse(from *Item, input []byte, refusal *deadletter.Refusal) {
 	w.batch.Refuse(from.Topic, from.Key, input, refusal)
 }
 
-// Store adds a reading that came at some time, and returns why it is a dead letter, or "". The route is the item's.
-func (w *Writer) Store(ctx context.Context, from *Item, route string, r *Reading, arrival time.Time) (refused string) {
+// Store adds a reading that came at some time, and returns why it is a dead letter, or "".
+func (w *Writer) Store(ctx context.Context, from *Source, r *Reading, arrival time.Time) (refused string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.batch.Arrive(arrival)
-	shared := w.marks.note(from, r.Mark)
+	shared := w.marks.note(from.Item, r.Mark)
 	if shared != nil {
 		defer w.mendMark(from, shared)
 	}
-	if r.Content != nil && w.latest.Note(route, r.Content) && r.MayRepeat {
+	if r.Content != nil && from.lastIn(w.latest).Note(r.Content) && r.MayRepeat {
 		return ""
 	}
 	if r.Time == 0 {
@@ -96,7 +96,7 @@ func (w *Writer) Store(ctx context.Context, from *Item, route string, r *Reading
 		shared.wrote(r.Time)
 	} else {
 		if refused = w.batch.Refusals[0].Detail; r.Content != nil {
-			w.latest.Forget(route)
+			from.last.Forget()
 		}
 	}
 	if w.batch.Ripe() {
@@ -106,42 +106,54 @@ func (w *Writer) Store(ctx context.Context, from *Item, route string, r *Reading
 }
 
 // mendMark writes a key's mark alone, if the reading that changed it was a repeat or was older than the key's state.
-func (w *Writer) mendMark(from *Item, shared *sharedMark) {
+func (w *Writer) mendMark(from *Source, shared *sharedMark) {
 	if worst := shared.worstOr(Mark{}); shared.at != 0 && shared.written != worst {
 		w.add(from, &Reading{Time: shared.at + 1}, worst)
 		shared.wrote(shared.at + 1)
 	}
 }
 
-func (w *Writer) add(from *Item, r *Reading, mark Mark) {
+func (w *Writer) seriesOf(from *Source, unit string, mark Mark) (*ingest.Series, *deadletter.Refusal) {
+	if w.era != w.batch.Era() {
+		for _, each := range w.knowing {
+			each.series = nil
+		}
+		w.knowing, w.era = nil, w.batch.Era()
+	}
+	if from.series != nil && from.unit == unit && from.mark == mark.Name {
+		return from.series, nil
+	}
+	series, refusal := w.batch.Series(from.identity(unit, mark))
+	if refusal != nil {
+		return nil, refusal
+	} else if from.series == nil {
+		w.knowing = append(w.knowing, from)
+	}
+	from.series, from.unit, from.mark = series, unit, mark.Name
+	return series, nil
+}
+
+func (w *Writer) add(from *Source, r *Reading, mark Mark) {
 	topic, cells := from.Topic, r.Cells
 	w.batch.Origin.Format, w.batch.Origin.Target = record.JSONFormat, topic.Name
-	id := ingest.NewIdentity(topic)
-	id.Key = from.Key
-	copy(id.Labels, from.Labels)
-	if topic.Identifies(topology.UnitColumn) {
-		id.Unit = cmp.Or(r.Unit, id.Unit)
-	}
-	// A value in volts is no count, so the slope of a channel with the same key must not apply to it.
-	id.Scaled = sheet.PhysicalUnit(r.Unit)
-	if at := slices.Index(topic.Labels, mark.Column); at >= 0 {
-		id.Labels[at] = mark.Name
+	series, refusal := w.seriesOf(from, r.Unit, mark)
+	if refusal == nil && r.Refusal == nil && from.takesAsItIs(cells) && w.batch.AddRow(series, r.Time, []*block.Column{&cells[0]}, 0) {
+		return
 	}
 	if at := topic.FieldIndex(mark.Column); at >= 0 && topic.Fields[at].Type == topology.String {
 		cells = append(cells, Text(mark.Column, mark.Name))
 	} else if at >= 0 {
 		cells = append(cells, block.Column{Field: topology.Field{Name: mark.Column, Type: topology.Uint8}, Data: []byte{mark.Number}})
 	}
-	asInput := func() []byte { return rowOf(&id, r.Time, cells) }
+	asInput := func() []byte { return rowOf(from.identity(r.Unit, mark), r.Time, cells) }
 	if (&block.Table{Rows: 1, Columns: cells}).Large() { // as JSON, it would take several times its size
-		asInput, w.batch.Origin.Format = func() []byte { return tableOf(&id, r.Time, cells).Arrow() }, ""
+		asInput, w.batch.Origin.Format = func() []byte { return tableOf(from.identity(r.Unit, mark), r.Time, cells).Arrow() }, ""
 	}
-	series, refusal := w.batch.Series(&id)
 	if r.Refusal != nil {
 		w.batch.Origin.Format, refusal = "", r.Refusal
 	}
 	if refusal != nil {
-		w.batch.Refuse(topic, id.Key, asInput(), refusal)
+		w.batch.Refuse(topic, from.Key, asInput(), refusal)
 		return
 	}
 	sample := w.batch.Start(series)

@@ -34,6 +34,8 @@ type Feed struct {
 	writer *item.Writer
 	// series has, for each series, the places of the registers that are its fields. They make one sample.
 	series [][]int
+	// sources has one for each register.
+	sources []item.Source
 }
 
 // Open implements ingest.FeedSpec, for registers that are valid.
@@ -46,6 +48,7 @@ func (s *Spec) Open(c ingest.FeedContext) (ingest.Feed, error) {
 		if _, known := places[name]; !known {
 			places[name], f.series = len(f.series), append(f.series, nil)
 		}
+		f.sources = append(f.sources, item.Source{Item: &s.Registers[at].Item})
 		names, f.series[places[name]] = append(names, r.Name), append(f.series[places[name]], at)
 	}
 	f.Board = item.NewBoard(names)
@@ -210,7 +213,7 @@ func (s *session) store(ctx context.Context, answers []answer) {
 		if len(reading.Cells) == 0 {
 			continue
 		}
-		problem := s.writer.Store(ctx, &s.spec.Registers[places[0]].Item, "", &reading, time.Now())
+		problem := s.writer.Store(ctx, &s.sources[places[0]], &reading, time.Now())
 		if problem != "" {
 			problem = "is a dead letter: " + problem
 		}

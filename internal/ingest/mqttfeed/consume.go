@@ -145,12 +145,12 @@ func (f *Feed) add(ctx context.Context, m message) error {
 	}
 	f.batch.Origin = f.originOf(m.topic)
 	route, refused := m.topic+" "+f.batch.Origin.Target+" "+f.batch.Origin.Field+" "+f.batch.Origin.Tags, f.batch.Refused
-	if f.latest.Note(route, m.payload) && m.retained {
+	if f.latest.Of(route).Note(m.payload) && m.retained {
 		return nil
 	}
 	defer func() {
 		if f.batch.Refused > refused && f.batch.Origin.Format == record.ValueFormat { // of another, a part may be stored
-			f.latest.Forget(route)
+			f.latest.Of(route).Forget()
 		}
 	}()
 	f.batch.Arrive(m.arrival)

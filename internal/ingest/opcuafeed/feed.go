@@ -35,8 +35,8 @@ type Spec struct {
 
 // node is one that is subscribed to. Its place in the feed is its handle in the protocol.
 type node struct {
-	*item.Item
-	route, unit string
+	item.Source
+	unit string
 	// id is nil if the server lacks its namespace.
 	id *ua.NodeID
 	// last is the time of its latest value, and recovered that of the latest from the server's history.
@@ -69,7 +69,7 @@ func (s *Spec) Open(c ingest.FeedContext) (_ ingest.Feed, err error) {
 	f := &Feed{FeedContext: c, every: s.Every, writer: item.NewWriter(c)}
 	var names []string
 	for i := range s.Nodes {
-		f.nodes, names = append(f.nodes, node{Item: &s.Nodes[i], route: s.Nodes[i].Route()}), append(names, s.Nodes[i].Name)
+		f.nodes, names = append(f.nodes, node{Source: item.Source{Item: &s.Nodes[i]}}), append(names, s.Nodes[i].Name)
 	}
 	f.Board = item.NewBoard(names)
 	f.server, err = s.load()
@@ -260,7 +260,7 @@ func (s *session) store(ctx context.Context, at int, value *ua.DataValue, now ti
 	problem := n.UnitProblem(n.unit)
 	if reading.Time == 0 || reading.Time > n.recovered { // the history and the new subscription overlap
 		n.last, n.recovered = reading.Time, 0
-		if refused := s.writer.Store(ctx, n.Item, n.route, &reading, now); refused != "" {
+		if refused := s.writer.Store(ctx, &n.Source, &reading, now); refused != "" {
 			problem = "is a dead letter: " + refused
 		}
 	}

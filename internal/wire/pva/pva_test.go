@@ -20,9 +20,9 @@ var gauge = slices.Concat(
 func TestAnUpdateChangesOnlyTheFieldsThatItHas(t *testing.T) {
 	types := Types{}
 	d := (&Message{Payload: gauge, bigEndian: true}).Decoder(types)
-	v := NewValue(d.Type())
+	v := NewRecord(d.Type())
 	for _, want := range []string{"false true 000000000000f83f 1879048192000000005 x", "true false 000000000000f83f 1879048192000000007 x"} {
-		overrun := d.Update(&v)
+		overrun := d.Update(v)
 		if got := fmt.Sprintf("%t %t %x %d %s", overrun, v.Field("value").Changed, v.Field("value").Data, v.Time(), v.Field("any").Held().Text()); got != want || d.Err != nil {
 			t.Errorf("got %s, %v\nwant %s", got, d.Err, want)
 		}
@@ -63,8 +63,8 @@ func FuzzDecoder(f *testing.F) {
 		if described == nil {
 			return
 		}
-		for v := NewValue(described); d.Err == nil; {
-			d.Update(&v)
+		for v := NewRecord(described); d.Err == nil; {
+			d.Update(v)
 			if held := v.Field("value").Held(); held.Plain != 0 && len(held.Data)%held.Plain.Size() != 0 || v.Time() < 0 {
 				t.Fatalf("a %s has %d bytes, at the time %d", held.Plain, len(held.Data), v.Time())
 			}

@@ -21,41 +21,16 @@ type Value struct {
 	Lent bool
 }
 
-// NewValue returns one of a type, with nothing in it.
-func NewValue(t *Type) Value {
+// newValue returns one of a type, with nothing in it.
+func newValue(t *Type) Value {
 	v := Value{Type: t}
 	if t.isStructure() {
 		v.Parts = make([]Value, len(t.fields))
 		for i, field := range t.fields {
-			v.Parts[i] = NewValue(field)
+			v.Parts[i] = newValue(field)
 		}
 	}
 	return v
-}
-
-// Update reads the changes to a value, and reports whether the server has dropped an update before them.
-func (d *Decoder) Update(v *Value) (overrun bool) {
-	d.changes(v, d.bits(), 0, false)
-	return slices.ContainsFunc(d.bits().bytes, func(some byte) bool { return some != 0 })
-}
-
-// changes reads those fields of a value that are in a set, in which it has some number.
-func (d *Decoder) changes(v *Value, changed bits, number int, whole bool) {
-	if v.Changed = whole || changed.has(number); !v.isStructure() {
-		if v.Changed {
-			d.value(v, 0)
-		}
-		return
-	}
-	whole, number = v.Changed, number+1
-	for i, field := range v.fields {
-		// Most updates leave most of a structure as it is, and walking that would take most of their time.
-		if part := &v.Parts[i]; whole || part.Changed || changed.hasAny(number, number+field.width) {
-			d.changes(part, changed, number, whole)
-			v.Changed = v.Changed || part.Changed
-		}
-		number += field.width
-	}
 }
 
 func (d *Decoder) value(v *Value, depth int) {
@@ -88,7 +63,7 @@ func (d *Decoder) value(v *Value, depth int) {
 	case v.Array:
 		for v.Parts = v.Parts[:0]; count > 0 && d.spend(); count-- {
 			if d.Byte() != 0 { // an element may be missing
-				v.Parts = append(v.Parts, d.newValue(v.fields[0], depth))
+				v.Parts = append(v.Parts, d.readNew(v.fields[0], depth))
 			}
 		}
 	case v.Kind == Structure:
@@ -116,13 +91,13 @@ func (d *Decoder) choice(v *Value, depth int) {
 	case len(v.Parts) == 1 && v.Parts[0].Type == held: // a camera's frames so share one buffer
 		d.value(&v.Parts[0], depth+1)
 	default:
-		v.Parts = append(v.Parts[:0], d.newValue(held, depth))
+		v.Parts = append(v.Parts[:0], d.readNew(held, depth))
 	}
 }
 
-func (d *Decoder) newValue(t *Type, depth int) Value {
+func (d *Decoder) readNew(t *Type, depth int) Value {
 	d.valuesLeft -= t.width
-	v := NewValue(t)
+	v := newValue(t)
 	d.value(&v, depth+1)
 	return v
 }
@@ -169,15 +144,4 @@ func (v *Value) Integer() int64 {
 		return int64(le.Uint64(v.Data))
 	}
 	return 0
-}
-
-// Time returns that of a normative type, in nanoseconds, or 0 if it has none. A record that was never processed gives the start of 1990.
-func (v *Value) Time() int64 {
-	const epicsEpoch, lastSecond = 631152000, 9e9
-	stamp := v.Field("timeStamp")
-	seconds, ns := stamp.Field("secondsPastEpoch").Integer(), stamp.Field("nanoseconds").Integer()
-	if seconds <= 0 || seconds == epicsEpoch || seconds > lastSecond || ns < 0 || ns >= 1e9 {
-		return 0
-	}
-	return seconds*1e9 + ns
 }
