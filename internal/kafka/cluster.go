@@ -39,6 +39,7 @@ type Cluster struct {
 	options Options
 	client  *kgo.Client
 	pool    clientPool
+	firsts  firstRecords
 	// throttledUntil is when a quota lets this client fetch again, in nanoseconds since 1970.
 	throttledUntil atomic.Int64
 }

@@ -118,6 +118,24 @@ func TestAScanKeepsToItsBounds(t *testing.T) {
 	}
 }
 
+func TestFirstNoticesAnotherRecordAtTheSameOffset(t *testing.T) {
+	t.Parallel()
+	b := brokertest.Start(t)
+	for _, values := range [][]string{{"a", "b"}, {"a", "c"}} {
+		b.AddTopic("t", 1)
+		b.Produce("t", kgo.StringRecord(values[0]), kgo.StringRecord(values[1]))
+		for range 2 {
+			for offset, want := range values {
+				first, err := b.First(t.Context(), &b.Topic("t")[0], int64(offset))
+				testenv.Must(t, err)
+				expect(t, "the record", string(first.Value), want)
+			}
+		}
+		_, err := b.Admin.DeleteTopic(t.Context(), "t")
+		testenv.Must(t, err)
+	}
+}
+
 func TestAFollowerSeesOnlyWhatIsNew(t *testing.T) {
 	t.Parallel()
 	b := brokertest.Start(t)

@@ -31,6 +31,8 @@ type fetching struct {
 	size int32
 	// committed leaves out aborted transactions, and stops at an open one.
 	committed bool
+	// endsAt, if set, sees each batch before it is decoded, and reports whether the scan has no need of it or of any after it.
+	endsAt func(batch []byte) bool
 }
 
 // fetch waits out a quota. Over that, a broker answers with a time to wait, and with no partition.

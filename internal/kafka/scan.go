@@ -65,17 +65,6 @@ func (c *Cluster) SkipTo(ctx context.Context, partitions []Partition, from time.
 	return err
 }
 
-// First returns the first record at or after an offset, or nil if the partition has none before its End.
-// It is for telling a log's age and identity, so the record may be of any transaction.
-func (c *Cluster) First(ctx context.Context, partition *Partition, from int64) (first *kgo.Record, err error) {
-	const oneBatch = 1 // a broker always sends at least one whole batch
-	_, err = c.scan(ctx, partition, from, fetching{size: oneBatch}, func(record *kgo.Record) error {
-		first = record
-		return ErrStop
-	})
-	return first, err
-}
-
 func (c *Cluster) scan(ctx context.Context, partition *Partition, from int64, how fetching, visit func(*kgo.Record) error) (int64, error) {
 	var memory arena
 	for from < partition.End {
@@ -83,7 +72,9 @@ func (c *Cluster) scan(ctx context.Context, partition *Partition, from int64, ho
 		asked := from
 		// One batch at a time, since a fetch of short blocks expands to a hundred times its size.
 		for left := answer.RecordBatches; err == nil && len(left) > 0 && from < partition.End; {
-			answer.RecordBatches, left = cutBatch(left)
+			if answer.RecordBatches, left = cutBatch(left); how.endsAt != nil && how.endsAt(answer.RecordBatches) {
+				return from, nil
+			}
 			memory.data = memory.data[:0]
 			options := kgo.ProcessFetchPartitionOpts{Offset: from, Topic: partition.Topic, Partition: partition.Index}
 			if how.committed {
