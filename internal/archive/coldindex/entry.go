@@ -25,6 +25,8 @@ type Handle struct {
 	coldfile.Ref
 	// Sum is the checksum in its footer.
 	Sum string `json:"sum"`
+	// Shortcut is nil unless the footer is large.
+	Shortcut *coldfile.Shortcut `json:"shortcut,omitempty"`
 	// Unreadable is set for a file whose footer could never be read, so that it may hold anything.
 	// It is ErrChanged if the index has lost the file's entry.
 	Unreadable error `json:"-"`
@@ -71,7 +73,7 @@ func (h *Handle) Open(ctx context.Context, store coldstore.Store) (*coldfile.Fil
 	if h.Unreadable != nil {
 		return nil, h.Unreadable
 	}
-	file, err := coldfile.Open(ctx, store, h.Ref)
+	file, err := h.Shortcut.Open(ctx, store, h.Ref)
 	if err == nil && file.Sum() != h.Sum {
 		file.Close()
 		h.stale.Store(true)
@@ -116,7 +118,8 @@ func readSummary(ctx context.Context, store coldstore.Store, ref coldfile.Ref) (
 	}
 	defer parsing.Release(weight)
 	// These texts are parts of the footer, so the clones let the footer be freed.
-	s := &summary{Entry: &Entry{Handle: Handle{Ref: file.Ref, Sum: strings.Clone(file.Sum())}, SchemaText: strings.Clone(file.SchemaText())}}
+	handle := Handle{Ref: file.Ref, Sum: strings.Clone(file.Sum()), Shortcut: file.Shortcut()}
+	s := &summary{Entry: &Entry{Handle: handle, SchemaText: strings.Clone(file.SchemaText())}}
 	if s.Progress, err = file.Progress(); err != nil {
 		return nil, err
 	}

@@ -13,16 +13,24 @@ import (
 // A file ends with its footer's length and the magic.
 const trailerSize = 8
 
-// readFooter reads a file's footer into a buffer, and says where it starts.
-func readFooter(buffer []byte, source io.ReaderAt, size int64) (footer []byte, start int64, err error) {
+// findFooter returns where a file's footer starts.
+func findFooter(source io.ReaderAt, size int64) (start int64, err error) {
 	trailer := make([]byte, trailerSize)
 	if _, err := source.ReadAt(trailer, size-trailerSize); err != nil {
+		return 0, err
+	}
+	if start = size - trailerSize - int64(binary.LittleEndian.Uint32(trailer)); start < 0 || !bytes.HasSuffix(trailer, []byte(magic)) {
+		return 0, errors.New("it does not end as a Parquet file does")
+	}
+	return start, nil
+}
+
+// readFooter reads a file's footer into a buffer, and says where it starts.
+func readFooter(buffer []byte, source io.ReaderAt, size int64) (footer []byte, start int64, err error) {
+	if start, err = findFooter(source, size); err != nil {
 		return nil, 0, err
 	}
-	length := int(binary.LittleEndian.Uint32(trailer))
-	if start = size - trailerSize - int64(length); start < 0 || !bytes.HasSuffix(trailer, []byte(magic)) {
-		return nil, 0, errors.New("it does not end as a Parquet file does")
-	}
+	length := int(size - trailerSize - start)
 	footer = memory.Grow(buffer[:0], length)[:length]
 	_, err = source.ReadAt(footer, start)
 	return footer, start, err
@@ -51,8 +59,8 @@ func (f *newFooter) ReadAt(into []byte, at int64) (int, error) {
 
 // Place is where some bytes lie in a file.
 type Place struct {
-	Offset int64
-	Size   int
+	Offset int64 `json:"offset"`
+	Size   int   `json:"size"`
 }
 
 // OpenWithout is Open for a file in which one value of the metadata can take megabytes, and is seldom needed. The reader
@@ -70,6 +78,24 @@ func OpenWithout(source io.ReaderAt, size int64, key string, inspect func(r *Rea
 		inspect(r, value)
 	}
 	return r, Place{start + int64(len(footer)-len(after)-len(value)), len(value)}, err
+}
+
+// OpenAround is OpenWithout for a value whose place is known, and does not read it at all.
+func OpenAround(source io.ReaderAt, size int64, left Place) (*Reader, error) {
+	start, err := findFooter(source, size)
+	if err != nil {
+		return nil, err
+	}
+	lengthAt, end := left.Offset-int64(len(binary.AppendUvarint(nil, uint64(left.Size)))), left.Offset+int64(left.Size)
+	if lengthAt < start || end > size-trailerSize {
+		return nil, errors.New("its footer lies elsewhere than before")
+	}
+	before, after := make([]byte, lengthAt-start), make([]byte, size-trailerSize-end)
+	_, beforeErr := source.ReadAt(before, start)
+	if _, err := source.ReadAt(after, end); err != nil || beforeErr != nil {
+		return nil, errors.Join(beforeErr, err)
+	}
+	return Open(withFooter(source, start, append(thriftWriter(before).textItem(""), after...)))
 }
 
 // cutMetadata splits a footer around one value of its metadata, such that the two ends make a footer in which that is empty.
