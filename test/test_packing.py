@@ -136,3 +136,16 @@ def test_apache_kafka_and_other_readers_expand_scaled_counts(spread, apache, sta
     assert segment.stat().st_size < 3 * len(values)
     daemon.flush()
     assert np.array_equal(pq.read_table(daemon.files("coils"))["value"], values)
+
+
+def test_raw_counts_are_not_labelled_with_the_unit_of_their_values(start):
+    daemon = start({"counts": COUNTS}, {"adc": frames({"key": "a", "slope": 0.5, "unit": "V"})})
+    daemon.send(struct.pack("<2h", -8, 3), "adc")
+    daq = ingestd.connect(daemon.url)
+    daemon.published()
+    for raw, field, units in (False, "value", {"units": "V"}), (True, "counts", {}):
+        result = daq.read("counts", raw=raw)
+        assert result.to_arrow()["unit"].to_pylist() == ["V", "V"]
+        assert result.units.get(field) == units.get("units")
+        assert result.to_xarray()[field].attrs == units
+        assert result.to_xarray(separate=True)["a"].attrs.get("units") == units.get("units")

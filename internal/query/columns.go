@@ -35,6 +35,11 @@ func (r *Result) arrange() error {
 		}
 		r.adoptUnits(stored)
 	}
+	if r.layout.Counts { // their series' unit is that of the values that they stand for
+		raw := *r.layout
+		raw.Fields = []topology.Field{{Name: raw.Fields[0].Name, Type: raw.Fields[0].Type, Shape: raw.Fields[0].Shape}}
+		r.layout = &raw
+	}
 	if r.layout = widened(r.layout, r.scaled); r.Resample.Step != 0 {
 		r.layout = r.Resample.Layout(r.layout)
 	}

@@ -91,7 +91,7 @@ class Client(Writing, Shots, Corrections, Commands):
         for label in selection["label"]:
             name, _, value = label.partition("=")
             values.setdefault(name, []).append(value)
-        asked = Asked(stream.shots, selection["key"], values)
+        asked = Asked(stream.shots, selection["key"], values, raw)
         name = response.headers["Ingestd-Topic"]
         known_at = response.headers["Ingestd-As-Of"]
         query = encode_query(selection | options | {"as_of": None if as_recorded else known_at})

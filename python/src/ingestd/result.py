@@ -31,6 +31,7 @@ class Asked(NamedTuple):
     shots: Sequence[str]
     keys: Sequence[str]
     labels: Mapping[str, Sequence[str]]
+    raw: bool = False
 
 
 class Origin(NamedTuple):
@@ -183,7 +184,9 @@ class Result:
             unit = self._unit_of(name) if "unit" in self._schema.names else None
             for field in self.fields:
                 parts = [prefix, *name[shot_is_plain:], field if len(self.fields) > 1 else None]
-                units = {"units": found} if (found := unit or self.units.get(field)) else {}
+                # A series' unit is that of its values, and not of the counts that they come from.
+                own = None if self._asked.raw and field == "counts" else unit
+                units = {"units": found} if (found := own or self.units.get(field)) else {}
                 values = self._values(batches, field)
                 axes = self._stream.axes(field, values.ndim - 1)
                 yield grids.Trace(
