@@ -35,7 +35,8 @@ func (u *UDP) receive() (received []datagram, err error) {
 		s.messages[i].header.SetControllen(len(s.controls[i]))
 	}
 	err = u.control(func(descriptor uintptr) error {
-		count, _, errno := unix.Syscall6(unix.SYS_RECVMMSG, descriptor, uintptr(unsafe.Pointer(&s.messages)), slotCount, unix.MSG_DONTWAIT, 0, 0)
+		// This never blocks, and a call that Go's scheduler knows of would wake its monitoring thread each time.
+		count, _, errno := unix.RawSyscall6(unix.SYS_RECVMMSG, descriptor, uintptr(unsafe.Pointer(&s.messages)), slotCount, unix.MSG_DONTWAIT, 0, 0)
 		if errno != 0 {
 			return errno
 		}
