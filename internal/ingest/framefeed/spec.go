@@ -18,7 +18,8 @@ func (s *Spec) Open(c ingest.FeedContext) (ingest.Feed, error) {
 	rows := New(c.Name, s.Digitizer, c.Intake)
 	rows.Health = c.Health
 	settings := s.Options
-	settings.MayPause = 5 * time.Millisecond // only the first row of a burst takes its time from its arrival
+	// Only the first row of a burst takes its time from its arrival, but a pause must not pass for the gap between two.
+	settings.MayPause = min(5*time.Millisecond, s.Digitizer.BurstGap/2)
 	if !s.Digitizer.Layout.Plain() {
 		settings.StreamBytes = int64(2*leastRead + 3*s.Digitizer.RowSize()) // a packet waits until the next confirms it
 	}
