@@ -124,7 +124,8 @@ func (p *Port) listen(ctx context.Context, socket *UDP) {
 		}
 		emptying := time.Now()
 		read, emptied := p.takeWaiting(ctx, socket)
-		if sinceEmpty += read; read > 0 {
+		sinceEmpty += read
+		if read > 0 {
 			patience = quiet
 		}
 		if time.Since(woke) >= p.MayPause && read > 0 { // as it is for the first datagram after a silence
@@ -135,7 +136,8 @@ func (p *Port) listen(ctx context.Context, socket *UDP) {
 			continue
 		}
 		pause := pauses.next(sinceEmpty)
-		if sinceEmpty = 0; read > 0 && pause > 0 {
+		sinceEmpty = 0
+		if read > 0 && pause > 0 {
 			if time.Since(emptying) < pause { // passing them on may have had to wait
 				time.Sleep(pause)
 			}
@@ -166,7 +168,8 @@ func (p *Port) takeWaiting(ctx context.Context, socket *UDP) (read int, emptied 
 			return 0, true
 		}
 		for _, d := range datagrams {
-			if read += len(d.data) + kernelOverhead; p.Guard.checkAddress(d.source) != nil {
+			read += len(d.data) + kernelOverhead
+			if p.Guard.checkAddress(d.source) != nil {
 				p.Intake.Metrics.RefusedConnections.WithLabelValues(p.Name).Inc()
 				p.post(nil, d.dropped)
 			} else if p.post(d.data, d.dropped) >= worthWaking {

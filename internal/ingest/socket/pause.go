@@ -5,7 +5,7 @@ import "time"
 const (
 	// A pause shorter than this would save nothing.
 	leastPause = 500 * time.Microsecond
-	// A port pauses three times as long once the kernel's buffer has stayed nearly empty for so many pauses in a row.
+	// A port pauses twice as long once the kernel's buffer has stayed nearly empty for so many pauses in a row.
 	calmPauses = 100
 )
 
@@ -18,17 +18,19 @@ type pauses struct {
 }
 
 // next returns the pause that follows the reading of so many bytes, or 0 for none. A burst of unknown speed gets
-// a pause in which even 10 Gbit/s fills only a quarter of the buffer.
+// a pause in which even 10 Gbit/s fills only a quarter of the buffer, or half with the kernel's overhead. So the longer pause is safe too.
 func (p *pauses) next(read int) time.Duration {
 	const bytesPerNanosecond, nearlyEmpty = 5, 16
-	if p.calm = min(p.calm+1, calmPauses); read == 0 || read > p.kernelBuffer/nearlyEmpty {
+	if read == 0 || read > p.kernelBuffer/nearlyEmpty {
 		p.calm = 0
+	} else {
+		p.calm = min(p.calm+1, calmPauses)
 	}
 	pause := time.Duration(p.kernelBuffer / bytesPerNanosecond)
 	if min(pause, p.longest) < leastPause {
 		return 0
 	} else if p.calm == calmPauses {
-		pause *= 3
+		pause *= 2
 	}
 	return min(pause, p.longest)
 }

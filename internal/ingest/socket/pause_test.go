@@ -7,7 +7,7 @@ import (
 
 func TestOnlyASteadySlowStreamGetsLongPauses(t *testing.T) {
 	t.Parallel()
-	const buffer, little, short, long = 5 << 20, 100 << 10, 1 << 20, 3 << 20
+	const buffer, little, short, long = 5 << 20, 100 << 10, 1 << 20, 2 << 20
 	for name, interruption := range map[string]int{"a silence": 0, "a fast burst": 1 << 20} {
 		p := pauses{kernelBuffer: buffer, longest: time.Second}
 		for range 2 {
