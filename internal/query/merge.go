@@ -64,7 +64,7 @@ func (r *Result) thinSeries(pieces *pieceReader, plan *thinPlan, thin, keep func
 	return r.merge(pieces, plan, thin)
 }
 
-// takeCounts lets the block that is being passed on outlast that call, and returns its memory. That works only
+// takeCounts lets the block that the earliest cursor is passing on outlast that call, and returns its memory. That works only
 // for all the rows of some unpacked pages, and otherwise it returns nil.
 func (m *merger) takeCounts(b *block.Block) (counts []byte) {
 	if c := m.open[0]; b.Rows == c.samples.Rows {

@@ -27,7 +27,11 @@ const pageRows, countsFile = 10_000, "data/cold/m.d.counts/p0/0000000000.parquet
 // startWithPages puts counts in Kafka a page a record, a microsecond apart from time 0 and with a slope of -2.
 // Every seventh record is in Arrow, as the first release wrote it.
 func startWithPages(t *testing.T, counts []int16) *daemontest.Rig {
-	r := daemontest.Start(t, daemontest.Config)
+	return startWithPagesUnder(t, "", counts)
+}
+
+func startWithPagesUnder(t *testing.T, limits string, counts []int16) *daemontest.Rig {
+	r := daemontest.Start(t, limits+daemontest.Config)
 	r.Flush()
 	client, err := kgo.NewClient(kgo.SeedBrokers(r.Broker.Address()), kgo.DefaultProduceTopic("m.d.counts"))
 	testenv.Must(t, err)
@@ -94,6 +98,11 @@ func TestWindowsAndPlotsOfPagesEqualThoseOfEverySample(t *testing.T) {
 				}
 			}
 		}
+		for _, rows := range []int{5, 50_000} { // too few to be thinned
+			if got := readRows(r, counts, fmt.Sprintf("to=%d&points=50000", 1000*rows)); len(got) != rows || !slices.IsSorted(got) || got[rows-1] != rows-1 {
+				t.Errorf("a plot of the first %d rows has %d", rows, len(got))
+			}
+		}
 		for _, points := range []int{4, 10, 30, 2000} {
 			for _, reach := range []int{5000, 150_000, spike} {
 				from, to := spike-1-random.IntN(reach), min(spike+2000+random.IntN(reach), len(counts))
@@ -104,6 +113,17 @@ func TestWindowsAndPlotsOfPagesEqualThoseOfEverySample(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAPlotThatOutgrowsItsTurnIsStillWhole(t *testing.T) {
+	t.Parallel()
+	const points, rows = 700_000, 80 * pageRows // at 20 bytes a point, more than the 12 MiB of the least turn
+	counts := blocktest.Noise(rand.New(rand.NewPCG(1, 1)), rows)
+	r := startWithPagesUnder(t, leastMemory, counts)
+	r.Flush()
+	if got, want := readRows(r, counts, fmt.Sprint("points=", points)), thinnedRows(counts, 0, rows, points); !slices.Equal(got, want) {
+		t.Errorf("the plot has %d rows, which differ from the %d that it should have", len(got), len(want))
+	}
 }
 
 func TestAReadOpensOnlyThePagesThatItNeeds(t *testing.T) {

@@ -20,15 +20,17 @@ type plotter struct {
 	result   *Result
 	thinning errgroup.Group
 	// The rest belongs to that core until switchTo. Lent is the memory of the block that it works on.
-	thinner       *thinner
-	lent          []byte
-	kept          []*block.Block
+	thinner *thinner
+	lent    []byte
+	kept    []*block.Block
+	// open is the last of those, if more may be added to it.
+	open          *block.Block
 	bytes, pinned int64
 }
 
 // plotAhead makes a plot that has pages which are not verified yet. If that fails, the next attempt finds out what is lacking.
 func (r *Result) plotAhead() error {
-	if !r.unverified {
+	if !r.plotsAhead {
 		return nil
 	}
 	p := &plotter{result: r}
@@ -78,16 +80,28 @@ func (p *plotter) switchTo(t *thinner) error {
 	return cmp.Or(err, p.result.pin(more))
 }
 
+// keep copies a block, onto the end of the one before if it can. A long one that is evenly spaced stays apart, and so keeps its rate.
 func (p *plotter) keep(b *block.Block) error {
-	const blockBytes, roomToGrow = 1 << 10, 2
-	if p.bytes += roomToGrow * int64(b.Size()); p.bytes > p.result.budget().Step() {
+	const blockBytes, timeBytes, roomToGrow = 1 << 10, 8, 2
+	apart := b.Period() > 0 && b.Rows >= block.LongRun
+	size := b.Size()
+	if !apart && b.Even() {
+		size += timeBytes * b.Rows
+	}
+	joins := !apart && p.open != nil && reflect.DeepEqual(p.open.Series, b.Series) && reflect.DeepEqual(p.open.Schema, b.Schema)
+	if p.bytes += roomToGrow * int64(size); !joins {
+		p.bytes += blockBytes
+	}
+	if p.bytes > p.result.budget().Step() {
 		return errLargePlot
 	}
-	last := len(p.kept) - 1
-	if last < 0 || !reflect.DeepEqual(p.kept[last].Series, b.Series) || !reflect.DeepEqual(p.kept[last].Schema, b.Schema) {
-		p.kept, p.bytes, last = append(p.kept, block.New(b.Schema, b.Series)), p.bytes+blockBytes, last+1
+	if !joins {
+		p.open = block.New(b.Schema, b.Series)
+		p.kept = append(p.kept, p.open)
 	}
-	p.kept[last].Extend(b)
+	if p.open.Extend(b); apart {
+		p.open = nil
+	}
 	return nil
 }
 

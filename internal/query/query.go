@@ -185,8 +185,8 @@ type Result struct {
 	countTypes map[topology.Type]bool
 	// scaled has the fields that a correction scales in some of the samples, and that are therefore float64 in all.
 	scaled map[string]bool
-	// unverified is set if a plot has pages that were not verified when they were selected. Plot then has all of its rows.
-	unverified bool
+	// plotsAhead is set if a plot has pages that are checked only as they are decoded. Plot then has all of its rows.
+	plotsAhead bool
 	plot       []*block.Block
 
 	// These are for sending the result. spareCounts is memory to unpack the next pages into.

@@ -37,7 +37,7 @@ func (r *Result) verify(from *visitedFile, p *piece) (sound bool, err error) {
 	case pages != nil && r.tallies != nil && r.tallies.stats != nil: // they are checked as they are summed up, which is before the first row too
 		return true, nil
 	case pages != nil && r.Points > 0 && r.tallies == nil && !r.learned.verifyAll:
-		r.unverified = true
+		r.plotsAhead = true
 		return true, nil
 	case pages != nil && len(p.among(pages)) < len(pages):
 		if err = file.VerifyPages(p.among(pages)); err == nil {

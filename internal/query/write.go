@@ -18,7 +18,7 @@ func (r *Result) Write(out io.Writer, format tabular.Format) error {
 	r.outbox = newOutbox(out, r.engine.Scratch.NewBuffer(memory.Reads), r.overdue)
 	r.output = r.newOutput(format.NewWriter(r.outbox, r.Layout()))
 	var err error
-	if r.unverified {
+	if r.plotsAhead {
 		err = r.sendPlot()
 	} else {
 		err = r.eachSeries(r.stream)
