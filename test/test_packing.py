@@ -124,7 +124,7 @@ def test_the_client_scales_and_spaces_samples_as_the_daemon_does(start):
 
 @pytest.mark.parametrize("spread", [3, 300])
 def test_apache_kafka_and_other_readers_expand_scaled_counts(spread, apache, start):
-    """ingestd writes the zstd frames of these itself. The broker, the consumer and pyarrow each bring their own zstd."""
+    """ingestd writes these zstd frames itself. The broker, the consumer and pyarrow each bring their own zstd."""
     daemon = start({"coils": COILS | {"partitions": 1}}, {}, apache)
     values = np.random.default_rng(1).normal(0, spread, 300_000).round() * 0.000305176
     daq = ingestd.connect(daemon.url)

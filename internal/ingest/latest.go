@@ -73,6 +73,12 @@ func (m *LastMessage) Forget() {
 	}
 }
 
+// Drop is Forget for a source whose last message nobody keeps, and frees its place for another.
+func (l *Latest) Drop(source string) {
+	l.sources[source].Forget()
+	delete(l.sources, source)
+}
+
 func (l *Latest) sums() map[string]uint64 {
 	sums := make(map[string]uint64, len(l.sources))
 	for source, last := range l.sources {

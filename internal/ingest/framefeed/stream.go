@@ -99,8 +99,10 @@ func (s *Stream) heard(ctx context.Context, waited time.Duration) {
 	if f.splitter.Full() || !now.Before(f.writeDue()) {
 		f.write(ctx)
 	}
-	if s.hearAt(now); f.wrote.After(now) { // a write may have had to wait
+	if f.wrote.After(now) { // a write may have had to wait
 		s.hearAt(f.wrote)
+	} else {
+		s.hearAt(now)
 	}
 	s.gauge(now, waited)
 }

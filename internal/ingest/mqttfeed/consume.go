@@ -150,7 +150,7 @@ func (f *Feed) add(ctx context.Context, m message) error {
 	}
 	defer func() {
 		if f.batch.Refused > refused && f.batch.Origin.Format == record.ValueFormat { // of another, a part may be stored
-			f.latest.Of(route).Forget()
+			f.latest.Drop(route)
 		}
 	}()
 	f.batch.Arrive(m.arrival)

@@ -38,7 +38,8 @@ func (s *Splitter) holdsNumbers() bool { return s.Elements <= 1 && s.Sample.Type
 // Reset empties the splitter, and gives it room for so many rows.
 func (s *Splitter) Reset(capacity int) {
 	const cacheLine = 64
-	if s.splitRows, s.unsplit = 0, s.unsplit[:0]; capacity == s.capacity {
+	s.splitRows, s.unsplit = 0, s.unsplit[:0]
+	if capacity == s.capacity {
 		return
 	}
 	s.capacity, s.planar, s.columns = capacity, nil, nil
@@ -64,7 +65,8 @@ func (s *Splitter) Buffer() []byte {
 
 // Received says that n bytes came into the buffer.
 func (s *Splitter) Received(n int) {
-	if s.unsplit = s.unsplit[:len(s.unsplit)+n]; s.holdsNumbers() && len(s.unsplit) >= worthSplitting*s.RowSize() {
+	s.unsplit = s.unsplit[:len(s.unsplit)+n]
+	if s.holdsNumbers() && len(s.unsplit) >= worthSplitting*s.RowSize() {
 		s.splitWaiting()
 	}
 }
@@ -73,8 +75,10 @@ func (s *Splitter) Received(n int) {
 func (s *Splitter) Add(rows []byte, stride int) (rest []byte) {
 	size := s.RowSize()
 	from := table{rows: min(len(rows)/stride, s.capacity-s.Rows()), stride: stride}
-	if from.data = rows[:from.rows*stride]; s.holdsNumbers() && from.rows >= worthSplitting {
-		if s.splitWaiting(); s.transpose(from) {
+	from.data = rows[:from.rows*stride]
+	if s.holdsNumbers() && from.rows >= worthSplitting {
+		s.splitWaiting()
+		if s.transpose(from) {
 			return rows[len(from.data):]
 		}
 	}

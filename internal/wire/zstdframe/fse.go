@@ -23,6 +23,7 @@ type fse struct {
 
 type fseStep struct {
 	// The bits to write are the top half of the sum of the state and bitsOffset. The rest of the state, plus nextOffset, is its place in next.
+	// That sum wraps at 256, which takes off the `states` that were added.
 	bitsOffset        uint32
 	nextOffset, first uint8
 }

@@ -2,6 +2,7 @@ package zstdframe
 
 import "golang.org/x/sys/cpu"
 
+// Every processor that has BMI2 also has LZCNT.
 var hasBMI2 = cpu.X86.HasBMI2
 
 // writeFives is the loop of writeStream for the fives of bytes that end with last, with shifts that take one instruction.

@@ -85,7 +85,7 @@ func (c *wordCoder) addLiterals(literals []byte) {
 }
 
 func (c *wordCoder) appendBlock(dst, block []byte, last bool) []byte {
-	const blockHeader, leastSaved, worthACode = 3, 128, 16 << 10
+	const blockHeader, leastSaved, worthACode = 3, 128, 4 << 10
 	if len(c.literals) >= worthACode {
 		c.huffman.learn(c.literals)
 	} else {

@@ -32,8 +32,8 @@ const (
 	codedBlock
 )
 
-// frameHeader is the magic, a 4-byte content size to come and no checksum, and a window of 128 KiB.
-const frameHeader = "\x28\xb5\x2f\xfd\x80\x38"
+// frameHeader is the magic, a 4-byte content size to come and no checksum, and a window of 144 KiB, which must be longer than any distance.
+const frameHeader = "\x28\xb5\x2f\xfd\x80\x39"
 
 var searching, searchingOnly = newEncoder(zstd.WithAllLitEntropyCompression(true)), newEncoder(zstd.WithNoEntropyCompression(true))
 
