@@ -9,8 +9,8 @@ import (
 const (
 	// Numbers are split as they come, while they are in the processor's cache. That pays from so many rows on.
 	worthSplitting = 64
-	// cachedBytes is how much is read at once.
-	cachedBytes = 512 << 10
+	// largestRead bounds the bytes that are not split yet. Shorter reads cost more in calls than they save in the cache.
+	largestRead = 2 << 20
 )
 
 // Splitter gathers rows, and gives them back as a column for each channel. It reuses its memory from one filling to the next.
@@ -47,7 +47,7 @@ func (s *Splitter) Reset(capacity int) {
 		// Columns a power of two apart would all compete for the same few cache lines.
 		s.columnStride = (capacity*s.Sample.Type.Size()+cacheLine-1)/cacheLine*cacheLine | cacheLine
 		s.planar = make([]byte, s.columnStride*s.Channels)
-		capacity = min(capacity, max(cachedBytes/s.RowSize(), 2*worthSplitting))
+		capacity = min(capacity, max(largestRead/s.RowSize(), 2*worthSplitting))
 	}
 	s.unsplit = memory.Grow(nil, capacity*s.RowSize())[: 0 : capacity*s.RowSize()]
 }
