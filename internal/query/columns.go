@@ -37,7 +37,8 @@ func (r *Result) arrange() error {
 	}
 	if r.layout.Counts { // their series' unit is that of the values that they stand for
 		raw := *r.layout
-		raw.Fields = []topology.Field{{Name: raw.Fields[0].Name, Type: raw.Fields[0].Type, Shape: raw.Fields[0].Shape}}
+		raw.Fields = slices.Clone(raw.Fields)
+		raw.Fields[0].Unit = ""
 		r.layout = &raw
 	}
 	if r.layout = widened(r.layout, r.scaled); r.Resample.Step != 0 {

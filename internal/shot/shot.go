@@ -109,10 +109,7 @@ func (s Span) Covers(t int64) bool { return s.From <= t && (t < s.To || s.To == 
 
 // CoversLeading counts the times that come before the first that the span does not cover.
 func (s Span) CoversLeading(times []int64) int {
-	first, last := s.From, s.To
-	if last < math.MaxInt64 {
-		last--
-	}
+	first, last := s.From, s.Last()
 	for i, at := range times {
 		if at < first || at > last {
 			return i

@@ -37,18 +37,17 @@ func appendWords(dst, src []byte, from int, ends []int) []byte {
 	defer wordCoders.Put(c)
 	clear(c.latest[:])
 	c.huffman.forget()
-	base := from
-	src, dst = src[base:], appendFrameHeader(dst, len(src)-base)
+	src, dst = src[from:], appendFrameHeader(dst, len(src)-from)
 	for start := 0; start < len(src); start += largestBlock {
 		end := min(start+largestBlock, len(src))
 		c.repeats, c.literals, c.run = c.repeats[:0], c.literals[:0], 0
 		for at := start; at < end; {
-			for len(ends) > 0 && ends[0]-base <= at {
+			for len(ends) > 0 && ends[0]-from <= at {
 				ends = ends[1:]
 			}
 			wordsEnd := len(src)
 			if len(ends) > 0 {
-				wordsEnd = ends[0] - base
+				wordsEnd = ends[0] - from
 			}
 			to := min(wordsEnd, end)
 			c.scan(src[:to], at, min(at+(wordsEnd-at)%wordSize, to))

@@ -76,22 +76,26 @@ func Append(dst, src []byte) []byte { return AppendArrays(dst, src, nil) }
 
 // AppendArrays is Append for several arrays with other bytes between them. Ends lists, in order, where they end.
 func AppendArrays(dst, src []byte, ends []int) []byte {
+	from, words := len(src)/3, 0
+	sampleAsWords := func() int { return len(appendWords(dst, src[:from+sampleSize], from, ends)) - len(dst) }
 	longArrays := len(ends) > 0 && len(src) >= max(len(ends), 2)*sampleSize
-	if len(src) < smallestSampled && !longArrays {
-		return searching().EncodeAll(src, dst)
+	if longArrays {
+		words = sampleAsWords()
+		if words > sampleSize/10 && words < sampleSize/2 { // a signal, which is neither constant nor all different
+			return appendWords(dst, src, 0, ends)
+		}
 	}
-	from := len(src) / 3
-	sample := src[from:][:sampleSize]
-	words := len(appendWords(dst, src[:from+sampleSize], from, ends)) - len(dst)
-	if longArrays && words > sampleSize/10 && words < sampleSize/2 { // a signal, which is neither constant nor all different
-		return appendWords(dst, src, 0, ends)
-	} else if len(src) < smallestSampled {
+	if len(src) < smallestSampled {
 		return searching().EncodeAll(src, dst)
 	}
 	// Only a busy topic has input this long. The search takes five times as long, so it has to save most of the bytes.
+	sample := src[from:][:sampleSize]
 	searched := len(searchingOnly().EncodeAll(sample, dst)) - len(dst)
 	if searched < sampleSize/6 { // such as many short records, of which too little is left to be worth a code
 		return searchingOnly().EncodeAll(src, dst)
+	}
+	if !longArrays {
+		words = sampleAsWords()
 	}
 	switch literals := len(appendLiterals(dst, sample)) - len(dst); {
 	case literals > 3*searched:
