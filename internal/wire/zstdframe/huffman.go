@@ -176,9 +176,9 @@ func (h *huffman) appendCoded(dst, block []byte) []byte {
 func (h *huffman) writeStream(out, src []byte) (written int) {
 	var word, pending uint64
 	codes := &h.codes
-	if fives := len(src) / 5; hasBMI2 && fives > 0 {
-		written, word, pending = writeFives(&out[0], &src[len(src)-1], fives, codes)
-		src = src[:len(src)%5]
+	if odd := len(src) % 5; hasBMI2 && len(src) > odd {
+		written, word, pending = writeFives(&out[0], &src[odd], len(src)-odd, codes)
+		src = src[:odd]
 	}
 	for ; len(src) >= 4; src = src[:len(src)-4] {
 		last := src[len(src)-4:]

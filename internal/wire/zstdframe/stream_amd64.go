@@ -5,10 +5,10 @@ import "golang.org/x/sys/cpu"
 // Every processor that has BMI2 also has LZCNT.
 var hasBMI2 = cpu.X86.HasBMI2
 
-// writeFives is the loop of writeStream for the fives of bytes that end with last, with shifts that take one instruction.
+// writeFives is the loop of writeStream for a length that is a multiple of five, with shifts that take one instruction.
 //
 //go:noescape
-func writeFives(out, last *byte, fives int, codes *[256]uint64) (written int, word, pending uint64)
+func writeFives(out, first *byte, length int, codes *[256]uint64) (written int, word, pending uint64)
 
 // largest is slices.Max for at least 64 bytes.
 //
