@@ -1,7 +1,6 @@
 package block
 
 import (
-	"bytes"
 	"cmp"
 	"maps"
 	"slices"
@@ -145,8 +144,7 @@ func (c *Chunk) addPages(next Chunk) {
 	c.Rows += next.Rows
 	last := len(c.Pages) - 1
 	if len(next.Pages) == 1 && next.Rows >= leastPageRows && (last < 0 || c.Pages[last].Rows >= leastPageRows) {
-		c.Pages = append(c.Pages, next.Pages[0])
-		c.Pages[last+1].Data = bytes.Clone(next.Pages[0].Data)
+		c.Pages = append(c.Pages, clonePage(next.Pages[0]))
 		return
 	}
 	counts := &next.Unpack().Columns[0]

@@ -41,6 +41,7 @@ func TestRunsHoldEverySampleInOrderWhateverFormItCameIn(t *testing.T) {
 				}
 			}
 			got[run.Key] = append(got[run.Key], samples...)
+			block.RecyclePages(run.Pages) // later runs must not be harmed by sharing this one's memory
 			return nil
 		}}
 		for i := range 30 {

@@ -100,6 +100,7 @@ func (w *Writer) writeRun(series int, run block.Chunk) error {
 	if timeless.RateHz = 0; run.Pages == nil {
 		return w.table.WriteEvenGroup(tableOf(&timeless), run.StartNS, period)
 	}
+	defer block.RecyclePages(run.Pages)
 	timeless.Columns = block.Empty(run.Schema).Columns
 	return w.table.WritePagedGroup(tableOf(&timeless), run.StartNS, period, run.Pages)
 }
