@@ -65,6 +65,7 @@ func TestShotsAreFoundByWhatIsSaidOfThem(t *testing.T) {
 		"list m --where probe>1MA": "no unit", "list m --where gas=D2&ip>1": "each condition by itself",
 		"list m --where ip=>1": "a condition is", "list m --where start=2025-03-02": "two conditions", "list m --where gas>5": "no shot has",
 		"set m 12 ip=1": "announce it first", "set m 9 start=1": "another name", "set m 9 a>b=1": "starts with a letter", "set m 9 ip": "NAME=VALUE",
+		"set m 9 " + strings.Repeat("é", 129) + "=1": "up to 128 letters",
 		"note m 12 text": "announce it first",
 	} {
 		if outcome := r.Command(append([]string{"shot"}, strings.Fields(command)...)...); outcome.Code == 0 || !strings.Contains(outcome.Stderr, text) {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/ingestd/ingestd/internal/base/pack"
 	"github.com/ingestd/ingestd/internal/topology"
@@ -37,10 +38,12 @@ const noteName = "note"
 var ownNames = []string{topology.ShotColumn, topology.ShotStart, topology.ShotTrigger, topology.ShotEnd, noteName, "notes"}
 
 // A name has no sign of a condition, and NetCDF takes it.
-var validName = regexp.MustCompile(`^[\pL][\pL\pN_.-]{0,127}$`)
+// Its length is checked apart, since a counted repeat of these classes takes megabytes to compile.
+var validName = regexp.MustCompile(`^\pL[\pL\pN_.-]*$`)
 
 func checkName(name string) error {
-	if !validName.MatchString(name) {
+	const longest = 128
+	if utf8.RuneCountInString(name) > longest || !validName.MatchString(name) {
 		return errors.New("a name starts with a letter, and has up to 128 letters, digits, dots, hyphens and underscores")
 	} else if slices.Contains(ownNames, name) {
 		return errors.New("every shot has that already, so choose another name")
