@@ -19,7 +19,7 @@ func (s *Spec) Open(c ingest.FeedContext) (ingest.Feed, error) {
 	rows.Health = c.Health
 	settings := s.Options
 	// Only the first row of a burst takes its time from its arrival, but a pause must not pass for the gap between two.
-	settings.MayPause = min(5*time.Millisecond, s.Digitizer.BurstGap/2)
+	settings.MayPause = min(10*time.Millisecond, s.Digitizer.BurstGap/2)
 	if !s.Digitizer.Layout.Plain() {
 		settings.StreamBytes = int64(2*leastRead + 3*s.Digitizer.RowSize()) // a packet waits until the next confirms it
 	}

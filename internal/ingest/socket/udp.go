@@ -45,7 +45,7 @@ func ListenUDP(ctx context.Context, address string) (*UDP, error) {
 	if socket.raw, err = conn.(*net.UDPConn).SyscallConn(); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(conn.(*net.UDPConn).SetReadBuffer(inboxBytes), socket.countDrops()); err != nil {
+	if err := errors.Join(socket.setKernelBuffer(inboxBytes), socket.countDrops()); err != nil {
 		slog.Warn("datagrams may be dropped, and not counted", "address", address, "error", err)
 	}
 	return socket, socket.control(socket.leavePoller)

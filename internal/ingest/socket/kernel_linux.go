@@ -35,3 +35,13 @@ func (u *UDP) memoryInfo() (info [unix.SK_MEMINFO_VARS]uint32) {
 func (u *UDP) askDrops() uint32 { return cmp.Or(u.memoryInfo()[unix.SK_MEMINFO_DROPS], u.drops) }
 
 func (u *UDP) kernelBuffer() int { return int(u.memoryInfo()[unix.SK_MEMINFO_RCVBUF]) }
+
+// setKernelBuffer goes past net.core.rmem_max if the daemon has the right to.
+func (u *UDP) setKernelBuffer(size int) error {
+	return u.control(func(descriptor uintptr) error {
+		if unix.SetsockoptInt(int(descriptor), unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, size) == nil {
+			return nil
+		}
+		return unix.SetsockoptInt(int(descriptor), unix.SOL_SOCKET, unix.SO_RCVBUF, size)
+	})
+}
