@@ -270,7 +270,7 @@ func (b *Batch) take(by time.Time) (batches []*spool.Batch) {
 		case p.due.IsZero():
 		case by.IsZero() || !p.due.After(by):
 			b.sealAll(p)
-			batches, p.due = append(batches, &p.entries), time.Time{}
+			batches, p.entries.Due, p.due = append(batches, &p.entries), p.due, time.Time{}
 		case next.IsZero() || p.due.Before(next):
 			next = p.due
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"sync"
+	"time"
 
 	"github.com/ingestd/ingestd/internal/base/memory"
 	"github.com/ingestd/ingestd/internal/block"
@@ -90,7 +91,9 @@ type Entry struct {
 
 // Batch is entries on their way into one log. It can be reused after Append.
 type Batch struct {
-	Log     *Log
+	Log *Log
+	// Due, if set, is when its oldest sample has waited long enough. Until then it may wait to share a sync with later batches.
+	Due     time.Time
 	data    []byte
 	samples int
 	claims  []Claim // by partition

@@ -6,19 +6,12 @@ import (
 	"fmt"
 	"path/filepath"
 	"sync"
-	"time"
 
 	"github.com/ingestd/ingestd/internal/base/disk"
 )
 
-const (
-	// syncSpacing is the least time between two syncs of a log, so that the count of syncs grows with time and not with requests.
-	syncSpacing = 2 * time.Millisecond
-	// After a large sync the next one is delayed for longer, unless a writer is waiting for it.
-	bulkSpacing, bulkSize = 10 * time.Millisecond, 256 << 10
-	// A backlog above this leaves the page cache as soon as it is synced.
-	cachedBacklog = 32 << 20
-)
+// A backlog above this leaves the page cache as soon as it is synced.
+const cachedBacklog = 32 << 20
 
 var errClosed = errors.New("the spool is closed")
 
@@ -45,19 +38,19 @@ type Log struct {
 	newName                    bool        // the folder has a segment that a power cut would forget
 	next                       map[int32]uint64
 	written, synced, confirmed Position
-	unsyncedSamples            int
-	unsyncedClaims             []Claim
+	unsynced                   unsynced
 	note                       []byte
 	checkpointed               bool
 	failure                    error
 	progress                   chan struct{} // closed and replaced when synced, confirmed or failure changes
-	dirty, awaited             chan struct{}
+	// These tell KeepSynced of a write, of a sync that is due sooner than it was, and of somebody who waits for it.
+	dirty, sooner, awaited chan struct{}
 }
 
 func newLog(spool *Spool, topic string) *Log {
 	return &Log{
 		spool: spool, topic: topic, share: Share(topic), next: map[int32]uint64{}, checkpointed: true,
-		progress: make(chan struct{}), dirty: make(chan struct{}, 1), awaited: make(chan struct{}, 1),
+		progress: make(chan struct{}), dirty: make(chan struct{}, 1), sooner: make(chan struct{}, 1), awaited: make(chan struct{}, 1),
 	}
 }
 
@@ -83,6 +76,9 @@ func (l *Log) write(batch *Batch) error {
 	}
 	last := &l.segments[len(l.segments)-1]
 	batch.number(l.spool.source, l.next, l.written)
+	if batch.Size() >= bulkSize { // or the file system would reserve its blocks one by one
+		l.open.Allocate(int64(l.written-last.base), int64(batch.Size()))
+	}
 	if _, err := l.open.WriteAt(batch.data, int64(l.written-last.base)); err != nil {
 		batch.unnumber(l.next)
 		// The partly written batch must be removed, because its numbers will be given out again.
@@ -91,12 +87,14 @@ func (l *Log) write(batch *Batch) error {
 		}
 		return err
 	}
-	l.unsyncedClaims = batch.appendClaims(l.unsyncedClaims, l.spool.sourceText, l.next, l.written)
+	l.unsynced.claims = batch.appendClaims(l.unsynced.claims, l.spool.sourceText, l.next, l.written)
 	l.written += Position(batch.Size())
-	l.unsyncedSamples += batch.samples
 	last.end = l.written
 	if last.end-last.base >= l.spool.segmentSize() {
 		l.sealed, l.open = append(l.sealed, l.open), nil
+	}
+	if l.unsynced.add(batch) {
+		signal(l.sooner)
 	}
 	signal(l.dirty)
 	return nil
@@ -130,27 +128,6 @@ func signal(flag chan<- struct{}) {
 	}
 }
 
-// KeepSynced syncs the log whenever it has been written to, until ctx ends or a sync fails.
-func (l *Log) KeepSynced(ctx context.Context) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-l.dirty:
-		}
-		started, bulk := time.Now(), l.Written()-l.Synced() >= bulkSize
-		if err := l.Sync(); err != nil {
-			return err
-		}
-		if time.Sleep(syncSpacing - time.Since(started)); bulk {
-			select {
-			case <-l.awaited:
-			case <-time.After(bulkSpacing - time.Since(started)):
-			}
-		}
-	}
-}
-
 // Sync makes all that was written durable. A failure is permanent: the kernel
 // may have dropped the pages, and a second try would falsely succeed.
 func (l *Log) Sync() error {
@@ -162,9 +139,8 @@ func (l *Log) Sync() error {
 		defer l.mu.Unlock()
 		return l.failure
 	}
-	upTo, samples, sealed, open, newName := l.written, l.unsyncedSamples, l.sealed, l.open, l.newName
-	claims := l.unsyncedClaims
-	l.unsyncedSamples, l.unsyncedClaims, l.sealed, l.newName = 0, nil, nil, false
+	upTo, batches, sealed, open, newName := l.written, l.unsynced, l.sealed, l.open, l.newName
+	l.unsynced, l.sealed, l.newName = unsynced{}, nil, false
 	behind, inOpen := l.synced-l.confirmed > cachedBacklog, int64(0)
 	if behind {
 		inOpen = l.noteEviction()
@@ -189,9 +165,9 @@ func (l *Log) Sync() error {
 	err := errors.Join(errs...)
 	if err == nil {
 		if l.spool.Ledger != nil {
-			l.spool.Ledger.Acknowledge(l.topic, claims, upTo)
+			l.spool.Ledger.Acknowledge(l.topic, batches.claims, upTo)
 		}
-		l.spool.Observer.Synced(l.topic, samples)
+		l.spool.Observer.Synced(l.topic, batches.samples)
 	}
 
 	l.mu.Lock()
@@ -261,6 +237,9 @@ func (l *Log) Follow(ctx context.Context, upTo Position) error { return l.wait(c
 
 // WaitConfirmed returns once Kafka has the log up to a position, or never will.
 func (l *Log) WaitConfirmed(ctx context.Context, upTo Position) error {
+	if l.Synced() < upTo {
+		signal(l.awaited)
+	}
 	return l.wait(ctx, &l.confirmed, upTo)
 }
 

@@ -6,6 +6,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+func (f osFile) Allocate(offset, size int64) {
+	_ = unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_KEEP_SIZE, offset, size) // the write reports a full disk
+}
+
 func (f osFile) Evict(size int64) {
 	_ = unix.Fadvise(int(f.Fd()), 0, size, unix.FADV_DONTNEED) // it is only advice
 }

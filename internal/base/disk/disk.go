@@ -18,6 +18,8 @@ type File interface {
 	io.Closer
 	Truncate(size int64) error
 	Sync() error
+	// Allocate advises that a stretch past the file's end is about to be written. The file's size stays as it is.
+	Allocate(offset, size int64)
 	// Evict advises that the first bytes of the file need not stay in memory.
 	Evict(size int64)
 	// ReadDirect and WriteDirect move whole sectors past the page cache. No other call on the file may run beside them.

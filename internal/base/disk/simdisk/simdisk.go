@@ -257,6 +257,8 @@ func (f *file) Truncate(size int64) error {
 	return err
 }
 
+func (f *file) Allocate(int64, int64) {}
+
 func (f *file) Evict(int64) {}
 
 func (f *file) ReadDirect(into []byte, offset int64) (int, error) { return f.ReadAt(into, offset) }
