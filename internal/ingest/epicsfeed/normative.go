@@ -28,7 +28,7 @@ func (f *Feed) storeStructure(ctx context.Context, from *monitor, v *pva.Record,
 		}
 		return severity
 	}
-	if display := v.Display; from.first || display.Changed && display.Field("units").Changed {
+	if display := v.Display; display.Changed && display.Field("units").Changed {
 		from.setUnit(display.Field("units").Text())
 	}
 	at := v.Time()

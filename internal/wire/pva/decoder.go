@@ -28,16 +28,6 @@ func (m *Message) Decoder(types Types) Decoder {
 	return Decoder{message: m, rest: m.Payload, types: types, valuesLeft: 16 * mostFields}
 }
 
-// Rest returns the bytes that are still to be read. They last as long as their message.
-func (d *Decoder) Rest() []byte { return d.rest }
-
-// Of returns a decoder of the Rest of an earlier message of the same connection.
-func (d *Decoder) Of(rest []byte) *Decoder {
-	earlier := d.message.Decoder(d.types)
-	earlier.rest = rest
-	return &earlier
-}
-
 func (d *Decoder) fail(err error) { d.Err, d.rest = cmp.Or(d.Err, err), nil }
 
 // take returns nil if there are not so many bytes.
@@ -60,7 +50,7 @@ func (d *Decoder) Byte() byte {
 
 func (d *Decoder) uint16() uint16 {
 	if taken := d.take(2); taken != nil {
-		return d.message.order().Uint16(taken)
+		return d.message.uint16(taken)
 	}
 	return 0
 }
@@ -68,7 +58,7 @@ func (d *Decoder) uint16() uint16 {
 // Uint32 reads one.
 func (d *Decoder) Uint32() uint32 {
 	if taken := d.take(4); taken != nil {
-		return d.message.order().Uint32(taken)
+		return d.message.uint32(taken)
 	}
 	return 0
 }

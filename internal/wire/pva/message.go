@@ -69,7 +69,7 @@ func (m *Message) Read(source io.Reader) (outcome error) {
 			continue
 		}
 		m.Command, m.bigEndian = header[3], header[2]&bigEndian != 0
-		size, had := int64(m.order().Uint32(header[4:])), int64(len(m.Payload))
+		size, had := int64(m.uint32(header[4:])), int64(len(m.Payload))
 		kept := size
 		if outcome != nil || had+size > int64(MaxPayload+m.Arrays) {
 			kept, outcome = min(size, max(keptOfLarge-had, 0)), ErrTooLarge
@@ -88,11 +88,18 @@ func (m *Message) Read(source io.Reader) (outcome error) {
 	}
 }
 
-func (m *Message) order() binary.ByteOrder {
+func (m *Message) uint16(data []byte) uint16 {
 	if m.bigEndian {
-		return binary.BigEndian
+		return binary.BigEndian.Uint16(data)
 	}
-	return le
+	return le.Uint16(data)
+}
+
+func (m *Message) uint32(data []byte) uint32 {
+	if m.bigEndian {
+		return binary.BigEndian.Uint32(data)
+	}
+	return le.Uint32(data)
 }
 
 // request returns a whole message. Each says its own byte order, and ours is always little-endian.

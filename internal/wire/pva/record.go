@@ -31,7 +31,11 @@ func (d *Decoder) Update(r *Record) (overrun bool) {
 		r.markChanges(&r.Value, 0, false)
 	}
 	for _, field := range r.changed {
-		d.value(field, 0)
+		if size := field.size; size > 0 && !d.message.bigEndian { // as most are
+			field.Data = append(field.Data[:0], d.take(size)...)
+		} else {
+			d.value(field, 0)
+		}
 	}
 	return slices.ContainsFunc(d.bits().bytes, func(some byte) bool { return some != 0 })
 }

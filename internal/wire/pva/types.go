@@ -49,6 +49,8 @@ type Type struct {
 	fields []*Type
 	// length is that of a fixed array, or -1. width counts the numbers that it takes in a set of fields, and depth its levels.
 	length, width, depth int
+	// size is the bytes of a single number or truth, and 0 for any other type.
+	size int
 }
 
 // Types has those that a server has asked a connection to remember.
@@ -91,6 +93,8 @@ func (d *Decoder) describe(code byte, depth int) *Type {
 		d.size()
 	}
 	switch t.Plain = plainTypes[t.Kind]; {
+	case t.Plain != 0 && !t.Array:
+		t.size = t.Plain.Size()
 	case t.Plain != 0, t.Kind == String, t.Kind == Variant && !t.Array:
 	case t.Kind == boundedString:
 		t.Kind = String
