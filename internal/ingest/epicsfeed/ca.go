@@ -1,11 +1,11 @@
 package epicsfeed
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
-	"io"
 	"math"
 	"net"
 	"net/netip"
@@ -69,7 +69,7 @@ func (c *caCircuit) open(id uint32, name string) {
 
 func (c *caCircuit) echo() { c.send(ca.Message{Command: ca.Echo}) }
 
-func (c *caCircuit) read(ctx context.Context, source io.Reader) error {
+func (c *caCircuit) read(ctx context.Context, source *bufio.Reader) error {
 	defer func() {
 		for _, monitor := range c.monitors {
 			c.endQuery(ctx, monitor)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -37,7 +36,7 @@ type dialect interface {
 	open(id uint32, name string)
 	echo()
 	// read handles what the server sends, until the connection fails.
-	read(ctx context.Context, source io.Reader) error
+	read(ctx context.Context, source *bufio.Reader) error
 }
 
 // circuit is the connection to one server, which all its PVs share.

@@ -1,11 +1,11 @@
 package epicsfeed
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/netip"
 	"os"
 	"sync"
@@ -73,7 +73,7 @@ func (c *pvaCircuit) open(id uint32, name string) { c.send(pva.Creating(name, id
 
 func (c *pvaCircuit) echo() { c.send(pva.Echoing()) }
 
-func (c *pvaCircuit) read(ctx context.Context, source io.Reader) error {
+func (c *pvaCircuit) read(ctx context.Context, source *bufio.Reader) error {
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
 	c.feed.running.Go(func() {
@@ -83,7 +83,10 @@ func (c *pvaCircuit) read(ctx context.Context, source io.Reader) error {
 	})
 	m, hold := pva.Message{Arrays: c.feed.largestArrays}, c.feed.intake.Memory.Lasting(memory.Feeds)
 	defer hold.Release()
-	for held := 0; ; {
+	for held, prefetched := 0, 0; ; prefetched-- {
+		if prefetched <= 0 {
+			prefetched = c.prefetch(source)
+		}
 		err := m.Read(source)
 		if cap(m.Payload) != held {
 			held = cap(m.Payload)

@@ -1,11 +1,13 @@
 package epicsfeed
 
 import (
+	"bufio"
 	"context"
 	"slices"
 	"time"
 
 	"github.com/ingestd/ingestd/internal/ingest"
+	"github.com/ingestd/ingestd/internal/ingest/item"
 	"github.com/ingestd/ingestd/internal/wire/pva"
 )
 
@@ -28,6 +30,22 @@ func (c *pvaCircuit) monitorOf(request uint32) *pvaMonitor {
 		return nil
 	}
 	return c.monitors[request]
+}
+
+// prefetch readies the monitors of the next updates that have been received, and returns how many those are.
+func (c *pvaCircuit) prefetch(source *bufio.Reader) int {
+	const atOnce = 64
+	received, _ := source.Peek(source.Buffered()) // which cannot fail
+	requests, sources := pva.Upcoming(make([]uint32, 0, atOnce), received), make([]*item.Source, 0, atOnce)
+	for _, request := range requests {
+		if to := c.monitorOf(request); to != nil && to.shared && !to.first && !tellsOfShots(to.Item) {
+			sources = append(sources, &to.Source)
+		}
+	}
+	if len(sources) > 1 && c.feed.describe == nil {
+		c.feed.writer.Prefetch(sources)
+	}
+	return len(requests)
 }
 
 func (c *pvaCircuit) subscribe(to *channel, id, serverID uint32) {

@@ -25,6 +25,8 @@ type Writer struct {
 	// knowing has the sources that know their series, which lasts as long as that era of the batch.
 	knowing []*Source
 	era     int
+	// prefetched only keeps the loads of Prefetch from being optimised away.
+	prefetched int
 }
 
 // NewWriter returns a writer, which takes readings once it runs.

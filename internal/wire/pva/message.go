@@ -88,6 +88,17 @@ func (m *Message) Read(source io.Reader) (outcome error) {
 	}
 }
 
+// Upcoming appends the requests that the Monitor messages at the start of some bytes are for, until dst is full.
+// It is only a hint, and stops at anything unusual.
+func Upcoming(dst []uint32, received []byte) []uint32 {
+	for len(dst) < cap(dst) && len(received) >= headerSize+4 && received[2]&(control|moreFollows) == 0 && received[3] == Monitor {
+		m := Message{bigEndian: received[2]&bigEndian != 0}
+		dst = append(dst, m.uint32(received[headerSize:]))
+		received = received[min(headerSize+int64(m.uint32(received[4:])), int64(len(received))):]
+	}
+	return dst
+}
+
 func (m *Message) uint16(data []byte) uint16 {
 	if m.bigEndian {
 		return binary.BigEndian.Uint16(data)

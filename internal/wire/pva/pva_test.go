@@ -32,6 +32,51 @@ func TestAnUpdateChangesOnlyTheFieldsThatItHas(t *testing.T) {
 	}
 }
 
+func TestScalarsThatShareARecordKeepTheirOwnValuesAndTimes(t *testing.T) {
+	described := slices.Concat(
+		appendTexts([]byte{byte(Structure), 0, 2}, "value"), appendTexts([]byte{0x20}, "timeStamp"),
+		appendTexts([]byte{byte(Structure), 0, 2}, "secondsPastEpoch"), appendTexts([]byte{0x23}, "nanoseconds"), []byte{0x22})
+	d := (&Message{Payload: described}).Decoder(Types{})
+	shared := NewRecord(d.Type())
+	if d = (&Message{Payload: gauge}).Decoder(Types{}); !shared.IsScalar() || NewRecord(d.Type()).IsScalar() {
+		t.Fatal("a number is not taken for a scalar, or an array is")
+	}
+	const whole, value, nanoseconds = 0x01, 0x02, 0x10
+	var a, b, silent Scalar
+	for _, c := range []struct {
+		of     *Scalar
+		update []byte
+		want   string
+	}{
+		{&a, []byte{1, whole, 0xA1, 1, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 0}, "a1 1000000001"},
+		{&b, []byte{1, whole, 0xB1, 2, 0, 0, 0, 0, 0, 0, 0, 2, 0, 0, 0, 0}, "b1 2000000002"},
+		{&a, []byte{1, nanoseconds, 3, 0, 0, 0, 0}, "a1 1000000003"},
+		{&b, []byte{1, value, 0xB2, 0}, "b2 2000000002"},
+		{&silent, []byte{1, nanoseconds, 4, 0, 0, 0, 0}, " 0"},
+		{&a, []byte{1, value, 0xA2, 0}, "a2 1000000003"},
+	} {
+		d := (&Message{Payload: c.update}).Decoder(nil)
+		d.Update(shared)
+		c.of.Complete(shared)
+		if got := fmt.Sprintf("%x %d", shared.Main.Data, shared.Time()); got != c.want || d.Err != nil {
+			t.Errorf("got %q, %v, want %q", got, d.Err, c.want)
+		}
+	}
+}
+
+func TestUpcomingRequestsAreSeenUpToAnotherKindOfMessage(t *testing.T) {
+	update := func(id byte) []byte { return request(Monitor, []byte{id, 0, 0, 0, 0, 0}) }
+	for want, received := range map[string][]byte{
+		"[7 9]":   slices.Concat(update(7), update(9), Echoing(), update(8)),
+		"[7]":     slices.Concat(update(7), update(9)[:headerSize+3]),
+		"[1 2 3]": slices.Concat(update(1), update(2), update(3), update(4)),
+	} {
+		if got := fmt.Sprint(Upcoming(make([]uint32, 0, 3), received)); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
 func TestSegmentsAreJoinedAndALargeMessageIsPassedOver(t *testing.T) {
 	segment := func(flags byte, payload []byte) []byte {
 		whole := request(Monitor, payload)
@@ -57,6 +102,7 @@ func FuzzDecoder(f *testing.F) {
 	f.Fuzz(func(t *testing.T, payload []byte, bigEndian bool) {
 		m := &Message{Payload: payload, bigEndian: bigEndian}
 		m.Found()
+		Upcoming(make([]uint32, 0, 4), payload)
 		m.Introducing("user", "host")
 		d := m.Decoder(Types{})
 		described := d.Type()
