@@ -49,7 +49,7 @@ func awaitListening(address string) {
 const (
 	// items is the count of PVs or nodes that a server updates ten times a second.
 	items       = 5000
-	measuredFor = 4 * time.Second
+	measuredFor = 12 * time.Second
 )
 
 func itemNames() (names []string) {
