@@ -121,15 +121,16 @@ func pacedRate(network string) float64 {
 	return sent.rate()
 }
 
-// compareUDP has a second baseline, since a sender of datagrams must be paced, and a daemon that often idles spends more on a sample.
 func compareUDP() []row {
-	ours, paced := pacedRate("udp"), pacedRate("tcp")
+	ours := pacedRate("udp")
 	d := start(setup{})
 	defer d.stop()
-	return []row{
-		{"frames over UDP", ours, "over TCP", d.deliverFrames(bench.NewDigitizer(channels), frameSamples).rate(), perCPUSecond, 0.6, 0},
-		{"frames over UDP", ours, "over TCP at the same pace", paced, perCPUSecond, 0, 0},
-	}
+	return []row{{"frames over UDP", ours, "over TCP", d.deliverFrames(bench.NewDigitizer(channels), frameSamples).rate(), perCPUSecond, 0.6, 0}}
+}
+
+// comparePaced is a second baseline for UDP, since a sender of datagrams must be paced, and a daemon that often idles spends more on a sample.
+func comparePaced() []row {
+	return []row{{"frames over UDP", pacedRate("udp"), "over TCP at the same pace", pacedRate("tcp"), perCPUSecond, 0, 0}}
 }
 
 // comparePage makes the requests of an open overview, which come every two seconds.

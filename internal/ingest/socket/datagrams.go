@@ -2,25 +2,16 @@ package socket
 
 import (
 	"context"
-	"errors"
-	"log/slog"
+	"math"
 	"sync"
-	"syscall"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/base/sleep"
 	"github.com/ingestd/ingestd/internal/ingest"
 )
 
-const (
-	// A flood of datagrams must not keep a port from noticing that it is to stop.
-	datagramsAtOnce = 64
-	// A sender of datagrams cannot be slowed, so this many bytes of them can wait in memory, and as many in the kernel if it allows.
-	// A short limits.memory cuts the first. Each datagram counts as at least so many bytes.
-	inboxBytes, leastInbox, leastDatagram = 16 << 20, 1 << 20, 128
-	// A port that pauses passes datagrams on in batches of up to this many bytes.
-	worthWaking = 256 << 10
-)
+// A sender of datagrams cannot be slowed, so this many bytes of them can wait in memory, and as many in the kernel if it allows.
+// A short limits.memory cuts the first. Each datagram counts as at least so many bytes.
+const inboxBytes, leastInbox, leastDatagram = 16 << 20, 1 << 20, 128
 
 // Receiver reads the datagrams of one port.
 type Receiver interface {
@@ -39,6 +30,10 @@ type Port struct {
 	NewReceiver func() Receiver
 	// MayPause is the longest that datagrams may gather in the kernel once it has been emptied.
 	MayPause time.Duration
+
+	// receiving is held from a read of the socket until its datagrams are in the inbox. It is taken before mu.
+	receiving            sync.Mutex
+	directRead, restEnds *time.Timer
 
 	mu      sync.Mutex
 	inbox   inbox
@@ -63,12 +58,15 @@ func (p *Port) prepare() {
 // Serve reads a socket until ctx ends and it is drained. It leaves the socket open.
 func (p *Port) Serve(ctx context.Context, socket *UDP) {
 	p.prepare()
-	drained := make(chan struct{})
+	const never = math.MaxInt64
+	p.directRead, p.restEnds = time.NewTimer(never), time.NewTimer(never)
+	drained, pauses := make(chan struct{}), pauses{kernelBuffer: socket.kernelBuffer(), longest: p.MayPause}
 	go func() {
 		defer close(drained)
-		p.listen(ctx, socket)
+		p.listen(ctx, socket, pauses)
 	}()
 	receiver, timer := p.NewReceiver(), time.NewTimer(0)
+	direct := &directReader{Port: p, socket: socket, pauses: pauses, receiver: receiver}
 	var spare inbox
 	for {
 		if due := receiver.Deadline(); !due.IsZero() {
@@ -78,6 +76,12 @@ func (p *Port) Serve(ctx context.Context, socket *UDP) {
 		select {
 		case <-p.arrived:
 			p.deliver(ctx, receiver, &spare, time.Since(began))
+		case <-p.directRead.C:
+			waited := time.Since(began)
+			if p.deliver(ctx, receiver, &spare, waited) {
+				waited = 0
+			}
+			direct.read(ctx, waited)
 		case <-timer.C:
 			if !p.deliver(ctx, receiver, &spare, time.Since(began)) {
 				receiver.Expired(ctx)
@@ -101,119 +105,30 @@ func (p *Port) deliver(ctx context.Context, receiver Receiver, taken *inbox, wai
 	p.Intake.Metrics.FeedBytes.WithLabelValues(p.Name).Add(float64(len(taken.data)))
 	start := 0
 	for _, m := range taken.marks {
-		if m.dropped > 0 {
-			p.Intake.Metrics.DroppedDatagrams.WithLabelValues(p.Name).Add(float64(m.dropped))
-			receiver.Dropped(ctx, m.dropped)
-		}
-		if m.end > start {
-			receiver.Take(ctx, taken.data[start:m.end], waited)
-		}
+		p.pass(ctx, receiver, taken.data[start:m.end], m.dropped, waited)
 		start, waited = m.end, 0
 	}
 	return len(taken.marks) > 0
 }
 
-// listen empties the socket into the inbox until ctx ends, and then takes what the socket still has.
-func (p *Port) listen(ctx context.Context, socket *UDP) {
-	pauses, sinceEmpty := pauses{kernelBuffer: socket.kernelBuffer(), longest: p.MayPause}, 0
-	var woke, stopAt time.Time
-	for patience := quiet; stopAt.IsZero() || time.Now().Before(stopAt); {
-		stopping := ctx.Err() != nil
-		if stopping && stopAt.IsZero() {
-			stopAt, patience = time.Now().Add(keptUp), quiet
-		}
-		emptying := time.Now()
-		read, emptied := p.takeWaiting(ctx, socket)
-		sinceEmpty += read
-		if read > 0 {
-			patience = quiet
-		}
-		if time.Since(woke) >= p.MayPause && read > 0 { // as it is for the first datagram after a silence
-			woke = time.Now()
-			p.wakeIfWaiting()
-		}
-		if !emptied {
-			continue
-		}
-		pause := pauses.next(sinceEmpty)
-		sinceEmpty = 0
-		if read > 0 && pause > 0 {
-			if time.Since(emptying) < pause { // passing them on may have had to wait
-				time.Sleep(pause)
-			}
-			continue
-		}
-		if p.wakeIfWaiting(); socket.await(patience) {
-			continue
-		}
-		// A datagram tells of the drops before it, so a silence is the time to ask for those after the last.
-		p.post(nil, socket.newDrops(socket.askDrops()))
-		if p.wakeIfWaiting(); stopping {
-			return
-		}
-		patience = keptUp
+// pass tells the receiver of the datagrams that were dropped before one, and gives it that one unless it is empty.
+func (p *Port) pass(ctx context.Context, receiver Receiver, datagram []byte, dropped int, waited time.Duration) {
+	if dropped > 0 {
+		p.Intake.Metrics.DroppedDatagrams.WithLabelValues(p.Name).Add(float64(dropped))
+		receiver.Dropped(ctx, dropped)
+	}
+	if len(datagram) > 0 {
+		receiver.Take(ctx, datagram, waited)
 	}
 }
 
-// takeWaiting moves datagrams to the inbox until the socket is empty or a batch is read.
-// It returns about the room that they took in the kernel, and whether there is no more to read for now.
-func (p *Port) takeWaiting(ctx context.Context, socket *UDP) (read int, emptied bool) {
-	const kernelOverhead = 1 << 10
-	for taken := 0; taken < datagramsAtOnce; taken += slotCount {
-		datagrams, err := socket.receive()
-		if err != nil && !errors.Is(err, syscall.EAGAIN) {
-			slog.Error("could not read a datagram", "feed", p.Name, "error", err)
-			p.wakeIfWaiting()
-			sleep.For(ctx, redialEvery)
-			return 0, true
-		}
-		for _, d := range datagrams {
-			read += len(d.data) + kernelOverhead
-			if p.Guard.checkAddress(d.source) != nil {
-				p.Intake.Metrics.RefusedConnections.WithLabelValues(p.Name).Inc()
-				p.post(nil, d.dropped)
-			} else if p.post(d.data, d.dropped) >= worthWaking {
-				p.wake()
-			}
-		}
-		if len(datagrams) < slotCount {
-			return read, true
-		}
+// admitted returns a datagram's data, or nil if its sender is not allowed.
+func (p *Port) admitted(d datagram) []byte {
+	if p.Guard.checkAddress(d.source) != nil {
+		p.Intake.Metrics.RefusedConnections.WithLabelValues(p.Name).Inc()
+		return nil
 	}
-	return read, false
-}
-
-// post returns the bytes that the inbox then has. It waits for room, and meanwhile the kernel drops what it cannot hold.
-func (p *Port) post(datagram []byte, dropped int) (size int) {
-	if len(datagram) == 0 && dropped == 0 {
-		return 0
-	}
-	room := p.Intake.Rules().BufferSize(leastInbox, inboxBytes)
-	for p.mu.Lock(); max(len(p.inbox.data), leastDatagram*len(p.inbox.marks)) >= room; p.mu.Lock() {
-		p.mu.Unlock()
-		p.wake()
-		time.Sleep(time.Millisecond)
-	}
-	defer p.mu.Unlock()
-	p.inbox.data = append(p.inbox.data, datagram...)
-	p.inbox.marks = append(p.inbox.marks, mark{len(p.inbox.data), dropped})
-	return len(p.inbox.data)
-}
-
-// wakeIfWaiting passes on the datagrams that were held back for more, when no more have come.
-func (p *Port) wakeIfWaiting() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.inbox.marks) > 0 {
-		p.wake()
-	}
-}
-
-func (p *Port) wake() {
-	select {
-	case p.arrived <- struct{}{}:
-	default:
-	}
+	return d.data
 }
 
 // Flush writes what has come so far to the spool.

@@ -28,7 +28,7 @@ func (o *Options) Buffers(rules *ingest.Rules) int64 {
 	if !o.UDP {
 		return 0
 	}
-	return int64(rules.BufferSize(leastInbox, inboxBytes))*5/2 + slotCount*largestDatagram
+	return int64(rules.BufferSize(leastInbox, inboxBytes))*5/2 + 2*slotCount*largestDatagram
 }
 
 // Port implements ingest.Listener.

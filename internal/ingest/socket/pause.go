@@ -20,17 +20,27 @@ type pauses struct {
 // next returns the pause that follows the reading of so many bytes, or 0 for none. A burst of unknown speed gets
 // a pause in which even 10 Gbit/s fills only a quarter of the buffer, or half with the kernel's overhead. So the longer pause is safe too.
 func (p *pauses) next(read int) time.Duration {
-	const bytesPerNanosecond, nearlyEmpty = 5, 16
-	if read == 0 || read > p.kernelBuffer/nearlyEmpty {
-		p.calm = 0
-	} else {
+	if p.showsCalm(read) {
 		p.calm = min(p.calm+1, calmPauses)
+	} else {
+		p.calm = 0
 	}
-	pause := time.Duration(p.kernelBuffer / bytesPerNanosecond)
-	if min(pause, p.longest) < leastPause {
+	if p.usual() < leastPause {
 		return 0
 	} else if p.calm == calmPauses {
-		pause *= 2
+		return p.whenCalm()
 	}
-	return min(pause, p.longest)
+	return p.usual()
 }
+
+func (p *pauses) usual() time.Duration {
+	const bytesPerNanosecond = 5
+	return min(time.Duration(p.kernelBuffer/bytesPerNanosecond), p.longest)
+}
+
+func (p *pauses) whenCalm() time.Duration { return min(2*p.usual(), p.longest) }
+
+// calmBytes is the most that a calm stream brings in a pause. It leaves the kernel's buffer nearly empty.
+func (p *pauses) calmBytes() int { return p.kernelBuffer / 16 }
+
+func (p *pauses) showsCalm(read int) bool { return read > 0 && read <= p.calmBytes() }

@@ -25,8 +25,7 @@ type slots struct {
 }
 
 // receive returns the datagrams that wait, up to slotCount. With none, it gives EAGAIN.
-func (u *UDP) receive() (received []datagram, err error) {
-	s := &u.slots
+func (u *UDP) receive(s *slots) (received []datagram, err error) {
 	for i := range s.messages {
 		s.vectors[i] = unix.Iovec{Base: &s.data[i][0], Len: largestDatagram}
 		s.messages[i].header = unix.Msghdr{

@@ -14,14 +14,14 @@ const slotCount = 1
 type slots [largestDatagram]byte
 
 // receive returns the datagram that waits. With none, it gives EAGAIN.
-func (u *UDP) receive() (received []datagram, err error) {
+func (u *UDP) receive(into *slots) (received []datagram, err error) {
 	err = u.control(func(descriptor uintptr) error {
-		size, from, err := unix.Recvfrom(int(descriptor), u.slots[:], unix.MSG_DONTWAIT)
+		size, from, err := unix.Recvfrom(int(descriptor), into[:], unix.MSG_DONTWAIT)
 		switch from := from.(type) {
 		case *unix.SockaddrInet4:
-			received = []datagram{{data: u.slots[:size], source: netip.AddrFrom4(from.Addr)}}
+			received = []datagram{{data: into[:size], source: netip.AddrFrom4(from.Addr)}}
 		case *unix.SockaddrInet6:
-			received = []datagram{{data: u.slots[:size], source: netip.AddrFrom16(from.Addr)}}
+			received = []datagram{{data: into[:size], source: netip.AddrFrom16(from.Addr)}}
 		}
 		return err
 	})

@@ -23,7 +23,6 @@ type UDP struct {
 	raw     syscall.RawConn
 	address net.Addr
 	drops   uint32
-	slots   slots
 }
 
 // datagram is one that has been received. Its data is valid until the next are.
@@ -32,6 +31,12 @@ type datagram struct {
 	source netip.Addr
 	// dropped is how many the kernel had no room for before it.
 	dropped int
+}
+
+// kernelSize is about the room that it took in the kernel's buffer.
+func (d *datagram) kernelSize() int {
+	const overhead = 1 << 10
+	return len(d.data) + overhead
 }
 
 // ListenUDP opens a socket for a Port.
