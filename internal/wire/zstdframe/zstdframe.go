@@ -81,15 +81,20 @@ func AppendArrays(dst, src []byte, ends []int) []byte {
 	longArrays := len(ends) > 0 && len(src) >= max(len(ends), 2)*sampleSize
 	if longArrays {
 		words = sampleAsWords()
-		if words > sampleSize/10 && words < sampleSize/2 { // a signal, which is neither constant nor all different
-			return appendWords(dst, src, 0, ends)
-		}
 	}
-	if len(src) < smallestSampled {
+	signal := words > sampleSize/10 && words < sampleSize/2 // which is neither constant nor all different
+	if len(src) < smallestSampled && signal {
+		return appendWords(dst, src, 0, ends)
+	} else if len(src) < smallestSampled {
 		return searching().EncodeAll(src, dst)
 	}
 	// Only a busy topic has input this long. The search takes five times as long, so it has to save most of the bytes.
 	sample := src[from:][:sampleSize]
+	literals := len(appendLiterals(dst, sample)) - len(dst)
+	worthWords := literals - literals/32 // small integers, such as pixels, repeat only by chance
+	if signal && words < worthWords {
+		return appendWords(dst, src, 0, ends)
+	}
 	searched := len(searchingOnly().EncodeAll(sample, dst)) - len(dst)
 	if searched < sampleSize/6 { // such as many short records, of which too little is left to be worth a code
 		return searchingOnly().EncodeAll(src, dst)
@@ -97,10 +102,10 @@ func AppendArrays(dst, src []byte, ends []int) []byte {
 	if !longArrays {
 		words = sampleAsWords()
 	}
-	switch literals := len(appendLiterals(dst, sample)) - len(dst); {
+	switch {
 	case literals > 3*searched:
 		return searching().EncodeAll(src, dst)
-	case words < literals:
+	case words < worthWords:
 		return appendWords(dst, src, 0, ends)
 	}
 	return appendLiterals(dst, src)
