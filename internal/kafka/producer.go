@@ -167,7 +167,11 @@ func (p *Producer) sendFirsts(ctx context.Context, waiting []*batch) error {
 	for leader, batches := range byLeader {
 		errs = append(errs, nil)
 		outcome := &errs[len(errs)-1]
-		requests.Go(func() { *outcome = p.request(ctx, leader, batches) })
+		if len(errs) < len(byLeader) {
+			requests.Go(func() { *outcome = p.request(ctx, leader, batches) })
+		} else { // the last needs no goroutine of its own
+			*outcome = p.request(ctx, leader, batches)
+		}
 	}
 	requests.Wait()
 	return errors.Join(errs...)

@@ -31,6 +31,7 @@ type directReader struct {
 
 // read hands the receiver what has gathered in the socket during a pause.
 func (r *directReader) read(ctx context.Context, waited time.Duration) {
+	r.scheduleDirectRead(r.pauses.whenCalm())
 	read, passed, emptied := 0, 0, false
 	for !emptied && read <= r.pauses.calmBytes() {
 		datagrams := r.receiveNext()
@@ -43,9 +44,8 @@ func (r *directReader) read(ctx context.Context, waited time.Duration) {
 		emptied = len(datagrams) < slotCount
 	}
 	r.Intake.Metrics.FeedBytes.WithLabelValues(r.Name).Add(float64(passed))
-	if r.pauses.showsCalm(read) && ctx.Err() == nil {
-		r.scheduleDirectRead(r.pauses.whenCalm())
-	} else {
+	if !r.pauses.showsCalm(read) || ctx.Err() != nil {
+		r.directRead.Stop()
 		r.restEnds.Reset(0)
 	}
 }
