@@ -16,7 +16,7 @@ const cachedBacklog = 32 << 20
 var errClosed = errors.New("the spool is closed")
 
 type segment struct {
-	base, end, allocated Position
+	base, end Position
 	// evicted is set on a full segment that has left the page cache.
 	evicted bool
 }
@@ -76,8 +76,8 @@ func (l *Log) write(batch *Batch) error {
 	}
 	last := &l.segments[len(l.segments)-1]
 	batch.number(l.spool.source, l.next, l.written)
-	if batch.Size() >= bulkSize {
-		l.allocate(last, Position(batch.Size()))
+	if batch.Size() >= bulkSize { // or the file system would reserve its blocks one by one
+		l.open.Allocate(int64(l.written-last.base), int64(batch.Size()))
 	}
 	if _, err := l.open.WriteAt(batch.data, int64(l.written-last.base)); err != nil {
 		batch.unnumber(l.next)
@@ -98,15 +98,6 @@ func (l *Log) write(batch *Batch) error {
 	}
 	signal(l.dirty)
 	return nil
-}
-
-// allocate reserves the disk for a large batch and the next few, where the file system would reserve its blocks one by one.
-func (l *Log) allocate(open *segment, size Position) {
-	const ahead = 4 << 20
-	if end := open.end + size; end > open.allocated {
-		open.allocated = max(end, min(end+ahead, open.base+l.spool.segmentSize()))
-		l.open.Allocate(int64(open.end-open.base), int64(open.allocated-open.end))
-	}
 }
 
 func (l *Log) startSegment() error {
