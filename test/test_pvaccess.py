@@ -154,17 +154,19 @@ def test_an_update_that_is_too_large_does_not_bring_back_the_value_before_it(sta
     def at(nanoseconds):
         return {"timeStamp": {"secondsPastEpoch": NOON, "nanoseconds": nanoseconds}}
 
-    pv = SharedPV(nt=NTScalar("ad"), initial={"value": [1.0]} | at(1))
+    pv = SharedPV(nt=NTScalar("ad", display=True), initial={"value": [1.0]} | at(1))
     traces = {"class": "measurement", "key": "pv", "fields": {"value": {"type": "float64", "shape": [-1]}}}
     with Server(providers=[{"trace": pv}], isolate=True) as server:
         daemon = start({"traces": traces}, monitor("trace", topic="traces", addresses=address_of(server)))
         daemon.accepted(1)
         pv.post({"value": np.zeros(11_000_000)} | at(2))
         eventually(lambda: daemon.problem("over 16 MiB larger"))
-        pv.post(at(3))
+        pv.post({"display": {"units": "V"}} | at(3))
         pv.post({"value": [4.0]} | at(4))
         eventually(lambda: [4.0] in daemon.values("traces"))
     assert daemon.values("traces") == [[1.0], [4.0]]
+    daemon.flush()
+    assert daemon.sql("traces", "select unit from samples order by time desc limit 1").to_pylist() == [{"unit": "V"}]
 
 
 def test_an_update_of_only_the_alarm_has_the_latest_value(start):

@@ -28,9 +28,6 @@ func (f *Feed) storeStructure(ctx context.Context, from *monitor, v *pva.Record,
 		}
 		return severity
 	}
-	if display := v.Display; display.Changed && display.Field("units").Changed {
-		from.setUnit(display.Field("units").Text())
-	}
 	at := v.Time()
 	reading := &from.room.reading
 	*reading = item.Reading{Time: at, Unit: from.unit, Mark: markOf(severity), MayRepeat: from.first || at != 0 || !v.Main.Changed}

@@ -117,6 +117,9 @@ func (c *pvaCircuit) update(ctx context.Context, to *pvaMonitor, d *pva.Decoder)
 	if to.shared {
 		to.scalar.Complete(value)
 	}
+	if display := value.Display; display.Changed && display.Field("units").Changed && d.Err == nil && !tellsOfShots(to.Item) {
+		to.setUnit(display.Field("units").Text()) // even if this update has no value to store
+	}
 	to.stale = to.stale && !value.Main.Changed
 	if now := time.Now(); d.Err == nil && !to.stale {
 		c.heard(to.channelID, &to.monitor, c.feed.storeStructure(ctx, &to.monitor, value, now), now)
