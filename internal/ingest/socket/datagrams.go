@@ -28,7 +28,7 @@ type Port struct {
 	Intake      *ingest.Intake
 	Guard       Guard
 	NewReceiver func() Receiver
-	// MayPause is the longest that datagrams may gather in the kernel once it has been emptied.
+	// MayPause is the longest that the port lets datagrams gather in the kernel, once it has emptied the socket.
 	MayPause time.Duration
 
 	// receiving is held from a read of the socket until its datagrams are in the inbox. It is taken before mu.

@@ -7,17 +7,18 @@ import (
 
 // Waking one goroutine to fill the inbox and another to empty it is a sixth of the cost of a calm stream. So while a
 // stream is calm the listener rests, and the goroutine that serves the receiver reads the socket itself after each pause.
-// The listener is back as soon as one such read is late, because the receiver is held up, or finds the calm over.
+// The listener is back as soon as one such read finds the calm over, or is late because the receiver is held up.
 
 // rest is the listener's side of that.
-func (p *Port) rest(pause time.Duration) {
-	p.scheduleDirectRead(pause)
+func (p *Port) rest(pauses *pauses) {
+	p.scheduleDirectRead(pauses)
 	<-p.restEnds.C
 }
 
-func (p *Port) scheduleDirectRead(pause time.Duration) {
-	p.directRead.Reset(pause)
-	p.restEnds.Reset(2 * pause)
+// scheduleDirectRead is called when the socket has just been emptied.
+func (p *Port) scheduleDirectRead(pauses *pauses) {
+	p.directRead.Reset(pauses.whenCalm())
+	p.restEnds.Reset(pauses.longestUnread())
 }
 
 // directReader is the serving goroutine's side.
@@ -31,7 +32,6 @@ type directReader struct {
 
 // read hands the receiver what has gathered in the socket during a pause.
 func (r *directReader) read(ctx context.Context, waited time.Duration) {
-	r.scheduleDirectRead(r.pauses.whenCalm())
 	read, passed, emptied := 0, 0, false
 	for !emptied && read <= r.pauses.calmBytes() {
 		datagrams := r.receiveNext()
@@ -44,8 +44,9 @@ func (r *directReader) read(ctx context.Context, waited time.Duration) {
 		emptied = len(datagrams) < slotCount
 	}
 	r.Intake.Metrics.FeedBytes.WithLabelValues(r.Name).Add(float64(passed))
-	if !r.pauses.showsCalm(read) || ctx.Err() != nil {
-		r.directRead.Stop()
+	if r.pauses.showsCalm(read) && ctx.Err() == nil {
+		r.scheduleDirectRead(&r.pauses)
+	} else {
 		r.restEnds.Reset(0)
 	}
 }

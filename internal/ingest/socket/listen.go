@@ -45,8 +45,7 @@ func (p *Port) listen(ctx context.Context, socket *UDP, pauses pauses) {
 			switch {
 			case time.Since(emptying) >= pause: // passing them on had to wait
 			case pauses.calm == calmPauses && !stopping:
-				p.rest(pause)
-				pauses.calm = 0
+				p.rest(&pauses)
 			default:
 				time.Sleep(pause)
 			}

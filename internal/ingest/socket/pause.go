@@ -5,7 +5,7 @@ import "time"
 const (
 	// A pause shorter than this would save nothing.
 	leastPause = 500 * time.Microsecond
-	// A port pauses twice as long once the kernel's buffer has stayed nearly empty for so many pauses in a row.
+	// A port pauses longer once the kernel's buffer has stayed nearly empty for so many pauses in a row.
 	calmPauses = 100
 )
 
@@ -17,8 +17,7 @@ type pauses struct {
 	calm         int
 }
 
-// next returns the pause that follows the reading of so many bytes, or 0 for none. A burst of unknown speed gets
-// a pause in which even 10 Gbit/s fills only a quarter of the buffer, or half with the kernel's overhead. So the longer pause is safe too.
+// next returns the pause that follows the reading of so many bytes, or 0 for none.
 func (p *pauses) next(read int) time.Duration {
 	if p.showsCalm(read) {
 		p.calm = min(p.calm+1, calmPauses)
@@ -33,12 +32,15 @@ func (p *pauses) next(read int) time.Duration {
 	return p.usual()
 }
 
-func (p *pauses) usual() time.Duration {
-	const bytesPerNanosecond = 5
-	return min(time.Duration(p.kernelBuffer/bytesPerNanosecond), p.longest)
-}
+// fillTime is how long 10 Gbit/s takes to fill the kernel's buffer, of which the kernel's overhead takes half.
+func (p *pauses) fillTime() time.Duration { return time.Duration(p.kernelBuffer * 2 / 5) }
 
-func (p *pauses) whenCalm() time.Duration { return min(2*p.usual(), p.longest) }
+func (p *pauses) usual() time.Duration { return min(p.fillTime()/2, p.longest) }
+
+func (p *pauses) whenCalm() time.Duration { return min(p.fillTime()*3/4, p.longest) }
+
+// longestUnread is a calm stream's pause and the time allowed for reading it. A sudden burst still finds room for so long.
+func (p *pauses) longestUnread() time.Duration { return min(p.fillTime(), 2*p.longest) }
 
 // calmBytes is the most that a calm stream brings in a pause. It leaves the kernel's buffer nearly empty.
 func (p *pauses) calmBytes() int { return p.kernelBuffer / 16 }

@@ -7,7 +7,7 @@ import (
 
 func TestOnlyASteadySlowStreamGetsLongPauses(t *testing.T) {
 	t.Parallel()
-	const buffer, little, short, long = 5 << 20, 100 << 10, 1 << 20, 2 << 20
+	const buffer, little, short, long = 5 << 20, 100 << 10, 1 << 20, 3 << 19
 	for name, interruption := range map[string]int{"a silence": 0, "a fast burst": 1 << 20} {
 		p := pauses{kernelBuffer: buffer, longest: time.Second}
 		for range 2 {
@@ -27,6 +27,16 @@ func TestOnlyASteadySlowStreamGetsLongPauses(t *testing.T) {
 	for range 2 * calmPauses {
 		if got := small.next(100); got != 0 {
 			t.Fatalf("a port with the kernel's default buffer pauses for %s", got)
+		}
+	}
+}
+
+func TestARestingListenerIsBackBeforeABurstCanFillTheBuffer(t *testing.T) {
+	t.Parallel()
+	const bytesPerSecond, withOverhead = 10e9 / 8, 2
+	for _, p := range []pauses{{kernelBuffer: 5 << 20, longest: time.Second}, {kernelBuffer: 32 << 20, longest: 10 * time.Millisecond}, {kernelBuffer: 32 << 20, longest: time.Millisecond}} {
+		if unread := p.longestUnread(); unread <= p.whenCalm() || unread.Seconds()*bytesPerSecond*withOverhead > float64(p.kernelBuffer)+1 {
+			t.Errorf("%+v pauses for %s, and may go unread for %s", p, p.whenCalm(), unread)
 		}
 	}
 }

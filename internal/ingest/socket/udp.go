@@ -25,7 +25,7 @@ type UDP struct {
 	drops   uint32
 }
 
-// datagram is one that has been received. Its data is valid until the next are.
+// datagram is one that has been received. Its data is valid until its slots are filled again.
 type datagram struct {
 	data   []byte
 	source netip.Addr
