@@ -55,7 +55,7 @@ def keys(rig):
         with rig.daemon({"coils": COILS}) as daemon:
             stored = daemon.cpu_of(lambda: (post_one_each(daemon, count, YEAR_2020), data.flush(daemon)))
             whole = cpu_of_read(daemon, (count, sum(range(count))), 5)
-            return stored, whole, cpu_of_read(daemon, (1, 7), 21, key="c7") * 1000
+            return stored, whole, cpu_of_read(daemon, (1, 7), 201, key="c7") * 1000
 
     small, large = measure(25_000), measure(250_000)
     rig.grows("storing 25,000 and 250,000 keys", small[0], large[0], ALL, "CPU s")
