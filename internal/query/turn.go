@@ -52,6 +52,9 @@ func (r *Result) begin() error {
 
 func (r *Result) takeTurn(ctx context.Context) (err error) {
 	r.turn.working, err = r.budget().Reserve(ctx, memory.Reads, r.turnSize())
+	if err == nil && r.budget().Contended() { // a flood of short reads would take the cores from a pulse
+		r.awaitCalm()
+	}
 	r.turn.since = time.Now()
 	return err
 }
@@ -85,13 +88,18 @@ func (r *Result) giveWay() error {
 		r.Progress(len(r.sources))
 		r.turn.reported = time.Now()
 	}
-	if r.engine.Running != nil {
-		r.engine.Spool.AwaitCalm(r.ctx)
-	}
+	r.awaitCalm()
 	if r.budget().Contended() && !r.budget().Crowded() { // each read that has begun pins some memory
 		return r.rest(func() error { return nil })
 	}
 	return context.Cause(r.ctx)
+}
+
+// awaitCalm pauses a daemon's read while a digitizer needs the cores.
+func (r *Result) awaitCalm() {
+	if r.engine.Running != nil {
+		r.engine.Spool.AwaitCalm(r.ctx)
+	}
 }
 
 // rest frees the read's memory and its turn while it waits for something, and then waits for another turn.

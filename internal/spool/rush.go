@@ -31,7 +31,7 @@ func (r *rush) lasts(now time.Time) bool {
 	return now.Sub(r.lastNoted) < rushLasts && now.Sub(r.began) < longestRush
 }
 
-// NoteRush says that a feed can hardly keep up with a sender that cannot wait.
+// NoteRush says that a feed is kept busy by a sender that cannot wait.
 func (s *Spool) NoteRush() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

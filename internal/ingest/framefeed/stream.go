@@ -107,12 +107,13 @@ func (s *Stream) heard(ctx context.Context, waited time.Duration) {
 	s.gauge(now, waited)
 }
 
-// gauge tells the spool when the stream has kept its reader busy for more than half the time.
+// gauge tells the spool when the stream has kept its reader busy for more than a fifth of the time. That is a lot,
+// because the rest includes the reading of the socket, and on a busy host the wait for a core.
 func (s *Stream) gauge(now time.Time, waited time.Duration) {
 	const span = 50 * time.Millisecond
 	s.waited += waited
 	if passed := now.Sub(s.gaugedAt); passed >= span {
-		if s.waited < passed/2 {
+		if s.waited < passed*4/5 {
 			s.feed.intake.Spool.NoteRush()
 		}
 		s.gaugedAt, s.waited = now, 0
