@@ -15,7 +15,7 @@ func (p *Port) rest(pauses *pauses) {
 	<-p.restEnds.C
 }
 
-// scheduleDirectRead is called when the socket has just been emptied.
+// scheduleDirectRead is called when the socket has just been seen nearly empty.
 func (p *Port) scheduleDirectRead(pauses *pauses) {
 	p.directRead.Reset(pauses.whenCalm())
 	p.restEnds.Reset(pauses.longestUnread())
@@ -32,6 +32,11 @@ type directReader struct {
 
 // read hands the receiver what has gathered in the socket during a pause.
 func (r *directReader) read(ctx context.Context, waited time.Duration) {
+	if r.socket.kernelBytes() > r.pauses.calmBytes() {
+		r.endRest()
+		return
+	}
+	r.scheduleDirectRead(&r.pauses) // now and not afterwards, or an idle thread would wake for the rest's former end
 	read, passed, emptied := 0, 0, false
 	for !emptied && read <= r.pauses.calmBytes() {
 		datagrams := r.receiveNext()
@@ -44,11 +49,14 @@ func (r *directReader) read(ctx context.Context, waited time.Duration) {
 		emptied = len(datagrams) < slotCount
 	}
 	r.Intake.Metrics.FeedBytes.WithLabelValues(r.Name).Add(float64(passed))
-	if r.pauses.showsCalm(read) && ctx.Err() == nil {
-		r.scheduleDirectRead(&r.pauses)
-	} else {
-		r.restEnds.Reset(0)
+	if !r.pauses.showsCalm(read) || ctx.Err() != nil {
+		r.endRest()
 	}
+}
+
+func (p *Port) endRest() {
+	p.directRead.Stop()
+	p.restEnds.Reset(0)
 }
 
 // receiveNext returns nothing if the listener is back, and may hold datagrams that came before those in the socket.

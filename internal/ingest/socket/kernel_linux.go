@@ -26,7 +26,7 @@ func (u *UDP) dropsIn(control []byte) uint32 {
 func (u *UDP) memoryInfo() (info [unix.SK_MEMINFO_VARS]uint32) {
 	size := uint32(unsafe.Sizeof(info))
 	_ = u.control(func(descriptor uintptr) error {
-		_, _, _ = unix.Syscall6(unix.SYS_GETSOCKOPT, descriptor, unix.SOL_SOCKET, unix.SO_MEMINFO, uintptr(unsafe.Pointer(&info)), uintptr(unsafe.Pointer(&size)), 0)
+		_, _, _ = unix.RawSyscall6(unix.SYS_GETSOCKOPT, descriptor, unix.SOL_SOCKET, unix.SO_MEMINFO, uintptr(unsafe.Pointer(&info)), uintptr(unsafe.Pointer(&size)), 0)
 		return nil
 	})
 	return info
@@ -35,6 +35,9 @@ func (u *UDP) memoryInfo() (info [unix.SK_MEMINFO_VARS]uint32) {
 func (u *UDP) askDrops() uint32 { return cmp.Or(u.memoryInfo()[unix.SK_MEMINFO_DROPS], u.drops) }
 
 func (u *UDP) kernelBuffer() int { return int(u.memoryInfo()[unix.SK_MEMINFO_RCVBUF]) }
+
+// kernelBytes is how much of that buffer is in use.
+func (u *UDP) kernelBytes() int { return int(u.memoryInfo()[unix.SK_MEMINFO_RMEM_ALLOC]) }
 
 // setKernelBuffer goes past net.core.rmem_max if the daemon has the right to.
 func (u *UDP) setKernelBuffer(size int) error {

@@ -17,3 +17,5 @@ func (u *UDP) setKernelBuffer(size int) error {
 		return unix.SetsockoptInt(int(descriptor), unix.SOL_SOCKET, unix.SO_RCVBUF, size)
 	})
 }
+
+func (*UDP) kernelBytes() int { return 0 }

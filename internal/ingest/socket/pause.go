@@ -39,8 +39,8 @@ func (p *pauses) usual() time.Duration { return min(p.fillTime()/2, p.longest) }
 
 func (p *pauses) whenCalm() time.Duration { return min(p.fillTime()*3/4, p.longest) }
 
-// longestUnread is a calm stream's pause and the time allowed for reading it. A sudden burst still finds room for so long.
-func (p *pauses) longestUnread() time.Duration { return min(p.fillTime(), 2*p.longest) }
+// longestUnread is how long a buffer that holds calmBytes still has room for a sudden burst.
+func (p *pauses) longestUnread() time.Duration { return min(p.fillTime()*15/16, 2*p.longest) }
 
 // calmBytes is the most that a calm stream brings in a pause. It leaves the kernel's buffer nearly empty.
 func (p *pauses) calmBytes() int { return p.kernelBuffer / 16 }

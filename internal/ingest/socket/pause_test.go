@@ -35,7 +35,7 @@ func TestARestingListenerIsBackBeforeABurstCanFillTheBuffer(t *testing.T) {
 	t.Parallel()
 	const bytesPerSecond, withOverhead = 10e9 / 8, 2
 	for _, p := range []pauses{{kernelBuffer: 5 << 20, longest: time.Second}, {kernelBuffer: 32 << 20, longest: 10 * time.Millisecond}, {kernelBuffer: 32 << 20, longest: time.Millisecond}} {
-		if unread := p.longestUnread(); unread <= p.whenCalm() || unread.Seconds()*bytesPerSecond*withOverhead > float64(p.kernelBuffer)+1 {
+		if unread := p.longestUnread(); unread <= p.whenCalm() || unread.Seconds()*bytesPerSecond*withOverhead > float64(p.kernelBuffer-p.calmBytes())+1 {
 			t.Errorf("%+v pauses for %s, and may go unread for %s", p, p.whenCalm(), unread)
 		}
 	}
