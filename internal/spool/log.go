@@ -19,6 +19,8 @@ type segment struct {
 	base, end Position
 	// evicted is set on a full segment that has left the page cache.
 	evicted bool
+	// freed is how many of its first bytes have been evicted by its own appends.
+	freed Position
 }
 
 // Log is the entries of one topic, in order.
@@ -78,6 +80,7 @@ func (l *Log) write(batch *Batch) error {
 	batch.number(l.spool.source, l.next, l.written)
 	if batch.Size() >= bulkSize { // or the file system would reserve its blocks one by one
 		l.open.Allocate(int64(l.written-last.base), int64(batch.Size()))
+		l.freePagesFor(batch, last)
 	}
 	if _, err := l.open.WriteAt(batch.data, int64(l.written-last.base)); err != nil {
 		batch.unnumber(l.next)
@@ -98,6 +101,15 @@ func (l *Log) write(batch *Batch) error {
 	}
 	signal(l.dirty)
 	return nil
+}
+
+// freePagesFor evicts as many published bytes as a batch has, so that the batch gets those very pages.
+// Freed any sooner, they would go to other programs, and the log would pay for pages that have long been unused.
+func (l *Log) freePagesFor(batch *Batch, open *segment) {
+	if upTo := min(l.confirmed-open.base, open.freed+Position(batch.Size())); upTo > open.freed {
+		l.open.Evict(int64(upTo))
+		open.freed = upTo
+	}
 }
 
 func (l *Log) startSegment() error {

@@ -55,6 +55,9 @@ func (r *Reader) Next() ([]Entry, error) {
 	}
 	defer file.Close()
 	r.window.moveTo(file, int64(r.at-current.base), current.evicted)
+	if current.end-current.base < r.log.spool.segmentSize() {
+		r.window.cached = leftToAppends
+	}
 	size := int(min(limit-r.at, usualRead))
 	data, err := r.window.extend(size)
 	if err == nil && len(data) == size && (!intactHeader(data, r.at) || entrySize(data) > size) {

@@ -13,6 +13,8 @@ const (
 	// A read of this size stays in the processor's cache while it is checked and copied.
 	usualRead    = 512 << 10
 	evictionStep = 2 << 20
+	// In a segment that still grows, a reader leaves this much behind it for the appends to evict.
+	leftToAppends = 8 << 20
 )
 
 var spareBuffers sync.Pool
@@ -22,6 +24,8 @@ var spareBuffers sync.Pool
 type window struct {
 	file   disk.File
 	direct bool
+	// cached is how many of the bytes that were read stay in the page cache.
+	cached int64
 	// buffer has the file's bytes from start on. The first lead of them come before the window.
 	buffer []byte
 	start  int64
@@ -57,8 +61,8 @@ func (w *window) extend(size int) ([]byte, error) {
 	}
 	// Published entries are hardly ever read again, so their pages are dropped from the page cache and reused
 	// by the next appends. A cache that only grew would be slower, and would push out what other programs need.
-	if behind := (from + int64(added)) / evictionStep * evictionStep; behind > from && !w.direct {
-		w.file.Evict(behind)
+	if behind := (from + int64(added)) / evictionStep * evictionStep; behind > max(from, w.cached) && !w.direct {
+		w.file.Evict(behind - w.cached)
 	}
 	w.buffer = w.buffer[:kept+added]
 	return w.buffer[min(w.lead, len(w.buffer)):min(w.lead+size, len(w.buffer))], nil
