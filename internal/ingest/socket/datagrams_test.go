@@ -27,11 +27,29 @@ func (*counting) Deadline() time.Time                           { return time.Ti
 func (*counting) Expired(context.Context)                       {}
 func (*counting) Close(context.Context)                         {}
 
-func TestRefusedDatagramsDoNotHoldUpThoseBeforeThem(t *testing.T) {
-	t.Parallel()
+// servePort returns the socket of a running port, and a function that stops the port and waits until it is drained.
+func servePort(t *testing.T, port *socket.Port, receiver socket.Receiver) (udp *socket.UDP, stop func()) {
+	t.Helper()
 	udp, err := socket.ListenUDP(t.Context(), "127.0.0.1:0")
 	testenv.Must(t, err)
-	defer udp.Close()
+	t.Cleanup(func() { udp.Close() })
+	config := ingesttest.Config(t, "topics: {m.d.s: {class: measurement, key: k, counts: {type: int16}}}")
+	port.Intake, port.NewReceiver = ingesttest.New(t, config, disk.OS, t.TempDir()), func() socket.Receiver { return receiver }
+	running, cancel := context.WithCancel(t.Context())
+	var serving sync.WaitGroup
+	serving.Go(func() { port.Serve(running, udp) })
+	stop = func() {
+		cancel()
+		serving.Wait()
+	}
+	t.Cleanup(stop)
+	return udp, stop
+}
+
+func TestRefusedDatagramsDoNotHoldUpThoseBeforeThem(t *testing.T) {
+	t.Parallel()
+	receiver, guard := new(counting), socket.Guard{Sources: []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}}
+	udp, _ := servePort(t, &socket.Port{MayPause: time.Millisecond, Guard: guard}, receiver)
 	sendFrom := func(lastByte byte) {
 		conn, err := net.DialUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, lastByte)}, udp.Addr().(*net.UDPAddr))
 		if err != nil {
@@ -42,18 +60,6 @@ func TestRefusedDatagramsDoNotHoldUpThoseBeforeThem(t *testing.T) {
 		testenv.Must(t, err)
 	}
 	const stranger, digitizer = 2, 1
-	receiver := new(counting)
-	config := ingesttest.Config(t, "topics: {m.d.s: {class: measurement, key: k, counts: {type: int16}}}")
-	port := socket.Port{
-		Intake: ingesttest.New(t, config, disk.OS, t.TempDir()), MayPause: time.Millisecond,
-		Guard:       socket.Guard{Sources: []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}},
-		NewReceiver: func() socket.Receiver { return receiver },
-	}
-	running, stop := context.WithCancel(t.Context())
-	var serving sync.WaitGroup
-	defer serving.Wait()
-	defer stop()
-	serving.Go(func() { port.Serve(running, udp) })
 	for sent := int64(1); sent <= 50; sent++ {
 		sendFrom(digitizer)
 		ingesttest.Eventually(t, "the digitizer's datagram is passed on", func() bool {

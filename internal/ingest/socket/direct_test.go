@@ -6,12 +6,10 @@ import (
 	"encoding/binary"
 	"net"
 	"runtime/debug"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/ingestd/ingestd/internal/base/disk"
 	"github.com/ingestd/ingestd/internal/base/testenv"
 	"github.com/ingestd/ingestd/internal/ingest/ingesttest"
 	"github.com/ingestd/ingestd/internal/ingest/socket"
@@ -37,9 +35,10 @@ func (s *heldUp) Take(_ context.Context, datagram []byte, _ time.Duration) {
 
 func TestTheSocketIsStillEmptiedInOrderWhenADirectReadIsHeldUp(t *testing.T) {
 	t.Parallel()
-	udp, err := socket.ListenUDP(t.Context(), "127.0.0.1:0")
-	testenv.Must(t, err)
-	defer udp.Close()
+	stall, endStall := context.WithCancel(t.Context())
+	defer endStall()
+	receiver := &heldUp{t: t, goOn: stall.Done()}
+	udp, stop := servePort(t, &socket.Port{MayPause: 10 * time.Millisecond}, receiver)
 	if !udp.Pauses() {
 		t.Skip("net.core.rmem_max is too low for a port to pause")
 	}
@@ -53,20 +52,6 @@ func TestTheSocketIsStillEmptiedInOrderWhenADirectReadIsHeldUp(t *testing.T) {
 		testenv.Must(t, err)
 	}
 
-	stall, endStall := context.WithCancel(t.Context())
-	receiver := &heldUp{t: t, goOn: stall.Done()}
-	config := ingesttest.Config(t, "topics: {m.d.s: {class: measurement, key: k, counts: {type: int16}}}")
-	port := socket.Port{
-		Intake: ingesttest.New(t, config, disk.OS, t.TempDir()), MayPause: 10 * time.Millisecond,
-		NewReceiver: func() socket.Receiver { return receiver },
-	}
-	running, stop := context.WithCancel(t.Context())
-	var serving sync.WaitGroup
-	defer serving.Wait()
-	defer stop()
-	defer endStall()
-	serving.Go(func() { port.Serve(running, udp) })
-
 	ingesttest.Eventually(t, "a calm stream is read directly", func() bool {
 		send()
 		return receiver.stalled.Load()
@@ -79,8 +64,7 @@ func TestTheSocketIsStillEmptiedInOrderWhenADirectReadIsHeldUp(t *testing.T) {
 	for range 100 {
 		send()
 	}
-	stop()
-	if serving.Wait(); receiver.taken.Load() != int64(sent) {
+	if stop(); receiver.taken.Load() != int64(sent) {
 		t.Errorf("%d of %d datagrams were passed on", receiver.taken.Load(), sent)
 	}
 }
