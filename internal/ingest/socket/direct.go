@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Waking one goroutine to fill the inbox and another to empty it is a sixth of the cost of a calm stream. So while a
+// Waking one goroutine to fill the inbox and another to empty it is about a tenth of the cost of a calm stream. So while a
 // stream is calm the listener rests, and the goroutine that serves the receiver reads the socket itself after each pause.
 // The listener is back as soon as one such read finds the calm over, or is late because the receiver is held up.
 
@@ -59,7 +59,7 @@ func (p *Port) endRest() {
 	p.restEnds.Reset(0)
 }
 
-// receiveNext returns nothing if the listener is back, and may hold datagrams that came before those in the socket.
+// receiveNext returns nothing if the listener is back, since the listener may hold datagrams that came before those in the socket.
 func (r *directReader) receiveNext() []datagram {
 	if !r.receiving.TryLock() {
 		return nil

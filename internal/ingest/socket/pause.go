@@ -7,6 +7,8 @@ const (
 	leastPause = 500 * time.Microsecond
 	// A port pauses longer once the kernel's buffer has stayed nearly empty for so many pauses in a row.
 	calmPauses = 100
+	// Nearly empty means that at most one of so many parts is in use.
+	bufferParts = 16
 )
 
 // pauses decides how long datagrams gather in the kernel before they are read. Waking up for each costs more than reading it.
@@ -40,9 +42,11 @@ func (p *pauses) usual() time.Duration { return min(p.fillTime()/2, p.longest) }
 func (p *pauses) whenCalm() time.Duration { return min(p.fillTime()*3/4, p.longest) }
 
 // longestUnread is how long a buffer that holds calmBytes still has room for a sudden burst.
-func (p *pauses) longestUnread() time.Duration { return min(p.fillTime()*15/16, 2*p.longest) }
+func (p *pauses) longestUnread() time.Duration {
+	return min(p.fillTime()*(bufferParts-1)/bufferParts, 2*p.longest)
+}
 
 // calmBytes is the most that a calm stream brings in a pause. It leaves the kernel's buffer nearly empty.
-func (p *pauses) calmBytes() int { return p.kernelBuffer / 16 }
+func (p *pauses) calmBytes() int { return p.kernelBuffer / bufferParts }
 
 func (p *pauses) showsCalm(read int) bool { return read > 0 && read <= p.calmBytes() }
